@@ -1,0 +1,1 @@
+"""Audio-to-MIDI training and transcription, built on `estimator_trainer`."""
