@@ -1,0 +1,1 @@
+"""The console commands: one module each, with `main(argv) -> exit status`."""

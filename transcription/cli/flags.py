@@ -1,0 +1,130 @@
+"""Command-line flags, parsed by absl as the original's were, without its global registry."""
+
+from __future__ import annotations
+
+import difflib
+import os
+import sys
+import textwrap
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any
+
+from absl import flags as absl_flags
+
+from estimator_trainer.errors import UserError
+
+__all__ = ["Args", "Flags", "HelpShown"]
+
+_LOG_LEVELS = ("DEBUG", "INFO", "WARN", "WARNING", "ERROR", "FATAL")
+# absl gave these to every program, so old command lines carry them. We always log there.
+_LOG_TO_STDERR = ("logtostderr", "alsologtostderr")
+_HELP = {"-h", "-?", "-help", "--help", "--helpshort", "--helpfull"}
+
+
+class HelpShown(Exception):
+    """`--help` was answered, and the command has nothing more to do."""
+
+
+class Args(SimpleNamespace):
+    """One attribute per flag, the `positional` arguments, and the names of the flags `given`."""
+
+    positional: list[str]
+    given: frozenset[str]
+
+
+class Flags:
+    """The flags of one command. Every command has `--log`.
+
+    `positional` names the arguments in the usage line; without it they are refused.
+    """
+
+    def __init__(self, program: str, description: str, positional: str = "") -> None:
+        self._program = program
+        self._description = description
+        self._positional = positional
+        self._values = absl_flags.FlagValues()
+        self._values.set_gnu_getopt(True)
+        self._required: list[str] = []
+        self._paths: list[str] = []
+        self._help: dict[str, str] = {}
+        self.choice("log", "INFO", _LOG_LEVELS, "Least severe messages shown.")
+        for name in _LOG_TO_STDERR:
+            absl_flags.DEFINE_boolean(name, True, "", flag_values=self._values)
+
+    def string(self, name: str, default: str | None, help: str, required: bool = False) -> None:
+        self._define(absl_flags.DEFINE_string, name, default, help, required)
+
+    def path(self, name: str, default: str | None, help: str, required: bool = False) -> None:
+        """A string in which a leading `~` is expanded: shells leave `--flag=~/x` alone."""
+        self._paths.append(name)
+        self.string(name, default, help, required)
+
+    def integer(
+        self, name: str, default: int | None, help: str, minimum: int | None = None
+    ) -> None:
+        self._define(absl_flags.DEFINE_integer, name, default, help, lower_bound=minimum)
+
+    def number(
+        self, name: str, default: float | None, help: str, minimum: float | None = None
+    ) -> None:
+        self._define(absl_flags.DEFINE_float, name, default, help, lower_bound=minimum)
+
+    def boolean(self, name: str, default: bool, help: str) -> None:
+        self._define(absl_flags.DEFINE_boolean, name, default, help)
+
+    def choice(self, name: str, default: str | None, choices: Sequence[str], help: str) -> None:
+        """One of `choices`, in any letter case."""
+        parser = absl_flags.EnumParser(list(choices), case_sensitive=False)
+        absl_flags.DEFINE(parser, name, default, help, flag_values=self._values)
+        self._describe(name, f"{help} One of {', '.join(choices)}.", default)
+
+    def parse(self, argv: Sequence[str] | None) -> Args:
+        """Parses the arguments after the program's name; `None` means the process's own."""
+        words = list(sys.argv[1:] if argv is None else argv)
+        if _HELP.intersection(words[: words.index("--")] if "--" in words else words):
+            print(self._usage())
+            raise HelpShown
+        try:
+            positional = self._values([self._program, *words])[1:]
+        except absl_flags.UnrecognizedFlagError as error:
+            nearest = difflib.get_close_matches(error.flagname, list(self._help), n=1, cutoff=0.5)
+            cure = f"Did you mean --{nearest[0]}?" if nearest else "See --help."
+            raise UserError(f"Unknown flag --{error.flagname}. {cure}") from None
+        except absl_flags.Error as error:
+            raise UserError(f"{error}. See --help.") from None
+        if positional and not self._positional:
+            raise UserError(
+                f"Unexpected argument {positional[0]!r}. Write flags as --name=value, "
+                "and quote a pattern so that the shell leaves it alone."
+            )
+        values = {name: self._values[name].value for name in self._help}
+        for name in self._required:
+            if not values[name]:
+                raise UserError(f"--{name} is required. See --help.")
+        for name in self._paths:
+            values[name] = values[name] and os.path.expanduser(values[name])
+        given = frozenset(name for name in self._help if self._values[name].present)
+        return Args(**values, positional=positional, given=given)
+
+    def _define(
+        self, define: Any, name: str, default: Any, help: str, required: bool = False, **limits: Any
+    ) -> None:
+        define(name, default, help, flag_values=self._values, **limits)
+        if required:
+            self._required.append(name)
+        self._describe(name, f"{help} Required." if required else help, default)
+
+    def _describe(self, name: str, help: str, default: Any) -> None:
+        shown = str(default).lower() if isinstance(default, bool) else default
+        self._help[name] = help if default in (None, "") else f"{help} Default: {shown}."
+
+    def _usage(self) -> str:
+        lines = [f"usage: {self._program} [flags] {self._positional}".rstrip(), ""]
+        lines += [self._description.strip(), "", "flags:"]
+        for name in sorted(self._help, key=lambda name: name == "log"):
+            lines.append(f"  --[no]{name}" if self._values[name].boolean else f"  --{name}")
+            lines += textwrap.wrap(
+                self._help[name], 96, initial_indent=" " * 6, subsequent_indent=" " * 6
+            )
+        return "\n".join(lines)

@@ -1,0 +1,63 @@
+"""Process-wide set-up for TensorFlow. Only commands do this: importing the library never does."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import gc
+import logging
+import os
+import platform
+import sys
+from collections.abc import Iterator
+
+__all__ = ["start_tensorflow"]
+
+# From glibc's malloc.h.
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+
+
+def start_tensorflow(log: str) -> None:
+    """Imports TensorFlow, without its start-up noise unless `log` is DEBUG."""
+    if "tensorflow" in sys.modules:
+        return
+    quiet = log != "DEBUG"
+    if quiet:
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    _keep_freed_memory()
+    # The import makes a million objects that live for good: collecting among them is waste.
+    gc.disable()
+    try:
+        with _stderr_silenced() if quiet else contextlib.nullcontext():
+            import tensorflow  # noqa: F401
+    finally:
+        gc.freeze()
+        gc.enable()
+    logging.getLogger("tensorflow").setLevel("ERROR" if quiet else "DEBUG")
+    logging.getLogger("tensorflow").propagate = False
+    # Otherwise absl gives the root logger a handler that would repeat our lines.
+    logging.getLogger().addHandler(logging.NullHandler())
+
+
+def _keep_freed_memory() -> None:
+    """Stops glibc from unmapping each large tensor and faulting its pages in again next step."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        # Other arenas map blocks over 64 MB afresh whatever the settings above say.
+        libc.mallopt(_M_ARENA_MAX, 1)
+
+
+@contextlib.contextmanager
+def _stderr_silenced() -> Iterator[None]:
+    """TensorFlow's C++ writes some lines before it reads its log level."""
+    sys.stderr.flush()
+    saved = os.dup(2)
+    try:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+            yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)

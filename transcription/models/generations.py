@@ -1,0 +1,236 @@
+"""The generations of Onsets and Frames: each one's default hparams, and what it hard-coded."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+__all__ = [
+    "DRUMS",
+    "GENERATIONS",
+    "JANUARY_2019",
+    "MAGENTA_2",
+    "NOVEMBER_2018",
+    "PAPER",
+    "Generation",
+]
+
+
+@dataclass(frozen=True)
+class Generation:
+    """One row over the network builder. Scope names are those of the original's checkpoints."""
+
+    name: str
+    hparams: Mapping[str, Any]
+    first_conv: int = 0
+    dense_scope: str = "fc_end"
+    #: An output layer's scope is `onset_<this>`, and so on.
+    head_suffix: str = "probs"
+    #: Templates over {layer} and {direction}, for one-way and for two-way LSTMs.
+    forward_lstm_scope: str = "rnn/lstm_cell"
+    bidirectional_lstm_scope: str = "bidirectional_rnn/{direction}/lstm_cell"
+    forget_bias: float = 1.0
+    has_offsets: bool = False
+    #: Magenta 2 changed the optimizer's variables, clipping, summaries and metrics together.
+    trainer: Literal["slim", "estimator"] = "slim"
+    #: Whether the losses are the drum model's: from logits, and velocity averaged over onsets.
+    logit_losses: bool = False
+
+
+_SHARED = {
+    # Spectrogram.
+    "sample_rate": 16000,
+    "spec_type": "mel",
+    "spec_hop_length": 512,
+    "spec_n_bins": 229,
+    "spec_fmin": 30.0,
+    "spec_mel_htk": True,
+    "spec_log_amplitude": True,
+    "cqt_bins_per_octave": 36,
+    # Labels.
+    "onset_mode": "length_ms",
+    "onset_length": 32,
+    "onset_delay": 0,
+    "offset_length": 32,
+    "min_duration_ms": 0,
+    "min_frame_occupancy_for_label": 0.0,
+    "jitter_amount_ms": 0,
+    # Network.
+    "num_filters": [48, 48, 96],
+    "temporal_sizes": [3, 3, 3],
+    "freq_sizes": [3, 3, 3],
+    "pool_sizes": [1, 2, 2],
+    "dropout_keep_amts": [1.0, 0.25, 0.25],
+    "fc_size": 768,
+    "fc_dropout_keep_amt": 0.5,
+    "frame_lstm_units": 0,
+    "velocity_lstm_units": 0,
+    "share_conv_features": False,
+    "stop_activation_gradient": False,
+    # Training.
+    "activation_loss": False,
+    "velocity_loss_weight": 1.0,
+    "batch_size": 8,
+    "learning_rate": 0.0006,
+    "decay_steps": 10000,
+    "decay_rate": 0.98,
+    "clip_norm": 3.0,
+    # Decoding.
+    "predict_onset_threshold": 0.5,
+    "predict_frame_threshold": 0.5,
+    "velocity_scale": 80.0,
+    "velocity_bias": 10.0,
+    "viterbi_decoding": False,
+    "viterbi_alpha": 0.5,
+    # Ours alone.
+    "batch_norm_decay": 0.999,
+    "onset_positive_weight": 1.0,
+    "precision": "auto",
+}
+
+_UNTIL_2019 = {"truncated_length": 1500, "normalize_audio": False, "onset_overlap": True}
+
+_SINCE_2019 = {
+    "onset_lstm_units": 256,
+    "offset_lstm_units": 256,
+    "combined_lstm_units": 256,
+    "acoustic_rnn_stack_size": 1,
+    "combined_rnn_stack_size": 1,
+    "bidirectional": True,
+    "use_lengths": False,
+    "stop_onset_gradient": True,
+    "stop_offset_gradient": True,
+    "weight_frame_and_activation_loss": False,
+    "predict_offset_threshold": 0.0,
+    "backward_shift_amount_ms": 0,
+    "transform_audio": True,
+    "audio_transform_noise_type": "pinknoise",
+    **{
+        f"audio_transform_{end}_{setting}": value
+        for setting, values in {
+            "noise_vol": (0.0, 0.04),
+            "pitch_n_semitones": (-0.1, 0.1),
+            "contrast_amount": (0.0, 100.0),
+            "equalizer_frequency": (32.0, 4096.0),
+            "equalizer_width_q": (2.0, 2.0),
+            "equalizer_gain_db": (-10.0, 5.0),
+            "reverb_reverberance": (0.0, 70.0),
+        }.items()
+        for end, value in zip(("min", "max"), values, strict=True)
+    },
+}
+
+_CUDNN = {"use_cudnn": False, "rnn_dropout_drop_amt": 0.0}
+
+_SINCE_MAGENTA_2 = {
+    "truncated_length_secs": 0.0,
+    "max_expected_train_example_len": 0,
+    "splice_n_examples": 0,
+    "shuffle_buffer_size": 64,
+    "eval_batch_size": 1,
+    "predict_batch_size": 1,
+    "drum_data_map": "",
+    "drum_prediction_map": "",
+}
+
+NOVEMBER_2018 = Generation(
+    "onsets_frames_2018",
+    {
+        **_SHARED,
+        **_UNTIL_2019,
+        "offset_length": 100,
+        "jitter_wav_and_label_separately": False,
+        "onset_lstm_units": 384,
+        "combined_lstm_units": 384,
+        "onset_bidirectional": False,
+        "frame_bidirectional": False,
+        "stop_onset_gradient": False,
+        "weight_frame_and_activation_loss": True,
+    },
+)
+
+PAPER = Generation(
+    "onsets_frames_paper",
+    {
+        **NOVEMBER_2018.hparams,
+        "spec_mel_htk": False,
+        "num_filters": [32, 32, 64],
+        "fc_size": 512,
+        "onset_lstm_units": 128,
+        "combined_lstm_units": 128,
+        "onset_bidirectional": True,
+        "frame_bidirectional": True,
+    },
+    first_conv=1,
+    dense_scope="fc5",
+)
+
+_STACKED = "stack_bidirectional_rnn/cell_{layer}/bidirectional_rnn/{direction}"
+
+JANUARY_2019 = Generation(
+    "onsets_frames_2019",
+    {
+        **_SHARED,
+        **_UNTIL_2019,
+        **_SINCE_2019,
+        **_CUDNN,
+        "combined_lstm_units": 128,
+        "crop_training_sequence_to_notes": False,
+    },
+    forward_lstm_scope="cudnn_lstm/rnn/multi_rnn_cell/cell_{layer}/cudnn_compatible_lstm_cell",
+    bidirectional_lstm_scope=f"cudnn_lstm/{_STACKED}/cudnn_compatible_lstm_cell",
+    forget_bias=0.0,
+    has_offsets=True,
+)
+
+MAGENTA_2 = replace(
+    JANUARY_2019,
+    name="onsets_frames",
+    hparams={
+        **_SHARED,
+        **_SINCE_2019,
+        **_SINCE_MAGENTA_2,
+        **_CUDNN,
+        "dropout_keep_amts": [1.0, 0.75, 0.75],
+    },
+    trainer="estimator",
+)
+
+DRUMS = Generation(
+    "drums",
+    {
+        **_SHARED,
+        **_SINCE_2019,
+        **_SINCE_MAGENTA_2,
+        "sample_rate": 44100,
+        "hop_length": 441,
+        "spec_n_bins": 250,
+        "onset_length": 0,
+        "drums_only": True,
+        "drum_data_map": "8-hit",
+        "num_filters": [16, 16, 32],
+        "fc_size": 256,
+        "onset_lstm_units": 64,
+        "offset_network": True,
+        "acoustic_rnn_dropout_keep_prob": 0.5,
+        "combined_rnn_dropout_keep_prob": 1.0,
+        "use_tflite_compatible": False,
+        "batch_size": 128,
+        "learning_rate": 0.0001,
+        "velocity_loss_weight": 0.5,
+        "transform_audio": False,
+        "max_expected_train_example_len": 100,
+        "splice_n_examples": 12,
+        "velocity_scale": 127.0,
+        "velocity_bias": 0.0,
+    },
+    head_suffix="logits",
+    forward_lstm_scope="lstm/rnn/multi_rnn_cell/cell_{layer}/basic_lstm_cell",
+    bidirectional_lstm_scope=f"lstm/{_STACKED}/basic_lstm_cell",
+    has_offsets=True,
+    trainer="estimator",
+    logit_losses=True,
+)
+
+GENERATIONS = {row.name: row for row in (PAPER, NOVEMBER_2018, JANUARY_2019, MAGENTA_2, DRUMS)}
