@@ -1,6 +1,9 @@
 """The one exception type for a user's mistake."""
 
-__all__ = ["UserError"]
+import difflib
+from collections.abc import Iterable
+
+__all__ = ["UserError", "did_you_mean"]
 
 
 class UserError(ValueError):
@@ -8,3 +11,10 @@ class UserError(ValueError):
 
     It is a `ValueError` because that is what tf.estimator and `HParams` raised.
     """
+
+
+def did_you_mean(name: str, choices: Iterable[str]) -> str:
+    """A sentence, with a leading space, that offers the nearest choice; empty if none is near."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(name[:100].lower(), by_lower_case, n=1, cutoff=0.5)
+    return f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""

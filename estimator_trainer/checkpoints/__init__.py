@@ -1,0 +1,1 @@
+"""Finding, checking, restoring and copying checkpoints."""

@@ -1,0 +1,135 @@
+"""This process's place in a cluster, as the environment variable TF_CONFIG gives it."""
+
+import dataclasses
+import json
+import os
+from collections.abc import Mapping
+from typing import Any, Self
+
+from estimator_trainer.errors import UserError, did_you_mean
+
+__all__ = ["ClusterRole"]
+
+# "master" is the old name of a chief that also evaluates.
+_CHIEFS = ("chief", "master")
+
+
+@dataclasses.dataclass(frozen=True)
+class ClusterRole:
+    """A task and its cluster. The defaults describe a process that trains alone."""
+
+    cluster: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    task_type: str = "worker"
+    task_id: int = 0
+    service: Mapping[str, Any] | None = None
+    session_master: str | None = None
+    eval_session_master: str = ""
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        """Reads and checks TF_CONFIG."""
+        try:
+            settings = json.loads(os.environ.get("TF_CONFIG", "").strip() or "{}")
+            cluster, task = {**(settings.get("cluster") or {})}, {**(settings.get("task") or {})}
+            task_id = None if task.get("index") is None else int(task["index"])
+        except (ValueError, TypeError, AttributeError) as error:
+            raise UserError(
+                f'TF_CONFIG must be a JSON object with "cluster" and "task": {error}.'
+            ) from None
+        service = settings.get("service")
+        if service is not None and not isinstance(service, dict):
+            raise TypeError(f'If "service" is set in TF_CONFIG, it must be a dict: {service!r}.')
+        if cluster:
+            _check_cluster(cluster)
+            _check_task(cluster, task.get("type"), task_id)
+        elif task.get("type", "worker") != "worker":
+            raise UserError('If "cluster" is not set in TF_CONFIG, task type must be WORKER.')
+        elif task_id:
+            raise UserError('If "cluster" is not set in TF_CONFIG, task index must be 0.')
+        return cls(
+            cluster,
+            task.get("type", "worker"),
+            task_id or 0,
+            service,
+            settings.get("session_master"),
+            settings.get("eval_session_master", ""),
+        )
+
+    @property
+    def is_chief(self) -> bool:
+        """Whether this is the task that initialises the model and writes the run's files."""
+        return not self.cluster or self.task_type in _CHIEFS
+
+    @property
+    def training_cluster(self) -> Mapping[str, Any]:
+        """The cluster as this task sees it. An evaluator stands outside."""
+        return {} if self.task_type == "evaluator" else self.cluster
+
+    @property
+    def num_ps(self) -> int:
+        return len(self.training_cluster.get("ps", ()))
+
+    @property
+    def num_workers(self) -> int:
+        """The tasks that train, the chief included."""
+        return 0 if self.task_type == "evaluator" else 1 + len(self.cluster.get("worker", ()))
+
+    @property
+    def worker_index(self) -> int:
+        """This task's number among those that train. The chief is 0."""
+        return self.task_id + 1 if self.cluster and self.task_type == "worker" else 0
+
+    @property
+    def global_id(self) -> int | None:
+        """A number unique in the cluster: the chief first, other jobs by name, then the ps."""
+        if self.task_type == "evaluator":
+            return None
+        jobs = sorted(self.cluster, key=lambda job: (job not in _CHIEFS, job == "ps", job))
+        earlier_jobs = jobs[: jobs.index(self.task_type)] if jobs else []
+        return sum(len(self.cluster[job]) for job in earlier_jobs) + self.task_id
+
+    @property
+    def master(self) -> str:
+        """The target that this task's training session connects to."""
+        if self.task_type == "evaluator":
+            return ""
+        if self.session_master is not None:
+            return self.session_master
+        if sum(len(addresses) for addresses in self.cluster.values()) <= 1:
+            return ""
+        return f"grpc://{self.cluster[self.task_type][self.task_id]}"
+
+
+def _check_cluster(cluster: Mapping[str, Any]) -> None:
+    for job, addresses in cluster.items():
+        if not isinstance(addresses, list) or not all(isinstance(a, str) for a in addresses):
+            raise UserError(f'The job "{job}" in TF_CONFIG must be a list of "host:port" strings.')
+    chiefs = [job for job in _CHIEFS if job in cluster]
+    if not chiefs:
+        raise UserError('If "cluster" is set in TF_CONFIG, it must have one "chief" node.')
+    if len(chiefs) > 1:
+        raise UserError("If `master` node exists in `cluster`, job `chief` is not supported.")
+    if len(cluster[chiefs[0]]) != 1:
+        raise UserError(f'The "cluster" in TF_CONFIG must have only one "{chiefs[0]}" node.')
+
+
+def _check_task(cluster: Mapping[str, Any], task_type: Any, task_id: int | None) -> None:
+    if not task_type or not isinstance(task_type, str):
+        raise UserError('If "cluster" is set in TF_CONFIG, task type must be set.')
+    if task_id is None:
+        raise UserError('If "cluster" is set in TF_CONFIG, task index must be set.')
+    if task_id < 0:
+        raise UserError("Task index must be non-negative number in TF_CONFIG.")
+    if task_type == "evaluator":
+        if "master" in cluster:
+            raise UserError(
+                "If `master` node exists in `cluster`, task_type `evaluator` is not supported."
+            )
+    elif task_type not in cluster:
+        hint = did_you_mean(task_type, [*cluster, "evaluator"])
+        raise UserError(f"{task_type} is not a valid task_type in the cluster of TF_CONFIG.{hint}")
+    elif task_id >= len(cluster[task_type]):
+        raise UserError(
+            f"{task_id} is not a valid task_id for task_type {task_type} in TF_CONFIG, "
+            f"which lists {len(cluster[task_type])} of them."
+        )

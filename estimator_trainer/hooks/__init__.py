@@ -1,0 +1,1 @@
+"""The session hooks that make up training. Each does one thing."""
