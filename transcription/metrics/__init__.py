@@ -1,0 +1,27 @@
+"""How good a transcription is, as NumPy functions of one piece.
+
+Times are in seconds and pitches are MIDI numbers. A roll is [frames, 88], without padding.
+The `streaming` module wraps these functions for a graph; it alone imports TensorFlow.
+"""
+
+from transcription.metrics.matching import match_notes
+from transcription.metrics.rolls import roll_metrics
+from transcription.metrics.scores import (
+    NAMES_2022,
+    SCORE_NAMES,
+    drum_metrics,
+    infer_metrics_2018,
+    metrics_2022,
+    piece_scores,
+)
+
+__all__ = [
+    "NAMES_2022",
+    "SCORE_NAMES",
+    "drum_metrics",
+    "infer_metrics_2018",
+    "match_notes",
+    "metrics_2022",
+    "piece_scores",
+    "roll_metrics",
+]

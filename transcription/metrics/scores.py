@@ -1,0 +1,153 @@
+"""Figures that compare decoded notes with true notes: ours, and those of the originals."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from transcription.metrics.matching import (
+    match_notes,
+    precision_recall_f1,
+    within_velocity_tolerance,
+)
+from transcription.metrics.rolls import CELL_NAMES, RUN_NAMES, Roll, cell_metrics, count_cells
+from transcription.notes import MIN_PITCH, NUM_KEYS, Notes
+
+__all__ = [
+    "NAMES_2022",
+    "SCORE_NAMES",
+    "drum_metrics",
+    "infer_metrics_2018",
+    "metrics_2022",
+    "on_keyboard",
+    "piece_scores",
+]
+
+_SCORED_NOTES = ("note", "note_with_offsets", "note_with_offsets_velocity")
+_NOTES_2022 = (*_SCORED_NOTES, "note_with_velocity")
+_FIGURES_2022 = ("precision", "recall", "f1_score")
+_CELLS_2022 = (*_FIGURES_2022, "accuracy", "accuracy_without_true_negatives")
+# MIREX's grid for frame scores. It is fixed so that models with different hops compare.
+_SCORE_FRAMES_PER_SEC = 100
+
+SCORE_NAMES = tuple(
+    f"scores/{kind}_{figure}"
+    for kind in (*_SCORED_NOTES, "frame")
+    for figure in ("precision", "recall", "f1")
+)
+NAMES_2022 = (
+    *(f"metrics/{kind}_{figure}" for kind in _NOTES_2022 for figure in _FIGURES_2022),
+    *(f"metrics/frame_{figure}" for figure in _CELLS_2022),
+    "metrics/note_density",
+)
+
+
+def on_keyboard(notes: Notes) -> Notes:
+    """The notes that are scored: those on the 88 keys."""
+    return notes.select((notes.pitches >= MIN_PITCH) & (notes.pitches < MIN_PITCH + NUM_KEYS))
+
+
+def piece_scores(reference: Notes, estimate: Notes) -> dict[str, float]:
+    """The figures in `SCORE_NAMES`. As in mir_eval, they are 0 if either side has no notes."""
+    reference, estimate = on_keyboard(reference), on_keyboard(estimate)
+    figures = _note_figures(reference, estimate)
+    values = [value for kind in _SCORED_NOTES for value in figures[kind]]
+    true, found = _sounding_cells(reference), _sounding_cells(estimate)
+    hits = true + found - _sounding_cells(reference, estimate)
+    values += precision_recall_f1(hits, true, found)
+    return dict(zip(SCORE_NAMES, values, strict=True))
+
+
+def metrics_2022(
+    reference: Notes, estimate: Notes, frame_labels: Roll, frames_per_sec: float
+) -> dict[str, float]:
+    """The figures in `NAMES_2022`; NaN for a piece without notes, which the original skips."""
+    reference = on_keyboard(reference.select(reference.offset_secs > reference.onset_secs))
+    if not len(reference):
+        return dict.fromkeys(NAMES_2022, math.nan)
+    figures = _note_figures(reference, estimate)
+    drawn = _draw(on_keyboard(estimate), len(frame_labels), frames_per_sec)
+    cells = cell_metrics(count_cells(frame_labels, drawn))
+    values = [value for kind in _NOTES_2022 for value in figures[kind]]
+    values += [cells[name] for name in _CELLS_2022]
+    values.append(len(estimate) * frames_per_sec / (len(frame_labels) + 1))
+    return dict(zip(NAMES_2022, values, strict=True))
+
+
+def infer_metrics_2018(
+    reference: Notes, estimate: Notes, frame_labels: Roll, frames_per_sec: float
+) -> dict[str, float]:
+    """The figures of the 2018 infer command, which has its own names for them."""
+    reference, estimate = on_keyboard(reference), on_keyboard(estimate)
+    drawn = _draw(estimate, len(frame_labels), frames_per_sec)
+    cells = cell_metrics(count_cells(frame_labels, drawn))
+    metrics = {f"metrics/frame_{name}": cells[name] for name in CELL_NAMES if name != "roc"}
+    figures = _note_figures(reference, estimate)
+    for name, value in zip(RUN_NAMES, figures["note"] + figures["note_with_offsets"], strict=True):
+        metrics[f"metrics/{name.replace('f1', 'f1_score')}"] = value
+    return metrics
+
+
+def drum_metrics(
+    reference: Notes, estimate: Notes, hit_names: Mapping[int, str]
+) -> dict[str, float]:
+    """Onset figures as `metrics/drums/*`, and for each named pitch as `metrics/drums/<name>/*`.
+
+    The keys are the same for every piece; a drum that the piece does not use has NaN.
+    """
+    groups = {"": (reference, estimate)} | {
+        f"{name}/": (
+            reference.select(reference.pitches == pitch),
+            estimate.select(estimate.pitches == pitch),
+        )
+        for pitch, name in hit_names.items()
+    }
+    metrics = {}
+    for prefix, (true, found) in groups.items():
+        figures = _note_figures(true, found)
+        for kind in ("note", "note_with_velocity"):
+            for name, value in zip(_FIGURES_2022, figures[kind], strict=True):
+                metrics[f"metrics/drums/{prefix}{kind}_{name}"] = value if len(true) else math.nan
+    return metrics
+
+
+def _note_figures(reference: Notes, estimate: Notes) -> dict[str, tuple[float, float, float]]:
+    by_onset = match_notes(reference, estimate)
+    by_both = match_notes(reference, estimate, with_offsets=True)
+    matches = {
+        "note": by_onset,
+        "note_with_velocity": within_velocity_tolerance(reference, estimate, by_onset),
+        "note_with_offsets": by_both,
+        "note_with_offsets_velocity": within_velocity_tolerance(reference, estimate, by_both),
+    }
+    return {
+        kind: precision_recall_f1(len(pairs), len(reference), len(estimate))
+        for kind, pairs in matches.items()
+    }
+
+
+def _sounding_cells(*sides: Notes) -> int:
+    """How many (pitch, grid time) pairs lie in a note of any side, without drawing a roll."""
+    secs = np.concatenate([np.stack([side.onset_secs, side.offset_secs]) for side in sides], axis=1)
+    if not secs.size:
+        return 0
+    # Rounding first keeps a time such as 0.07, which is a hair off in binary, on its grid point.
+    spans = np.ceil(np.round(np.maximum(secs, 0) * _SCORE_FRAMES_PER_SEC, 6)).astype(np.int64)
+    spans += np.concatenate([side.pitches for side in sides]).astype(np.int64) * spans.max()
+    starts, ends = spans[:, np.argsort(spans[0])]
+    covered_until = np.concatenate([[0], np.maximum.accumulate(ends)[:-1]])
+    return int(np.maximum(ends - np.maximum(starts, covered_until), 0).sum())
+
+
+def _draw(notes: Notes, num_frames: int, frames_per_sec: float) -> NDArray[np.bool_]:
+    """Like the original, this lets rounding errors in the times add a frame to some notes."""
+    roll = np.zeros((num_frames, NUM_KEYS), bool)
+    for onset, offset, pitch in zip(
+        notes.onset_secs, notes.offset_secs, notes.pitches, strict=True
+    ):
+        start = max(int(onset * frames_per_sec), 0)
+        roll[start : max(math.ceil(offset * frames_per_sec), start + 1), pitch - MIN_PITCH] = True
+    return roll
