@@ -1,0 +1,1 @@
+"""Decoding, resampling and spectrograms, shared by every audio task."""

@@ -1,0 +1,48 @@
+"""Finding users' files, and writing ours so that none is ever half-written."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import uuid
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+__all__ = ["atomic_write", "find_files"]
+
+
+def find_files(folder: str | os.PathLike[str], suffixes: Collection[str]) -> list[Path]:
+    """The files at any depth below `folder` that have one of the lower-case `suffixes`, sorted.
+
+    Hidden entries and the debris of macOS archives are left out. Links are followed once.
+    """
+    found: list[Path] = []
+    visited: set[str] = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        real = os.path.realpath(parent)
+        if real in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(f for f in folders if not f.startswith(".") and f != "__MACOSX")
+        paths = (Path(parent, name) for name in names if not name.startswith("."))
+        found.extend(path for path in paths if path.suffix.lower() in suffixes)
+    return sorted(found)
+
+
+@contextlib.contextmanager
+def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A binary file that takes the name `path` only if the block ends without an error."""
+    path = Path(path)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+        partial.replace(path)
+    except OSError as error:
+        if error.filename in (None, str(partial)):
+            error.filename = str(path)  # The user knows nothing of the temporary name.
+        raise
+    finally:
+        partial.unlink(missing_ok=True)

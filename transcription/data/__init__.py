@@ -1,0 +1,1 @@
+"""Sources (records, folders, metadata) -> pieces -> cached features -> input_fn."""

@@ -1,0 +1,80 @@
+"""What a family of models tells the input pipeline: how pieces become its examples."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from transcription.data.piece import Piece, Preprocessed
+from transcription.data.rows import Blocks, Rows
+from transcription.data.stored import Stored, decode_notes, encode_notes
+
+__all__ = [
+    "Example",
+    "Featurizer",
+    "Piece",
+    "ReadsPreprocessed",
+    "Shapes",
+    "Stored",
+    "decode_notes",
+    "encode_notes",
+]
+
+
+class Example(NamedTuple):
+    """Arrays with a row per frame. `end_secs` is set if it holds only the start of its piece."""
+
+    spec: NDArray[np.float32]
+    labels: Mapping[str, NDArray[np.float32]]
+    end_secs: float | None = None
+
+
+class Shapes(NamedTuple):
+    """The shape of one frame of each of an example's arrays."""
+
+    spec: tuple[int, ...]
+    labels: Mapping[str, tuple[int, ...]]
+
+
+class Featurizer(Protocol):
+    """Methods are called from several threads at once."""
+
+    @property
+    def cache_key(self) -> Mapping[str, object]:
+        """As JSON values, all that `prepare` depends on besides the piece, with a version."""
+
+    @property
+    def sustain(self) -> bool:
+        """Whether the pedal lengthens the notes that `Stored.notes` returns."""
+
+    @property
+    def shapes(self) -> Shapes: ...
+
+    def prepare(self, piece: Piece) -> Mapping[str, Blocks]:
+        """The arrays to compute once and keep."""
+
+    def excerpt(
+        self, stored: Stored, rng: np.random.Generator, draw_another: Callable[[], Stored]
+    ) -> Example:
+        """A training example. All of its randomness comes from `rng` and `draw_another`."""
+
+    def whole(self, stored: Stored) -> Example:
+        """The piece's evaluation example."""
+
+    def spectrogram(self, path: str | os.PathLike[str]) -> Rows:
+        """The network's input for an audio file that is to be transcribed."""
+
+
+@runtime_checkable
+class ReadsPreprocessed(Protocol):
+    """A featurizer whose features are those that preprocessed records hold."""
+
+    @property
+    def frames_per_second(self) -> float: ...
+
+    def adopt(self, piece: Preprocessed) -> Mapping[str, Blocks]:
+        """`prepare`, for a piece that has no audio."""

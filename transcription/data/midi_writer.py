@@ -1,0 +1,102 @@
+"""Notes as a standard MIDI file at 120 beats a minute."""
+
+from __future__ import annotations
+
+import os
+import struct
+
+import numpy as np
+from numpy.typing import NDArray
+
+from estimator_trainer.audio.files import atomic_write
+from transcription.data.midi_reader import DRUM_CHANNEL
+from transcription.data.performance import SUSTAIN_CONTROL
+from transcription.notes import Notes
+
+__all__ = ["LEGACY_TICKS_PER_BEAT", "as_written", "midi_bytes", "write_midi"]
+
+LEGACY_TICKS_PER_BEAT = 220
+_FINE_TICKS_PER_BEAT = 960
+_BEATS_PER_SEC = 2
+_MAX_TICK = 9_999_000  # pretty_midi refuses a file of ten million ticks.
+_TEMPO_TRACK = bytes.fromhex("00 ff5103 07a120  00 ff5804 04021808")  # 120 a minute, in 4/4.
+_END_OF_TRACK = bytes.fromhex("01 ff2f00")
+
+
+def write_midi(
+    path: str | os.PathLike[str],
+    notes: Notes,
+    *,
+    ticks_per_beat: int | None = None,
+    drums: bool = False,
+) -> None:
+    """Writes `midi_bytes` to `path`, whole or not at all."""
+    with atomic_write(path) as file:
+        file.write(midi_bytes(notes, ticks_per_beat=ticks_per_beat, drums=drums))
+
+
+def midi_bytes(notes: Notes, *, ticks_per_beat: int | None = None, drums: bool = False) -> bytes:
+    """A MIDI file of `notes` and their pedal. By default a tick is about half a millisecond."""
+    ticks_per_beat = ticks_per_beat or _finest_ticks_per_beat(notes)
+    notes = as_written(notes, ticks_per_beat)
+    channel = DRUM_CHANNEL if drums else 0
+    groups = [  # In the order that they take at equal times.
+        (notes.offset_secs, 0x80, notes.pitches, 0),
+        (notes.pedal_secs[:, 1], 0xB0, SUSTAIN_CONTROL, 0),
+        (notes.pedal_secs[:, 0], 0xB0, SUSTAIN_CONTROL, 127),
+        (notes.onset_secs, 0x90, notes.pitches, notes.velocities),
+    ]
+    events = np.concatenate(
+        [
+            np.stack(np.broadcast_arrays(_ticks(secs, ticks_per_beat), status | channel, a, b), 1)
+            for secs, status, a, b in groups
+        ]
+    )
+    events = events[np.argsort(events[:, 0], kind="stable")]
+    # A row is a four-byte delta and a message; the delta's leading zeros are masked out.
+    shifted = np.diff(events[:, 0], prepend=0)[:, None] >> [21, 14, 7, 0]
+    rows = np.c_[shifted & 0x7F | [0x80, 0x80, 0x80, 0], events[:, 1:]].astype(np.uint8)
+    used = np.c_[shifted[:, :3] > 0, np.ones((len(events), 4), bool)]
+    tracks = [_TEMPO_TRACK, bytes([0, 0xC0 | channel, 0]) + rows[used].tobytes()]
+    return struct.pack(">4sIHHH", b"MThd", 6, 1, len(tracks), ticks_per_beat) + b"".join(
+        struct.pack(">4sI", b"MTrk", len(track) + len(_END_OF_TRACK)) + track + _END_OF_TRACK
+        for track in tracks
+    )
+
+
+def as_written(notes: Notes, ticks_per_beat: int | None = None) -> Notes:
+    """The notes that a reader finds in the file, in order of onset.
+
+    Times fall on ticks, velocities are 1 to 127, a note lasts at least a tick, and it ends no later
+    than the next of its pitch starts.
+    """
+    ticks_per_beat = ticks_per_beat or _finest_ticks_per_beat(notes)
+    on = _ticks(notes.onset_secs, ticks_per_beat)
+    off = np.maximum(_ticks(notes.offset_secs, ticks_per_beat), on + 1)
+    order = np.lexsort((off, on, notes.pitches))
+    repeated = np.flatnonzero(np.diff(notes.pitches[order]) == 0)
+    off[order[repeated]] = np.minimum(off[order[repeated]], on[order[repeated + 1]])
+    pedal = _ticks(notes.pedal_secs, ticks_per_beat)
+    secs_per_tick = 1 / (ticks_per_beat * _BEATS_PER_SEC)
+    written = Notes(
+        on * secs_per_tick,
+        off * secs_per_tick,
+        notes.pitches.astype(np.int64),
+        np.clip(notes.velocities, 1, 127).astype(np.int64),
+        pedal[pedal[:, 1] > pedal[:, 0]] * secs_per_tick,
+    )
+    order = np.argsort(on, kind="stable")
+    return written.select(order[off[order] > on[order]])
+
+
+def _ticks(secs: NDArray[np.float64], ticks_per_beat: int) -> NDArray[np.int64]:
+    secs_per_tick = 1 / (ticks_per_beat * _BEATS_PER_SEC)
+    return np.rint(np.maximum(secs, 0) / secs_per_tick).astype(np.int64)
+
+
+def _finest_ticks_per_beat(notes: Notes) -> int:
+    end_secs = max(notes.offset_secs.max(initial=0), notes.pedal_secs.max(initial=0))
+    ticks_per_beat = _FINE_TICKS_PER_BEAT
+    while ticks_per_beat > 240 and end_secs * ticks_per_beat * _BEATS_PER_SEC > _MAX_TICK:
+        ticks_per_beat //= 2
+    return ticks_per_beat

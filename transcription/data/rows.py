@@ -1,0 +1,85 @@
+"""Arrays that stay on disk and are read by row range.
+
+Reads are plain file reads, not a memory map, so that what was read doesn't stay resident.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import os
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+__all__ = ["Blocks", "Rows", "spool", "write_rows"]
+
+Blocks = NDArray[Any] | Iterable[NDArray[Any]]
+"""An array, or its consecutive parts along the first axis."""
+
+_BLOCK_BYTES = 1 << 20
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Rows:
+    """An array at `offset` in a file, which is a path or a descriptor. `rows[a:b]` reads."""
+
+    file: Path | int
+    offset: int
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice) -> NDArray[Any]:
+        start, stop, step = rows.indices(len(self))
+        result = np.empty((max(stop - start, 0), *self.shape[1:]), self.dtype)
+        unread = result.reshape(-1).view(np.uint8).data
+        position = self.offset + start * self._row_bytes
+        file = self.file if isinstance(self.file, int) else os.open(self.file, os.O_RDONLY)
+        try:
+            while unread:
+                count = os.preadv(file, [unread], position)
+                if not count:
+                    raise OSError(f"{self.file} was cut off while in use")
+                unread, position = unread[count:], position + count
+        finally:
+            if not isinstance(self.file, int):
+                os.close(file)
+        return result[::step]
+
+    def blocks(self) -> Iterator[NDArray[Any]]:
+        """All rows, about a megabyte at a time; one empty block if there are none."""
+        size = max(1, _BLOCK_BYTES // max(1, self._row_bytes))
+        for start in range(0, max(1, len(self)), size):
+            yield self[start : start + size]
+
+    @property
+    def _row_bytes(self) -> int:
+        return math.prod(self.shape[1:]) * self.dtype.itemsize
+
+
+def write_rows(file: IO[bytes], blocks: Blocks) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    """Appends `blocks` to `file`, and returns the shape and type of the whole."""
+    count, row_shape, dtype = 0, (), np.dtype(np.float32)
+    for block in [blocks] if isinstance(blocks, np.ndarray) else blocks:
+        file.write(np.ascontiguousarray(block).reshape(-1).view(np.uint8).data)
+        count, row_shape, dtype = count + len(block), block.shape[1:], block.dtype
+    return (count, *row_shape), dtype
+
+
+def spool(blocks: Blocks) -> Rows:
+    """`blocks` in a temporary file, which goes when the result does."""
+    with tempfile.TemporaryFile() as file:
+        shape, dtype = write_rows(file, blocks)
+        file.flush()
+        descriptor = os.dup(file.fileno())
+    rows = Rows(descriptor, 0, shape, dtype)
+    weakref.finalize(rows, os.close, descriptor)
+    return rows

@@ -1,0 +1,97 @@
+"""A prepared piece on disk: one file of named arrays.
+
+The file is the arrays' bytes, a JSON index of them, and a footer with the index's size, a CRC-32 of
+all before it, and the format's name and version.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+import struct
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from estimator_trainer.audio.files import atomic_write
+from transcription.data.rows import Blocks, Rows, write_rows
+from transcription.notes import Notes
+
+__all__ = ["FORMAT", "Stored", "decode_notes", "encode_notes"]
+
+FORMAT = b"ETPIECE1"
+_FOOTER = struct.Struct("<Q8s")
+_NOTES = "_notes"
+
+
+@dataclasses.dataclass(frozen=True, eq=False, slots=True)
+class Stored:
+    """`stored[name]` is an array that the featurizer prepared."""
+
+    path: Path
+    id: str
+    secs: float
+    num_off_keyboard: int
+    arrays: Mapping[str, tuple[int, list[int], str]]
+
+    def __getitem__(self, name: str) -> Rows:
+        offset, shape, dtype = self.arrays[name]
+        return Rows(self.path, offset, tuple(shape), np.dtype(dtype))
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.arrays
+
+    def notes(self) -> Notes:
+        """The piece's true notes, in order of onset."""
+        return decode_notes(self[_NOTES][:].tobytes())
+
+    @staticmethod
+    def write(path: Path, arrays: Mapping[str, Blocks], notes: Notes, **fields: Any) -> None:
+        index = {}
+        encoded = np.frombuffer(encode_notes(notes), np.uint8)
+        with atomic_write(path) as file:
+            for name, blocks in {**arrays, _NOTES: encoded}.items():
+                offset = file.tell()
+                shape, dtype = write_rows(file, blocks)
+                index[name] = offset, shape, dtype.str
+            header = json.dumps({"arrays": index, "at": file.tell(), **fields}).encode()
+            header += struct.pack("<I", zlib.crc32(header))
+            file.write(header + _FOOTER.pack(len(header), FORMAT))
+            file.flush()
+            os.fsync(file.fileno())  # Or a power cut could leave a whole name on missing data.
+
+    @classmethod
+    def open(cls, path: Path) -> Stored | None:
+        """None if the file is missing, cut off or of another format."""
+        try:
+            with path.open("rb") as file:
+                end = file.seek(-_FOOTER.size, os.SEEK_END)
+                size, kind = _FOOTER.unpack(file.read())
+                if kind != FORMAT or not 4 < size <= end:
+                    return None
+                file.seek(end - size)
+                header, (checksum,) = file.read(size - 4), struct.unpack("<I", file.read(4))
+        except OSError:
+            return None
+        if zlib.crc32(header) != checksum:
+            return None
+        fields = json.loads(header)
+        return cls(path, **fields) if fields.pop("at") == end - size else None
+
+
+def encode_notes(notes: Notes) -> bytes:
+    """`notes` as bytes, for a file or a string tensor."""
+    columns = notes.onset_secs, notes.offset_secs, notes.pitches, notes.velocities
+    return np.concatenate([[len(notes)], *columns, notes.pedal_secs.ravel()], dtype="<f8").tobytes()
+
+
+def decode_notes(data: bytes) -> Notes:
+    values = np.frombuffer(data, "<f8").astype(np.float64)
+    end = 1 + 4 * int(values[0])
+    onsets, offsets, pitches, velocities = values[1:end].reshape(4, -1)
+    pedal = values[end:].reshape(-1, 2)
+    return Notes(onsets, offsets, pitches.astype(np.int64), velocities.astype(np.int64), pedal)
