@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from transcription.data.piece import Piece, Preprocessed
 from transcription.data.rows import Blocks, Rows
 from transcription.data.stored import Stored, decode_notes, encode_notes
+from transcription.notes import Notes
 
 __all__ = [
     "Example",
@@ -26,11 +27,16 @@ __all__ = [
 
 
 class Example(NamedTuple):
-    """Arrays with a row per frame. `end_secs` is set if it holds only the start of its piece."""
+    """Arrays with a row per frame."""
 
     spec: NDArray[np.float32]
     labels: Mapping[str, NDArray[np.float32]]
-    end_secs: float | None = None
+    #: How many of the rows are real, if the rest is padding.
+    length: int | None = None
+    #: The notes to score against, if they aren't the piece's own.
+    notes: Notes | None = None
+    #: The input that `Featurizer.spectrogram` gives for this audio, if that isn't `spec`.
+    transcribe_spec: NDArray[np.float32] | None = None
 
 
 class Shapes(NamedTuple):
@@ -38,6 +44,8 @@ class Shapes(NamedTuple):
 
     spec: tuple[int, ...]
     labels: Mapping[str, tuple[int, ...]]
+    #: Whether examples have one.
+    transcribe_spec: bool = False
 
 
 class Featurizer(Protocol):
@@ -50,6 +58,10 @@ class Featurizer(Protocol):
     @property
     def sustain(self) -> bool:
         """Whether the pedal lengthens the notes that `Stored.notes` returns."""
+
+    @property
+    def excerpt_secs(self) -> float:
+        """The length of a training example, or 0 if each is a whole piece."""
 
     @property
     def shapes(self) -> Shapes: ...

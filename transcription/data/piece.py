@@ -32,9 +32,13 @@ class Piece:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Preprocessed:
-    """A piece that comes as a spectrogram and label rolls, without its audio."""
+    """A piece that comes as a spectrogram and label rolls, without its audio.
+
+    Records don't say how wide a frame is, so `spec` is flat.
+    """
 
     id: str
+    length: int
     spec: NDArray[np.float32]
     labels: dict[str, NDArray[np.float32]]
     performance: Performance

@@ -25,11 +25,19 @@ Blocks = NDArray[Any] | Iterable[NDArray[Any]]
 _BLOCK_BYTES = 1 << 20
 
 
+class _Descriptor:
+    """An open file, closed when the last reference to it goes."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+        weakref.finalize(self, os.close, number)
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Rows:
-    """An array at `offset` in a file, which is a path or a descriptor. `rows[a:b]` reads."""
+    """An array at `offset` in a file, which is a path or is open. `rows[a:b]` reads."""
 
-    file: Path | int
+    file: Path | _Descriptor
     offset: int
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
@@ -42,17 +50,19 @@ class Rows:
         result = np.empty((max(stop - start, 0), *self.shape[1:]), self.dtype)
         unread = result.reshape(-1).view(np.uint8).data
         position = self.offset + start * self._row_bytes
-        file = self.file if isinstance(self.file, int) else os.open(self.file, os.O_RDONLY)
-        try:
-            while unread:
-                count = os.preadv(file, [unread], position)
-                if not count:
-                    raise OSError(f"{self.file} was cut off while in use")
-                unread, position = unread[count:], position + count
-        finally:
-            if not isinstance(self.file, int):
-                os.close(file)
+        file = self.file
+        if isinstance(file, Path):
+            file = _Descriptor(os.open(file, os.O_RDONLY))
+        while unread:
+            count = os.preadv(file.number, [unread], position)
+            if not count:
+                raise OSError(f"{self.file} was cut off while in use")
+            unread, position = unread[count:], position + count
         return result[::step]
+
+    def head(self, count: int) -> Rows:
+        """The first `count` rows, still on disk."""
+        return dataclasses.replace(self, shape=(min(count, len(self)), *self.shape[1:]))
 
     def blocks(self) -> Iterator[NDArray[Any]]:
         """All rows, about a megabyte at a time; one empty block if there are none."""
@@ -79,7 +89,4 @@ def spool(blocks: Blocks) -> Rows:
     with tempfile.TemporaryFile() as file:
         shape, dtype = write_rows(file, blocks)
         file.flush()
-        descriptor = os.dup(file.fileno())
-    rows = Rows(descriptor, 0, shape, dtype)
-    weakref.finalize(rows, os.close, descriptor)
-    return rows
+        return Rows(_Descriptor(os.dup(file.fileno())), 0, shape, dtype)

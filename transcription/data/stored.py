@@ -1,7 +1,7 @@
 """A prepared piece on disk: one file of named arrays.
 
-The file is the arrays' bytes, a JSON index of them, and a footer with the index's size, a CRC-32 of
-all before it, and the format's name and version.
+The file is the arrays' bytes, a JSON index of them with its CRC-32, and a footer with the index's
+size and the format's name and version.
 """
 
 from __future__ import annotations
@@ -46,7 +46,7 @@ class Stored:
         return name in self.arrays
 
     def notes(self) -> Notes:
-        """The piece's true notes, in order of onset."""
+        """The piece's true notes on the 88 keys, in order of onset."""
         return decode_notes(self[_NOTES][:].tobytes())
 
     @staticmethod

@@ -1,0 +1,54 @@
+"""Pairing audio files with the MIDI files of the same stem."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from estimator_trainer.audio.decode import AUDIO_SUFFIXES
+from transcription.data.midi_reader import MIDI_SUFFIXES
+from transcription.data.piece import FilePair
+
+__all__ = ["PAIRED_SUFFIXES", "pair_files"]
+
+# Audio that can't be decoded is paired all the same, so that the user is told to convert it.
+_UNSUPPORTED = (".m4a", ".aac", ".wma")
+_LAST_CHOICES = (".ogg", ".oga", ".opus", ".mp3", *_UNSUPPORTED)
+PAIRED_SUFFIXES = AUDIO_SUFFIXES | MIDI_SUFFIXES | set(_UNSUPPORTED)
+
+
+def pair_files(paths: Iterable[Path]) -> tuple[list[FilePair], list[Path]]:
+    """The pairs among `paths`, and the files that are left over.
+
+    A recording takes the MIDI file beside it. Failing that, it takes the one of its stem that has
+    no recording beside it and whose path differs in one folder: `midi/2004` for `audio/2004`. Of a
+    recording in several formats, a lossless one is used.
+    """
+    by_stem: dict[str, tuple[dict[Path, Path], dict[Path, Path]]] = defaultdict(lambda: ({}, {}))
+    paths = sorted(set(paths))
+    for path in sorted(paths, key=lambda path: path.suffix.lower() in _LAST_CHOICES):
+        audios, midis = by_stem[unicodedata.normalize("NFC", path.stem).casefold()]
+        (midis if path.suffix.lower() in MIDI_SUFFIXES else audios).setdefault(path.parent, path)
+
+    pairs = []
+    for audios, midis in by_stem.values():
+        lone: dict[tuple[str, ...], set[Path]] = defaultdict(set)
+        for folder in midis.keys() - audios.keys():
+            for place in _places(folder):
+                lone[place].add(midis[folder])
+        for folder, audio in audios.items():
+            near = [lone[place] for place in _places(folder) if lone[place]]
+            if folder in midis:
+                pairs.append(FilePair(audio, midis[folder]))
+            elif near and len(near[0]) == 1:
+                pairs.append(FilePair(audio, *near[0]))
+    paired = {path for pair in pairs for path in pair.files}
+    return sorted(pairs, key=lambda pair: pair.audio), [p for p in paths if p not in paired]
+
+
+def _places(folder: Path) -> list[tuple[str, ...]]:
+    """The folder's path, and that path without each of its names in turn, outermost first."""
+    parts = folder.parts
+    return [parts, *(parts[:i] + parts[i + 1 :] for i in range(len(parts)))]

@@ -1,0 +1,168 @@
+"""The original's two schemas of `tf.train.Example`, raw and preprocessed, told apart by content."""
+
+from __future__ import annotations
+
+import dataclasses
+import io
+import threading
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
+
+from estimator_trainer.audio.decode import audio_info
+from estimator_trainer.errors import UserError
+from transcription.data.piece import Piece, Preprocessed
+from transcription.data.sequences import NoteSequence, note_seq, to_performance
+from transcription.data.tfrecord import read_record
+from transcription.notes import NUM_KEYS
+
+__all__ = ["RawRecord", "RecordRef", "serialize_preprocessed"]
+
+# Our name for each label, and the record's.
+_LABELS = {
+    "frames": "labels",
+    "onsets": "onsets",
+    "offsets": "offsets",
+    "velocities": "velocities",
+    "weights": "label_weights",
+}
+_RAW = {"id", "audio", "sequence"}
+_PREPROCESSED = {"spec", "length", "sequence_id", "note_sequence", *_LABELS.values()}
+_IMPORTING = threading.Lock()
+
+
+@dataclasses.dataclass(frozen=True)
+class RawRecord:
+    """`audio` is a whole WAV file. `velocity_range` is that of the work that this is cut from."""
+
+    id: str
+    audio: bytes
+    sequence: NoteSequence
+    velocity_range: tuple[int, int]
+
+    def piece(self) -> Piece:
+        performance = to_performance(self.sequence, self.id)
+        max_velocity = int(performance.keys.velocities.max(initial=max(self.velocity_range[1], 1)))
+        return Piece(self.id, self.audio, performance, max_velocity)
+
+    def serialize(self) -> bytes:
+        low, high = self.velocity_range
+        velocity_range = note_seq().music_pb2.VelocityRange(min=low, max=high)
+        return _serialize(
+            id=self.id.encode(errors="replace"),
+            audio=self.audio,
+            sequence=self.sequence.SerializeToString(),
+            velocity_range=velocity_range.SerializeToString(),
+        )
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class RecordRef:
+    """The record at byte `offset` of a file, which is the `index`-th."""
+
+    path: Path
+    offset: int
+    index: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.path} (record {self.index})"
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return (self.path,)
+
+    def load(self) -> Piece | Preprocessed:
+        record = self.read()
+        return record.piece() if isinstance(record, RawRecord) else record
+
+    def read(self) -> RawRecord | Preprocessed:
+        data = read_record(self.path, self.offset)
+        try:
+            features = _example_class().FromString(data).features.feature
+            if set(features) >= _RAW:
+                return _raw(features)
+            if set(features) >= _PREPROCESSED:
+                return _preprocessed(features)
+        except UserError as error:
+            raise UserError(f"{self.name}: {error}") from None
+        except (DecodeError, IndexError, ValueError):
+            raise UserError(f"{self.name} is malformed: create the records again.") from None
+        raise UserError(
+            f"{self.name} is not a transcription record: it needs the features "
+            f"{', '.join(sorted(_RAW))}, or those of a preprocessed one."
+        )
+
+
+def serialize_preprocessed(
+    id: str,
+    length: int,
+    spec: NDArray[np.float32],
+    labels: Mapping[str, NDArray[np.float32]],
+    sequence: NoteSequence,
+) -> bytes:
+    saved = io.BytesIO()
+    np.save(saved, spec)
+    return _serialize(
+        spec=spec,
+        spectrogram_hash=zlib.adler32(saved.getbuffer()),
+        length=length,
+        sequence_id=id.encode(errors="replace"),
+        note_sequence=sequence.SerializeToString(),
+        **{theirs: labels[ours] for ours, theirs in _LABELS.items()},
+    )
+
+
+def _raw(features: Mapping[str, Any]) -> RawRecord:
+    id, audio, sequence = (features[n].bytes_list.value[0] for n in ("id", "audio", "sequence"))
+    audio_info(audio)
+    packed = b"".join(features["velocity_range"].bytes_list.value)
+    velocities = note_seq().music_pb2.VelocityRange.FromString(packed)
+    return RawRecord(
+        id.decode(errors="replace"),
+        audio,
+        note_seq().NoteSequence.FromString(sequence),
+        (velocities.min, velocities.max),
+    )
+
+
+def _preprocessed(features: Mapping[str, Any]) -> Preprocessed:
+    def floats(name: str) -> NDArray[np.float32]:
+        return np.array(features[name].float_list.value, np.float32)
+
+    id = features["sequence_id"].bytes_list.value[0].decode(errors="replace")
+    sequence = note_seq().NoteSequence.FromString(features["note_sequence"].bytes_list.value[0])
+    return Preprocessed(
+        id,
+        features["length"].int64_list.value[0],
+        floats("spec"),
+        {ours: floats(theirs).reshape(-1, NUM_KEYS) for ours, theirs in _LABELS.items()},
+        to_performance(sequence, id),
+    )
+
+
+def _serialize(**values: bytes | int | NDArray[np.float32]) -> bytes:
+    example = _example_class()()
+    for name, value in values.items():
+        feature = example.features.feature[name]
+        if isinstance(value, bytes):
+            feature.bytes_list.value.append(value)
+        elif isinstance(value, int):
+            feature.int64_list.value.append(value)
+        else:
+            feature.float_list.value.extend(value.ravel().tolist())
+    return example.SerializeToString(deterministic=True)
+
+
+def _example_class() -> Any:
+    """Imported late, since both packages take seconds, and by one thread at a time."""
+    with _IMPORTING:
+        from tensorflow.core.example import example_pb2
+
+        note_seq()
+    return example_pb2.Example

@@ -1,0 +1,154 @@
+"""What `--examples_path` names, as a list of references to pieces. No audio is read.
+
+It is a comma list of folders, record files, metadata tables, globs of those, and `name@N` for the
+shards `name-00000-of-0000N` and so on. `table.csv#test` picks a split other than the mode's own.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import glob
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from estimator_trainer.audio.files import find_files
+from estimator_trainer.errors import UserError
+from transcription.data.folders import PAIRED_SUFFIXES, pair_files
+from transcription.data.metadata import METADATA_SUFFIXES, read_metadata, split_name
+from transcription.data.midi_reader import MIDI_SUFFIXES
+from transcription.data.piece import FilePair, PieceRef
+from transcription.data.records import RecordRef
+from transcription.data.tfrecord import record_offsets
+
+__all__ = ["Listing", "expand_pattern", "list_pieces"]
+
+_MAX_SHARDS = 99_999
+
+
+@dataclasses.dataclass
+class Listing:
+    """`problems` has a line for each file or row that had to be left out."""
+
+    refs: list[PieceRef] = dataclasses.field(default_factory=list)
+    unpaired: list[Path] = dataclasses.field(default_factory=list)
+    problems: list[str] = dataclasses.field(default_factory=list)
+
+
+def list_pieces(examples_path: str | os.PathLike[str], split: str | None = None) -> Listing:
+    """At least one piece, or `UserError`. `split` picks a table's rows; None takes them all."""
+    pattern = os.fspath(examples_path)
+    listing, loose = Listing(), set()
+    for part in _parts(pattern):
+        table, _, chosen = part.rpartition("#")
+        if Path(table).suffix.lower() in METADATA_SUFFIXES and not os.path.exists(part):
+            part, part_split = table, None if chosen == "all" else split_name(chosen)
+        else:
+            part_split = split
+        paths = expand_pattern(part)
+        if recordings := [path for path in paths if _is_recording(path)]:
+            # A glob over recordings also catches the text files that lie among them.
+            paths = [path for path in paths if path.is_dir()]
+            loose.update(recordings, _midi_beside(recordings))
+        for path in paths:
+            if path.is_dir():
+                loose.update(find_files(path, PAIRED_SUFFIXES))
+            elif path.suffix.lower() in METADATA_SUFFIXES:
+                _add_table(listing, path, part_split)
+            else:
+                _add_records(listing, path)
+    pairs, listing.unpaired = pair_files(loose)
+    listing.refs += pairs
+    if listing.refs:
+        return listing
+    if listing.problems:
+        raise UserError(listing.problems[0])
+    found = f", only files such as {listing.unpaired[0].name}" if listing.unpaired else ""
+    raise UserError(
+        f"{pattern} holds no audio file with a MIDI file of the same stem{found}. "
+        "Put such pairs there, or name the record files or the CSV file itself."
+    )
+
+
+def expand_pattern(pattern: str) -> list[Path]:
+    """The paths that one file name, glob or `name@N` stands for: at least one, and all exist."""
+    pattern = os.path.expanduser(pattern) if "\0" not in pattern else pattern
+    if os.path.exists(pattern):
+        return [Path(pattern)]
+    if re.match(r"[a-z][a-z0-9]+://", pattern):
+        raise UserError(f"{pattern} is not on this machine: download it, or mount the bucket.")
+    if shards := re.fullmatch(r"(.+)@([0-9]+)", pattern, re.DOTALL):
+        return list(_shards(shards[1], shards[2]))
+    matches = glob.glob(pattern, recursive=True) if "\0" not in pattern else []
+    if not matches:
+        sharded = "\0" not in pattern and glob.glob(f"{glob.escape(pattern)}-*-of-*")
+        cure = f"Its shards are '{pattern}-*'." if sharded else "Check --examples_path."
+        raise UserError(f"No file or folder matches {pattern}. {cure}")
+    return sorted(map(Path, matches))
+
+
+def _parts(pattern: str) -> list[str]:
+    # A comma may also be part of a name.
+    parts = [pattern] if os.path.exists(pattern) else [p.strip() for p in pattern.split(",")]
+    if not any(parts):
+        raise UserError("--examples_path is empty: give records, a folder or a CSV file.")
+    return [part for part in parts if part]
+
+
+def _shards(name: str, digits: str) -> Iterator[Path]:
+    count = int(digits) if len(digits) < 10 else 0
+    if not 1 <= count <= _MAX_SHARDS:
+        raise UserError(f"{name}@{digits} must have 1 to {_MAX_SHARDS} shards.")
+    for index in range(count):
+        path = f"{name}-{index:05}-of-{count:05}"
+        if not os.path.exists(path):
+            raise UserError(f"{path}, a shard of {name}@{digits}, doesn't exist. Check the count.")
+        yield Path(path)
+
+
+def _is_recording(path: Path) -> bool:
+    return path.suffix.lower() in PAIRED_SUFFIXES and not path.is_dir()
+
+
+def _midi_beside(recordings: list[Path]) -> Iterator[Path]:
+    stems = {(path.parent, path.stem.casefold()) for path in recordings}
+    for folder in {folder for folder, _ in stems}:
+        for path in folder.iterdir():
+            if path.suffix.lower() in MIDI_SUFFIXES and (folder, path.stem.casefold()) in stems:
+                yield path
+
+
+def _add_records(listing: Listing, path: Path) -> None:
+    try:
+        for index, offset in enumerate(record_offsets(path)):
+            listing.refs.append(RecordRef(path, offset, index))
+    except UserError as error:
+        listing.problems.append(str(error))
+    except OSError as error:
+        listing.problems.append(f"{path} can't be read: {error.strerror}.")
+
+
+def _add_table(listing: Listing, path: Path, split: str | None) -> None:
+    rows = read_metadata(path)
+    splits = sorted({split_name(row.split) for row in rows if row.split})
+    if split and splits and split not in splits:
+        raise UserError(
+            f"{path} has no rows whose split is {split}, only {', '.join(splits[:10])}. "
+            f"To use one of those, give '{path}#{splits[0]}'."
+        )
+    for row in rows:
+        if split and splits and row.split and split_name(row.split) != split:
+            continue
+        if split and splits and not row.split:
+            listing.problems.append(f"{row.place} has no split: fill it in.")
+        elif not (row.audio and row.midi):
+            listing.problems.append(f"{row.place} lacks a file name: fill it in.")
+        else:
+            pair = FilePair(path.parent / row.audio, path.parent / row.midi)
+            if missing := [file for file in pair.files if not os.path.isfile(file)]:
+                listing.problems.append(
+                    f"{row.place}: {missing[0]} doesn't exist. Names start from the table's folder."
+                )
+            else:
+                listing.refs.append(pair)

@@ -1,0 +1,67 @@
+"""The TFRecord container, read at any record without TensorFlow.
+
+A record is its length, that length's checksum, the data, and the data's checksum.
+"""
+
+from __future__ import annotations
+
+import os
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import google_crc32c
+
+from estimator_trainer.errors import UserError
+
+__all__ = ["MAX_RECORD_BYTES", "read_record", "record_offsets"]
+
+MAX_RECORD_BYTES = 1 << 30
+_HEADER_BYTES, _CHECKSUM_BYTES = 12, 4
+
+
+def record_offsets(path: Path) -> Iterator[int]:
+    """Where each record starts. Damage raises `UserError` after the records before it."""
+    with path.open("rb", buffering=0) as file:
+        offset, end = 0, os.fstat(file.fileno()).st_size
+        if not end:
+            raise UserError(f"{path} is empty: create the records again.")
+        while offset < end:
+            following = offset + _HEADER_BYTES + _size(file, path, offset) + _CHECKSUM_BYTES
+            if following > end:
+                raise UserError(f"{path} is cut off after byte {offset}: copy it again.")
+            yield offset
+            offset = following
+
+
+def read_record(path: Path, offset: int) -> bytes:
+    with path.open("rb") as file:
+        data = file.read(_size(file, path, offset))
+        if file.read(_CHECKSUM_BYTES) != _checksum(data):
+            raise UserError(f"{path} has a damaged record at byte {offset}: copy it again.")
+    return data
+
+
+def _size(file: BinaryIO, path: Path, offset: int) -> int:
+    file.seek(offset)
+    header = file.read(_HEADER_BYTES)
+    if header[8:] != _checksum(header[:8]):
+        if offset:
+            raise UserError(f"{path} is damaged from byte {offset} on: copy it again.")
+        raise UserError(
+            f"{path} is not an uncompressed TFRecord file. Give records, a folder of audio and "
+            "MIDI files, or a .csv or .json file that lists them."
+        )
+    size = int.from_bytes(header[:8], "little")
+    if size > MAX_RECORD_BYTES:
+        raise UserError(
+            f"{path} has a record of {size >> 20} MB, and the limit is {MAX_RECORD_BYTES >> 20}: "
+            "split that piece."
+        )
+    return size
+
+
+def _checksum(data: bytes) -> bytes:
+    crc = google_crc32c.value(data)
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)

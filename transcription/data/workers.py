@@ -1,0 +1,51 @@
+"""Working through many pieces on all cores, where one bad piece doesn't stop the rest."""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from tqdm import tqdm
+
+from estimator_trainer.errors import UserError
+
+__all__ = ["map_pieces"]
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_MAX_THREADS = 16
+_QUEUED = 256
+
+
+def map_pieces(
+    work: Callable[[Item], Result], items: Sequence[Item], description: str
+) -> Iterator[Result | UserError]:
+    """In order, `work(item)` or the `UserError` that it raised, with a bar on a terminal.
+
+    Threads are enough, since decoding, resampling and Fourier transforms release Python's lock.
+    """
+
+    def attempt(item: Item) -> Result | UserError:
+        try:
+            return work(item)
+        except UserError as error:
+            return UserError(str(error))  # Without the traceback, which holds the piece's data.
+
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    pool = ThreadPoolExecutor(min(cores or 1, _MAX_THREADS))
+    pending: deque[Future[Result | UserError]] = deque(
+        pool.submit(attempt, item) for item in items[:_QUEUED]
+    )
+    try:
+        for index in tqdm(
+            range(len(items)), description, unit="piece", disable=None, delay=1, leave=False
+        ):
+            if index + _QUEUED < len(items):
+                pending.append(pool.submit(attempt, items[index + _QUEUED]))
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
