@@ -1,0 +1,52 @@
+"""A transcription beside the truth: which notes are hits, misses and false."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from transcription.metrics import match_notes
+from transcription.metrics.scores import on_keyboard
+from transcription.notes import Notes
+
+__all__ = ["COLOURS", "Comparison", "ScoredPiece", "compare"]
+
+# Told apart with any colour vision.
+COLOURS = {"hit": "#7fa8c9", "missed": "#e8890c", "false": "#a3175e"}
+
+
+class ScoredPiece(NamedTuple):
+    """A piece of the test. `load_audio` gives its recording as 16 kHz mono."""
+
+    name: str
+    reference: Notes
+    estimate: Notes
+    load_audio: Callable[[], NDArray[np.float32]] | None = None
+
+
+class Comparison(NamedTuple):
+    """`found[i]` is the true note that `hits[i]` matches."""
+
+    found: Notes
+    hits: Notes
+    missed: Notes
+    false: Notes
+
+    def layers(self) -> dict[str, Notes]:
+        """What a piano roll draws, bottom first, under the names in `COLOURS`."""
+        return {"hit": self.hits, "missed": self.missed, "false": self.false}
+
+
+def compare(reference: Notes, estimate: Notes) -> Comparison:
+    """Sorts the notes by the matching behind `scores/note_f1`."""
+    reference, estimate = on_keyboard(reference), on_keyboard(estimate)
+    found, hits = match_notes(reference, estimate).T
+    return Comparison(
+        reference.select(found),
+        estimate.select(hits),
+        reference.select(np.delete(np.arange(len(reference)), found)),
+        estimate.select(np.delete(np.arange(len(estimate)), hits)),
+    )

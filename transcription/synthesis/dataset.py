@@ -1,0 +1,171 @@
+"""Rendering a data set: which notes are played on which sound, and what the files are called."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import itertools
+import logging
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from tqdm import tqdm
+
+from estimator_trainer.errors import UserError
+from transcription.data.midi_reader import read_midi
+from transcription.notes import Notes
+from transcription.synthesis.fluidsynth import DRUM_BANK, FluidSynth, Voicing, load_library
+from transcription.synthesis.pairs import write_pair
+from transcription.synthesis.patterns import drum_pattern, piano_pattern
+from transcription.synthesis.soundfont import write_soundfont
+from transcription.synthesis.variation import cut_part, vary_playing
+
+__all__ = ["Recipe", "Rendered", "Sound", "render_dataset"]
+
+_log = logging.getLogger(__name__)
+_PART_SECS = 30
+
+
+class Sound(NamedTuple):
+    """A program of a sound font, or of the piano made from a folder of samples."""
+
+    path: Path
+    bank: int
+    program: int
+
+    @classmethod
+    def parse(cls, text: str, *, drums: bool = False) -> Sound:
+        """Reads `PATH`, `PATH:PROGRAM` or `PATH:BANK:PROGRAM`."""
+        name, *numbers = re.split(r":(?=(?:\d{1,5}:)?\d{1,5}$)", text.strip())
+        path = Path(name).expanduser()
+        if not name or not path.exists():
+            raise UserError(f"The sound font {name!r} does not exist: check --sound_fonts.")
+        bank = int(numbers[0]) if len(numbers) == 2 else DRUM_BANK * drums
+        return cls(path, bank, int(numbers[-1]) if numbers else 0)
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """What to render. With `midi_minutes` at 0, every file is played whole on every sound."""
+
+    sounds: Sequence[Sound]
+    midi_files: Sequence[Path] = ()
+    midi_minutes: float = 0
+    pattern_minutes: float = 0
+    drums: bool = False
+    vary: bool = False
+    seed: int = 0
+    audio_format: str = "flac"
+
+
+class Rendered(NamedTuple):
+    pairs: int
+    secs: float
+    skipped_files: int
+
+
+class _Take(NamedTuple):
+    name: str
+    keys: Notes
+    sound: Sound
+
+
+def render_dataset(recipe: Recipe, output_dir: Path) -> Rendered:
+    """Writes audio and MIDI pairs named `<number>_<source>_<sound>`, the same for one recipe."""
+    load_library()
+    rng = np.random.default_rng(recipe.seed)
+    pieces = list(_read_pieces(recipe))
+    if recipe.midi_files and not pieces:
+        raise UserError("None of the files in --midi_path can be rendered: see the lines above.")
+    takes = [*_midi_takes(recipe, pieces, rng), *_pattern_takes(recipe, rng)]
+    pairs, secs, silent = 0, 0.0, 0
+    with _open_synths(recipe.sounds) as synths:
+        output_dir.mkdir(parents=True, exist_ok=True)
+        for number, (name, keys, sound) in enumerate(tqdm(takes, unit="pair", disable=None)):
+            synth = synths[sound]
+            if recipe.vary:
+                synth.set_voicing(Voicing.draw(rng, drums=recipe.drums))
+            audible = synth.audible(keys)
+            silent += len(keys) - len(audible)
+            if len(audible):
+                stem = (
+                    f"{number:05d}_{name[:80]}_{sound.path.stem[:40]}-{sound.bank}-{sound.program}"
+                )
+                path = output_dir / f"{stem}.{recipe.audio_format}"
+                secs += write_pair(path, audible, synth.play, drums=recipe.drums)
+                pairs += 1
+    if silent:
+        _log.warning("%d notes have no sound in their font and are left out of the MIDI.", silent)
+    return Rendered(pairs, secs, len(recipe.midi_files) - len(pieces))
+
+
+def _read_pieces(recipe: Recipe) -> Iterator[tuple[str, Notes]]:
+    for path in recipe.midi_files:
+        try:
+            performance = read_midi(path)
+        except (UserError, OSError) as error:
+            _log.warning("Skipped: %s", error)
+            continue
+        keys = performance.keys.select(performance.is_drum == recipe.drums)
+        if len(keys):
+            yield path.stem, keys
+        elif recipe.drums:
+            _log.warning("Skipped: %s has no notes on the drum channel, 10.", path)
+        else:
+            _log.warning("Skipped: %s has no pitched notes; drums need --drums.", path)
+
+
+def _midi_takes(
+    recipe: Recipe, pieces: Sequence[tuple[str, Notes]], rng: np.random.Generator
+) -> Iterator[_Take]:
+    def played(keys: Notes) -> Notes:
+        return vary_playing(keys, rng, drums=recipe.drums) if recipe.vary else keys
+
+    if not recipe.midi_minutes:
+        for (name, keys), sound in itertools.product(pieces, recipe.sounds):
+            yield _Take(name, played(keys), sound)
+        return
+    parts = [
+        (name, keys, start)
+        for name, keys in pieces
+        for start in np.unique(keys.onset_secs // _PART_SECS) * _PART_SECS
+    ]
+    # No part comes twice until all have come once.
+    order = itertools.cycle(rng.permutation(len(parts)))
+    secs_left = 60 * recipe.midi_minutes
+    for index, sound in zip(order, itertools.cycle(recipe.sounds)):
+        if secs_left <= 0:
+            return
+        name, keys, start = parts[index]
+        part = played(cut_part(keys, start, start + _PART_SECS))
+        secs_left -= part.offset_secs.max(initial=1)
+        yield _Take(name, part, sound)
+
+
+def _pattern_takes(recipe: Recipe, rng: np.random.Generator) -> Iterator[_Take]:
+    generate = drum_pattern if recipe.drums else piano_pattern
+    secs = 60 * recipe.pattern_minutes
+    for start, sound in zip(np.arange(0, secs, _PART_SECS), itertools.cycle(recipe.sounds)):
+        yield _Take("pattern", generate(rng, min(max(secs - start, 1), _PART_SECS)), sound)
+
+
+@contextlib.contextmanager
+def _open_synths(sounds: Sequence[Sound]) -> Iterator[dict[Sound, FluidSynth]]:
+    with contextlib.ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        synths = {}
+        for index, sound in enumerate(dict.fromkeys(sounds)):
+            font = sound.path
+            if font.is_dir():
+                if sound.bank or sound.program:
+                    raise UserError(f"{font} makes one piano: give it no program and no --drums.")
+                _log.info("Building a sound font from the samples in %s.", font)
+                font = scratch / f"{index}.sf2"
+                write_soundfont(sound.path, font)
+            synths[sound] = FluidSynth(font, sound.bank, sound.program)
+            stack.callback(synths[sound].close)
+        yield synths

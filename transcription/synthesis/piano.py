@@ -1,0 +1,85 @@
+"""A small piano made of decaying partials, for when there is no FluidSynth and no sound font."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from transcription.notes import Notes
+from transcription.synthesis.pairs import SAMPLE_RATE, TAIL_SECS
+
+__all__ = ["AdditivePiano"]
+
+_MAX_PARTIALS = 40
+_TONE_SIDE = 320  # A tone has the square of this many samples: 6.4 seconds.
+_DAMPING_SECS = 0.5
+
+
+class AdditivePiano:
+    """Stiff strings in slightly mistuned pairs, a hammer's thump and dampers.
+
+    Each seed gives another instrument.
+    """
+
+    def __init__(self, seed: int = 0) -> None:
+        self._seed = seed
+        self._tones: dict[int, NDArray[np.float32]] = {}
+        rng = np.random.default_rng(seed)
+        self._stiffness = rng.uniform(2e-4, 5e-4)
+        self._ring_secs = rng.uniform(0.9, 1.6)
+        self._dullness = rng.uniform(0.8, 1.2)
+        self._damping = np.exp(-_times(_DAMPING_SECS) / rng.uniform(0.03, 0.06))
+
+    def play(self, notes: Notes) -> NDArray[np.float32]:
+        """Mono audio of the notes, each held until its offset."""
+        secs = notes.offset_secs.max(initial=0) + TAIL_SECS
+        audio = np.zeros(round(secs * SAMPLE_RATE), np.float32)
+        starts = np.rint(np.maximum(notes.onset_secs, 0) * SAMPLE_RATE).astype(int)
+        ends = np.rint(notes.offset_secs * SAMPLE_RATE).astype(int)
+        for start, end, pitch, force in zip(
+            starts, ends, notes.pitches.tolist(), (notes.velocities / 127).tolist(), strict=True
+        ):
+            held = max(end - start, 0)
+            soft, loud = self._tone(pitch)[:, : held + len(self._damping)]
+            sound = force**1.6 * ((1 - force) * soft + force * loud)
+            sound[held:] *= self._damping[: len(sound[held:])]
+            audio[start : start + len(sound)] += sound
+        return audio
+
+    def _tone(self, pitch: int) -> NDArray[np.float32]:
+        """[2, samples]: the key struck softly and hard, and never released."""
+        if pitch not in self._tones:
+            rng = np.random.default_rng([self._seed, pitch])
+            tone = self._strings(pitch, rng)
+            thump = np.convolve(rng.normal(size=640), np.hanning(12), "same")
+            tone[:, :640] += 0.03 * thump * np.exp(-np.arange(640) / 130)
+            tone[:, :24] *= np.linspace(0, 1, 24)
+            tone[:, -SAMPLE_RATE:] *= np.linspace(1, 0, SAMPLE_RATE)
+            self._tones[pitch] = tone.astype(np.float32)
+        return self._tones[pitch]
+
+    def _strings(self, pitch: int, rng: np.random.Generator) -> NDArray[np.float64]:
+        number = np.arange(1, _MAX_PARTIALS + 1)
+        stiffness = self._stiffness * 2 ** (max(pitch - 60, -15) / 10)
+        hz = 440 * 2 ** ((pitch - 69) / 12) * number
+        hz *= np.sqrt((1 + stiffness * number**2) / (1 + stiffness))
+        # A hammer an eighth along the string misses every eighth partial, and a soundboard
+        # radiates little deep bass.
+        level = (0.2 + np.abs(np.sin(np.pi * number / 8))) * hz / np.hypot(hz, 90)
+        level *= np.exp(rng.normal(0, 0.3, len(hz))) * (hz < 0.48 * SAMPLE_RATE)
+        levels = level / number ** (self._dullness * np.array([[1.8], [1.0]]))
+        levels /= np.maximum(np.linalg.norm(levels, axis=1, keepdims=True), 1e-9)
+        decay = (0.5 + hz / 700) / self._ring_secs
+        prompt = -2.5 * decay + 2j * np.pi * hz
+        aftersound = -0.5 * decay + 2j * np.pi * hz * (1 + rng.uniform(2e-4, 8e-4))
+        rates = np.r_[prompt, aftersound] / SAMPLE_RATE
+        phases = np.tile(np.exp(2j * np.pi * rng.random(len(hz))), 2)
+        weights = np.c_[0.7 * levels, 0.3 * levels] * phases
+        # exp(r * (a + b)) = exp(r * a) * exp(r * b) makes the sum of partials a matrix product.
+        steps = np.arange(_TONE_SIDE)
+        coarse, fine = np.exp(np.outer(steps * _TONE_SIDE, rates)), np.exp(np.outer(rates, steps))
+        return ((weights[:, None] * coarse) @ fine).real.reshape(2, -1)
+
+
+def _times(secs: float) -> NDArray[np.float32]:
+    return np.arange(round(secs * SAMPLE_RATE), dtype=np.float32) / SAMPLE_RATE
