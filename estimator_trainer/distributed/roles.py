@@ -24,6 +24,8 @@ class ClusterRole:
     service: Mapping[str, Any] | None = None
     session_master: str | None = None
     eval_session_master: str = ""
+    synchronous: bool = False
+    model_dir: str | None = None
 
     @classmethod
     def from_environment(cls) -> Self:
@@ -53,6 +55,8 @@ class ClusterRole:
             service,
             settings.get("session_master"),
             settings.get("eval_session_master", ""),
+            bool(settings.get("synchronous")),
+            settings.get("model_dir"),
         )
 
     @property
@@ -87,6 +91,17 @@ class ClusterRole:
         jobs = sorted(self.cluster, key=lambda job: (job not in _CHIEFS, job == "ps", job))
         earlier_jobs = jobs[: jobs.index(self.task_type)] if jobs else []
         return sum(len(self.cluster[job]) for job in earlier_jobs) + self.task_id
+
+    @property
+    def device_filters(self) -> list[str]:
+        """The jobs that this task talks to. A worker that dies must not hold up the others."""
+        if self.task_type in _CHIEFS:
+            return ["/job:ps", f"/job:{self.task_type}"]
+        if self.task_type == "worker" and self.cluster:
+            return ["/job:ps", f"/job:worker/task:{self.task_id}"]
+        if self.task_type == "ps":
+            return ["/job:ps", "/job:worker", "/job:chief", "/job:master"]
+        return []
 
     @property
     def master(self) -> str:

@@ -1,0 +1,127 @@
+"""Loading weights into a graph whose variables may have other names, or be more."""
+
+import collections
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from estimator_trainer.checkpoints.errors import MissingVariableError, WrongShapeError
+from estimator_trainer.checkpoints.files import checkpoint_shapes
+from estimator_trainer.logs import logger
+
+__all__ = ["OPTIONAL_VARIABLES", "Aliases", "Restorer", "load_arrays", "match_names", "saved_name"]
+
+OPTIONAL_VARIABLES = "optional_variables"
+"""The collection of variables, such as optimizer slots, that a checkpoint need not have."""
+
+Aliases = Callable[[str], Iterable[str]]
+"""Given a variable's name, the other names that it may have in a checkpoint."""
+
+_OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
+
+
+class Restorer:
+    """Stands in for a `Saver` where a session is restored."""
+
+    def __init__(self, saver: tf.train.Saver, aliases: Aliases | None) -> None:
+        self._saver = saver
+        self._aliases = aliases
+
+    def restore(self, sess: tf.Session, save_path: str) -> None:
+        """Restores every global variable, or raises `CheckpointMismatchError`."""
+        shapes = checkpoint_shapes(save_path)
+        if _OBJECT_GRAPH not in shapes:  # Saver has its own way with TF2 checkpoints.
+            variables = sess.graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)
+            names = match_names(variables, shapes, self._aliases, save_path)
+            if any(names.get(name) != name for name in map(saved_name, variables)):
+                _assign(sess, variables, names, tf.train.NewCheckpointReader(save_path).get_tensor)
+                return
+        self._saver.restore(sess, save_path)
+
+
+def load_arrays(
+    session: tf.Session, arrays: Mapping[str, np.ndarray], aliases: Aliases | None, source: str
+) -> None:
+    """Sets every global variable from `arrays`, with no Saver and no new op."""
+    variables = session.graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)
+    shapes = {name: np.shape(array) for name, array in arrays.items()}
+    _assign(session, variables, match_names(variables, shapes, aliases, source), arrays.__getitem__)
+
+
+def match_names(
+    variables: Iterable[tf.Variable],
+    shapes: Mapping[str, tuple[int, ...]],
+    aliases: Aliases | None,
+    source: str,
+) -> dict[str, str]:
+    """For each variable that `source` has, its name there. Logs what is renamed or missing."""
+    names: dict[str, str] = {}
+    missing: dict[bool, list[str]] = collections.defaultdict(list)
+    variables = list(variables)
+    optional = _optional_names(variables[0].graph) if variables else set()
+    for variable in variables:
+        name = saved_name(variable)
+        candidates = [name] if name in shapes or not aliases else aliases(name)
+        stored = next((candidate for candidate in candidates if candidate in shapes), None)
+        if stored is None:
+            missing[name in optional].append(name)
+            continue
+        part = _part(variable)
+        shape = tf.TensorShape(part.full_shape) if part else variable.shape
+        if not shape.is_compatible_with(shapes[stored]):
+            raise WrongShapeError(
+                source,
+                f"{stored} has shape {list(shapes[stored])} in the checkpoint and "
+                f"{shape.as_list()} in the model",
+            )
+        names[name] = stored
+    if missing[False]:
+        raise MissingVariableError(source, f"{_some(missing[False])} not found in checkpoint")
+    if renamed := [f"{stored} as {name}" for name, stored in names.items() if name != stored]:
+        logger().info("Renamed while loading %s: %s.", source, _some(renamed))
+    if fresh := [name for name in missing[True] if name != "global_step"]:
+        logger().warning("Not in %s, so freshly initialised: %s.", source, _some(fresh))
+    return names
+
+
+def saved_name(variable: tf.Variable) -> str:
+    """The name under which a Saver stores `variable`, or the whole that it is a part of."""
+    part = _part(variable)
+    return part.full_name if part else variable.op.name
+
+
+def _assign(
+    session: tf.Session,
+    variables: list[tf.Variable],
+    names: Mapping[str, str],
+    read: Callable[[str], np.ndarray],
+) -> None:
+    stored = [variable for variable in variables if saved_name(variable) in names]
+    feeds = {}
+    for variable in stored:
+        value = read(names[saved_name(variable)])
+        if part := _part(variable):
+            spans = zip(part.var_offset, part.var_shape, strict=True)
+            value = value[tuple(slice(start, start + size) for start, size in spans)]
+        feeds[variable.initializer.inputs[1]] = value
+    session.run([variable.initializer for variable in stored], feeds)
+    # Second, because a moving average starts from the weight that it follows.
+    if fresh := [v.initializer for v in variables if saved_name(v) not in names]:
+        session.run(fresh)
+
+
+def _optional_names(graph: tf.Graph) -> set[str]:
+    return {"global_step", *map(saved_name, graph.get_collection(OPTIONAL_VARIABLES))}
+
+
+def _part(variable: tf.Variable) -> Any:
+    """Where a partition lies in its whole. TensorFlow has no public way to ask."""
+    return getattr(variable, "_save_slice_info", None)
+
+
+def _some(names: list[str]) -> str:
+    logger().debug("In full: %s", names)
+    more = f" and {len(names) - 4} more" if len(names) > 4 else ""
+    return ", ".join(names[:4]) + more

@@ -1,0 +1,89 @@
+"""Starting a new run from another's weights."""
+
+import collections
+import os
+from collections.abc import Mapping
+from typing import Any, Self
+
+import tensorflow.compat.v1 as tf
+
+from estimator_trainer.checkpoints.files import checkpoint_shapes, find_checkpoint
+from estimator_trainer.checkpoints.restore import Aliases, match_names, saved_name
+from estimator_trainer.logs import logger
+
+__all__ = ["VocabInfo", "WarmStartSettings", "as_warm_start_settings", "warm_start"]
+
+VocabInfo = tf.train.VocabInfo
+
+
+class WarmStartSettings(
+    collections.namedtuple(
+        "WarmStartSettings",
+        "ckpt_to_initialize_from vars_to_warm_start var_name_to_vocab_info "
+        "var_name_to_prev_var_name",
+    )
+):
+    """Which weights to take from which checkpoint.
+
+    `vars_to_warm_start` is a regular expression over the trainable variables, a list of them over
+    all variables, a list of variables, or None for only those in `var_name_to_vocab_info`.
+    """
+
+    __slots__ = ()
+
+    def __new__(
+        cls,
+        ckpt_to_initialize_from: str | bytes | os.PathLike[str],
+        vars_to_warm_start: Any = ".*",
+        var_name_to_vocab_info: Mapping[str, Any] | None = None,
+        var_name_to_prev_var_name: Mapping[str, str] | None = None,
+    ) -> Self:
+        if not ckpt_to_initialize_from:
+            raise ValueError("`ckpt_to_initialize_from` MUST be set in WarmStartSettings")
+        return super().__new__(
+            cls,
+            ckpt_to_initialize_from,
+            vars_to_warm_start,
+            var_name_to_vocab_info or {},
+            var_name_to_prev_var_name or {},
+        )
+
+
+def as_warm_start_settings(source: Any) -> WarmStartSettings | None:
+    """The settings that an Estimator's `warm_start_from` stands for."""
+    if source is None or isinstance(source, WarmStartSettings):
+        return source
+    if isinstance(source, str | bytes | os.PathLike):
+        return WarmStartSettings(source)
+    raise ValueError(
+        f"warm_start_from must be a string or a WarmStartSettings, instead got {type(source)}"
+    )
+
+
+def warm_start(settings: WarmStartSettings, aliases: Aliases | None) -> None:
+    """Makes the chosen variables of the default graph initialise from the checkpoint."""
+    checkpoint = find_checkpoint(settings.ckpt_to_initialize_from)
+    logger().info("Warm-starting from %s.", checkpoint)
+    chosen, vocabularies = settings.vars_to_warm_start, settings.var_name_to_vocab_info
+    old_names = dict(settings.var_name_to_prev_var_name)
+    if chosen is not None:
+        variables = _variables(chosen)
+        # TensorFlow checks those that the settings single out.
+        singled_out = {*vocabularies, *old_names}
+        plain = [variable for variable in variables if saved_name(variable) not in singled_out]
+        old_names |= match_names(plain, checkpoint_shapes(checkpoint), aliases, checkpoint)
+        chosen = [
+            v for v in variables if saved_name(v) in old_names or saved_name(v) in singled_out
+        ]
+    tf.train.warm_start(checkpoint, chosen, vocabularies, old_names)
+
+
+def _variables(chosen: Any) -> list[tf.Variable]:
+    if isinstance(chosen, str):
+        return tf.trainable_variables(chosen)
+    found = [
+        variable
+        for item in chosen
+        for variable in (tf.global_variables(item) if isinstance(item, str) else [item])
+    ]
+    return list({variable.name: variable for variable in found}.values())

@@ -1,0 +1,1 @@
+"""Serving signatures, under the names of `tf.estimator.export`."""

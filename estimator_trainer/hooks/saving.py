@@ -1,0 +1,101 @@
+"""The hook that saves checkpoints."""
+
+import os
+from collections.abc import Sequence
+
+import tensorflow.compat.v1 as tf
+
+from estimator_trainer.checkpoints import files
+from estimator_trainer.hooks.step import StepReader
+from estimator_trainer.logs import logger
+from estimator_trainer.run_config import RunConfig
+
+__all__ = ["SaveCheckpoints"]
+
+
+class SaveCheckpoints(tf.train.SessionRunHook):
+    """Saves at the start, at the config's interval and at the end; never weights with a NaN."""
+
+    def __init__(
+        self,
+        reader: StepReader,
+        config: RunConfig,
+        scaffold: tf.train.Scaffold,
+        listeners: Sequence[tf.train.CheckpointSaverListener],
+    ) -> None:
+        self._reader = reader
+        self._config = config
+        self._scaffold = scaffold
+        self._listeners = listeners
+        self._timer = tf.train.SecondOrStepTimer(
+            config.save_checkpoints_secs or None, config.save_checkpoints_steps or None
+        )
+
+    def begin(self) -> None:
+        with tf.name_scope("has_nan"):
+            weights = [v for v in tf.trainable_variables() if v.dtype.is_floating]
+            self._has_nan = [tf.reduce_any(tf.is_nan(weight)) for weight in weights]
+        for listener in self._listeners:
+            listener.begin()
+
+    def after_create_session(self, session: tf.Session, coord: tf.train.Coordinator) -> None:
+        folder = self._config.model_dir
+        files.remove_drafts(folder)
+        if self._config.checkpoint_save_graph_def:
+            tf.io.write_graph(session.graph.as_graph_def(add_shapes=True), folder, "graph.pbtxt")
+        restored = files.latest_checkpoint(folder)
+        # The Saver deletes only checkpoints that it knows of, and must not know another run's.
+        if restored and restored.startswith(os.path.join(folder, "")):
+            self._scaffold.saver.recover_last_checkpoints(files.rotating_checkpoints(restored))
+        self._save(session, write=not restored)
+
+    def after_run(
+        self, run_context: tf.train.SessionRunContext, run_values: tf.train.SessionRunValues
+    ) -> None:
+        if self._timer.should_trigger_for_step(self._reader.step) and self._save(
+            run_context.session
+        ):
+            run_context.request_stop()
+
+    def end(self, session: tf.Session) -> None:
+        if self._timer.last_triggered_step() != self._reader.step:
+            self._save(session)
+        for listener in self._listeners:
+            listener.end(session, self._reader.step)
+
+    def _save(self, session: tf.Session, *, write: bool = True) -> bool:
+        """Returns whether a listener asks to stop."""
+        step = self._reader.step
+        self._timer.update_last_triggered_step(step)
+        for listener in self._listeners:
+            listener.before_save(session, step)
+        if write:
+            self._write(session, step)
+        wishes = [listener.after_save(session, step) for listener in self._listeners]
+        return any(wishes)
+
+    def _write(self, session: tf.Session, step: int) -> None:
+        # The loss shows a NaN only one step after the gradients have put it in the weights.
+        if self._reader.loss is not None and any(session.run(self._has_nan)):
+            raise self._reader.nan_error("NaN weights during training.")
+        folder = self._config.model_dir
+        try:
+            prefix = self._scaffold.saver.save(
+                session,
+                os.path.join(folder, files.BASENAME),
+                global_step=step,
+                write_meta_graph=self._config.checkpoint_save_graph_def,
+            )
+        except (tf.errors.OpError, OSError):
+            files.remove_drafts(folder)
+            raise
+        logger().info("Saved the checkpoint %s.", prefix)
+        if prefix and "://" not in prefix:
+            _flush_to_disk(prefix)
+
+
+def _flush_to_disk(prefix: str) -> None:
+    """A machine that loses power must not lose a checkpoint that it has announced."""
+    for path in files.checkpoint_files(prefix):
+        with open(path, "r+b") as file:
+            os.fsync(file.fileno())

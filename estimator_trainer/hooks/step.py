@@ -1,0 +1,72 @@
+"""The hook that reads each step's outcome. The other hooks ask it, and fetch nothing themselves."""
+
+import math
+from typing import Any
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from estimator_trainer.errors import UserError
+
+__all__ = ["NanError", "StepReader", "name_batch"]
+
+_BATCH_NAMES = ("estimator_trainer", "batch_names")
+
+
+class NanError(UserError, tf.train.NanLossDuringTrainingError):
+    """Training has diverged."""
+
+    def __str__(self) -> str:
+        return self.args[0]
+
+
+def name_batch(names: tf.Tensor) -> None:
+    """Declares the tensor that names the examples of a batch, for the message about a NaN."""
+    tf.add_to_collection(_BATCH_NAMES, names)
+
+
+class StepReader(tf.train.SessionRunHook):
+    """Follows the global step and the loss, and raises `NanError` on a NaN loss.
+
+    Attributes:
+        step: The global step after the last training step.
+        loss: That step's loss; None before the first.
+    """
+
+    def __init__(self, loss: tf.Tensor, train_op: Any) -> None:
+        self.step = 0
+        self.loss: float | None = None
+        self._names: list[Any] = []
+        self._global_step = tf.train.get_global_step()
+        with tf.control_dependencies([train_op]), tf.device(self._global_step.device):
+            step_after = self._global_step.read_value()
+        self._request = tf.train.SessionRunArgs(
+            [step_after, loss, *tf.get_collection(_BATCH_NAMES)]
+        )
+
+    def after_create_session(self, session: tf.Session, coord: tf.train.Coordinator) -> None:
+        self.step = int(session.run(self._global_step))
+
+    def before_run(self, run_context: tf.train.SessionRunContext) -> tf.train.SessionRunArgs:
+        return self._request
+
+    def after_run(
+        self, run_context: tf.train.SessionRunContext, run_values: tf.train.SessionRunValues
+    ) -> None:
+        step, loss, *self._names = run_values.results
+        self.step, self.loss = int(step), float(loss)
+        if math.isnan(self.loss):
+            raise self.nan_error("NaN loss during training.")
+
+    def nan_error(self, what: str) -> NanError:
+        """The error for a NaN that the last step brought."""
+        names = dict.fromkeys(
+            name.decode(errors="replace") if isinstance(name, bytes) else str(name)
+            for batch in self._names
+            for name in np.ravel(np.asarray(batch, dtype=object))
+        )
+        batch = f", in the batch of {', '.join(map(repr, names))}" if names else ""
+        return NanError(
+            f"{what} It came at step {self.step}{batch}. The saved checkpoints are untouched: "
+            "check the data or lower the learning rate, and resume."
+        )

@@ -1,0 +1,149 @@
+"""From a loss to the op that makes one training step."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+
+from estimator_trainer import summaries
+from estimator_trainer.checkpoints.restore import OPTIONAL_VARIABLES
+from estimator_trainer.distributed.synchronous import synchronised
+from estimator_trainer.distributed.towers import Gradients, average_over_towers
+from estimator_trainer.errors import UserError
+
+__all__ = ["create_train_op", "exponential_decay"]
+
+
+def exponential_decay(rate: float, decay_steps: int, decay_rate: float) -> tf.Tensor:
+    """`rate`, multiplied by `decay_rate` once every `decay_steps` global steps."""
+    step = tf.train.get_or_create_global_step()
+    return tf.train.exponential_decay(rate, step, decay_steps, decay_rate, staircase=True)
+
+
+def create_train_op(
+    loss: tf.Tensor,
+    optimizer: tf.train.Optimizer,
+    *,
+    gradients: Iterable[tuple[Any, tf.Variable]] | None = None,
+    variables: Sequence[tf.Variable] | None = None,
+    clip_norm: float | None = None,
+    clip_global_norm: float | None = None,
+    summarize_gradients: bool = False,
+    scope: str | None = None,
+    accumulate_steps: int = 1,
+    after_update: Callable[[], Any] | None = None,
+) -> tf.Operation:
+    """The op that updates the weights, runs `UPDATE_OPS` and advances the global step.
+
+    Gradients are averaged over towers, then over accumulated steps, and then clipped.
+
+    Args:
+        gradients: (gradient, variable) pairs, to use instead of differentiating `loss`.
+        variables: The variables to train. The default is all trainable ones.
+        clip_norm: A limit on the norm of each gradient. 0 and None are no limit.
+        clip_global_norm: A limit on the norm of all gradients together.
+        summarize_gradients: Adds the histogram and norm of each clipped gradient.
+        scope: A prefix for the names of the optimizer's variables. It also adds summaries of the
+            loss and the global norm under that prefix.
+        accumulate_steps: Updates the weights on every n-th step only, with the mean gradient.
+        after_update: Builds ops to run after each step, such as a moving average of the weights.
+    """
+    if accumulate_steps < 1:
+        raise UserError(f"accumulate_steps must be 1 or more, not {accumulate_steps}.")
+    if gradients is None:
+        gradients = optimizer.compute_gradients(loss, variables, colocate_gradients_with_ops=True)
+    pairs = average_over_towers([(g, v) for g, v in gradients if g is not None])
+    if pairs is None:
+        return tf.no_op()
+    if not pairs:
+        raise ValueError("No gradients provided for any variable: the loss depends on no weight.")
+    step = tf.train.get_or_create_global_step()
+    earlier = {variable.name for variable in tf.global_variables()}
+    # Adam names its slots by the variable scope and its beta powers by the name scope.
+    with tf.name_scope(None), tf.variable_scope(scope) if scope else contextlib.nullcontext():
+        sums: list[tf.Variable] = []
+        if accumulate_steps > 1:
+            pairs, sums = _accumulated(pairs, accumulate_steps)
+        pairs = _clipped(pairs, clip_norm, clip_global_norm, scope)
+        if summarize_gradients:
+            _summarize(pairs)
+        if scope:
+            summaries.scalar(f"{scope}/loss", loss)
+        # Nothing may change a weight or the step while the forward or backward pass reads it.
+        passes = [loss, *tf.nest.flatten([g for g, _ in pairs], expand_composites=True)]
+        waits = [*tf.get_collection(tf.GraphKeys.UPDATE_OPS), *filter(tf.is_tensor, passes)]
+        with tf.control_dependencies(waits):
+            if sums:
+                update = _apply_when_due(optimizer, pairs, sums, step, accumulate_steps)
+            else:
+                update = synchronised(optimizer).apply_gradients(pairs, step)
+    if after_update:
+        with tf.name_scope(None), tf.control_dependencies([update]):
+            update = tf.group(update, after_update())
+    for variable in tf.global_variables():
+        if variable.name not in earlier:
+            tf.add_to_collection(OPTIONAL_VARIABLES, variable)
+    return tf.group(update)
+
+
+def _clipped(
+    pairs: Gradients, norm: float | None, global_norm: float | None, scope: str | None
+) -> Gradients:
+    gradients = [gradient for gradient, _ in pairs]
+    if norm:
+        gradients = [tf.clip_by_norm(gradient, float(norm)) for gradient in gradients]
+    if global_norm or scope:
+        before = tf.global_norm(gradients)
+        if global_norm:
+            gradients, _ = tf.clip_by_global_norm(gradients, float(global_norm), use_norm=before)
+        if scope:
+            after = tf.global_norm(gradients)
+            summaries.scalar(f"{scope}/global_norm/gradient_norm", before)
+            summaries.scalar(f"{scope}/global_norm/clipped_gradient_norm", after)
+    return [(gradient, variable) for gradient, (_, variable) in zip(gradients, pairs, strict=True)]
+
+
+def _summarize(pairs: Gradients) -> None:
+    for gradient, variable in pairs:
+        values = gradient.values if isinstance(gradient, tf.IndexedSlices) else gradient
+        tag = f"summarize_grads/{variable.op.name}_gradient"
+        summaries.histogram(tag, values)
+        summaries.scalar(f"{tag}_norm", tf.global_norm([values]))
+
+
+def _accumulated(pairs: Gradients, count: int) -> tuple[Gradients, list[tf.Variable]]:
+    """The running means, and the variables that hold them. They are saved, for exact resume."""
+    means, sums = [], []
+    for gradient, variable in pairs:
+        total = tf.get_variable(
+            f"{variable.op.name}/accumulated",
+            variable.shape,
+            tf.float32,
+            tf.zeros_initializer(),
+            trainable=False,
+            use_resource=True,
+        )
+        share = tf.cast(tf.convert_to_tensor(gradient), tf.float32) / count
+        means.append((tf.cast(total.assign_add(share), gradient.dtype), variable))
+        sums.append(total)
+    return means, sums
+
+
+def _apply_when_due(
+    optimizer: tf.train.Optimizer,
+    pairs: Gradients,
+    sums: list[tf.Variable],
+    step: tf.Variable,
+    count: int,
+) -> tf.Operation:
+    if synchronised(optimizer) is not optimizer:
+        raise UserError("accumulate_steps cannot be combined with synchronous workers.")
+
+    def apply() -> tf.Operation:
+        with tf.control_dependencies([optimizer.apply_gradients(pairs)]):
+            return tf.group([total.assign(tf.zeros(total.shape)) for total in sums])
+
+    due = tf.equal((step.read_value() + 1) % count, 0)
+    with tf.control_dependencies([tf.cond(due, apply, tf.no_op)]):
+        return tf.group(step.assign_add(1))

@@ -1,0 +1,196 @@
+"""How a run is carried out: its folder, its saving and logging intervals, its cluster."""
+
+import copy
+import dataclasses
+import inspect
+import numbers
+import os
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+import tensorflow.compat.v1 as tf
+
+from estimator_trainer.distributed.roles import ClusterRole
+from estimator_trainer.errors import UserError
+
+__all__ = ["RunConfig", "default_session_config"]
+
+_UNSET: Any = object()
+_STRATEGIES = ("train_distribute", "eval_distribute", "experimental_distribute")
+
+_RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
+    "model_dir": (bool, "should be non-empty"),
+    "tf_random_seed": (lambda v: isinstance(v, numbers.Integral), "must be integer"),
+    "save_summary_steps": (lambda v: v >= 0, "should be >= 0"),
+    "save_checkpoints_steps": (lambda v: v >= 0, "should be >= 0"),
+    "save_checkpoints_secs": (lambda v: v >= 0, "should be >= 0"),
+    "session_config": (lambda v: isinstance(v, tf.ConfigProto), "must be instance of ConfigProto"),
+    "keep_checkpoint_max": (lambda v: v >= 0, "should be >= 0"),
+    "keep_checkpoint_every_n_hours": (lambda v: v > 0, "should be > 0"),
+    "log_step_count_steps": (lambda v: v > 0, "should be > 0"),
+    "device_fn": (
+        lambda v: callable(v) and list(inspect.signature(v).parameters) == ["op"],
+        'must be callable with exactly one argument "op"',
+    ),
+    "protocol": (lambda v: v in ("grpc", "grpc+verbs"), "should be grpc or grpc+verbs"),
+    "experimental_max_worker_delay_secs": (lambda v: isinstance(v, int), "must be an integer"),
+    "session_creation_timeout_secs": (lambda v: v > 0, "should be > 0"),
+}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class RunConfig:
+    """The settings of `tf.estimator.RunConfig`, and three of our own.
+
+    The cluster comes from the environment variable TF_CONFIG.
+
+    Attributes:
+        deterministic: Makes a resumed run end with the same weights as an undisturbed one.
+        progress_bar: Shows the progress of training, if standard error is a terminal.
+        synchronous: Makes `create_train_op` average every worker's gradients for each update.
+            The default is the key "synchronous" of TF_CONFIG.
+    """
+
+    model_dir: Any = None
+    tf_random_seed: int | None = None
+    save_summary_steps: int | None = 100
+    save_checkpoints_steps: int | None = _UNSET
+    save_checkpoints_secs: float | None = _UNSET
+    session_config: tf.ConfigProto | None = None
+    keep_checkpoint_max: int | None = 5
+    keep_checkpoint_every_n_hours: float | None = 10000
+    log_step_count_steps: int | None = 100
+    train_distribute: None = None
+    device_fn: Callable[[tf.Operation], str] | None = None
+    protocol: str | None = None
+    eval_distribute: None = None
+    experimental_distribute: None = None
+    experimental_max_worker_delay_secs: int | None = None
+    session_creation_timeout_secs: float = 7200
+    checkpoint_save_graph_def: bool = True
+    _: dataclasses.KW_ONLY
+    deterministic: bool = False
+    progress_bar: bool = False
+    synchronous: bool = _UNSET
+    role: ClusterRole = dataclasses.field(init=False, default_factory=ClusterRole.from_environment)
+
+    def __post_init__(self) -> None:
+        intervals = {
+            name: getattr(self, name)
+            for name in ("save_checkpoints_steps", "save_checkpoints_secs")
+            if getattr(self, name) is not _UNSET
+        }
+        self._assign(
+            {"save_checkpoints_steps": None, "save_checkpoints_secs": None if intervals else 600}
+            | intervals
+            | {
+                "model_dir": _agreed_model_dir(self.model_dir, self.role.model_dir),
+                "session_config": self.session_config or _cluster_session_config(self.role),
+                "synchronous": (
+                    self.role.synchronous if self.synchronous is _UNSET else self.synchronous
+                ),
+            }
+        )
+
+    def replace(self, **kwargs: Any) -> Self:
+        """A copy with other settings. Setting one of the checkpoint intervals clears the other."""
+        allowed = [field.name for field in dataclasses.fields(self) if field.init]
+        for name in kwargs:
+            if name not in allowed:
+                raise UserError(
+                    f"Replacing {name} is not supported. Allowed properties are {allowed}."
+                )
+        if any(kwargs.get(f"save_checkpoints_{unit}") is not None for unit in ("steps", "secs")):
+            kwargs = {"save_checkpoints_steps": None, "save_checkpoints_secs": None, **kwargs}
+        changed = copy.copy(self)
+        changed._assign(kwargs)
+        return changed
+
+    @property
+    def cluster_spec(self) -> tf.train.ClusterSpec:
+        return tf.train.ClusterSpec(dict(self.role.training_cluster))
+
+    @property
+    def master(self) -> str:
+        return self.role.master
+
+    @property
+    def evaluation_master(self) -> str:
+        return self.role.eval_session_master
+
+    @property
+    def is_chief(self) -> bool:
+        return self.role.is_chief
+
+    @property
+    def num_ps_replicas(self) -> int:
+        return self.role.num_ps
+
+    @property
+    def num_worker_replicas(self) -> int:
+        return self.role.num_workers
+
+    @property
+    def task_type(self) -> str:
+        return self.role.task_type
+
+    @property
+    def task_id(self) -> int:
+        return self.role.task_id
+
+    @property
+    def global_id_in_cluster(self) -> int | None:
+        return self.role.global_id
+
+    @property
+    def service(self) -> Mapping[str, Any] | None:
+        return self.role.service
+
+    def _assign(self, settings: Mapping[str, Any]) -> None:
+        vars(self).update(settings)
+        if isinstance(self.model_dir, os.PathLike):
+            vars(self)["model_dir"] = os.fspath(self.model_dir)
+        for name, (holds, requirement) in _RULES.items():
+            value = getattr(self, name)
+            if value is not None and not holds(value):
+                raise UserError(f"{name} {requirement}. Given: {value!r}.")
+        if self.save_checkpoints_steps is not None and self.save_checkpoints_secs is not None:
+            raise UserError(
+                "`save_checkpoints_steps` and `save_checkpoints_secs` cannot be both set."
+            )
+        for name in _STRATEGIES:
+            if getattr(self, name) is not None:
+                raise UserError(
+                    f"{name} is not supported. Use replicate_model_fn for many devices, and "
+                    "TF_CONFIG with parameter servers for many machines."
+                )
+
+
+def default_session_config() -> tf.ConfigProto:
+    """The session settings of a run that gives none."""
+    config = tf.ConfigProto(allow_soft_placement=True)
+    rewrites = config.graph_options.rewrite_options
+    rewrites.meta_optimizer_iterations = rewrites.ONE
+    return config
+
+
+def _cluster_session_config(role: ClusterRole) -> tf.ConfigProto | None:
+    filters = role.device_filters
+    if not filters:
+        return None
+    config = default_session_config()
+    config.device_filters.extend(filters)
+    return config
+
+
+def _agreed_model_dir(given: Any, from_environment: str | None) -> Any:
+    if from_environment is None:
+        return given
+    if not from_environment:
+        raise UserError("model_dir in TF_CONFIG should be non-empty.")
+    if given is not None and os.fspath(given) != from_environment:
+        raise UserError(
+            "`model_dir` provided in RunConfig construct, if set, must have the same value as the "
+            f"model_dir in TF_CONFIG: {given} is not {from_environment}."
+        )
+    return from_environment

@@ -1,0 +1,135 @@
+"""TensorBoard summaries.
+
+Unlike those of `tf.compat.v1.summary`, a tag here is written exactly as given, whatever the name
+scope, so that it is the same in a tower and in an old run.
+"""
+
+import html
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+from google.protobuf.message import DecodeError
+
+__all__ = [
+    "histogram",
+    "image",
+    "last_batch_images",
+    "markdown_table",
+    "plain_text",
+    "scalar",
+    "tag_of",
+    "write_metrics",
+    "write_text",
+    "writer_for",
+]
+
+_MARKUP = re.compile(r"[\\`*\[\]|!#]|(?<![^\W_])_|_(?![^\W_])")
+
+
+def scalar(tag: str, value: Any) -> tf.Tensor:
+    """Adds a scalar summary to the default graph."""
+    return _collected(tf.raw_ops.ScalarSummary(tags=tag, values=tf.cast(value, tf.float32)))
+
+
+def histogram(tag: str, values: tf.Tensor) -> tf.Tensor:
+    """Adds a histogram of the finite `values`. The others would abort the step."""
+    values = tf.cast(values, tf.float32)
+    finite = tf.where_v2(tf.is_finite(values), values, 0.0)
+    return _collected(tf.raw_ops.HistogramSummary(tag=tag, values=finite))
+
+
+def image(tag: str, images: tf.Tensor, max_outputs: int = 3) -> tf.Tensor:
+    """Adds the first of a batch of [height, width, channels] images, as `tag/image/<i>`."""
+    return _collected(tf.raw_ops.ImageSummary(tag=tag, tensor=images, max_images=max_outputs))
+
+
+def last_batch_images(images: tf.Tensor, max_outputs: int = 3) -> tuple[tf.Tensor, tf.Operation]:
+    """An entry for `eval_metric_ops` that shows the last batch's images as `<key>/<i>`."""
+    kept = tf.Variable(
+        tf.zeros([1, 1, 1, 1], images.dtype),
+        trainable=False,
+        collections=[tf.GraphKeys.LOCAL_VARIABLES],
+        shape=tf.TensorShape(None),
+        use_resource=True,
+        name="last_images",
+    )
+    # Only the last batch pays for encoding.
+    summary = tf.raw_ops.ImageSummary(tag="images", tensor=kept, max_images=max_outputs)
+    return summary, tf.group(kept.assign(images[:max_outputs], read_value=False))
+
+
+def tag_of(summary: tf.Tensor) -> str | None:
+    """The tag of a scalar summary op; None for other kinds."""
+    if summary.op.type != "ScalarSummary":
+        return None
+    tag = np.asarray(tf.get_static_value(summary.op.inputs[0]))
+    return tf.compat.as_str_any(tag.item()) if tag.size == 1 else None
+
+
+def plain_text(text: object) -> str:
+    """Markdown that shows `text` as it is."""
+    escaped = _MARKUP.sub(r"\\\g<0>", html.escape(str(text), quote=False))
+    return " ".join(escaped.splitlines())
+
+
+def markdown_table(values: Mapping[str, Any]) -> str:
+    """A Markdown table of names and values, sorted by name."""
+    rows = [f"| {plain_text(key)} | {plain_text(values[key])} |" for key in sorted(values)]
+    return "\n".join(["| Key | Value |", "| :--- | :--- |", *rows])
+
+
+def write_text(folder: str | os.PathLike[str], texts: Mapping[str, str], step: int = 0) -> None:
+    """Writes Markdown `texts`, by tag, to the event file in `folder`."""
+    metadata = tf.SummaryMetadata(plugin_data=tf.SummaryMetadata.PluginData(plugin_name="text"))
+    values = [
+        tf.Summary.Value(
+            tag=tag, metadata=metadata, tensor=tf.make_tensor_proto(text.encode(errors="replace"))
+        )
+        for tag, text in texts.items()
+    ]
+    _write(folder, values, step)
+
+
+def write_metrics(folder: str | os.PathLike[str], metrics: Mapping[str, Any], step: int) -> None:
+    """Writes an evaluation's numbers, arrays and serialised summaries."""
+    values = []
+    for key, value in metrics.items():
+        if isinstance(value, bytes):
+            values += _retagged(key, value)
+        elif isinstance(value, np.ndarray) and value.ndim:
+            values.append(tf.Summary.Value(tag=key, tensor=tf.make_tensor_proto(value)))
+        elif isinstance(value, int | float | np.integer | np.floating) and key != "global_step":
+            values.append(tf.Summary.Value(tag=key, simple_value=float(value)))
+    _write(folder, values, step)
+
+
+def writer_for(folder: str | os.PathLike[str]) -> tf.summary.FileWriter:
+    """The writer for `folder` that TensorFlow's hooks use too. TensorBoard follows only one."""
+    # The cache stores the default graph in each new file, which takes seconds for a large one.
+    with tf.Graph().as_default():
+        return tf.summary.FileWriterCache.get(os.fspath(folder))
+
+
+def _write(folder: str | os.PathLike[str], values: list[tf.Summary.Value], step: int) -> None:
+    writer = writer_for(folder)
+    writer.add_summary(tf.Summary(value=values), step)
+    writer.flush()
+
+
+def _retagged(key: str, serialised: bytes) -> list[tf.Summary.Value]:
+    try:
+        values = list(tf.Summary.FromString(serialised).value)
+    except DecodeError:
+        return []
+    for index, value in enumerate(values):
+        value.tag = f"{key}/{index}"
+    return values
+
+
+def _collected(summary: tf.Tensor) -> tf.Tensor:
+    tf.add_to_collection(tf.GraphKeys.SUMMARIES, summary)
+    return summary
