@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import os
 import sys
 import textwrap
@@ -12,7 +11,7 @@ from typing import Any
 
 from absl import flags as absl_flags
 
-from estimator_trainer.errors import UserError
+from estimator_trainer.errors import UserError, did_you_mean
 
 __all__ = ["Args", "Flags", "HelpShown"]
 
@@ -88,9 +87,9 @@ class Flags:
         try:
             positional = self._values([self._program, *words])[1:]
         except absl_flags.UnrecognizedFlagError as error:
-            nearest = difflib.get_close_matches(error.flagname, list(self._help), n=1, cutoff=0.5)
-            cure = f"Did you mean --{nearest[0]}?" if nearest else "See --help."
-            raise UserError(f"Unknown flag --{error.flagname}. {cure}") from None
+            name = f"--{error.flagname}"
+            cure = did_you_mean(name, [f"--{known}" for known in self._help]) or " See --help."
+            raise UserError(f"Unknown flag {name}.{cure}") from None
         except absl_flags.Error as error:
             raise UserError(f"{error}. See --help.") from None
         if positional and not self._positional:

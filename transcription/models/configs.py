@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import copy
-import difflib
 import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from estimator_trainer import HParams
-from estimator_trainer.errors import UserError
+from estimator_trainer.errors import UserError, did_you_mean
 from transcription.models import generations
 from transcription.models.family import Family
 
@@ -31,11 +30,11 @@ class Config:
         """A fresh copy of the defaults."""
         return HParams(**copy.deepcopy(dict(self.defaults)))
 
-    def load_family(self, hparams: HParams) -> Family:
-        return pkgutil.resolve_name(self.family)(self, hparams)
+    def family_type(self) -> type[Family]:
+        return pkgutil.resolve_name(self.family)
 
 
-_ONSETS_FRAMES = "transcription.models.onsets_frames:OnsetsFrames"
+_ONSETS_FRAMES = "transcription.models.onsets_frames.family:OnsetsFrames"
 
 CONFIGS = {
     config.name: config
@@ -51,9 +50,8 @@ CONFIGS = {
 
 def get_config(name: str) -> Config:
     if name not in CONFIGS:
-        nearest = difflib.get_close_matches(name.lower(), CONFIGS, n=1, cutoff=0)[0]
         raise UserError(
-            f"Unknown --config {name!r}. Did you mean {nearest!r}? "
+            f"Unknown --config {name!r}.{did_you_mean(name, CONFIGS)} "
             f"The configs are {', '.join(CONFIGS)}."
         )
     return CONFIGS[name]

@@ -10,12 +10,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from transcription.data.midi_writer import as_written
 from transcription.notes import Notes
 
 if TYPE_CHECKING:
     import tensorflow as tf
 
     from estimator_trainer import HParams, RunConfig
+    from transcription.data.featurizer import Featurizer
+    from transcription.data.input_fn import Features
     from transcription.models.configs import Config
 
 __all__ = ["Chunking", "Family", "Outputs", "Tensors"]
@@ -40,13 +43,31 @@ class Family(abc.ABC):
     output_names: tuple[str, ...]
     #: Whether the notes belong on MIDI's drum channel.
     is_drum = False
+    #: The MIDI files' resolution. `None` is about half a millisecond.
+    ticks_per_beat: int | None = None
+    #: The hparams that a resumed run may not change.
+    fixed_hparams: tuple[str, ...] = ()
+    #: What a warm start loads, as `WarmStartSettings` takes it. A string means trainable ones.
+    warm_start_variables: str | Sequence[str] = ".*"
+    #: Whether evaluation averages `losses/*` over all frames, or else over pieces.
+    pools_losses = True
 
-    def __init__(self, config: Config, hparams: HParams) -> None:
+    def __init__(self, config: Config, hparams: HParams, *, portable: bool = False) -> None:
+        """Raises `UserError` for hparams out of range. A `portable` network is for export."""
         self.config = config
         self.hparams = hparams
+        self.portable = portable
+
+    @classmethod
+    def recognise(cls, config: Config, checkpoint: str, preferred: bool) -> dict[str, Any] | None:
+        """The hparams that the checkpoint's variables imply, or `None` if it isn't `config`'s.
+
+        A `preferred` config is one that the user named; it wins where two share a network.
+        """
+        return None
 
     @abc.abstractmethod
-    def featurizer(self) -> Any:
+    def featurizer(self, training: bool = False) -> Featurizer:
         """Turns audio into the network's input, and notes into labels."""
 
     @abc.abstractmethod
@@ -73,6 +94,10 @@ class Family(abc.ABC):
     def decode(self, blocks: Iterable[Outputs]) -> Notes:
         """The notes of a piece whose outputs arrive in consecutive blocks of any sizes."""
 
+    def notes(self, blocks: Iterable[Outputs]) -> Notes:
+        """The decoded notes as their MIDI file holds them: what is both written and scored."""
+        return as_written(self.decode(blocks), self.ticks_per_beat)
+
     @abc.abstractmethod
     def spectrogram_graph(self, samples: tf.Tensor) -> tf.Tensor:
         """The featurizer's spectrogram of mono `samples`, in ops that TFLite has, for export."""
@@ -81,13 +106,19 @@ class Family(abc.ABC):
         """Piano rolls for TensorBoard: (labels, probabilities), each [batch, frames, 88]."""
         return {}
 
-    def metrics(self, outputs: Tensors, features: Tensors, labels: Tensors) -> dict[str, Any]:
+    def metrics(self, outputs: Tensors, features: Features, labels: Tensors) -> dict[str, Any]:
         """Streaming metrics of one piece at a time, beside `losses/*` and `scores/*`."""
         return {}
 
-    def tune_decoding(self, pieces: Callable[[], Sequence[tuple[Outputs, Notes]]]) -> dict[str, Any]:
+    def tune_decoding(
+        self, pieces: Callable[[], Sequence[tuple[Outputs, Notes]]]
+    ) -> dict[str, Any]:
         """Chooses decoding hparams; `pieces()` gives each piece's outputs and its true notes."""
         return {}
+
+    def aliases(self, checkpoint: str) -> Callable[[str], Iterable[str]] | None:
+        """Maps a variable's name to other names that it may have in `checkpoint`."""
+        return None
 
     def session_config(self, training: bool) -> tf.compat.v1.ConfigProto | None:
         """Thread counts and graph options, where TensorFlow's own are not the best."""

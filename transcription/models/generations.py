@@ -23,14 +23,16 @@ class Generation:
 
     name: str
     hparams: Mapping[str, Any]
+    #: Which version's handling of audio and labels the featurizer follows.
+    features: Literal["paper", "2018", "2019", "2022"]
     first_conv: int = 0
     dense_scope: str = "fc_end"
     #: An output layer's scope is `onset_<this>`, and so on.
     head_suffix: str = "probs"
-    #: Templates over {layer} and {direction}, for one-way and for two-way LSTMs.
-    forward_lstm_scope: str = "rnn/lstm_cell"
-    bidirectional_lstm_scope: str = "bidirectional_rnn/{direction}/lstm_cell"
-    forget_bias: float = 1.0
+    #: Templates over {layer}, for one-way and for two-way LSTMs.
+    forward_lstm_scope: str = "rnn"
+    bidirectional_lstm_scope: str = "bidirectional_rnn"
+    lstm_cell: str = "lstm_cell"
     has_offsets: bool = False
     #: Magenta 2 changed the optimizer's variables, clipping, summaries and metrics together.
     trainer: Literal["slim", "estimator"] = "slim"
@@ -84,7 +86,12 @@ _SHARED = {
     "viterbi_decoding": False,
     "viterbi_alpha": 0.5,
     # Ours alone.
+    "apply_sustain": True,
+    "excerpt_secs": 20.0,
+    "shuffle_examples": True,
     "batch_norm_decay": 0.999,
+    "batch_norm_warm_up": True,
+    "lstm_forget_bias": 1.0,
     "onset_positive_weight": 1.0,
     "precision": "auto",
 }
@@ -121,7 +128,7 @@ _SINCE_2019 = {
     },
 }
 
-_CUDNN = {"use_cudnn": False, "rnn_dropout_drop_amt": 0.0}
+_CUDNN = {"use_cudnn": False, "rnn_dropout_drop_amt": 0.0, "lstm_forget_bias": 0.0}
 
 _SINCE_MAGENTA_2 = {
     "truncated_length_secs": 0.0,
@@ -148,6 +155,7 @@ NOVEMBER_2018 = Generation(
         "stop_onset_gradient": False,
         "weight_frame_and_activation_loss": True,
     },
+    features="2018",
 )
 
 PAPER = Generation(
@@ -162,11 +170,12 @@ PAPER = Generation(
         "onset_bidirectional": True,
         "frame_bidirectional": True,
     },
+    features="paper",
     first_conv=1,
     dense_scope="fc5",
 )
 
-_STACKED = "stack_bidirectional_rnn/cell_{layer}/bidirectional_rnn/{direction}"
+_STACKED = "stack_bidirectional_rnn/cell_{layer}/bidirectional_rnn"
 
 JANUARY_2019 = Generation(
     "onsets_frames_2019",
@@ -178,9 +187,10 @@ JANUARY_2019 = Generation(
         "combined_lstm_units": 128,
         "crop_training_sequence_to_notes": False,
     },
-    forward_lstm_scope="cudnn_lstm/rnn/multi_rnn_cell/cell_{layer}/cudnn_compatible_lstm_cell",
-    bidirectional_lstm_scope=f"cudnn_lstm/{_STACKED}/cudnn_compatible_lstm_cell",
-    forget_bias=0.0,
+    features="2019",
+    forward_lstm_scope="cudnn_lstm/rnn/multi_rnn_cell/cell_{layer}",
+    bidirectional_lstm_scope=f"cudnn_lstm/{_STACKED}",
+    lstm_cell="cudnn_compatible_lstm_cell",
     has_offsets=True,
 )
 
@@ -194,6 +204,7 @@ MAGENTA_2 = replace(
         **_CUDNN,
         "dropout_keep_amts": [1.0, 0.75, 0.75],
     },
+    features="2022",
     trainer="estimator",
 )
 
@@ -225,9 +236,11 @@ DRUMS = Generation(
         "velocity_scale": 127.0,
         "velocity_bias": 0.0,
     },
+    features="2022",
     head_suffix="logits",
-    forward_lstm_scope="lstm/rnn/multi_rnn_cell/cell_{layer}/basic_lstm_cell",
-    bidirectional_lstm_scope=f"lstm/{_STACKED}/basic_lstm_cell",
+    forward_lstm_scope="lstm/rnn/multi_rnn_cell/cell_{layer}",
+    bidirectional_lstm_scope=f"lstm/{_STACKED}",
+    lstm_cell="basic_lstm_cell",
     has_offsets=True,
     trainer="estimator",
     logit_losses=True,

@@ -1,0 +1,110 @@
+"""The one `model_fn`, for every family and mode."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import tensorflow.compat.v1 as tf
+
+import estimator_trainer as et
+from transcription.models.chunks import map_chunks
+from transcription.models.family import Family, Tensors
+from transcription.notes import Notes
+
+if TYPE_CHECKING:
+    from transcription.data.input_fn import Features
+
+__all__ = ["PieceListener", "make_model_fn"]
+
+# Hears each evaluated piece's id, true notes and transcription.
+PieceListener = Callable[[str, Notes, Notes], None]
+
+# TensorBoard gets a few seconds of each roll: a whole piece's would be a line on the screen.
+_IMAGE_FRAMES = 1500
+
+
+def make_model_fn(family: Family, on_piece: PieceListener | None = None) -> Callable[..., Any]:
+    """Evaluation takes one piece at a time; prediction takes `{"spec": [1, frames, ...]}`."""
+
+    def model_fn(features: Any, labels: Tensors, mode: str, config: et.RunConfig) -> Any:
+        if mode == et.ModeKeys.TRAIN:
+            return _training(family, features, labels, config)
+        if mode == et.ModeKeys.EVAL:
+            return _evaluation(family, features, labels, on_piece)
+        outputs = _infer(family, features["spec"])
+        predictions = {name: outputs[name] for name in family.output_names}
+        return et.EstimatorSpec(mode, predictions=predictions)
+
+    return model_fn
+
+
+def _infer(family: Family, spec: tf.Tensor) -> Tensors:
+    return family.network(spec, tf.shape(spec)[1:2], training=False)
+
+
+def _training(
+    family: Family, features: Features, labels: Tensors, config: et.RunConfig
+) -> et.EstimatorSpec:
+    et.name_batch(features.id)
+    outputs = family.network(features.spec, features.length, training=True)
+    losses = family.losses(outputs, labels, features.length)
+    for name, value in losses.items():
+        et.summaries.scalar(f"losses/{name}", value)
+    for name, image in _images(family, outputs, labels).items():
+        et.summaries.image(name, image)
+    loss = tf.add_n(list(losses.values()))
+    return et.EstimatorSpec(et.ModeKeys.TRAIN, loss=loss, train_op=family.train_op(loss, config))
+
+
+def _evaluation(
+    family: Family, features: Features, labels: Tensors, on_piece: PieceListener | None
+) -> et.EstimatorSpec:
+    def run(spec: tf.Tensor) -> Tensors:
+        with tf.variable_scope(tf.get_variable_scope(), reuse=tf.AUTO_REUSE):
+            return map_chunks(lambda chunk: _infer(family, chunk), spec, family.chunking())
+
+    outputs = run(features.spec)
+    # Some generations' transcribe commands change the level, which their evaluation didn't.
+    transcribed = outputs if features.transcribe_spec is None else run(features.transcribe_spec)
+    losses = family.losses(outputs, labels, features.length)
+    loss = tf.add_n(list(losses.values()))
+    weight = features.length[0] if family.pools_losses else 1
+    metric_ops = {
+        et.LOSS_OVERRIDE: tf.metrics.mean(loss, weight),
+        **{f"losses/{name}": tf.metrics.mean(value, weight) for name, value in losses.items()},
+        **{
+            f"{name}_1/image": et.summaries.last_batch_images(image)
+            for name, image in _images(family, outputs, labels).items()
+        },
+        **family.metrics(outputs, features, labels),
+        **_score_ops(family, transcribed, features, on_piece),
+    }
+    return et.EstimatorSpec(et.ModeKeys.EVAL, loss=loss, eval_metric_ops=metric_ops)
+
+
+def _score_ops(
+    family: Family, outputs: Tensors, features: Features, on_piece: PieceListener | None
+) -> dict[str, Any]:
+    # Imported here, as in `_images`, to keep them off the start-up of transcription.
+    from transcription.data.featurizer import decode_notes
+    from transcription.metrics import SCORE_NAMES, piece_scores, streaming
+
+    def score(piece_id: bytes, notes: bytes, *arrays: Any) -> dict[str, float]:
+        reference = decode_notes(notes)
+        estimate = family.notes([dict(zip(family.output_names, arrays, strict=True))])
+        if on_piece:
+            on_piece(piece_id.decode(errors="replace"), reference, estimate)
+        return piece_scores(reference, estimate)
+
+    tensors = [features.id, features.notes, *(outputs[name] for name in family.output_names)]
+    return streaming.mean_ops(score, tensors, SCORE_NAMES)
+
+
+def _images(family: Family, outputs: Tensors, labels: Tensors) -> Tensors:
+    from transcription.metrics.streaming import pianoroll_image
+
+    return {
+        name: pianoroll_image(truth[:, :_IMAGE_FRAMES], probs[:, :_IMAGE_FRAMES])
+        for name, (truth, probs) in family.images(outputs, labels).items()
+    }

@@ -1,0 +1,1 @@
+"""Onsets and Frames: one network builder for every row of `generations`."""

@@ -1,0 +1,306 @@
+"""Training, continuous evaluation and the one-shot test, as the original's three functions.
+
+`hparams` is an `HParams`, a dict or a `name=value,...` string. It overrides what a run has stored.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import json
+import logging
+import math
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+import estimator_trainer as et
+from estimator_trainer.audio.decode import read_audio
+from estimator_trainer.audio.files import atomic_write
+from estimator_trainer.errors import UserError
+from transcription.data.corpus import Corpus, load_corpus
+from transcription.data.input_fn import make_input_fn
+from transcription.data.sources import list_pieces
+from transcription.models.family import Family
+from transcription.models.model_fn import PieceListener, make_model_fn
+from transcription.models.runs import Model, Overrides, find_checkpoint, resolve_model
+from transcription.notes import Notes
+from transcription.transcriber import Transcriber
+
+__all__ = ["evaluate", "test", "train"]
+
+_log = logging.getLogger(__name__)
+
+_SAVE_SECS = 300
+_REPORT_RATE = 16000
+_BEST_METRIC = "scores/note_f1"
+
+PathLike = str | Path
+
+
+def train(
+    train_dir: PathLike,
+    examples_path: PathLike,
+    hparams: Overrides = "",
+    checkpoints_to_keep: int = 5,
+    keep_checkpoint_every_n_hours: float = 1,
+    num_steps: int | None = None,
+    *,
+    config: str | None = None,
+    default_config: str = "onsets_frames_2018",
+    max_steps: int | None = None,
+    max_minutes: float | None = None,
+    warm_start_from: str | None = None,
+    eval_examples_path: PathLike | None = None,
+    seed: int | None = None,
+    deterministic: bool = False,
+    save_checkpoint_steps: int | None = None,
+) -> None:
+    """Trains, or resumes, until the first limit: `num_steps` more, step `max_steps`, `max_minutes`.
+
+    A new run is of `config`, else of the model at `warm_start_from`, else of `default_config`.
+    """
+    train_dir, examples_path = str(train_dir), str(examples_path)
+    role = et.ClusterRole.from_environment()
+    with et.claim_run(train_dir) if role.is_chief else contextlib.nullcontext():
+        resumed = et.latest_checkpoint(train_dir)
+        start = resumed or (warm_start_from and find_checkpoint(warm_start_from)) or None
+        model = resolve_model(start, config, hparams, default_config)
+        family = model.family()
+        if resumed and role.is_chief and not et.RunRecord.load(train_dir):
+            # Hparams that don't fit another program's checkpoint must not be stored beside it.
+            Transcriber(model).close()
+        if eval_examples_path and role.is_chief:
+            list_pieces(eval_examples_path, "validation")
+        # A parameter server never reads, and may not have the data.
+        input_fn = tuple if role.task_type == "ps" else _training_input_fn(examples_path, family)
+        run_config = et.RunConfig(
+            model_dir=train_dir,
+            tf_random_seed=0 if deterministic and seed is None else seed,
+            save_checkpoints_steps=save_checkpoint_steps,
+            save_checkpoints_secs=None if save_checkpoint_steps else _SAVE_SECS,
+            session_config=family.session_config(training=True),
+            keep_checkpoint_max=checkpoints_to_keep,
+            keep_checkpoint_every_n_hours=keep_checkpoint_every_n_hours,
+            checkpoint_save_graph_def=False,
+            deterministic=deterministic,
+            progress_bar=True,
+        )
+        estimator = et.Estimator(
+            family.training_model_fn(make_model_fn(family)),
+            config=run_config,
+            warm_start_from=None
+            if resumed or not start
+            else et.WarmStartSettings(start, family.warm_start_variables),
+            aliases=family.aliases(start) if start else None,
+        )
+        if role.is_chief:
+            model.record().save(train_dir, fixed=family.fixed_hparams)
+            _describe_job(train_dir, model, examples_path)
+        if num_steps is not None and max_steps is not None:
+            done = int(tf.train.load_variable(resumed, "global_step")) if resumed else 0
+            num_steps, max_steps = None, min(done + num_steps, max_steps)
+        elif num_steps is None and max_steps is None and max_minutes is None:
+            max_steps = model.config.default_steps
+        with model.explaining_mismatch():
+            estimator.train(input_fn, steps=num_steps, max_steps=max_steps, max_minutes=max_minutes)
+        if eval_examples_path and role.is_chief:
+            trained = dataclasses.replace(model, checkpoint=et.find_checkpoint(train_dir))
+            _tune_decoding(trained, str(eval_examples_path))
+
+
+def evaluate(
+    train_dir: PathLike,
+    eval_dir: PathLike,
+    examples_path: PathLike,
+    hparams: Overrides = "",
+    num_batches: int | None = None,
+    *,
+    config: str | None = None,
+    default_config: str = "onsets_frames_2018",
+    best_dir: PathLike | None = None,
+    interval_secs: float = 60,
+    timeout_secs: float | None = None,
+    stop_when_trained: bool = False,
+) -> dict[str, float] | None:
+    """Scores each new checkpoint of `train_dir`, waiting for the first. Returns the last scores."""
+    train_dir, examples_path = str(train_dir), str(examples_path)
+    list_pieces(examples_path, "validation")
+    model = resolve_model(
+        _first_checkpoint(train_dir, timeout_secs), config, hparams, default_config
+    )
+    estimator, input_fn, _ = _evaluator(model, examples_path, "validation")
+    _describe_job(str(eval_dir), model, examples_path)
+    with model.explaining_mismatch():
+        result = et.evaluate_repeatedly(
+            estimator,
+            input_fn,
+            eval_dir=str(eval_dir),
+            steps=_num_pieces(model, num_batches),
+            interval_secs=interval_secs,
+            timeout_secs=timeout_secs,
+            stop_when_trained=stop_when_trained,
+            best_dir=best_dir and str(best_dir),
+            best_metric=_BEST_METRIC,
+            higher_is_better=True,
+        )
+    return result and et.scalar_metrics(result)
+
+
+def test(
+    checkpoint_path: PathLike,
+    test_dir: PathLike,
+    examples_path: PathLike,
+    hparams: Overrides = "",
+    num_batches: int | None = None,
+    *,
+    config: str | None = None,
+    default_config: str = "onsets_frames_2018",
+) -> dict[str, float]:
+    """Scores one checkpoint. Prints and returns the figures, and writes them with a report."""
+    test_dir, examples_path = Path(test_dir), str(examples_path)
+    model = resolve_model(find_checkpoint(str(checkpoint_path)), config, hparams, default_config)
+    pieces: list[tuple[str, Notes, Notes]] = []
+    estimator, input_fn, corpus = _evaluator(
+        model, examples_path, "test", lambda *piece: pieces.append(piece)
+    )
+    with model.explaining_mismatch():
+        result = estimator.evaluate(
+            input_fn,
+            steps=_num_pieces(model, num_batches),
+            checkpoint_path=model.checkpoint,
+            output_dir=str(test_dir),
+        )
+    figures = et.scalar_metrics(result)
+    for name, value in figures.items():
+        print(f"{name}: {math.nan if value is None else value:f}", flush=True)
+    _describe_job(str(test_dir), model, examples_path)
+    with atomic_write(test_dir / "metrics.json") as file:
+        file.write(json.dumps(figures, indent=1).encode() + b"\n")
+    _write_report(test_dir / "report.html", model, examples_path, corpus, pieces)
+    return figures
+
+
+test.__test__ = False  # type: ignore[attr-defined]  # For pytest, in modules that import it.
+
+
+def _training_input_fn(examples_path: str, family: Family) -> Callable[..., Any]:
+    hp = family.hparams
+    return make_input_fn(
+        load_corpus(examples_path, family.featurizer(training=True), split="train"),
+        batch_size=hp.batch_size,
+        training=True,
+        in_order=not hp.get("shuffle_examples", True) or hp.get("shuffle_buffer_size") == 1,
+    )
+
+
+def _tune_decoding(model: Model, examples_path: str) -> None:
+    """Lets the family choose its decoding hparams on held-out pieces, and stores them."""
+
+    def pieces() -> list[tuple[Any, Any]]:
+        with Transcriber(model) as transcriber:
+            corpus = load_corpus(examples_path, transcriber.featurizer, split="validation")
+            examples = map(corpus.whole, range(len(corpus)))
+            return [(transcriber.all_outputs(e.spec), e.notes) for e in examples]
+
+    chosen = model.family().tune_decoding(pieces)
+    if not chosen:
+        _log.warning("Config %s has no thresholds to choose: it keeps its own.", model.config.name)
+        return
+    _log.info("Chosen on %s: %s", examples_path, ",".join(f"{k}={v}" for k, v in chosen.items()))
+    model.hparams.override_from_dict(chosen)
+    model.record().save(Path(str(model.checkpoint)).parent)
+
+
+def _first_checkpoint(train_dir: str, timeout_secs: float | None) -> str:
+    """Waits for the trainer: only its first checkpoint tells which model there is to evaluate."""
+    started = time.monotonic()
+    if not et.latest_checkpoint(train_dir):
+        _log.info("Waiting for the first checkpoint in %s.", train_dir)
+    while not (checkpoint := et.latest_checkpoint(train_dir)):
+        if timeout_secs is not None and time.monotonic() - started >= timeout_secs:
+            raise UserError(
+                f"No checkpoint appeared in {train_dir} within {timeout_secs:g} s. "
+                "Start the trainer, or raise --timeout."
+            )
+        time.sleep(0.5)
+    return checkpoint
+
+
+def _evaluator(
+    model: Model, examples_path: str, split: str, on_piece: PieceListener | None = None
+) -> tuple[et.Estimator, Callable[..., Any], Corpus]:
+    """One piece at a time: padding would change a network's outputs with the batch size."""
+    assert model.checkpoint
+    family = model.family()
+    corpus = load_corpus(examples_path, family.featurizer(), split=split)
+    if frames := getattr(corpus.featurizer, "truncated_frames", 0):
+        name = (
+            "truncated_length" if "truncated_length" in model.hparams else "truncated_length_secs"
+        )
+        _log.info("Only each piece's first %d frames are scored; %s=0 scores all.", frames, name)
+    estimator = et.Estimator(
+        make_model_fn(family, on_piece),
+        str(Path(model.checkpoint).parent),
+        et.RunConfig(session_config=family.session_config(training=False)),
+        aliases=family.aliases(model.checkpoint),
+    )
+    return estimator, make_input_fn(corpus, batch_size=1, training=False), corpus
+
+
+def _num_pieces(model: Model, num_batches: int | None) -> int | None:
+    return num_batches and num_batches * model.hparams.get(
+        "eval_batch_size", model.hparams.batch_size
+    )
+
+
+def _describe_job(folder: str, model: Model, examples_path: str) -> None:
+    """Text summaries, under the original's tags."""
+    texts = {
+        "config_1": model.config.name,
+        "examples_path_1": examples_path,
+        "model_dir_1": folder,
+        "command_line_args_1": " ".join(sys.argv),
+    }
+    et.summaries.write_text(
+        folder,
+        {
+            "hparams_1": et.summaries.markdown_table(model.hparams.values()),
+            **{tag: et.summaries.plain_text(text) for tag, text in texts.items()},
+        },
+    )
+
+
+def _write_report(
+    path: Path,
+    model: Model,
+    examples_path: str,
+    corpus: Corpus,
+    pieces: list[tuple[str, Notes, Notes]],
+) -> None:
+    from transcription.report import ScoredPiece, write_report
+
+    def load_audio(index: int) -> Any:
+        source = corpus.audio(index)
+        return np.zeros(0, np.float32) if source is None else read_audio(source, _REPORT_RATE)
+
+    sustained = corpus.featurizer.sustain
+    write_report(
+        path,
+        [ScoredPiece(*piece, functools.partial(load_audio, i)) for i, piece in enumerate(pieces)],
+        title=f"Test of {model.config.name}",
+        facts={
+            "Checkpoint": str(model.checkpoint),
+            "Data": examples_path,
+            "Pedal": "True notes last while the sustain pedal holds them (apply_sustain=true)"
+            if sustained
+            else "True notes end when the key is released (apply_sustain=false)",
+        },
+    )
+    _log.info("The report is %s.", path)
