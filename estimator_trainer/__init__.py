@@ -25,6 +25,7 @@ _NAMES_BY_MODULE = {
     "evaluation": ("LOSS_OVERRIDE", "scalar_metrics"),
     "evaluator": ("evaluate_repeatedly",),
     "export.exporters": ("BestExporter", "Exporter", "FinalExporter", "LatestExporter"),
+    "extenders": ("add_metrics",),
     "hooks.step": ("name_batch",),
     "hooks.stock": (
         "CheckpointSaverHook",
@@ -48,7 +49,7 @@ _NAMES_BY_MODULE = {
     "hparams": ("HParams",),
     "model": ("InputContext",),
     "optimization": ("create_train_op", "exponential_decay"),
-    "precision": ("FP32_MASTER_COPIES", "MixedPrecisionOptimizer", "master_regularizer"),
+    "precision": ("FP32_MASTER_COPIES", "mixed_precision"),
     "prediction": ("Predictor",),
     "run_config": ("RunConfig",),
     "run_record": ("RunRecord",),

@@ -47,12 +47,15 @@ class TrainerWatch:
     """Tells whether a trainer is at work in a folder."""
 
     def __init__(self, model_dir: str) -> None:
+        self._has_heartbeat = "://" not in model_dir
         self._file = Path(model_dir) / _HEARTBEAT_FILE
         self._last_beat: float | None = None
         self._last_change = time.monotonic()
 
     def is_training(self) -> bool:
         """False once the trainer has ended, or was killed and has stayed away for a minute."""
+        if not self._has_heartbeat:
+            return True
         try:
             beat = self._file.stat().st_mtime
         except FileNotFoundError:

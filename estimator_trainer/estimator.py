@@ -21,7 +21,7 @@ from estimator_trainer.logs import logger
 from estimator_trainer.model import InputFn, Model, ModelFn, call_model_fn, check_model_fn
 from estimator_trainer.run_config import RunConfig, default_session_config
 from estimator_trainer.sessions import chosen_checkpoint
-from estimator_trainer.spec import EstimatorSpec, ModeKeys, checked_hooks
+from estimator_trainer.spec import EstimatorSpec, ModeKeys, checked_hooks, checked_listeners
 
 __all__ = ["Estimator"]
 
@@ -96,11 +96,7 @@ class Estimator:
         Training also ends with the input. SIGTERM and Ctrl-C take effect after a last save.
         """
         budget = Budget(steps, max_steps, max_minutes)
-        listeners = list(saving_listeners or ())
-        if not all(isinstance(item, tf.train.CheckpointSaverListener) for item in listeners):
-            raise TypeError(
-                f"saving_listeners must be a list of CheckpointSaverListener, given: {listeners}"
-            )
+        listeners = checked_listeners(saving_listeners)
         training.train(self._model, input_fn, budget, checked_hooks(hooks), listeners)
         return self
 
@@ -144,7 +140,7 @@ class Estimator:
     def export_saved_model(
         self,
         export_dir_base: _Path | bytes,
-        serving_input_receiver_fn: Callable[[], Any],
+        serving_input_receiver_fn: Callable[[], Any] | None,
         assets_extra: Mapping[str, str] | None = None,
         as_text: bool = False,
         checkpoint_path: _Path | None = None,
@@ -165,7 +161,7 @@ class Estimator:
     def export_savedmodel(
         self,
         export_dir_base: _Path | bytes,
-        serving_input_receiver_fn: Callable[[], Any],
+        serving_input_receiver_fn: Callable[[], Any] | None,
         assets_extra: Mapping[str, str] | None = None,
         as_text: bool = False,
         checkpoint_path: _Path | None = None,

@@ -11,6 +11,7 @@ from estimator_trainer.checkpoints.restore import OPTIONAL_VARIABLES
 from estimator_trainer.distributed.synchronous import synchronised
 from estimator_trainer.distributed.towers import Gradients, average_over_towers
 from estimator_trainer.errors import UserError
+from estimator_trainer.precision import LossScale, all_finite, has_float16_weights
 
 __all__ = ["create_train_op", "exponential_decay"]
 
@@ -32,6 +33,7 @@ def create_train_op(
     summarize_gradients: bool = False,
     scope: str | None = None,
     accumulate_steps: int = 1,
+    loss_scaling: bool | None = None,
     after_update: Callable[[], Any] | None = None,
 ) -> tf.Operation:
     """The op that updates the weights, runs `UPDATE_OPS` and advances the global step.
@@ -47,22 +49,33 @@ def create_train_op(
         scope: A prefix for the names of the optimizer's variables. It also adds summaries of the
             loss and the global norm under that prefix.
         accumulate_steps: Updates the weights on every n-th step only, with the mean gradient.
+        loss_scaling: Scales the loss dynamically, and skips updates that overflow. By default it
+            is on if the model has float16 weights from `mixed_precision`.
         after_update: Builds ops to run after each step, such as a moving average of the weights.
     """
     if accumulate_steps < 1:
         raise UserError(f"accumulate_steps must be 1 or more, not {accumulate_steps}.")
+    if loss_scaling is None:
+        loss_scaling = gradients is None and has_float16_weights()
+    scale = LossScale() if loss_scaling else None
     if gradients is None:
-        gradients = optimizer.compute_gradients(loss, variables, colocate_gradients_with_ops=True)
+        scaled = scale.scaled(loss) if scale else loss
+        gradients = optimizer.compute_gradients(scaled, variables, colocate_gradients_with_ops=True)
+    elif scale:
+        raise UserError("loss_scaling cannot be used with ready-made gradients.")
     pairs = average_over_towers([(g, v) for g, v in gradients if g is not None])
     if pairs is None:
         return tf.no_op()
     if not pairs:
         raise ValueError("No gradients provided for any variable: the loss depends on no weight.")
-    step = tf.train.get_or_create_global_step()
     earlier = {variable.name for variable in tf.global_variables()}
     # Adam names its slots by the variable scope and its beta powers by the name scope.
     with tf.name_scope(None), tf.variable_scope(scope) if scope else contextlib.nullcontext():
+        waits = [loss, *tf.get_collection(tf.GraphKeys.UPDATE_OPS)]
         sums: list[tf.Variable] = []
+        if scale:
+            pairs = scale.unscaled(pairs)
+            waits.append(scale.update(pairs))
         if accumulate_steps > 1:
             pairs, sums = _accumulated(pairs, accumulate_steps)
         pairs = _clipped(pairs, clip_norm, clip_global_norm, scope)
@@ -71,12 +84,11 @@ def create_train_op(
         if scope:
             summaries.scalar(f"{scope}/loss", loss)
         # Nothing may change a weight or the step while the forward or backward pass reads it.
-        passes = [loss, *tf.nest.flatten([g for g, _ in pairs], expand_composites=True)]
-        waits = [*tf.get_collection(tf.GraphKeys.UPDATE_OPS), *filter(tf.is_tensor, passes)]
-        with tf.control_dependencies(waits):
-            if sums:
-                update = _apply_when_due(optimizer, pairs, sums, step, accumulate_steps)
+        with tf.control_dependencies([*waits, *(_values(gradient) for gradient, _ in pairs)]):
+            if sums or scale:
+                update = _apply_when_due(optimizer, pairs, sums, accumulate_steps, bool(scale))
             else:
+                step = tf.train.get_or_create_global_step()
                 update = synchronised(optimizer).apply_gradients(pairs, step)
     if after_update:
         with tf.name_scope(None), tf.control_dependencies([update]):
@@ -106,7 +118,7 @@ def _clipped(
 
 def _summarize(pairs: Gradients) -> None:
     for gradient, variable in pairs:
-        values = gradient.values if isinstance(gradient, tf.IndexedSlices) else gradient
+        values = _values(gradient)
         tag = f"summarize_grads/{variable.op.name}_gradient"
         summaries.histogram(tag, values)
         summaries.scalar(f"{tag}_norm", tf.global_norm([values]))
@@ -134,16 +146,26 @@ def _apply_when_due(
     optimizer: tf.train.Optimizer,
     pairs: Gradients,
     sums: list[tf.Variable],
-    step: tf.Variable,
     count: int,
+    skip_overflow: bool,
 ) -> tf.Operation:
+    """Advances the step for every batch, so that the step always tells the place in the input."""
     if synchronised(optimizer) is not optimizer:
-        raise UserError("accumulate_steps cannot be combined with synchronous workers.")
+        raise UserError("Synchronous workers cannot use accumulate_steps or loss_scaling.")
+    step = tf.train.get_or_create_global_step()
 
     def apply() -> tf.Operation:
-        with tf.control_dependencies([optimizer.apply_gradients(pairs)]):
+        return tf.group(optimizer.apply_gradients(pairs))
+
+    def apply_and_reset() -> tf.Operation:
+        update = tf.cond(all_finite(pairs), apply, tf.no_op) if skip_overflow else apply()
+        with tf.control_dependencies([update]):
             return tf.group([total.assign(tf.zeros(total.shape)) for total in sums])
 
     due = tf.equal((step.read_value() + 1) % count, 0)
-    with tf.control_dependencies([tf.cond(due, apply, tf.no_op)]):
+    with tf.control_dependencies([tf.cond(due, apply_and_reset, tf.no_op)]):
         return tf.group(step.assign_add(1))
+
+
+def _values(gradient: Any) -> tf.Tensor:
+    return gradient.values if isinstance(gradient, tf.IndexedSlices) else gradient

@@ -1,14 +1,19 @@
 """Prediction: over an `input_fn`, or with a model that stays loaded."""
 
 import os
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from estimator_trainer.checkpoints.files import checkpoint_shapes, find_checkpoint
+from estimator_trainer.checkpoints.files import checkpoint_shapes, find_checkpoint, list_folder
 from estimator_trainer.checkpoints.restore import Aliases, load_arrays, saved_name
+from estimator_trainer.errors import UserError
+from estimator_trainer.export.outputs import PredictOutput
+from estimator_trainer.export.saved_model import draft_of, write_saved_model
+from estimator_trainer.export.tflite import convert_to_tflite
 from estimator_trainer.logs import logger
 from estimator_trainer.model import InputFn, Model, ModelFn, check_model_fn
 from estimator_trainer.run_config import RunConfig, default_session_config
@@ -81,6 +86,7 @@ class Predictor:
             self._features = _placeholders(signature)
             spec = model.spec(self._features, None, ModeKeys.PREDICT)
             self._predictions = _selected(spec.predictions, predict_keys)
+            self._scaffold = spec.scaffold
             if isinstance(source, str) and (
                 has_own_saver(spec.scaffold) or tf.get_collection(tf.GraphKeys.SAVEABLE_OBJECTS)
             ):
@@ -97,16 +103,25 @@ class Predictor:
         return self._session.run(self._predictions, feeds)
 
     def export_saved_model(self, folder: _Path) -> None:
-        """Writes a SavedModel into `folder`, which must not exist, with one default signature."""
-        from estimator_trainer.export.frozen import write_saved_model
-
-        write_saved_model(self._session, *self._named_tensors(), os.fspath(folder))
+        """Writes a SavedModel with one default signature into `folder`, which must be new."""
+        if list_folder(os.fspath(folder)):
+            raise UserError(f"{folder} is not empty. Export to a new folder.")
+        features = self._features
+        inputs = features if isinstance(features, dict) else {"input": features}
+        with (
+            plain_errors(os.fspath(folder)),
+            self._session.graph.as_default(),
+            draft_of(os.fspath(folder)) as draft,
+        ):
+            signature = PredictOutput(self._predictions).as_signature_def(inputs)
+            signatures = {tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY: signature}
+            write_saved_model(self._session, self._scaffold, signatures, draft)
 
     def export_tflite(self, file: _Path) -> None:
         """Writes a TFLite model with the same signature, of built-in ops only."""
-        from estimator_trainer.export.frozen import write_tflite
-
-        write_tflite(self._session, *self._named_tensors(), os.fspath(file))
+        with tempfile.TemporaryDirectory() as scratch, plain_errors(os.fspath(file)):
+            self.export_saved_model(os.path.join(scratch, "model"))
+            convert_to_tflite(os.path.join(scratch, "model"), os.fspath(file))
 
     def close(self) -> None:
         self._session.close()
@@ -116,13 +131,6 @@ class Predictor:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def _named_tensors(self) -> tuple[dict[str, tf.Tensor], dict[str, tf.Tensor]]:
-        inputs, outputs = self._features, self._predictions
-        return (
-            inputs if isinstance(inputs, dict) else {"input": inputs},
-            outputs if isinstance(outputs, dict) else {"output": outputs},
-        )
 
 
 def _placeholders(signature: Any, name: str = "input") -> Any:

@@ -8,7 +8,7 @@ import tensorflow.compat.v1 as tf
 
 from estimator_trainer.export.outputs import with_default_output
 
-__all__ = ["EstimatorSpec", "ModeKeys", "checked_hooks"]
+__all__ = ["EstimatorSpec", "ModeKeys", "checked_hooks", "checked_listeners"]
 
 
 class ModeKeys:
@@ -92,11 +92,20 @@ def checked_hooks(
     hooks = tuple(hooks or ())
     for hook in hooks:
         if not isinstance(hook, tf.train.SessionRunHook):
-            raise TypeError(
-                f"All hooks must be SessionRunHook instances, given: {hook}. "
-                "A hook must be a SessionRunHook or of a subclass."
-            )
+            raise TypeError(f"All hooks must be SessionRunHook instances, given: {hook}")
     return hooks
+
+
+def checked_listeners(
+    listeners: Iterable[tf.train.CheckpointSaverListener] | None,
+) -> tuple[tf.train.CheckpointSaverListener, ...]:
+    """`listeners` as a tuple. Raises `TypeError` if one is no listener."""
+    listeners = tuple(listeners or ())
+    if not all(isinstance(item, tf.train.CheckpointSaverListener) for item in listeners):
+        raise TypeError(
+            f"saving_listeners must be a list of CheckpointSaverListener, given: {listeners}"
+        )
+    return listeners
 
 
 def _check_node(value: Any, name: str, *, may_be_op: bool = False) -> None:

@@ -4,6 +4,7 @@ Unlike those of `tf.compat.v1.summary`, a tag here is written exactly as given, 
 scope, so that it is the same in a tower and in an old run.
 """
 
+import contextlib
 import html
 import os
 import re
@@ -20,6 +21,7 @@ __all__ = [
     "last_batch_images",
     "markdown_table",
     "plain_text",
+    "read_metrics",
     "scalar",
     "tag_of",
     "write_metrics",
@@ -27,6 +29,7 @@ __all__ = [
     "writer_for",
 ]
 
+_GLOB_SYNTAX = re.compile(r"[\[*?]")
 _MARKUP = re.compile(r"[\\`*\[\]|!#]|(?<![^\W_])_|_(?![^\W_])")
 
 
@@ -105,6 +108,22 @@ def write_metrics(folder: str | os.PathLike[str], metrics: Mapping[str, Any], st
         elif isinstance(value, int | float | np.integer | np.floating) and key != "global_step":
             values.append(tf.Summary.Value(tag=key, simple_value=float(value)))
     _write(folder, values, step)
+
+
+def read_metrics(folder: str, pattern: str = "*.tfevents.*") -> dict[int, dict[str, float]]:
+    """The scalars in the event files under `folder`, by step and tag, in the order of the steps."""
+    metrics: dict[int, dict[str, float]] = {}
+    files: list[str] = []
+    with contextlib.suppress(tf.errors.NotFoundError):
+        files = tf.io.gfile.glob(os.path.join(_GLOB_SYNTAX.sub(r"\\\g<0>", folder), pattern))
+    for file in sorted(files):
+        # A file that is being written may end in half a record.
+        with contextlib.suppress(tf.errors.DataLossError):
+            for event in tf.train.summary_iterator(file):
+                for value in event.summary.value:
+                    if value.HasField("simple_value"):
+                        metrics.setdefault(event.step, {})[value.tag] = value.simple_value
+    return dict(sorted(metrics.items()))
 
 
 def writer_for(folder: str | os.PathLike[str]) -> tf.summary.FileWriter:

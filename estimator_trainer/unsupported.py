@@ -10,7 +10,6 @@ __all__ = ["refuse_name"]
 _CANNED_PREFIXES = ("Baseline", "BoostedTrees", "DNN", "KMeans", "Linear", "RNN")
 _CANNED_NAMES = frozenset(
     {
-        "build_raw_supervised_input_receiver_fn",
         "call_logit_fn",
         "classifier_parse_example_spec",
         "dnn_logit_fn_builder",
@@ -28,6 +27,10 @@ def refuse_name(module: str, name: str, known: Iterable[str]) -> NoReturn:
         reason = "feature columns are out of scope. Build the features in input_fn or model_fn."
     elif name.lower().startswith("tpu"):
         reason = "TPUs are out of scope. Use Estimator, on CPUs or GPUs."
+    elif name in ("EvalOutput", "build_raw_supervised_input_receiver_fn"):
+        reason = "only the PREDICT graph can be exported."
+    elif name == "InMemoryEvaluatorHook":
+        reason = "use train_and_evaluate, which evaluates between steps in the same process."
     else:
         raise AttributeError(
             f"module {module!r} has no attribute {name!r}.{did_you_mean(name, known)}"

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import tensorflow.compat.v1 as tf
 
+from estimator_trainer.errors import UserError
 from estimator_trainer.logs import logger
 from estimator_trainer.run_config import RunConfig
 
@@ -34,13 +35,19 @@ def start_server(config: RunConfig) -> tf.train.Server | None:
         return None
     if role.master not in _servers:
         logger().info("Starting %s %d at %s.", role.task_type, role.task_id, role.master)
-        _servers[role.master] = tf.train.Server(
-            config.cluster_spec,
-            job_name=role.task_type,
-            task_index=role.task_id,
-            config=config.session_config,
-            protocol=config.protocol,
-        )
+        try:
+            _servers[role.master] = tf.train.Server(
+                config.cluster_spec,
+                job_name=role.task_type,
+                task_index=role.task_id,
+                config=_server_config(config.session_config),
+                protocol=config.protocol,
+            )
+        except tf.errors.OpError as error:
+            raise UserError(
+                f"Cannot serve at {role.master} ({error.message}). Use a free port in TF_CONFIG, "
+                'or set its "session_master" if you start the server yourself.'
+            ) from None
     return _servers[role.master]
 
 
@@ -53,3 +60,11 @@ def device_function(config: RunConfig) -> Callable[[tf.Operation], str] | None:
         cluster=config.cluster_spec,
         ps_ops=list(_PS_OPS),
     )
+
+
+def _server_config(session_config: tf.ConfigProto | None) -> tf.ConfigProto:
+    """A server takes its threads and GPU options at its start, not from each session."""
+    config = tf.ConfigProto()
+    config.MergeFrom(session_config or tf.ConfigProto())
+    config.ClearField("device_filters")
+    return config

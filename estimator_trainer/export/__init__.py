@@ -1,1 +1,32 @@
 """Serving signatures, under the names of `tf.estimator.export`."""
+
+from typing import NoReturn
+
+from estimator_trainer.export.outputs import (
+    ClassificationOutput,
+    ExportOutput,
+    PredictOutput,
+    RegressionOutput,
+)
+from estimator_trainer.export.receivers import (
+    ServingInputReceiver,
+    TensorServingInputReceiver,
+    build_parsing_serving_input_receiver_fn,
+    build_raw_serving_input_receiver_fn,
+)
+from estimator_trainer.unsupported import refuse_name
+
+__all__ = [
+    "ClassificationOutput",
+    "ExportOutput",
+    "PredictOutput",
+    "RegressionOutput",
+    "ServingInputReceiver",
+    "TensorServingInputReceiver",
+    "build_parsing_serving_input_receiver_fn",
+    "build_raw_serving_input_receiver_fn",
+]
+
+
+def __getattr__(name: str) -> NoReturn:
+    refuse_name(__name__, name, __all__)

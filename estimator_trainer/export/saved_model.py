@@ -15,13 +15,13 @@ from estimator_trainer.model import Model
 from estimator_trainer.sessions import SessionOpener, plain_errors
 from estimator_trainer.spec import ModeKeys
 
-__all__ = ["draft_of", "export", "list_exports"]
+__all__ = ["draft_of", "export", "list_exports", "write_saved_model"]
 
 
 def export(
     model: Model,
     base_dir: str,
-    receiver_fn: Callable[[], Any],
+    receiver_fn: Callable[[], Any] | None,
     assets_extra: Mapping[str, str],
     as_text: bool,
     checkpoint_path: str | os.PathLike[str] | None,
@@ -44,28 +44,40 @@ def export(
         spec = model.spec(receiver.features, None, ModeKeys.PREDICT)
         signatures = _signatures(receiver, spec.export_outputs)
         with SessionOpener(model, spec.scaffold, lambda: checkpoint).create_session() as session:
-            # The Scaffold has frozen the graph, and the builder must add to it.
-            session.graph._unsafe_unfinalize()
-            for key in (tf.GraphKeys.LOCAL_INIT_OP, tf.GraphKeys.SAVERS):
-                session.graph.clear_collection(key)
-            builder = tf.saved_model.Builder(draft)
-            builder.add_meta_graph_and_variables(
-                session,
-                [tf.saved_model.SERVING],
-                signatures,
-                assets_collection=tf.get_collection(tf.GraphKeys.ASSET_FILEPATHS),
-                clear_devices=True,
-                main_op=spec.scaffold.local_init_op,
-                strip_default_attrs=True,
-                saver=spec.scaffold.saver,
-            )
-            builder.save(as_text)
+            write_saved_model(session, spec.scaffold, signatures, draft, as_text)
         for name, source in assets_extra.items():
             target = os.path.join(draft, "assets.extra", os.fsdecode(name))
             tf.io.gfile.makedirs(os.path.dirname(target))
             tf.io.gfile.copy(source, target)
     logger().info("Exported %s to %s.", checkpoint, folder)
     return os.fsencode(folder)
+
+
+def write_saved_model(
+    session: tf.Session,
+    scaffold: tf.train.Scaffold,
+    signatures: Mapping[str, Any],
+    folder: str,
+    as_text: bool = False,
+) -> None:
+    """Writes the default graph and its weights in `session`."""
+    # A Scaffold freezes the graph, and the builder must add to it.
+    session.graph._unsafe_unfinalize()
+    for key in tf.GraphKeys.SAVERS, tf.saved_model.MAIN_OP_KEY:
+        session.graph.clear_collection(key)
+    start = scaffold.local_init_op
+    builder = tf.saved_model.Builder(folder)
+    builder.add_meta_graph_and_variables(
+        session,
+        [tf.saved_model.SERVING],
+        signatures,
+        assets_collection=tf.get_collection(tf.GraphKeys.ASSET_FILEPATHS),
+        clear_devices=True,
+        main_op=scaffold.default_local_init_op() if start is None else tf.group(start),
+        strip_default_attrs=True,
+        saver=scaffold.saver,
+    )
+    builder.save(as_text)
 
 
 def list_exports(base_dir: str) -> list[str]:

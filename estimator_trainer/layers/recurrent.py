@@ -9,6 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from estimator_trainer.precision import mixed_precision
+
 __all__ = ["bidirectional_lstm", "lstm"]
 
 
@@ -49,15 +51,15 @@ def _projected(
     One large product here is several times faster than a small one at every step.
     """
     depth = int(inputs.shape[-1])
-    with tf.variable_scope(scope):
+    with tf.variable_scope(scope), mixed_precision():
         shape = [depth + units, 4 * units]
-        kernel = tf.get_variable("kernel", shape, tf.float32, tf.glorot_uniform_initializer())
-        bias = tf.get_variable("bias", [4 * units], tf.float32, tf.zeros_initializer())
-        bias = bias + np.repeat(np.float32([0, 0, forget_bias, 0]), units)
-        input_kernel, recurrent_kernel = tf.split(tf.cast(kernel, inputs.dtype), [depth, units])
+        kernel = tf.get_variable("kernel", shape, inputs.dtype, tf.glorot_uniform_initializer())
+        bias = tf.get_variable("bias", [4 * units], inputs.dtype, tf.zeros_initializer())
+        bias = bias + tf.cast(np.repeat(np.float32([0, 0, forget_bias, 0]), units), inputs.dtype)
+        input_kernel, recurrent_kernel = tf.split(kernel, [depth, units])
         batch, time = tf.shape(inputs)[0], tf.shape(inputs)[1]
         rows = tf.reshape(tf.transpose(inputs, [1, 0, 2]), [-1, depth])
-        gates = tf.nn.bias_add(tf.matmul(rows, input_kernel), tf.cast(bias, inputs.dtype))
+        gates = tf.nn.bias_add(tf.matmul(rows, input_kernel), bias)
         return tf.reshape(gates, [time, batch, 4 * units]), recurrent_kernel
 
 

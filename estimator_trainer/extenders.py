@@ -1,0 +1,36 @@
+"""`add_metrics`."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from estimator_trainer.estimator import Estimator
+from estimator_trainer.model import argument_names, call_with_named
+from estimator_trainer.run_config import RunConfig
+from estimator_trainer.spec import EstimatorSpec, ModeKeys
+
+__all__ = ["add_metrics"]
+
+_OFFERED = ("features", "labels", "predictions", "config")
+
+
+def add_metrics(estimator: Estimator, metric_fn: Callable[..., Mapping[str, Any]]) -> Estimator:
+    """An estimator on the same folder that also reports the metrics of `metric_fn`.
+
+    `metric_fn` may name `features`, `labels`, `predictions` and `config`.
+    """
+    if unexpected := [name for name in argument_names(metric_fn) if name not in _OFFERED]:
+        raise ValueError(f"metric_fn ({metric_fn}) has following not expected args: {unexpected}")
+
+    def model_fn(features: Any, labels: Any, mode: str, config: RunConfig) -> EstimatorSpec:
+        spec = estimator.model_fn(features, labels, mode, config)
+        if mode != ModeKeys.EVAL:
+            return spec
+        added = call_with_named(
+            metric_fn, features=features, labels=labels, predictions=spec.predictions, config=config
+        )
+        return spec._replace(eval_metric_ops={**spec.eval_metric_ops, **added})
+
+    model = estimator._model
+    return Estimator(
+        model_fn, config=model.config, warm_start_from=model.warm_start, aliases=model.aliases
+    )

@@ -1,0 +1,99 @@
+"""Input functions over arrays and data frames, under the names of `tf.estimator.inputs`.
+
+They return tensors, as the originals do. The data stays out of the graph, so it may be any size.
+`queue_capacity` and `num_threads` are accepted and unused: a shuffle covers a whole epoch.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+__all__ = ["numpy_input_fn", "pandas_input_fn"]
+
+
+def numpy_input_fn(
+    x: np.ndarray | dict[str, np.ndarray],
+    y: np.ndarray | dict[str, np.ndarray] | None = None,
+    batch_size: int = 128,
+    num_epochs: int | None = 1,
+    shuffle: bool | None = None,
+    queue_capacity: int | None = 1000,
+    num_threads: int = 1,
+) -> Callable[[], Any]:
+    """An `input_fn` that gives batches of `x`, or of `(x, y)`. With no `num_epochs`, for ever."""
+    _check_shuffle(shuffle)
+
+    def input_fn() -> Any:
+        _check_arrays(x, y)
+        return _batches(x if y is None else (x, y), batch_size, num_epochs, bool(shuffle))
+
+    return input_fn
+
+
+def pandas_input_fn(
+    x: Any,
+    y: Any = None,
+    batch_size: int = 128,
+    num_epochs: int | None = 1,
+    shuffle: bool | None = None,
+    queue_capacity: int | None = 1000,
+    num_threads: int = 1,
+    target_column: str = "target",
+) -> Callable[[], Any]:
+    """An `input_fn` over the columns of the data frame `x`, and the series or data frame `y`."""
+    _check_shuffle(shuffle)
+    if not isinstance(target_column, str):
+        raise TypeError("target_column must be a string type")
+    if y is not None and target_column in x:
+        raise ValueError(
+            f"Cannot use name {target_column} for target column: DataFrame already has a column "
+            "with that name."
+        )
+    if y is not None and not np.array_equal(x.index, y.index):
+        raise ValueError("Index for x and y are mismatched.")
+    arrays = _columns(x) if y is None else (_columns(x), _columns(y))
+    return lambda: _batches(arrays, batch_size, num_epochs, bool(shuffle))
+
+
+def _columns(table: Any) -> Any:
+    if not hasattr(table, "columns"):
+        return table.to_numpy(copy=True)
+    return {name: table[name].to_numpy(copy=True) for name in table.columns}
+
+
+def _batches(arrays: Any, batch_size: int, num_epochs: int | None, shuffle: bool) -> Any:
+    columns = [np.asarray(column) for column in tf.nest.flatten(arrays)]
+    count = len(columns[0])
+    indices = tf.data.Dataset.range(count)
+    if shuffle:
+        indices = indices.shuffle(max(count, 1))
+    indices = indices.repeat(num_epochs).batch(batch_size, drop_remainder=num_epochs is None)
+    chosen = tf.data.make_one_shot_iterator(indices).get_next()
+    dtypes = [tf.string if c.dtype.kind in "OSU" else tf.as_dtype(c.dtype) for c in columns]
+    batch = tf.numpy_function(lambda rows: [column[rows] for column in columns], [chosen], dtypes)
+    tensors = tf.nest.flatten(batch)
+    for tensor, column in zip(tensors, columns, strict=True):
+        tensor.set_shape([*chosen.shape.as_list(), *column.shape[1:]])
+    return tf.nest.pack_sequence_as(arrays, tensors)
+
+
+def _check_shuffle(shuffle: Any) -> None:
+    if not isinstance(shuffle, bool):
+        raise ValueError(f"shuffle must be provided and explicitly set as boolean; got {shuffle}")
+
+
+def _check_arrays(x: Any, y: Any) -> None:
+    if not isinstance(x, dict | np.ndarray):
+        raise TypeError(f"x must be a dict or array; got {type(x).__name__}")
+    if not (len(x) if isinstance(x, dict) else x.size):
+        raise ValueError(f"x cannot be an empty {'dict' if isinstance(x, dict) else 'array'}")
+    if isinstance(y, dict):
+        if not y:
+            raise ValueError("y cannot be empty dict, use None instead.")
+        if isinstance(x, dict) and (both := x.keys() & y.keys()):
+            raise ValueError(f"{len(both)} duplicate keys are found in both x and y: {both}")
+    lengths = [array.shape[0] for array in tf.nest.flatten((x, y)) if array is not None]
+    if len(set(lengths)) > 1:
+        raise ValueError(f"Length of tensors in x and y is mismatched. They are {lengths}.")
