@@ -42,27 +42,25 @@ def _run(args: Args) -> int:
     _synthesise(train_data, args.pieces, first_seed=1000)
     recording = _synthesise(test_data, max(int(args.pieces * _TEST_SHARE), 1), first_seed=0)[0]
 
-    steps = {
-        f"[2/4] Training for {args.max_minutes:g} minutes": (
+    training = ["--config=harmonic", f"--max_minutes={args.max_minutes}", "--seed=0"]
+    steps = [
+        (
+            f"[2/4] Training for {args.max_minutes:g} minutes",
             train.main,
-            f"--examples_path={train_data}",
-            "--config=harmonic",
-            f"--max_minutes={args.max_minutes}",
-            "--seed=0",
+            [f"--examples_path={train_data}", *training],
         ),
-        "[3/4] Testing on pieces and a piano that the model has not heard": (
+        (
+            "[3/4] Testing on pieces and a piano that the model has not heard",
             train.main,
-            f"--examples_path={test_data}",
-            "--mode=test",
+            [f"--examples_path={test_data}", "--mode=test"],
         ),
-        "[4/4] Transcribing one of them": (
+        (
+            "[4/4] Transcribing one of them",
             transcribe.main,
-            f"--output_dir={folder / 'transcribed'}",
-            "--save_pianoroll",
-            str(recording),
+            [f"--output_dir={folder / 'transcribed'}", "--save_pianoroll", str(recording)],
         ),
-    }
-    for heading, (command, *arguments) in steps.items():
+    ]
+    for heading, command, arguments in steps:
         _log.info("\n%s", heading)
         if status := command([*arguments, f"--run_dir={run}", f"--log={args.log}"]):
             return status

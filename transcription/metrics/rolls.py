@@ -112,5 +112,5 @@ def _runs(active: NDArray[np.bool_], frames_per_sec: float) -> Notes:
     edges = np.diff(np.pad(active.T, ((0, 0), (1, 1))).astype(np.int8))
     keys, starts = np.nonzero(edges > 0)
     _, ends = np.nonzero(edges < 0)
-    frame_secs = 1 / frames_per_sec
+    frame_secs = np.float64(1 / frames_per_sec)
     return Notes(starts * frame_secs, ends * frame_secs, keys + MIN_PITCH, np.ones_like(keys))

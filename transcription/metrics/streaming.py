@@ -68,7 +68,7 @@ def roll_metric_ops(
         groups = {f"metrics/{key}/": (labels[key], probs[key], lengths) for key in labels}
     else:
         groups = {"metrics/": (labels, probs, lengths)}
-    ops = {}
+    ops: MetricOps = {}
     for prefix, tensors in groups.items():
         group = _cell_ops(tensors) | mean_ops(run_metrics, tensors, rolls.RUN_NAMES)
         ops |= {prefix + name: pair for name, pair in group.items()}
@@ -105,7 +105,7 @@ def _running_sum(
     def batch_sum(*arrays: NDArray[Any]) -> NDArray[np.float64]:
         total = np.zeros(shape)
         for example in zip(*arrays, strict=True):
-            total += example_fn(*example)
+            total += np.asarray(example_fn(*example))
         return total
 
     total = tf.Variable(

@@ -63,7 +63,7 @@ def write_report(
     results.sort(key=lambda result: (result.scores["scores/note_f1"], result.piece.name))
     comparisons = [result.comparison for result in results]
     notes = sum(len(piece.found) + len(piece.missed) for piece in comparisons)
-    facts = {**facts, "Scored": f"{len(results):,} pieces, {notes:,} notes"}
+    facts = {**facts, "Pieces": f"{len(results):,}", "True notes": f"{notes:,}"}
     columns = ["Piece", *_PIECE_COLUMNS, "Notes", "Missed", "False", "Late (ms)"]
     template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
     page = Template(template).substitute(

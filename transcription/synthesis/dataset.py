@@ -99,7 +99,7 @@ def render_dataset(recipe: Recipe, output_dir: Path) -> Rendered:
                 secs += write_pair(path, audible, synth.play, drums=recipe.drums)
                 pairs += 1
     if silent:
-        _log.warning("%d notes have no sound in their font and are left out of the MIDI.", silent)
+        _log.warning("Notes left out because their font has no sound for them: %d.", silent)
     return Rendered(pairs, secs, len(recipe.midi_files) - len(pieces))
 
 

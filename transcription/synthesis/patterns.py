@@ -22,14 +22,15 @@ _LEAD_IN_SECS = 0.3
 
 def piano_pattern(rng: Rng, secs: float) -> Notes:
     """About `secs` of short phrases for one or two hands, with and without the pedal."""
-    rows, pedal = [], []
+    rows = []
+    pedal: list[tuple[float, float]] = []
     start = _LEAD_IN_SECS
     while start < secs:
         length = rng.uniform(1.5, 4)
         level = rng.uniform(22, 112)
         for _ in range(rng.choice([1, 2], p=[0.35, 0.65])):
             figure = _FIGURES[rng.integers(len(_FIGURES))]
-            centre = rng.integers(MIN_PITCH, MIN_PITCH + NUM_KEYS)
+            centre = int(rng.integers(MIN_PITCH, MIN_PITCH + NUM_KEYS))
             hand_level = level + rng.normal(0, 10)
             for onset, held, step, accent in figure(rng, length):
                 onset += start + rng.normal(0, 0.006)

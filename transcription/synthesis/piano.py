@@ -28,7 +28,8 @@ class AdditivePiano:
         self._stiffness = rng.uniform(2e-4, 5e-4)
         self._ring_secs = rng.uniform(0.9, 1.6)
         self._dullness = rng.uniform(0.8, 1.2)
-        self._damping = np.exp(-_times(_DAMPING_SECS) / rng.uniform(0.03, 0.06))
+        since_release = np.arange(0, _DAMPING_SECS, 1 / SAMPLE_RATE)
+        self._damping = np.exp(-since_release / rng.uniform(0.03, 0.06))
 
     def play(self, notes: Notes) -> NDArray[np.float32]:
         """Mono audio of the notes, each held until its offset."""
@@ -79,7 +80,3 @@ class AdditivePiano:
         steps = np.arange(_TONE_SIDE)
         coarse, fine = np.exp(np.outer(steps * _TONE_SIDE, rates)), np.exp(np.outer(rates, steps))
         return ((weights[:, None] * coarse) @ fine).real.reshape(2, -1)
-
-
-def _times(secs: float) -> NDArray[np.float32]:
-    return np.arange(round(secs * SAMPLE_RATE), dtype=np.float32) / SAMPLE_RATE

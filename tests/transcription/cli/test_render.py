@@ -126,7 +126,7 @@ def test_drums_stay_drums_and_a_note_without_a_sound_is_not_labelled(tmp_path, c
     assert [note.pitch for note in played[1].notes] == [36, 38]
     assert np.abs(onset_errors(*played)).max() < 0.002
     assert played[1].is_drum and pattern[1].is_drum
-    assert "1 notes have no sound" in capsys.readouterr().err
+    assert "no sound for them: 1." in capsys.readouterr().err
 
 
 @needs_fluidsynth
