@@ -16,6 +16,9 @@ __all__ = ["start_tensorflow"]
 # From glibc's malloc.h.
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
+# TensorFlow imports these for Keras if it can, which takes as long as all the rest of it.
+_EXTRAS = ("keras.src.optimizers", "scipy.sparse", "pandas")
+
 
 def start_tensorflow(log: str) -> None:
     """Imports TensorFlow, without its start-up noise unless `log` is DEBUG."""
@@ -28,7 +31,7 @@ def start_tensorflow(log: str) -> None:
     # The import makes a million objects that live for good: collecting among them is waste.
     gc.disable()
     try:
-        with _stderr_silenced() if quiet else contextlib.nullcontext():
+        with _extras_hidden(), _stderr_silenced() if quiet else contextlib.nullcontext():
             import tensorflow  # noqa: F401
     finally:
         gc.freeze()
@@ -47,6 +50,17 @@ def _keep_freed_memory() -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
         # Other arenas map blocks over 64 MB afresh whatever the settings above say.
         libc.mallopt(_M_ARENA_MAX, 1)
+
+
+@contextlib.contextmanager
+def _extras_hidden() -> Iterator[None]:
+    hidden = [name for name in _EXTRAS if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        for name in hidden:
+            del sys.modules[name]
 
 
 @contextlib.contextmanager

@@ -10,6 +10,7 @@ from typing import Any
 
 from estimator_trainer import HParams
 from estimator_trainer.errors import UserError, did_you_mean
+from transcription.harmonic import defaults as harmonic
 from transcription.models import generations
 from transcription.models.family import Family
 
@@ -35,6 +36,7 @@ class Config:
 
 
 _ONSETS_FRAMES = "transcription.models.onsets_frames.family:OnsetsFrames"
+_HARMONIC = "transcription.harmonic.family:Harmonic"
 
 CONFIGS = {
     config.name: config
@@ -44,6 +46,7 @@ CONFIGS = {
         Config("onsets_frames_2019", _ONSETS_FRAMES, generations.JANUARY_2019.hparams),
         Config("onsets_frames", _ONSETS_FRAMES, generations.MAGENTA_2.hparams),
         Config("drums", _ONSETS_FRAMES, generations.DRUMS.hparams),
+        Config("harmonic", _HARMONIC, harmonic.HPARAMS, harmonic.DEFAULT_STEPS),
     )
 }
 
