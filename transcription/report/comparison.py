@@ -19,7 +19,7 @@ COLOURS = {"hit": "#7fa8c9", "missed": "#e8890c", "false": "#a3175e"}
 
 
 class ScoredPiece(NamedTuple):
-    """A piece of the test. `load_audio` gives its recording as 16 kHz mono."""
+    """A piece of the test. `load_audio` gives its recording as 16 kHz mono; empty if none."""
 
     name: str
     reference: Notes

@@ -58,7 +58,7 @@ def write_report(
             piece_scores(piece.reference, piece.estimate),
             compare(piece.reference, piece.estimate),
         )
-        for piece in pieces
+        for piece in _without_common_folder(pieces)
     ]
     results.sort(key=lambda result: (result.scores["scores/note_f1"], result.piece.name))
     comparisons = [result.comparison for result in results]
@@ -79,6 +79,13 @@ def write_report(
     )
     with atomic_write(path) as file:
         file.write(page.encode(errors="replace"))  # File names need not be valid Unicode.
+
+
+def _without_common_folder(pieces: Sequence[ScoredPiece]) -> Sequence[ScoredPiece]:
+    if len(pieces) == 1:
+        return pieces
+    cut = os.path.commonprefix([piece.name for piece in pieces]).rfind("/") + 1
+    return [piece._replace(name=piece.name[cut:]) for piece in pieces]
 
 
 def _score_rows(results: Sequence[_Result]) -> str:
@@ -116,8 +123,8 @@ def _piece_row(rank: int, result: _Result) -> str:
 def _section(rank: int, result: _Result) -> str:
     piece, scores, comparison = result
     excerpt = None
-    if rank < _AUDIBLE_PIECES and piece.load_audio:
-        excerpt = worst_excerpt(piece.load_audio(), piece.estimate, comparison)
+    if rank < _AUDIBLE_PIECES and piece.load_audio and len(audio := piece.load_audio()):
+        excerpt = worst_excerpt(audio, piece.estimate, comparison)
     return (
         f'<section id="piece-{rank}"><h3><bdi>{escape(piece.name)}</bdi> '
         f"<small>note F1 {scores['scores/note_f1']:.3f}</small></h3>"

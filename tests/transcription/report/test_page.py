@@ -116,3 +116,10 @@ def test_a_silent_piece_with_a_name_that_is_not_unicode_gets_a_report(tmp_path):
     page = report(tmp_path, [silent])
     assert "caf?.wav" in page
     assert "<b>0.000</b>" in page
+
+
+def test_pieces_without_audio_get_no_players_and_their_common_folder_is_left_out(tmp_path):
+    names = ("/data/set/one/a.wav", "/data/set/other/a.wav")
+    page = report(tmp_path, [piece(name, 3, load_audio=lambda: np.zeros(0)) for name in names])
+    assert "<audio" not in page
+    assert re.findall("<bdi>(.*?)</bdi>", page) == ["one/a.wav", "other/a.wav"]
