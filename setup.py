@@ -1,0 +1,55 @@
+"""The `estimator-trainer` distribution. `requirements.txt` has the exact versions we test with."""
+
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+TRANSCRIPTION_COMMANDS = [
+    "check_data",
+    "create_dataset",
+    "create_dataset_maps",
+    "create_tfrecords",
+    "demo",
+    "export",
+    "infer",
+    "render",
+    "spectrogram_json",
+    "train",
+    "transcribe",
+]
+
+setup(
+    name="estimator-trainer",
+    version="0.1.0",
+    description="tf.estimator and Onsets and Frames piano transcription on current TensorFlow",
+    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license="Apache-2.0",
+    python_requires=">=3.11",
+    packages=find_packages(include=["estimator_trainer*", "transcription*"]),
+    package_data={"": ["py.typed", "*.css", "*.js", "*.html"], "transcription": ["bundled/*"]},
+    install_requires=[
+        "absl-py",
+        'audioop-lts; python_version >= "3.13"',  # For note-seq's pydub.
+        "google-crc32c",
+        "mir_eval>=0.8",
+        "note-seq>=0.0.5",
+        "numpy>=2",
+        "pillow",
+        "pretty_midi",
+        "scipy",
+        "soundfile>=0.13",
+        "soxr",
+        "tensorboard",
+        "tensorflow>=2.20",
+        "tf-slim",
+        "tqdm",
+    ],
+    extras_require={"beam": ["apache-beam"]},
+    entry_points={
+        "console_scripts": [
+            f"onsets_frames_transcription_{name} = transcription.cli.{name}:main"
+            for name in TRANSCRIPTION_COMMANDS
+        ]
+    },
+)

@@ -1,0 +1,1 @@
+"""The `harmonic` config: a piano model that shares its weights across pitch."""
