@@ -21,6 +21,7 @@ from estimator_trainer.errors import UserError
 __all__ = [
     "AUDIO_SUFFIXES",
     "MAX_AUDIO_HOURS",
+    "UNNAMED_AUDIO",
     "AudioInfo",
     "AudioSource",
     "audio_info",
@@ -37,6 +38,8 @@ AUDIO_SUFFIXES = frozenset(
     | {".ogg", ".oga", ".opus", ".mp3"}
 )
 MAX_AUDIO_HOURS = 24
+#: What messages call audio that is given as bytes.
+UNNAMED_AUDIO = "The embedded audio"
 _SAMPLE_RATES = range(1_000, 768_001)
 _BLOCK_VALUES = 1 << 18
 _UNKNOWN_LENGTH = 2**63 - 1  # What libsndfile reports for a stream that doesn't state one.
@@ -53,6 +56,13 @@ class AudioInfo(NamedTuple):
     @property
     def secs(self) -> float:
         return self.num_samples / self.sample_rate
+
+
+class _ForwardReader(soundfile.SoundFile):
+    """soundfile seeks after every read of a file that allows it, which restarts an MP3 decoder."""
+
+    def seekable(self) -> bool:
+        return False
 
 
 def audio_info(source: AudioSource) -> AudioInfo:
@@ -95,7 +105,7 @@ def _mono_blocks(file: soundfile.SoundFile, name: str) -> Iterator[NDArray[np.fl
 
 
 def _name(source: AudioSource) -> str:
-    return "The embedded audio" if isinstance(source, bytes) else os.fspath(source)
+    return UNNAMED_AUDIO if isinstance(source, bytes) else os.fspath(source)
 
 
 @contextlib.contextmanager
@@ -104,11 +114,11 @@ def _opened(source: AudioSource) -> Iterator[soundfile.SoundFile]:
     try:
         with contextlib.ExitStack() as stack:
             if isinstance(source, bytes):
-                file = soundfile.SoundFile(io.BytesIO(source))
+                file = _ForwardReader(io.BytesIO(source))
             else:
                 # Opened here because libsndfile calls every failure to open a "System error".
                 raw = stack.enter_context(open(source, "rb", buffering=0))
-                file = soundfile.SoundFile(os.dup(raw.fileno()))
+                file = _ForwardReader(os.dup(raw.fileno()))
             stack.enter_context(file)
             _check_limits(file, name)
             yield file

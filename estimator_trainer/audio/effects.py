@@ -14,12 +14,12 @@ __all__ = ["NOISE_TYPES", "contrast", "convolve", "equalize", "noise", "reverb_r
 Audio = NDArray[np.float32]
 
 # The exponent of frequency in the amplitude, and the RMS level of SoX's noise at full volume.
-_NOISES = {"whitenoise": (0.0, 0.58), "pinknoise": (-0.5, 0.2), "brownnoise": (-1.0, 0.57)}
+_NOISES = {"whitenoise": (0.0, 0.58), "pinknoise": (-0.5, 0.22), "brownnoise": (-1.0, 0.57)}
 NOISE_TYPES = tuple(_NOISES)
 _NOISE_LOOP_SAMPLES = 1 << 20
 _NOISE_LOWEST_CYCLES_PER_SAMPLE = 1 / 2048
-# SoX's reverb is a bank of echoes. Their mean delay, and their energy without any feedback:
-_ECHO_SECS, _ECHO_ENERGY = 0.031, 0.053
+# SoX's reverb is a bank of echoes. Their mean delay, and their energy on piano without feedback:
+_ECHO_SECS, _ECHO_ENERGY = 0.031, 0.018
 _MAX_REVERB_SECS = 1.5
 
 

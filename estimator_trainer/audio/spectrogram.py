@@ -21,6 +21,7 @@ __all__ = [
     "mel_filters",
     "mel_spectrogram",
     "power_to_db",
+    "reflected",
     "stft_power",
     "stft_power_blocks",
 ]
@@ -57,7 +58,7 @@ def stft_power_blocks(
     for first in range(0, count, _BLOCK_FRAMES):
         start = first * hop_samples - margin
         stop = start + (min(_BLOCK_FRAMES, count - first) - 1) * hop_samples + fft_samples
-        block = _reflected(samples, start, stop).astype(dtype, copy=False)
+        block = reflected(samples, start, stop).astype(dtype, copy=False)
         frames = np.lib.stride_tricks.sliding_window_view(block, fft_samples)[::hop_samples]
         spectrum = np.fft.rfft(frames * window)
         yield np.square(spectrum.real) + np.square(spectrum.imag)
@@ -133,7 +134,7 @@ def _mel_to_hz(mels: NDArray[np.float64], htk: bool) -> NDArray[np.float64]:
     return np.where(mels < _KNEE_MEL, mels * _KNEE_HZ / _KNEE_MEL, above)
 
 
-def _reflected(samples: Samples, start: int, stop: int) -> NDArray[Any]:
+def reflected(samples: Samples, start: int, stop: int) -> NDArray[Any]:
     """`samples[start:stop]`, mirrored where that lies outside them."""
     if start >= 0 and stop <= len(samples):
         return samples[start:stop]

@@ -18,11 +18,11 @@ from pathlib import Path
 from estimator_trainer.audio.files import atomic_write
 from estimator_trainer.errors import UserError
 from transcription.data.featurizer import Featurizer, ReadsPreprocessed
-from transcription.data.piece import Piece, PieceRef
+from transcription.data.piece import Piece, PieceRef, Preprocessed
 from transcription.data.stored import FORMAT, Stored
 from transcription.notes import MIN_PITCH, NUM_KEYS
 
-__all__ = ["FeatureCache", "cache_folder"]
+__all__ = ["FeatureCache", "cache_folder", "store"]
 
 _VARIABLE = "ESTIMATOR_TRAINER_CACHE"
 # The digest of a larger file is remembered, so that a data set isn't read again at each start.
@@ -66,7 +66,8 @@ class FeatureCache:
         stored = Stored.open(path)
         if stored is None:
             try:
-                self._prepare(ref, path)
+                self.folder.mkdir(parents=True, exist_ok=True)
+                store(self._featurizer, ref.load(), path, ref.name)
             except OSError as error:
                 raise OSError(
                     f"Can't write features to {cache_folder()} ({error.strerror or error}): "
@@ -76,27 +77,6 @@ class FeatureCache:
         if stored is None:
             raise OSError(f"{path} went missing as soon as it was written.")
         return dataclasses.replace(stored, id=stored.id or ref.name)
-
-    def _prepare(self, ref: PieceRef, path: Path) -> None:
-        featurizer, piece = self._featurizer, ref.load()
-        if isinstance(piece, Piece):
-            secs, arrays = piece.secs, featurizer.prepare(piece)
-        elif isinstance(featurizer, ReadsPreprocessed):
-            secs, arrays = piece.length / featurizer.frames_per_second, featurizer.adopt(piece)
-        else:
-            raise UserError(f"{ref.name} is preprocessed, and this config needs the audio itself.")
-        notes = piece.performance.notes(featurizer.sustain)
-        on_keyboard = (notes.pitches >= MIN_PITCH) & (notes.pitches < MIN_PITCH + NUM_KEYS)
-        self.folder.mkdir(parents=True, exist_ok=True)
-        Stored.write(
-            path,
-            arrays,
-            notes.select(on_keyboard),
-            # A file's id is its path, which differs between copies of the same content.
-            id="" if piece.id == ref.name else piece.id,
-            secs=secs,
-            num_off_keyboard=int((~on_keyboard).sum()),
-        )
 
     def _file_digest(self, path: Path) -> str:
         with path.open("rb") as file:
@@ -114,6 +94,29 @@ class FeatureCache:
                 with atomic_write(memo) as file:
                     file.write(digest)
         return digest.hex()
+
+
+def store(featurizer: Featurizer, piece: Piece | Preprocessed, path: Path, name: str) -> None:
+    """Prepares the piece, which messages call `name`, and writes it for `Stored.open`."""
+    if isinstance(piece, Piece):
+        secs, arrays = piece.secs, featurizer.prepare(piece)
+    elif isinstance(featurizer, ReadsPreprocessed):
+        secs, arrays = piece.length / featurizer.frames_per_second, featurizer.adopt(piece)
+    else:
+        raise UserError(f"{name} is preprocessed, and this config needs the audio itself.")
+    if not secs:
+        raise UserError(f"{name} holds no audio.")
+    notes = piece.performance.notes(featurizer.sustain)
+    on_keyboard = (notes.pitches >= MIN_PITCH) & (notes.pitches < MIN_PITCH + NUM_KEYS)
+    Stored.write(
+        path,
+        arrays,
+        notes.select(on_keyboard),
+        # A file's id is its path, which differs between copies of the same content.
+        id="" if piece.id == name else piece.id,
+        secs=secs,
+        num_off_keyboard=int((~on_keyboard).sum()),
+    )
 
 
 def _key(value: object) -> str:

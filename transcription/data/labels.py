@@ -48,7 +48,7 @@ class LabelDrawer:
     def draw(
         self, notes: Notes, total_secs: float, max_velocity: float, first: int, count: int
     ) -> dict[str, NDArray[np.float32]]:
-        """Frames `first` to `first + count` of the rolls of `notes`, which are in order of onset."""
+        """Frames `first` to `first + count` of the rolls. `notes` are in order of onset."""
         rolls = {name: np.zeros((count, NUM_KEYS), np.float32) for name in LABEL_NAMES}
         rows = max(0, self.num_rows(total_secs) - first)
         frames, onsets, offsets, velocities, weights = (roll[:rows] for roll in rolls.values())
@@ -101,6 +101,6 @@ class LabelDrawer:
         start, stop = start_at.astype(np.int64), np.ceil(end_at).astype(np.int64)
         if self.min_frame_occupancy > 0:
             start += start + 1 - start_at < self.min_frame_occupancy
-            # Measured from the first frame, as in the original, so only short spans lose their last.
+            # From the first frame, as in the original, so only short spans lose their last.
             stop -= end_at - start - 1 < self.min_frame_occupancy
         return start, np.maximum(stop, start + self.min_frames)

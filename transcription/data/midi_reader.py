@@ -63,6 +63,10 @@ class MidiFile:
                 data = file.read(MAX_MIDI_BYTES + 1)
         except OSError as error:
             raise UserError(f"{name} can't be read: {error.strerror}.") from None
+        return cls.parse(name, data)
+
+    @classmethod
+    def parse(cls, name: str, data: bytes) -> MidiFile:
         if len(data) > MAX_MIDI_BYTES:
             raise UserError(f"{name} is over the limit of {MAX_MIDI_BYTES >> 20} MB: split it.")
         start = data.find(b"MThd", 0, 256)  # RIFF and MacBinary files have a header before it.

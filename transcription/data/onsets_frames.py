@@ -161,7 +161,7 @@ class OnsetsFramesFeaturizer:
         if rest or not -2 <= missing <= 2048 // self.spec.spec_hop_length or piece.length < 1:
             raise UserError(
                 f"{piece.id} was preprocessed with other hparams: {len(piece.spec)} values aren't "
-                f"{piece.length} frames of {self.spec.frame_size}. Use its spec_n_bins and spec_type."
+                f"{piece.length} frames of {self.spec.frame_size}. Use the same spec_* hparams."
             )
         arrays = {"spec": piece.spec.reshape(rows, self.spec.frame_size), **piece.labels}
         return {name: _fit(array, piece.length) for name, array in arrays.items()}

@@ -21,7 +21,7 @@ from transcription.data.sequences import NoteSequence, note_seq, to_performance
 from transcription.data.tfrecord import read_record
 from transcription.notes import NUM_KEYS
 
-__all__ = ["RawRecord", "RecordRef", "serialize_preprocessed"]
+__all__ = ["RawRecord", "RecordRef", "parse_record", "serialize_preprocessed"]
 
 # Our name for each label, and the record's.
 _LABELS = {
@@ -78,30 +78,33 @@ class RecordRef:
         return (self.path,)
 
     def load(self) -> Piece | Preprocessed:
-        record = self.read()
+        try:
+            data = read_record(self.path, self.offset)
+        except OSError as error:
+            raise UserError(f"{self.path} can't be read: {error.strerror}.") from None
+        record = parse_record(self.name, data)
         return record.piece() if isinstance(record, RawRecord) else record
 
-    def read(self) -> RawRecord | Preprocessed:
-        data = read_record(self.path, self.offset)
-        try:
-            features = _example_class().FromString(data).features.feature
-            if set(features) >= _RAW:
-                return _raw(features)
-            if set(features) >= _PREPROCESSED:
-                return _preprocessed(features)
-        except UserError as error:
-            raise UserError(f"{self.name}: {error}") from None
-        except (DecodeError, IndexError, ValueError):
-            raise UserError(f"{self.name} is malformed: create the records again.") from None
-        raise UserError(
-            f"{self.name} is not a transcription record: it needs the features "
-            f"{', '.join(sorted(_RAW))}, or those of a preprocessed one."
-        )
+
+def parse_record(name: str, data: bytes) -> RawRecord | Preprocessed:
+    try:
+        features = _example_class().FromString(data).features.feature
+        if set(features) >= _RAW:
+            return _raw(features)
+        if set(features) >= _PREPROCESSED:
+            return _preprocessed(features)
+    except UserError as error:
+        raise UserError(f"{name}: {error}") from None
+    except (DecodeError, IndexError, ValueError):
+        raise UserError(f"{name} is malformed: create the records again.") from None
+    raise UserError(
+        f"{name} is not a transcription record: it needs the features "
+        f"{', '.join(sorted(_RAW))}, or those of a preprocessed one."
+    )
 
 
 def serialize_preprocessed(
     id: str,
-    length: int,
     spec: NDArray[np.float32],
     labels: Mapping[str, NDArray[np.float32]],
     sequence: NoteSequence,
@@ -111,7 +114,7 @@ def serialize_preprocessed(
     return _serialize(
         spec=spec,
         spectrogram_hash=zlib.adler32(saved.getbuffer()),
-        length=length,
+        length=len(spec),
         sequence_id=id.encode(errors="replace"),
         note_sequence=sequence.SerializeToString(),
         **{theirs: labels[ours] for ours, theirs in _LABELS.items()},

@@ -22,7 +22,7 @@ from transcription.data.piece import FilePair, PieceRef
 from transcription.data.records import RecordRef
 from transcription.data.tfrecord import record_offsets
 
-__all__ = ["Listing", "expand_pattern", "list_pieces"]
+__all__ = ["Listing", "expand_pattern", "list_pieces", "shard_names"]
 
 _MAX_SHARDS = 99_999
 
@@ -73,19 +73,35 @@ def list_pieces(examples_path: str | os.PathLike[str], split: str | None = None)
 
 def expand_pattern(pattern: str) -> list[Path]:
     """The paths that one file name, glob or `name@N` stands for: at least one, and all exist."""
-    pattern = os.path.expanduser(pattern) if "\0" not in pattern else pattern
+    if "\0" in pattern:
+        raise UserError(f"{pattern!r} is not a possible file name: check --examples_path.")
+    pattern = os.path.expanduser(pattern)
     if os.path.exists(pattern):
         return [Path(pattern)]
     if re.match(r"[a-z][a-z0-9]+://", pattern):
         raise UserError(f"{pattern} is not on this machine: download it, or mount the bucket.")
-    if shards := re.fullmatch(r"(.+)@([0-9]+)", pattern, re.DOTALL):
-        return list(_shards(shards[1], shards[2]))
-    matches = glob.glob(pattern, recursive=True) if "\0" not in pattern else []
+    if shards := shard_names(pattern):
+        for shard in shards:
+            if not os.path.exists(shard):
+                raise UserError(f"{shard}, a shard of {pattern}, doesn't exist: check the count.")
+        return list(map(Path, shards))
+    matches = glob.glob(pattern, recursive=True)
     if not matches:
-        sharded = "\0" not in pattern and glob.glob(f"{glob.escape(pattern)}-*-of-*")
+        sharded = glob.glob(f"{glob.escape(pattern)}-*-of-*")
         cure = f"Its shards are '{pattern}-*'." if sharded else "Check --examples_path."
         raise UserError(f"No file or folder matches {pattern}. {cure}")
     return sorted(map(Path, matches))
+
+
+def shard_names(pattern: str) -> list[str]:
+    """The names that `name@N` stands for; none if `pattern` has another form."""
+    match = re.fullmatch(r"(.+)@([0-9]+)", pattern, re.DOTALL)
+    if not match:
+        return []
+    count = int(match[2]) if len(match[2]) < 10 else 0
+    if not 1 <= count <= _MAX_SHARDS:
+        raise UserError(f"{pattern} must have 1 to {_MAX_SHARDS} shards.")
+    return [f"{match[1]}-{index:05}-of-{count:05}" for index in range(count)]
 
 
 def _parts(pattern: str) -> list[str]:
@@ -94,17 +110,6 @@ def _parts(pattern: str) -> list[str]:
     if not any(parts):
         raise UserError("--examples_path is empty: give records, a folder or a CSV file.")
     return [part for part in parts if part]
-
-
-def _shards(name: str, digits: str) -> Iterator[Path]:
-    count = int(digits) if len(digits) < 10 else 0
-    if not 1 <= count <= _MAX_SHARDS:
-        raise UserError(f"{name}@{digits} must have 1 to {_MAX_SHARDS} shards.")
-    for index in range(count):
-        path = f"{name}-{index:05}-of-{count:05}"
-        if not os.path.exists(path):
-            raise UserError(f"{path}, a shard of {name}@{digits}, doesn't exist. Check the count.")
-        yield Path(path)
 
 
 def _is_recording(path: Path) -> bool:

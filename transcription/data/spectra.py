@@ -1,4 +1,4 @@
-"""The input of Onsets and Frames: audio through 16 bits, as the original had it, to each `spec_type`.
+"""The input of Onsets and Frames: audio, through 16 bits, to each `spec_type`.
 
 The original wrote and re-read WAV data between its steps, each time truncating toward zero. That
 shows in quiet bins, so old checkpoints need it repeated. Whole recordings pass through temporary
@@ -8,13 +8,13 @@ files, which keeps memory flat.
 from __future__ import annotations
 
 import dataclasses
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from estimator_trainer.audio.constant_q import constant_q_blocks
 from estimator_trainer.audio.decode import AudioSource, audio_info, stream_audio
 from estimator_trainer.audio.spectrogram import (
     Samples,
@@ -34,7 +34,6 @@ Floats = NDArray[np.float32]
 FULL_SCALE = np.float32(32767)
 _FFT_SAMPLES = 2048
 _RANGE_DB = 80
-_CQT_BLOCK_FRAMES = 2048
 _SPEC_TYPES = ("mel", "cqt", "raw", "tflite_compat_mel")
 
 
@@ -170,21 +169,11 @@ class SpecSettings:
             yield np.log(block + 0.001)
 
     def _cqt(self, samples: Samples) -> Iterator[NDArray[Any]]:
-        import librosa  # Slow to import, and nothing else here needs it.
-
-        hop, bins_per_octave = self.spec_hop_length, self.cqt_bins_per_octave
-        longest_filter_secs = 1 / (2 ** (1 / bins_per_octave) - 1) / self.spec_fmin
-        context = int(longest_filter_secs * self.frames_per_second) + 1
-        for first in range(0, len(samples) // hop + 1, _CQT_BLOCK_FRAMES):
-            lead = min(first, context)
-            with warnings.catch_warnings(action="ignore"):  # About audio shorter than a filter.
-                block = librosa.cqt(
-                    samples[(first - lead) * hop : (first + _CQT_BLOCK_FRAMES + context) * hop],
-                    sr=self.sample_rate,
-                    hop_length=hop,
-                    fmin=self.spec_fmin,
-                    n_bins=self.spec_n_bins,
-                    bins_per_octave=bins_per_octave,
-                    pad_mode="reflect",
-                )
-            yield np.abs(block.T[lead : lead + _CQT_BLOCK_FRAMES])
+        return constant_q_blocks(
+            samples,
+            self.sample_rate,
+            hop_samples=self.spec_hop_length,
+            min_hz=self.spec_fmin,
+            num_bins=self.spec_n_bins,
+            bins_per_octave=self.cqt_bins_per_octave,
+        )

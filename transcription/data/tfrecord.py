@@ -15,7 +15,7 @@ import google_crc32c
 
 from estimator_trainer.errors import UserError
 
-__all__ = ["MAX_RECORD_BYTES", "read_record", "record_offsets"]
+__all__ = ["MAX_RECORD_BYTES", "framed", "read_record", "record_offsets"]
 
 MAX_RECORD_BYTES = 1 << 30
 _HEADER_BYTES, _CHECKSUM_BYTES = 12, 4
@@ -41,6 +41,12 @@ def read_record(path: Path, offset: int) -> bytes:
         if file.read(_CHECKSUM_BYTES) != _checksum(data):
             raise UserError(f"{path} has a damaged record at byte {offset}: copy it again.")
     return data
+
+
+def framed(data: bytes) -> bytes:
+    """`data` as a record. A file is records one after another."""
+    size = struct.pack("<Q", len(data))
+    return b"".join([size, _checksum(size), data, _checksum(data)])
 
 
 def _size(file: BinaryIO, path: Path, offset: int) -> int:

@@ -18,7 +18,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MAX_THREADS = 16
-_QUEUED = 256
+_QUEUED = 2 * _MAX_THREADS  # Bounds the results that wait in memory for a slower piece.
 
 
 def map_pieces(

@@ -1,0 +1,41 @@
+"""`onsets_frames_transcription_check_data`: what a data set holds, and what is wrong with it."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+
+from transcription.cli.command import run_command
+from transcription.cli.flags import Args, Flags
+
+__all__ = ["main"]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    flags = Flags(
+        "onsets_frames_transcription_check_data",
+        "Reads a data set to its end, and lists unpaired and unreadable files and pairs whose\n"
+        "audio and MIDI are out of line. Exits with 1 if it finds any.",
+    )
+    flags.path("examples_path", None, "Records, a folder of pairs, or a CSV file.", required=True)
+    flags.number("tolerance_ms", 50, "The largest offset that counts as in line.", minimum=0)
+    flags.boolean("per_piece", False, "Also print a line for each piece.")
+    return run_command(flags, _work, argv)
+
+
+def _work(args: Args) -> int:
+    from transcription.data.check import check_data
+
+    check = check_data(args.examples_path, tolerance_ms=args.tolerance_ms)
+    lines = [f"{name}: {value}" for name, value in check.summary().items()]
+    if args.per_piece:
+        for piece in check.pieces:
+            offset = "?" if piece.offset_secs is None else f"{1000 * piece.offset_secs:+.0f}"
+            lines.append(f"{piece.name}: {piece.secs:.1f} s, {piece.num_notes} notes, {offset} ms")
+    for line in lines + check.problems:
+        print(line.encode(errors="backslashreplace").decode())  # Names need not be Unicode.
+    return int(bool(check.problems))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,133 @@
+"""What a data set holds and what is wrong with it, found before a long run."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from typing import NamedTuple
+
+import numpy as np
+
+from estimator_trainer.errors import UserError
+from transcription.data.alignment import MAX_OFFSET_SECS, Alignment, estimate_alignment
+from transcription.data.piece import Piece, PieceRef
+from transcription.data.sources import list_pieces
+from transcription.data.workers import map_pieces
+from transcription.notes import MIN_PITCH, NUM_KEYS
+
+__all__ = ["DataCheck", "PieceCheck", "check_data"]
+
+# With fewer notes than this, chance decides which shift fits best, and whether any does.
+_NOTES_FOR_OFFSET, _NOTES_FOR_MISMATCH, _NOTES_FOR_DRIFT = 8, 40, 200
+_LATE_NOTE_SECS = 1.0
+
+
+class PieceCheck(NamedTuple):
+    """`secs` is 0 and `offset_secs` None for a preprocessed record, which has no audio."""
+
+    name: str
+    secs: float
+    num_notes: int
+    num_off_keyboard: int
+    pitch_range: tuple[int, int] | None
+    pedal_secs: float
+    offset_secs: float | None
+    faults: list[str]
+
+
+@dataclasses.dataclass(frozen=True)
+class DataCheck:
+    pieces: list[PieceCheck]
+    unpaired: list[str]
+    unreadable: list[str]
+
+    @property
+    def problems(self) -> list[str]:
+        return [
+            *(f"unpaired: {name}" for name in self.unpaired),
+            *(f"unreadable: {problem}" for problem in self.unreadable),
+            *(fault for piece in self.pieces for fault in piece.faults),
+        ]
+
+    def summary(self) -> dict[str, str]:
+        pieces = self.pieces
+        secs = sum(piece.secs for piece in pieces)
+        pitches = [pitch for piece in pieces for pitch in piece.pitch_range or ()]
+        pedal = f"{sum(piece.pedal_secs > 0 for piece in pieces)} of {len(pieces)} pieces"
+        if secs:
+            pedal += f", down {sum(piece.pedal_secs for piece in pieces) / secs:.0%} of the time"
+        offsets = [1000 * p.offset_secs for p in pieces if p.offset_secs is not None]
+        offset = "not measured"
+        if offsets:
+            low, median, high = np.percentile(offsets, [0, 50, 100])
+            offset = f"median {median:+.0f} ms, from {low:+.0f} to {high:+.0f}"
+        return {
+            "pieces": f"{len(pieces)}",
+            "hours": f"{secs / 3600:.3f}",
+            "notes": f"{sum(piece.num_notes for piece in pieces)}",
+            "pitch range": f"{min(pitches)} to {max(pitches)}" if pitches else "none",
+            "notes outside the 88 keys": f"{sum(piece.num_off_keyboard for piece in pieces)}",
+            "sustain pedal": pedal,
+            "audio later than MIDI": offset,
+            "problems": f"{len(self.problems)}",
+        }
+
+
+def check_data(
+    examples_path: str | os.PathLike[str], *, split: str | None = None, tolerance_ms: float = 50
+) -> DataCheck:
+    """Reads every piece to its end. A pair is out of line if off by more than `tolerance_ms`."""
+    listing = list_pieces(examples_path, split)
+    results = list(map_pieces(lambda ref: _check(ref, tolerance_ms), listing.refs, "Checking"))
+    return DataCheck(
+        [result for result in results if isinstance(result, PieceCheck)],
+        [str(path) for path in listing.unpaired],
+        listing.problems + [str(result) for result in results if isinstance(result, UserError)],
+    )
+
+
+def _check(ref: PieceRef, tolerance_ms: float) -> PieceCheck:
+    piece = ref.load()
+    name = ref.name if piece.id == ref.name else f"{ref.name}, {piece.id}"
+    notes = piece.performance.keys
+    secs, offset_secs, faults = 0.0, None, [] if len(notes) else [f"no notes: {name}"]
+    if isinstance(piece, Piece):
+        alignment = estimate_alignment(piece.audio, piece.performance)
+        secs = alignment.audio_secs
+        offset_secs = alignment.offset_secs if len(notes) >= _NOTES_FOR_OFFSET else None
+        if fault := _timing_fault(name, alignment, len(notes), tolerance_ms):
+            faults.append(fault)
+        if late := int((notes.onset_secs > secs + _LATE_NOTE_SECS).sum()):
+            faults.append(f"cut short: {name}: {late} notes start after the audio has ended")
+    off_keyboard = (notes.pitches < MIN_PITCH) | (notes.pitches >= MIN_PITCH + NUM_KEYS)
+    return PieceCheck(
+        name,
+        secs,
+        len(notes),
+        int(off_keyboard.sum()),
+        (int(notes.pitches.min()), int(notes.pitches.max())) if len(notes) else None,
+        float(np.diff(np.minimum(notes.pedal_secs, secs or np.inf)).sum()),
+        offset_secs,
+        faults,
+    )
+
+
+def _timing_fault(name: str, found: Alignment, num_notes: int, tolerance_ms: float) -> str | None:
+    if found.silent:
+        return f"silent: {name}"
+    first, second = found.halves_secs
+    drift_ms = 0 if first is None or second is None else 1000 * abs(second - first)
+    if first and second and num_notes >= _NOTES_FOR_DRIFT and drift_ms > tolerance_ms:
+        return (
+            f"out of line: {name}: the offset drifts from {1000 * first:+.0f} ms in the first "
+            f"half to {1000 * second:+.0f} ms in the second"
+        )
+    if found.offset_secs is None:
+        if num_notes < _NOTES_FOR_MISMATCH:
+            return None
+        return f"no match: {name}: its notes fit at no offset within {MAX_OFFSET_SECS} s"
+    offset_ms = 1000 * found.offset_secs
+    if num_notes >= _NOTES_FOR_OFFSET and abs(offset_ms) > tolerance_ms:
+        side = "later" if offset_ms > 0 else "earlier"
+        return f"out of line: {name}: the audio is {abs(offset_ms):.0f} ms {side} than the MIDI"
+    return None

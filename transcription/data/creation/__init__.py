@@ -1,0 +1,1 @@
+"""Writing data sets as the records that the original wrote."""
