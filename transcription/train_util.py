@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import functools
 import json
 import logging
 import math
@@ -17,20 +16,19 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 import estimator_trainer as et
-from estimator_trainer.audio.decode import read_audio
 from estimator_trainer.audio.files import atomic_write
 from estimator_trainer.errors import UserError
-from transcription.data.corpus import Corpus, load_corpus
+from transcription.data.corpus import load_corpus
 from transcription.data.input_fn import make_input_fn
 from transcription.data.sources import list_pieces
 from transcription.models.family import Family
-from transcription.models.model_fn import PieceListener, make_model_fn
+from transcription.models.model_fn import make_model_fn
 from transcription.models.runs import Model, Overrides, find_checkpoint, resolve_model
 from transcription.notes import Notes
+from transcription.scoring import Scoring
 from transcription.transcriber import Transcriber
 
 __all__ = ["evaluate", "test", "train"]
@@ -38,7 +36,6 @@ __all__ = ["evaluate", "test", "train"]
 _log = logging.getLogger(__name__)
 
 _SAVE_SECS = 300
-_REPORT_RATE = 16000
 _BEST_METRIC = "scores/note_f1"
 
 PathLike = str | Path
@@ -135,14 +132,14 @@ def evaluate(
     model = resolve_model(
         _first_checkpoint(train_dir, timeout_secs), config, hparams, default_config
     )
-    estimator, input_fn, _ = _evaluator(model, examples_path, "validation")
+    scoring = Scoring(model, examples_path, "validation", num_batches)
     _describe_job(str(eval_dir), model, examples_path)
     with model.explaining_mismatch():
         result = et.evaluate_repeatedly(
-            estimator,
-            input_fn,
+            scoring.estimator(),
+            scoring.input_fn,
             eval_dir=str(eval_dir),
-            steps=_num_pieces(model, num_batches),
+            steps=scoring.num_pieces,
             interval_secs=interval_secs,
             timeout_secs=timeout_secs,
             stop_when_trained=stop_when_trained,
@@ -166,14 +163,12 @@ def test(
     """Scores one checkpoint. Prints and returns the figures, and writes them with a report."""
     test_dir, examples_path = Path(test_dir), str(examples_path)
     model = resolve_model(find_checkpoint(str(checkpoint_path)), config, hparams, default_config)
+    scoring = Scoring(model, examples_path, "test", num_batches)
     pieces: list[tuple[str, Notes, Notes]] = []
-    estimator, input_fn, corpus = _evaluator(
-        model, examples_path, "test", lambda *piece: pieces.append(piece)
-    )
     with model.explaining_mismatch():
-        result = estimator.evaluate(
-            input_fn,
-            steps=_num_pieces(model, num_batches),
+        result = scoring.estimator(lambda *piece: pieces.append(piece)).evaluate(
+            scoring.input_fn,
+            steps=scoring.num_pieces,
             checkpoint_path=model.checkpoint,
             output_dir=str(test_dir),
         )
@@ -183,7 +178,7 @@ def test(
     _describe_job(str(test_dir), model, examples_path)
     with atomic_write(test_dir / "metrics.json") as file:
         file.write(json.dumps(figures, indent=1).encode() + b"\n")
-    _write_report(test_dir / "report.html", model, examples_path, corpus, pieces)
+    scoring.write_report(test_dir / "report.html", pieces)
     return figures
 
 
@@ -233,33 +228,6 @@ def _first_checkpoint(train_dir: str, timeout_secs: float | None) -> str:
     return checkpoint
 
 
-def _evaluator(
-    model: Model, examples_path: str, split: str, on_piece: PieceListener | None = None
-) -> tuple[et.Estimator, Callable[..., Any], Corpus]:
-    """One piece at a time: padding would change a network's outputs with the batch size."""
-    assert model.checkpoint
-    family = model.family()
-    corpus = load_corpus(examples_path, family.featurizer(), split=split)
-    if frames := getattr(corpus.featurizer, "truncated_frames", 0):
-        name = (
-            "truncated_length" if "truncated_length" in model.hparams else "truncated_length_secs"
-        )
-        _log.info("Only each piece's first %d frames are scored; %s=0 scores all.", frames, name)
-    estimator = et.Estimator(
-        make_model_fn(family, on_piece),
-        str(Path(model.checkpoint).parent),
-        et.RunConfig(session_config=family.session_config(training=False)),
-        aliases=family.aliases(model.checkpoint),
-    )
-    return estimator, make_input_fn(corpus, batch_size=1, training=False), corpus
-
-
-def _num_pieces(model: Model, num_batches: int | None) -> int | None:
-    return num_batches and num_batches * model.hparams.get(
-        "eval_batch_size", model.hparams.batch_size
-    )
-
-
 def _describe_job(folder: str, model: Model, examples_path: str) -> None:
     """Text summaries, under the original's tags."""
     texts = {
@@ -275,32 +243,3 @@ def _describe_job(folder: str, model: Model, examples_path: str) -> None:
             **{tag: et.summaries.plain_text(text) for tag, text in texts.items()},
         },
     )
-
-
-def _write_report(
-    path: Path,
-    model: Model,
-    examples_path: str,
-    corpus: Corpus,
-    pieces: list[tuple[str, Notes, Notes]],
-) -> None:
-    from transcription.report import ScoredPiece, write_report
-
-    def load_audio(index: int) -> Any:
-        source = corpus.audio(index)
-        return np.zeros(0, np.float32) if source is None else read_audio(source, _REPORT_RATE)
-
-    sustained = corpus.featurizer.sustain
-    write_report(
-        path,
-        [ScoredPiece(*piece, functools.partial(load_audio, i)) for i, piece in enumerate(pieces)],
-        title=f"Test of {model.config.name}",
-        facts={
-            "Checkpoint": str(model.checkpoint),
-            "Data": examples_path,
-            "Pedal": "True notes last while the sustain pedal holds them (apply_sustain=true)"
-            if sustained
-            else "True notes end when the key is released (apply_sustain=false)",
-        },
-    )
-    _log.info("The report is %s.", path)

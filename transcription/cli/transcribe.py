@@ -12,9 +12,9 @@ from tqdm import tqdm
 from estimator_trainer.errors import UserError
 from transcription.cli.command import run_command
 from transcription.cli.flags import Args, Flags
-from transcription.cli.output_names import list_recordings, midi_paths
 from transcription.cli.run_flags import add_trained_model_flags, open_trained_model
 from transcription.notes import Notes
+from transcription.output_names import list_recordings, midi_paths
 
 __all__ = ["main"]
 

@@ -41,6 +41,8 @@ class Family(abc.ABC):
 
     #: The outputs that inference fetches, `decode` reads and an export returns.
     output_names: tuple[str, ...]
+    #: The outputs' rate.
+    frames_per_second: float = 31.25
     #: Whether the notes belong on MIDI's drum channel.
     is_drum = False
     #: The MIDI files' resolution. `None` is about half a millisecond.
@@ -108,6 +110,12 @@ class Family(abc.ABC):
 
     def metrics(self, outputs: Tensors, features: Features, labels: Tensors) -> dict[str, Any]:
         """Streaming metrics of one piece at a time, beside `losses/*` and `scores/*`."""
+        return {}
+
+    def piece_metrics(
+        self, reference: Notes, estimate: Notes, frame_labels: NDArray[np.float32]
+    ) -> dict[str, float]:
+        """What the infer command reports of one piece, beside `scores/*`."""
         return {}
 
     def tune_decoding(

@@ -25,22 +25,27 @@ _IMAGE_FRAMES = 1500
 
 
 def make_model_fn(family: Family, on_piece: PieceListener | None = None) -> Callable[..., Any]:
-    """Evaluation takes one piece at a time; prediction takes `{"spec": [1, frames, ...]}`."""
+    """Evaluation takes one piece at a time. Prediction takes `{"spec": [1, frames, ...]}`, or
+    `{"audio": [samples]}`, for which the outputs have no batch axis."""
 
     def model_fn(features: Any, labels: Tensors, mode: str, config: et.RunConfig) -> Any:
         if mode == et.ModeKeys.TRAIN:
             return _training(family, features, labels, config)
         if mode == et.ModeKeys.EVAL:
             return _evaluation(family, features, labels, on_piece)
-        outputs = _infer(family, features["spec"])
-        predictions = {name: outputs[name] for name in family.output_names}
-        return et.EstimatorSpec(mode, predictions=predictions)
+        if "audio" in features:
+            outputs = _infer(family, family.spectrogram_graph(features["audio"])[tf.newaxis])
+            outputs = {name: x[0] for name, x in outputs.items()}
+        else:
+            outputs = _infer(family, features["spec"])
+        return et.EstimatorSpec(mode, {name: outputs[name] for name in family.output_names})
 
     return model_fn
 
 
 def _infer(family: Family, spec: tf.Tensor) -> Tensors:
-    return family.network(spec, tf.shape(spec)[1:2], training=False)
+    size = tf.shape(spec)
+    return family.network(spec, tf.fill(size[:1], size[1]), training=False)
 
 
 def _training(
@@ -60,13 +65,12 @@ def _training(
 def _evaluation(
     family: Family, features: Features, labels: Tensors, on_piece: PieceListener | None
 ) -> et.EstimatorSpec:
-    def run(spec: tf.Tensor) -> Tensors:
-        with tf.variable_scope(tf.get_variable_scope(), reuse=tf.AUTO_REUSE):
-            return map_chunks(lambda chunk: _infer(family, chunk), spec, family.chunking())
-
-    outputs = run(features.spec)
-    # Some generations' transcribe commands change the level, which their evaluation didn't.
-    transcribed = outputs if features.transcribe_spec is None else run(features.transcribe_spec)
+    # Some generations' transcribe commands change the level, which their evaluation didn't. The
+    # scores are those of transcription, so that spectrogram goes along as a second example.
+    specs = [spec for spec in (features.spec, features.transcribe_spec) if spec is not None]
+    both = map_chunks(lambda chunk: _infer(family, chunk), tf.concat(specs, 0), family.chunking())
+    outputs = {name: x[:1] for name, x in both.items()}
+    transcribed = {name: x[-1:] for name, x in both.items()}
     losses = family.losses(outputs, labels, features.length)
     loss = tf.add_n(list(losses.values()))
     weight = features.length[0] if family.pools_losses else 1

@@ -134,7 +134,9 @@ class OnsetsFrames(Family):
     def spectrogram_graph(self, samples: tf.Tensor) -> tf.Tensor:
         from transcription.models.onsets_frames.spectrogram_graph import spectrogram_graph
 
-        return spectrogram_graph(samples, self.featurizer())
+        featurizer = self.featurizer()
+        normalize = featurizer.shapes.transcribe_spec or self.hparams.get("normalize_audio", False)
+        return spectrogram_graph(samples, featurizer.spec, normalize)
 
     def images(self, outputs: Tensors, labels: Tensors) -> dict[str, tuple[tf.Tensor, tf.Tensor]]:
         titles = {"onset": "Onset", "offset": "Offset", "frame": "Activation"}
@@ -148,6 +150,13 @@ class OnsetsFrames(Family):
         from transcription.models.onsets_frames.metrics import metric_ops
 
         return metric_ops(self, outputs, features, labels)
+
+    def piece_metrics(
+        self, reference: Notes, estimate: Notes, frame_labels: NDArray[np.float32]
+    ) -> dict[str, float]:
+        from transcription.models.onsets_frames.metrics import piece_metrics
+
+        return piece_metrics(self, reference, estimate, frame_labels)
 
     def _threshold(self, block: Outputs) -> decoding.Rolls:
         """A threshold of 0 for onsets or offsets means that they are ignored."""

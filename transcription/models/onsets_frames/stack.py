@@ -6,20 +6,24 @@ gamma, so it only ever scales by a positive number, and pooling may come before 
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
+from estimator_trainer.errors import UserError
 from transcription.models.chunks import map_chunks
-from transcription.models.family import Chunking, Tensors
+from transcription.models.family import Chunking
 from transcription.models.generations import Generation
 from transcription.models.onsets_frames import stack_ops
 
 __all__ = ["ConvStack"]
 
 _EPSILON = 0.001
-_CACHE_FRAMES = 128
+# Inference works through parts whose activations stay in the cache.
+_CACHE_FRAMES = 256
+_PARTS_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,11 @@ class _Layer:
     moving_variance: tf.Variable
     pool: int
     keep_prob: float
+
+    def folded(self) -> tuple[tf.Tensor, tf.Tensor, int]:
+        """The kernel and bias that take the batch norm's place in inference, and the pool."""
+        scale = tf.rsqrt(self.moving_variance + _EPSILON)
+        return self.kernel * scale, self.beta - self.moving_mean * scale, self.pool
 
 
 @dataclass(frozen=True)
@@ -47,15 +56,30 @@ class ConvStack:
     def __call__(self, spec: tf.Tensor, training: bool) -> tf.Tensor:
         hp = self.hparams
         layers = self._layers()
-        x = self._train(spec, layers) if training else self._infer(spec, layers)
-        width = x.shape[2] * x.shape[3]
+        bins = spec.shape[2] // math.prod(layer.pool for layer in layers)
+        if not bins:
+            raise UserError(f"The hparam pool_sizes={hp.pool_sizes} leaves no frequency bins.")
+        width = bins * hp.num_filters[-1]
         with tf.variable_scope(self.generation.dense_scope):
-            weights = _weights([width, hp.fc_size])
+            weights = tf.cast(tf.identity(_weights([width, hp.fc_size])), self.dtype)
             biases = tf.get_variable("biases", [hp.fc_size], initializer=tf.zeros_initializer())
-        x = tf.matmul(tf.cast(tf.reshape(x, [-1, width]), self.dtype), tf.cast(weights, self.dtype))
-        x = tf.nn.relu(tf.nn.bias_add(tf.cast(x, tf.float32), biases))
-        x = tf.reshape(x, [tf.shape(spec)[0], tf.shape(spec)[1], hp.fc_size])
-        return et.layers.dropout(x, hp.fc_dropout_keep_amt, training=training)
+
+        def dense(images: tf.Tensor) -> tf.Tensor:
+            x = tf.matmul(tf.cast(tf.reshape(images, [-1, width]), self.dtype), weights)
+            x = tf.nn.relu(tf.nn.bias_add(tf.cast(x, tf.float32), biases))
+            size = tf.shape(images)
+            return tf.reshape(x, [size[0], size[1], hp.fc_size])
+
+        if training:
+            x = dense(self._train(spec, layers))
+            return et.layers.dropout(x, hp.fc_dropout_keep_amt, training=True)
+        folded = [layer.folded() for layer in layers]
+        if self.portable:
+            return dense(self._infer(spec, folded))
+        chunking = Chunking(_CACHE_FRAMES, sum(layer.kernel.shape[0] // 2 for layer in layers))
+        return map_chunks(
+            lambda part: {"": dense(self._infer(part, folded))}, spec, chunking, _PARTS_AT_ONCE
+        )[""]
 
     def _layers(self) -> list[_Layer]:
         hp = self.hparams
@@ -118,31 +142,17 @@ class ConvStack:
             tf.add_to_collection(tf.GraphKeys.UPDATE_OPS, update)
         return tf.rsqrt(variance + _EPSILON)
 
-    def _infer(self, spec: tf.Tensor, layers: list[_Layer]) -> tf.Tensor:
-        """Batch norm is folded into the kernels, and a few seconds go through at a time."""
-        folded = []
-        for layer in layers:
-            scale = tf.rsqrt(layer.moving_variance + _EPSILON)
-            folded.append(
-                (layer.kernel * scale, layer.beta - layer.moving_mean * scale, layer.pool)
-            )
-
-        def convolutions(part: tf.Tensor) -> Tensors:
-            x = part[..., tf.newaxis]
-            for i, (kernel, bias, pool) in enumerate(folded):
-                if i == 0 and not self.portable:
-                    patches = stack_ops.patches(part, *kernel.shape[:2])
-                    x = _first_layer(part, patches, tf.reshape(kernel, [-1, kernel.shape[3]]), bias)
-                    x = stack_ops.max_pool(x, pool)
-                    continue
+    def _infer(self, spec: tf.Tensor, layers: list[tuple[tf.Tensor, tf.Tensor, int]]) -> tf.Tensor:
+        x = spec[..., tf.newaxis]
+        for i, (kernel, bias, pool) in enumerate(layers):
+            if i == 0 and not self.portable:
+                patches = stack_ops.patches(spec, *kernel.shape[:2])
+                x = _first_layer(spec, patches, tf.reshape(kernel, [-1, kernel.shape[3]]), bias)
+                x = stack_ops.max_pool(x, pool)
+            else:
                 x = tf.nn.conv2d(tf.cast(x, self.dtype), tf.cast(kernel, self.dtype), 1, "SAME")
                 x = tf.nn.relu(tf.nn.bias_add(stack_ops.max_pool(x, pool), tf.cast(bias, x.dtype)))
-            return {"features": x}
-
-        if self.portable:
-            return convolutions(spec)["features"]
-        reach = sum(layer.kernel.shape[0] // 2 for layer in layers)
-        return map_chunks(convolutions, spec, Chunking(_CACHE_FRAMES, reach))["features"]
+        return x
 
 
 def _weights(shape: list[int]) -> tf.Variable:

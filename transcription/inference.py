@@ -1,0 +1,119 @@
+"""The original's infer job: for each labelled piece its transcription, its labels and scores."""
+
+from __future__ import annotations
+
+import logging
+import math
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+import estimator_trainer as et
+from transcription.data.corpus import load_corpus
+from transcription.metrics import piece_scores
+from transcription.models.onsets_frames.decoding import Rolls, notes_from_rolls
+from transcription.models.runs import Model
+from transcription.notes import Notes
+from transcription.output_names import distinct_names
+from transcription.report import save_pianoroll
+from transcription.transcriber import Transcriber
+
+__all__ = ["infer"]
+
+_log = logging.getLogger(__name__)
+
+_LONGEST_NAME = 200
+_PLAIN_VELOCITY = 70
+_HISTOGRAM_BUCKETS = 30
+
+
+def infer(
+    model: Model, examples_path: str, output_dir: Path, *, numbered: bool, shuffle: bool = False
+) -> dict[str, float]:
+    """Writes the files and summaries, and returns the means over pieces.
+
+    `numbered` chooses Magenta 2's files and names over those of 2018.
+    """
+    figures: dict[str, list[float]] = defaultdict(list)
+    with Transcriber(model) as transcriber:
+        family = transcriber.family
+        corpus = load_corpus(examples_path, transcriber.featurizer, split="test")
+        order = np.random.permutation(len(corpus)) if shuffle else np.arange(len(corpus))
+        names = _file_names([corpus[index].id for index in order], numbered)
+        output_dir.mkdir(parents=True, exist_ok=True)
+        _describe(output_dir, model, examples_path)
+        with tf.Graph().as_default(), tf.summary.FileWriter(str(output_dir)) as writer:
+            for step, (index, name) in enumerate(zip(order, names, strict=True), start=1):
+                example = corpus.whole(index)
+                reference, frames = example.notes, example.labels["frames"]
+                assert reference is not None
+                outputs = [*transcriber.outputs(example.spec)]
+                estimate = transcribed = family.notes(outputs)
+                if example.transcribe_spec is not None:
+                    transcribed = family.notes(transcriber.outputs(example.transcribe_spec))
+                transcriber.write(output_dir / f"{name}.mid", estimate)
+                transcriber.write(output_dir / f"{name}_label.mid", reference)
+                if not numbered:
+                    from_frames = _runs_as_notes(frames > 0.5, family.frames_per_second)
+                    transcriber.write(output_dir / f"{name}_label_from_frames.mid", from_frames)
+                save_pianoroll(output_dir / f"{name}_pianoroll.png", estimate, reference)
+                measured = family.piece_metrics(reference, family.decode(outputs), frames)
+                for tag, value in (measured | piece_scores(reference, transcribed)).items():
+                    if not math.isnan(value):
+                        figures[tag].append(value)
+                writer.add_summary(_progress(figures), step)
+                _log.info("Wrote %s.mid (%d notes).", output_dir / name, len(estimate))
+            means = {tag: float(np.mean(values)) for tag, values in sorted(figures.items())}
+            finals = [tf.Summary.Value(tag=f"final/{t}", simple_value=v) for t, v in means.items()]
+            writer.add_summary(tf.Summary(value=finals))
+    return means
+
+
+def _file_names(ids: list[str], numbered: bool) -> list[str]:
+    if numbered:
+        safe = (re.sub(r"\W", "_", name) for name in ids)
+        return [
+            f"{number:04}_{_fit(name, slice(_LONGEST_NAME))}" for number, name in enumerate(safe)
+        ]
+    safe = (re.sub(r"[/\\:\0]", "_", name) for name in ids)
+    return distinct_names([_fit(name, slice(-_LONGEST_NAME, None)) for name in safe])
+
+
+def _fit(name: str, part: slice) -> str:
+    """File systems count a name's bytes."""
+    return name.encode(errors="replace")[part].decode(errors="ignore")
+
+
+def _runs_as_notes(active: np.ndarray, frames_per_second: float) -> Notes:
+    rolls = Rolls(active, active, np.full(active.shape, _PLAIN_VELOCITY))
+    return notes_from_rolls([rolls], frames_per_second)
+
+
+def _describe(folder: Path, model: Model, examples_path: str) -> None:
+    facts = {"checkpoint_path": model.checkpoint, "examples_path": examples_path}
+    table = et.summaries.markdown_table(facts | model.hparams.values())
+    et.summaries.write_text(str(folder), {"run_config_1": table})
+
+
+def _progress(figures: Mapping[str, list[float]]) -> tf.Summary:
+    """Each figure's mean and histogram over the pieces so far."""
+    summary = tf.Summary()
+    for tag, listed in figures.items():
+        values = np.array(listed)
+        counts, edges = np.histogram(values, _HISTOGRAM_BUCKETS)
+        histogram = tf.HistogramProto(
+            min=values.min(),
+            max=values.max(),
+            num=len(values),
+            sum=values.sum(),
+            sum_squares=values @ values,
+            bucket_limit=edges[1:],
+            bucket=counts,
+        )
+        summary.value.add(tag=tag, simple_value=values.mean())
+        summary.value.add(tag=f"{tag}_histogram", histo=histogram)
+    return summary
