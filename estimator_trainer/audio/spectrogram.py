@@ -119,7 +119,7 @@ def power_to_db(power: Floats, *, floor_db: float = -100.0) -> Floats:
     return np.maximum(10 * np.log10(np.maximum(power, 1e-30)), floor_db)
 
 
-def hz_to_mel(hz: float | NDArray[np.float64], htk: bool) -> NDArray[np.float64]:
+def hz_to_mel(hz: float | Floats, htk: bool) -> NDArray[np.float64]:
     hz = np.asarray(hz, np.float64)
     if htk:
         return 2595 * np.log10(1 + hz / 700)

@@ -53,7 +53,7 @@ class AudioTransform:
     ) -> NDArray[np.float32]:
         noise = effects.noise(self._noise_type, len(samples), rng)
         # Halved, as SoX does when it mixes two signals.
-        samples = (samples + self._draw("noise_vol", rng) * noise) / 2
+        samples = (samples + np.float32(self._draw("noise_vol", rng)) * noise) / np.float32(2)
         samples = effects.stretch(samples, stretch)
         samples = effects.contrast(samples, self._draw("contrast_amount", rng))
         # The rest is linear, so it is applied to the room's short response and not to the audio.

@@ -10,6 +10,7 @@ import io
 import itertools
 import json
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -41,7 +42,7 @@ class Row(NamedTuple):
 
 def split_name(text: str) -> str:
     """`train`, `validation` or `test` for their usual spellings."""
-    return _SPLIT_NAMES.get(text.lower(), text.lower())
+    return _SPLIT_NAMES.get(_keyword(text), _keyword(text))
 
 
 def read_metadata(path: Path) -> list[Row]:
@@ -54,7 +55,7 @@ def read_metadata(path: Path) -> list[Row]:
     rows = []
     for place, record in records:
         audio, midi = (_cell(record.get(n)).replace("\\", "/") for n in (_AUDIO, _MIDI))
-        split = _cell(record[_SPLIT]).lower() if _SPLIT in record else None
+        split = _keyword(_cell(record[_SPLIT])) if _SPLIT in record else None
         if (audio or midi) and _column(audio) != _AUDIO:  # Joined tables repeat the header.
             rows.append(Row(f"{path}, {place}", audio, midi, split))
     if not rows:
@@ -118,7 +119,11 @@ def _json_records(path: Path, text: str) -> Iterator[tuple[str, dict[str, object
 
 
 def _column(name: str) -> str:
-    return re.sub(r"[\s_-]+", "_", name.strip().strip("#' ").lower())
+    return re.sub(r"[\s_-]+", "_", _keyword(name).strip("#' "))
+
+
+def _keyword(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).strip().rstrip(".").lower()
 
 
 def _cell(value: object) -> str:

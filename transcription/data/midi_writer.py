@@ -6,7 +6,7 @@ import os
 import struct
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from estimator_trainer.audio.files import atomic_write
 from transcription.data.midi_reader import DRUM_CHANNEL
@@ -40,7 +40,8 @@ def midi_bytes(notes: Notes, *, ticks_per_beat: int | None = None, drums: bool =
     ticks_per_beat = ticks_per_beat or _finest_ticks_per_beat(notes)
     notes = as_written(notes, ticks_per_beat)
     channel = DRUM_CHANNEL if drums else 0
-    groups = [  # In the order that they take at equal times.
+    # In the order that they take at equal times.
+    groups: list[tuple[NDArray[np.float64], int, ArrayLike, ArrayLike]] = [
         (notes.offset_secs, 0x80, notes.pitches, 0),
         (notes.pedal_secs[:, 1], 0xB0, SUSTAIN_CONTROL, 0),
         (notes.pedal_secs[:, 0], 0xB0, SUSTAIN_CONTROL, 127),
@@ -79,11 +80,11 @@ def as_written(notes: Notes, ticks_per_beat: int | None = None) -> Notes:
     pedal = _ticks(notes.pedal_secs, ticks_per_beat)
     secs_per_tick = 1 / (ticks_per_beat * _BEATS_PER_SEC)
     written = Notes(
-        on * secs_per_tick,
-        off * secs_per_tick,
+        np.multiply(on, secs_per_tick),
+        np.multiply(off, secs_per_tick),
         notes.pitches.astype(np.int64),
         np.clip(notes.velocities, 1, 127).astype(np.int64),
-        pedal[pedal[:, 1] > pedal[:, 0]] * secs_per_tick,
+        np.multiply(pedal[pedal[:, 1] > pedal[:, 0]], secs_per_tick),
     )
     order = np.argsort(on, kind="stable")
     return written.select(order[off[order] > on[order]])

@@ -34,7 +34,7 @@ from transcription.notes import NUM_KEYS, Notes
 
 __all__ = ["OnsetsFramesFeaturizer"]
 
-_VERSION = 1
+_VERSION = 2
 
 
 class _Rules(NamedTuple):
@@ -145,7 +145,8 @@ class OnsetsFramesFeaturizer:
         else:  # What a record made from the file would hold.
             blocks = requantized(stream_audio(piece.audio, rate))
         if self._training and self._rules.training_requantizes:
-            blocks = requantized(blocks)
+            # In float64, as the original's was: in float32 this pass would change nothing.
+            blocks = requantized(block.astype(np.float64) for block in blocks)
         blocks = self._normalized_if_asked(blocks)
         if self._changes_audio:
             steps = (np.rint(block * FULL_SCALE).clip(-32768, 32767) for block in blocks)

@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import dataclasses
 import glob
+import logging
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -24,6 +26,7 @@ from transcription.data.tfrecord import record_offsets
 
 __all__ = ["Listing", "expand_pattern", "list_pieces", "shard_names"]
 
+_log = logging.getLogger(__name__)
 _MAX_SHARDS = 99_999
 
 
@@ -39,7 +42,8 @@ class Listing:
 def list_pieces(examples_path: str | os.PathLike[str], split: str | None = None) -> Listing:
     """At least one piece, or `UserError`. `split` picks a table's rows; None takes them all."""
     pattern = os.fspath(examples_path)
-    listing, loose = Listing(), set()
+    listing = Listing()
+    loose: set[Path] = set()
     for part in _parts(pattern):
         table, _, chosen = part.rpartition("#")
         if Path(table).suffix.lower() in METADATA_SUFFIXES and not os.path.exists(part):
@@ -136,12 +140,18 @@ def _add_records(listing: Listing, path: Path) -> None:
 
 def _add_table(listing: Listing, path: Path, split: str | None) -> None:
     rows = read_metadata(path)
-    splits = sorted({split_name(row.split) for row in rows if row.split})
+    counts = Counter(split_name(row.split) for row in rows if row.split)
+    splits = sorted(counts)
     if split and splits and split not in splits:
         raise UserError(
             f"{path} has no rows whose split is {split}, only {', '.join(splits[:10])}. "
             f"To use one of those, give '{path}#{splits[0]}'."
         )
+    for other in splits[:10] if split else ():
+        if other not in (split, "train", "validation", "test"):
+            _log.warning(
+                "%s: %d rows are not used, as their split is %r.", path, counts[other], other
+            )
     for row in rows:
         if split and splits and row.split and split_name(row.split) != split:
             continue

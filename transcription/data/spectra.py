@@ -44,13 +44,13 @@ def wav_samples(source: AudioSource, sample_rate: int) -> Iterator[Floats]:
         yield block * np.float32(32768) / FULL_SCALE if is_16_bit else block
 
 
-def to_int16(samples: Floats) -> NDArray[np.int16]:
+def to_int16(samples: NDArray[np.floating[Any]]) -> NDArray[np.int16]:
     return np.clip(samples * FULL_SCALE, -32768, 32767).astype(np.int16)
 
 
-def requantized(blocks: Iterable[Floats]) -> Iterator[Floats]:
+def requantized(blocks: Iterable[NDArray[np.floating[Any]]]) -> Iterator[Floats]:
     """Samples after being written with 16 bits and read again."""
-    return (to_int16(block) / FULL_SCALE for block in blocks)
+    return (np.divide(to_int16(block), FULL_SCALE) for block in blocks)
 
 
 def normalized(blocks: Iterable[Floats]) -> Iterator[Floats]:

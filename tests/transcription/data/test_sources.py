@@ -123,7 +123,7 @@ TABLES = {
     "titled.csv": f"My pieces,,,\n\n{CLEAN}\n,,,\n\n# done\nTotal: 2".encode(),
     "joined.csv": "\n".join([HEADER, ROWS[0], HEADER, ROWS[1]]).encode(),
     "typed.CSV": CLEAN.replace(HEADER, "Title, Split, Audio Filename, MIDI filename")
-    .replace(",train,", ", Training , ")
+    .replace(",train,", ", Training. , ")
     .replace("/", "\\")
     .encode(),
     "records.json": json.dumps(RECORDS).encode(),

@@ -60,7 +60,7 @@ def read_plans(config: str) -> list[Plan]:
 def _plan(file: Path, entry: Any) -> Plan:
     match entry:
         case {"name": str(name), "path": paths, "process_for_training": bool(training), **rest}:
-            mixes = rest.pop("num_mixes", None)
+            mixes: Any = rest.pop("num_mixes", None)
             single = isinstance(paths, str) and mixes is None
             mixed = isinstance(paths, list) and isinstance(mixes, int) and mixes > 0
             paths = paths if mixed else [paths]

@@ -1,0 +1,87 @@
+"""What the input costs training: memory at ten times the data, and time with augmentation on.
+
+    python scripts/benchmarks/training_input.py [--hparams=...] [--steps=40]
+
+Each figure comes from a whole process of the train command, on noise labelled with random notes.
+The default network is tiny, which makes the input's share as large as it can be.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import soundfile
+
+from transcription.data.midi_writer import write_midi
+from transcription.notes import Notes
+
+TINY = (
+    "batch_size=2,num_filters=[4,5,6],fc_size=40,"
+    "onset_lstm_units=16,offset_lstm_units=8,combined_lstm_units=20"
+)
+PIECE_SECS = 240
+
+
+class Cost(NamedTuple):
+    wall_secs: float
+    cpu_secs: float
+    peak_mb: float
+
+
+def write_pieces(folder: Path, count: int) -> None:
+    folder.mkdir()
+    rng = np.random.default_rng(count)
+    for index in range(count):
+        samples = rng.integers(-3000, 3000, 16000 * PIECE_SECS, np.int16)
+        soundfile.write(folder / f"{index}.wav", samples, 16000)
+        onsets = np.sort(rng.uniform(0, PIECE_SECS - 1, 10 * PIECE_SECS))
+        pitches, velocities = rng.integers(21, 109, (2, len(onsets)))
+        write_midi(folder / f"{index}.mid", Notes(onsets, onsets + 0.3, pitches, velocities))
+
+
+def train(data: Path, hparams: str, steps: int) -> Cost:
+    command = [sys.executable, "-m", "transcription.cli.train", "--config=onsets_frames"]
+    command += [f"--examples_path={data}", f"--run_dir={tempfile.mkdtemp(dir=data.parent)}"]
+    command += [f"--hparams={hparams}", f"--max_steps={steps}", "--log=WARN"]
+    environment = os.environ | {"ESTIMATOR_TRAINER_CACHE": str(data.parent / "cache")}
+    start = time.perf_counter()
+    _, status, usage = os.wait4(subprocess.Popen(command, env=environment).pid, 0)
+    if status:
+        sys.exit("Training failed.")
+    cpu_secs = usage.ru_utime + usage.ru_stime
+    return Cost(time.perf_counter() - start, cpu_secs, usage.ru_maxrss / 1024)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--hparams", default=TINY)
+    parser.add_argument("--steps", type=int, default=40)
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        small, large = Path(scratch, "small"), Path(scratch, "large")
+        write_pieces(small, 3)
+        write_pieces(large, 30)
+
+        rates, peaks = {}, {}
+        for augmented in ("false", "true"):
+            hparams = f"{args.hparams},transform_audio={augmented}"
+            # A run of two steps has the same start-up, and is subtracted.
+            short, long = train(small, hparams, 2), train(small, hparams, 2 + args.steps)
+            wall, cpu = ((long[i] - short[i]) / args.steps for i in (0, 1))
+            rates[augmented], peaks[augmented] = 1 / wall, max(short.peak_mb, long.peak_mb)
+            print(f"transform_audio={augmented}: {wall:.3f} s and {cpu:.3f} CPU s a step")
+        print(f"step rate with augmentation: {rates['true'] / rates['false'] - 1:+.0%}")
+
+        peak = train(large, f"{args.hparams},transform_audio=false", 2 + args.steps).peak_mb
+        print(f"peak memory: {peaks['false']:.0f} MB on 12 minutes, {peak:.0f} MB on 120", end=" ")
+        print(f"({peak / peaks['false'] - 1:+.0%})")
+
+
+if __name__ == "__main__":
+    main()
