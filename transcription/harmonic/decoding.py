@@ -75,7 +75,7 @@ def _overlapping(blocks: Iterable[Outputs]) -> Iterator[tuple[int, Outputs]]:
 def _peaks(
     probs: NDArray[np.float32], threshold: float
 ) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64]]:
-    """Frames, keys and exact times. A peak's strength is its mass, wherever between frames it is."""
+    """Frames, keys and exact times. A peak counts by its mass, which is the same off the grid."""
     frames, keys = np.nonzero(probs[1:-1] > threshold * _PEAK_MASS / 3)
     before, peak, after = (probs[frames + step, keys].astype(np.float64) for step in range(3))
     mass = before + peak + after

@@ -12,9 +12,9 @@ DEFAULT_STEPS = 10_000
 
 HPARAMS: dict[str, Any] = {
     # Network.
-    "channels": 48,
+    "channels": 32,
     "stem_channels": 24,
-    "dilations": [1, 2, 1, 4, 2],
+    "dilations": [1, 2, 1, 4, 1, 2],
     # Training.
     "batch_size": 6,
     "excerpt_frames": 40,
