@@ -27,7 +27,7 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.11",
     packages=find_packages(include=["estimator_trainer*", "transcription*"]),
-    package_data={"": ["py.typed", "*.css", "*.js", "*.html"], "transcription": ["bundled/*"]},
+    package_data={"": ["py.typed", "*.html"], "transcription": ["bundled/*"]},
     install_requires=[
         "absl-py",
         'audioop-lts; python_version >= "3.13"',  # For note-seq's pydub.
@@ -37,6 +37,7 @@ setup(
         "numpy>=2",
         "pillow",
         "pretty_midi",
+        "protobuf",
         "scipy",
         "soundfile>=0.13",
         "soxr",
@@ -48,8 +49,11 @@ setup(
     extras_require={"beam": ["apache-beam"]},
     entry_points={
         "console_scripts": [
-            f"onsets_frames_transcription_{name} = transcription.cli.{name}:main"
-            for name in TRANSCRIPTION_COMMANDS
+            "estimator_trainer_cluster = estimator_trainer.distributed.local_cluster:main",
+            *(
+                f"onsets_frames_transcription_{name} = transcription.cli.{name}:main"
+                for name in TRANSCRIPTION_COMMANDS
+            ),
         ]
     },
 )
