@@ -60,9 +60,14 @@ class Scoring:
         from transcription.report import ScoredPiece, write_report
 
         # The folders that all pieces share say nothing about any of them.
-        shared = os.path.commonprefix([name for name, _, _ in pieces]).rfind("/") + 1
+        shared = len(os.path.commonprefix([n for n, _, _ in pieces]).rpartition("/")[0])  # noqa: RUF071
         scored = [
-            ScoredPiece(name[shared:], reference, estimate, functools.partial(self._audio, index))
+            ScoredPiece(
+                name[shared:].lstrip("/"),
+                reference,
+                estimate,
+                functools.partial(self._audio, index),
+            )
             for index, (name, reference, estimate) in enumerate(pieces)
         ]
         facts = {

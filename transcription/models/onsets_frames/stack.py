@@ -22,7 +22,7 @@ __all__ = ["ConvStack"]
 
 _EPSILON = 0.001
 # Inference works through parts whose activations stay in the cache.
-_CACHE_FRAMES = 256
+_CACHE_FRAMES = 252
 _PARTS_AT_ONCE = 4
 
 
@@ -150,7 +150,12 @@ class ConvStack:
                 x = _first_layer(spec, patches, tf.reshape(kernel, [-1, kernel.shape[3]]), bias)
                 x = stack_ops.max_pool(x, pool)
             else:
-                x = tf.nn.conv2d(tf.cast(x, self.dtype), tf.cast(kernel, self.dtype), 1, "SAME")
+                x, kernel = tf.cast(x, self.dtype), tf.cast(kernel, self.dtype)
+                x = (
+                    tf.nn.conv2d(x, kernel, 1, "SAME")
+                    if self.portable
+                    else stack_ops.convolve(x, kernel)
+                )
                 x = tf.nn.relu(tf.nn.bias_add(stack_ops.max_pool(x, pool), tf.cast(bias, x.dtype)))
         return x
 

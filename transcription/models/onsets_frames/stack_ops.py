@@ -13,8 +13,20 @@ import tensorflow.compat.v1 as tf
 
 __all__ = ["convolve", "max_pool", "patches", "pool_with_moments", "scale_and_shift"]
 
-# The kernel's gradient unfolds one image at a time, and is 3x slower once that leaves the cache.
-_GRADIENT_FRAMES = 32
+# Winograd's F(6, 3) (Lavin and Gray, 2016) gets 6 frames from 8 products instead of 18. It
+# multiplies polynomials by their values at these points and at infinity.
+_TILE, _SPAN = 6, 8
+_POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
+_FEWEST_WINOGRAD_CHANNELS = 32
+
+
+def _evaluation(terms: int) -> np.ndarray:
+    return np.vstack([np.vander(_POINTS, terms, increasing=True), np.eye(terms)[-1]])
+
+
+_INPUT_TRANSFORM = np.linalg.inv(_evaluation(_SPAN)).T.astype(np.float32)
+_KERNEL_TRANSFORM = _evaluation(3).astype(np.float32)
+_OUTPUT_TRANSFORM = _evaluation(_TILE).T.astype(np.float32)
 
 
 def patches(spec: tf.Tensor, frames: int, bins: int) -> tf.Tensor:
@@ -26,26 +38,35 @@ def patches(spec: tf.Tensor, frames: int, bins: int) -> tf.Tensor:
 
 
 def convolve(images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-    """A SAME convolution."""
-    frames, bins = kernel.shape[:2]
+    """A SAME convolution, by Winograd's method along time where that is faster."""
+    frames, _, channels, filters = kernel.shape
+    if (
+        frames != 3
+        or channels < _FEWEST_WINOGRAD_CHANNELS
+        or images.dtype != tf.float32  # The transforms would magnify bfloat16's rounding.
+        or tf.config.get_visible_devices("GPU")  # cuDNN knows the method.
+    ):
+        return tf.nn.conv2d(images, kernel, 1, "SAME")
+    batch, length, bins = tf.shape(images)[0], tf.shape(images)[1], images.shape[2]
+    tiles = (length + _TILE - 1) // _TILE
+    rows = tf.reshape(images, [batch, length, bins * channels])
+    rows = tf.pad(rows, [(0, 0), (1, tiles * _TILE - length + 1), (0, 0)])
+    starts = tf.range(batch)[:, tf.newaxis] * tf.shape(rows)[1] + tf.range(tiles) * _TILE
+    indices = tf.range(_SPAN)[:, tf.newaxis] + tf.reshape(starts, [-1])
+    # Not along axis 0, whose gradient is sparse.
+    spans = tf.gather(tf.reshape(rows, [1, -1, bins * channels]), indices, axis=1)
 
-    @tf.custom_gradient
-    def forward(images: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Callable]:
-        def backward(grad: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            flipped = tf.transpose(tf.reverse(kernel, [0, 1]), [0, 1, 3, 2])
-            kernel_grad = tf.nn.conv2d_backprop_filter(
-                _short_images(images, frames // 2, bins // 2),
-                kernel.shape,
-                _short_images(grad, 0, 0),
-                [1, 1, 1, 1],
-                "VALID",
-            )
-            return tf.nn.conv2d(grad, flipped, 1, "SAME"), kernel_grad
+    inputs = tf.matmul(_INPUT_TRANSFORM, tf.reshape(spans, [_SPAN, -1]))
+    inputs = tf.unstack(tf.reshape(inputs, [_SPAN, -1, 1, bins, channels]))
+    kernels = tf.matmul(_KERNEL_TRANSFORM, tf.reshape(kernel, [3, -1]))
+    kernels = tf.unstack(tf.reshape(kernels, [_SPAN, 1, -1, channels, filters]))
+    products = [tf.nn.conv2d(x, k, 1, "SAME") for x, k in zip(inputs, kernels, strict=True)]
+    outputs = tf.matmul(_OUTPUT_TRANSFORM, tf.reshape(tf.stack(products), [_SPAN, -1]))
 
-        return tf.nn.conv2d(images, kernel, 1, "SAME"), backward
-
-    is_centred = frames % 2 and bins % 2
-    return forward(images, kernel) if is_centred else tf.nn.conv2d(images, kernel, 1, "SAME")
+    outputs = tf.transpose(tf.reshape(outputs, [_TILE, -1, bins * filters]), [1, 0, 2])
+    outputs = tf.reshape(outputs, [batch, -1, bins * filters])
+    outputs = tf.slice(outputs, [0, 0, 0], [-1, length, -1])
+    return tf.reshape(outputs, [batch, length, bins, filters])
 
 
 def max_pool(images: tf.Tensor, pool: int) -> tf.Tensor:
@@ -86,18 +107,6 @@ def scale_and_shift(images: tf.Tensor, scale: tf.Tensor, shift: tf.Tensor) -> tf
 
 def _same_padding(size: int) -> tuple[int, int]:
     return (size - 1) // 2, size // 2
-
-
-def _short_images(images: tf.Tensor, frame_margin: int, bin_margin: int) -> tf.Tensor:
-    """Cuts images along time into a larger batch, with margins of neighbours or zeros."""
-    frames = tf.shape(images)[1]
-    starts = tf.range(0, frames, _GRADIENT_FRAMES)
-    after = frame_margin + -frames % _GRADIENT_FRAMES
-    padded = tf.pad(images, [(0, 0), (frame_margin, after), (bin_margin, bin_margin), (0, 0)])
-    length = _GRADIENT_FRAMES + 2 * frame_margin
-    if frame_margin:
-        padded = tf.gather(padded, starts[:, tf.newaxis] + tf.range(length), axis=1)
-    return tf.reshape(padded, [-1, length, images.shape[2] + 2 * bin_margin, images.shape[3]])
 
 
 def _unpool(grad: tf.Tensor, images: tf.Tensor, pooled: tf.Tensor, pool: int) -> tf.Tensor:
