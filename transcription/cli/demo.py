@@ -19,7 +19,8 @@ __all__ = ["main"]
 _log = logging.getLogger("transcription.cli.demo")
 _PIECE_SECS = 30
 _PIECES_PER_PIANO = 5
-_TEST_SHARE = 0.125
+# Smaller than the default, so that a slow machine also takes enough steps in two minutes.
+_MODEL = ("--config=harmonic", "--hparams=channels=32,stem_channels=16,dilations=[1,2,4]")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -36,23 +37,26 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(args: Args) -> int:
     folder = Path(args.output_dir or tempfile.mkdtemp(prefix="piano-demo-")).absolute()
     refuse_used_folder(folder)
-    train_data, test_data, run = folder / "data/train", folder / "data/test", folder / "run"
+    data, run = folder / "data", folder / "run"
 
-    _log.info("[1/4] Synthesising piano pieces in %s", folder / "data")
-    _synthesise(train_data, args.pieces, first_seed=1000)
-    recording = _synthesise(test_data, max(int(args.pieces * _TEST_SHARE), 1), first_seed=0)[0]
+    _log.info("[1/4] Synthesising piano pieces in %s", data)
+    few = min(args.pieces, _PIECES_PER_PIANO)
+    recording = _synthesise(data / "test", few, first_seed=0)[0]
+    _synthesise(data / "validation", few, first_seed=100)
+    _synthesise(data / "train", args.pieces, first_seed=1000)
 
-    training = ["--config=harmonic", f"--max_minutes={args.max_minutes}", "--seed=0"]
+    training = [*_MODEL, f"--max_minutes={args.max_minutes}", "--seed=0"]
+    training += [f"--eval_examples_path={data / 'validation'}"]
     steps = [
         (
             f"[2/4] Training for {args.max_minutes:g} minutes",
             train.main,
-            [f"--examples_path={train_data}", *training],
+            [f"--examples_path={data / 'train'}", *training],
         ),
         (
             "[3/4] Testing on pieces and a piano that the model has not heard",
             train.main,
-            [f"--examples_path={test_data}", "--mode=test"],
+            [f"--examples_path={data / 'test'}", "--mode=test"],
         ),
         (
             "[4/4] Transcribing one of them",

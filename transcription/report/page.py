@@ -84,7 +84,12 @@ def write_report(
 def _without_common_folder(pieces: Sequence[ScoredPiece]) -> Sequence[ScoredPiece]:
     if len(pieces) == 1:
         return pieces
-    cut = os.path.commonprefix([piece.name for piece in pieces]).rfind("/") + 1
+    names = [piece.name for piece in pieces]
+    folder = min(names).rpartition("/")[0]
+    # What the first and the last name in order share, all share.
+    while folder and not max(names).startswith(folder + "/"):
+        folder = folder.rpartition("/")[0]
+    cut = len(folder) + 1 if folder else 0
     return [piece._replace(name=piece.name[cut:]) for piece in pieces]
 
 

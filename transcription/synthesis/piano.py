@@ -56,10 +56,10 @@ class AdditivePiano:
             tone[:, :640] += 0.03 * thump * np.exp(-np.arange(640) / 130)
             tone[:, :24] *= np.linspace(0, 1, 24)
             tone[:, -SAMPLE_RATE:] *= np.linspace(1, 0, SAMPLE_RATE)
-            self._tones[pitch] = tone.astype(np.float32)
+            self._tones[pitch] = tone
         return self._tones[pitch]
 
-    def _strings(self, pitch: int, rng: np.random.Generator) -> NDArray[np.float64]:
+    def _strings(self, pitch: int, rng: np.random.Generator) -> NDArray[np.float32]:
         number = np.arange(1, _MAX_PARTIALS + 1)
         stiffness = self._stiffness * 2 ** (max(pitch - 60, -15) / 10)
         hz = 440 * 2 ** ((pitch - 69) / 12) * number
@@ -79,4 +79,5 @@ class AdditivePiano:
         # exp(r * (a + b)) = exp(r * a) * exp(r * b) makes the sum of partials a matrix product.
         steps = np.arange(_TONE_SIDE)
         coarse, fine = np.exp(np.outer(steps * _TONE_SIDE, rates)), np.exp(np.outer(rates, steps))
-        return ((weights[:, None] * coarse) @ fine).real.reshape(2, -1)
+        rows = (weights[:, None] * coarse).reshape(-1, len(rates)).astype(np.complex64)
+        return (rows @ fine.astype(np.complex64)).real.reshape(2, -1).copy()
