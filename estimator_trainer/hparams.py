@@ -1,7 +1,9 @@
 """Named, typed hyperparameters, with the behaviour of `tf.contrib.training.HParams`."""
 
 import json
+import math
 import numbers
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,6 +13,7 @@ from estimator_trainer.hparams_syntax import Assignment, assignments, excerpt
 __all__ = ["HParams"]
 
 _BOOLEANS = {"true": True, "false": False, "1": True, "0": False}
+_NEXT_NAME = re.compile(r"[;\s](\w++)\s*+=")
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
@@ -146,6 +149,11 @@ class HParams:
             raise UserError(f"Cannot assign to the hparam {name}[{position}]: {wanted}.")
         if isinstance(value, list):
             return [_convert(name, kind, item) for item in value]
+        # Text takes anything, so a wrong separator would swallow the next hparam unseen.
+        if swallowed := set(_NEXT_NAME.findall(value)) & self._types.keys():
+            raise UserError(
+                f"Separate hparams with commas: {min(swallowed)!r} is inside the value of {name!r}."
+            )
         return _convert(name, kind, value)
 
 
@@ -157,6 +165,8 @@ def _convert(name: str, kind: type, text: str) -> Any:
         if issubclass(kind, numbers.Integral):
             return int(text)
         if issubclass(kind, numbers.Real):
+            if math.isnan(float(text)):
+                raise ValueError(text)
             return float(text)
     except (KeyError, ValueError):
         raise _bad_value(name, kind, text) from None

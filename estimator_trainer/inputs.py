@@ -65,13 +65,15 @@ def _columns(table: Any) -> Any:
 
 def _batches(arrays: Any, batch_size: int, num_epochs: int | None, shuffle: bool) -> Any:
     columns = [np.asarray(column) for column in tf.nest.flatten(arrays)]
+    # TensorFlow encodes Python's strings as UTF-8, and NumPy's as ASCII.
+    columns = [column.astype(object) if column.dtype.kind == "U" else column for column in columns]
     count = len(columns[0])
     indices = tf.data.Dataset.range(count)
     if shuffle:
         indices = indices.shuffle(max(count, 1))
     indices = indices.repeat(num_epochs).batch(batch_size, drop_remainder=num_epochs is None)
     chosen = tf.data.make_one_shot_iterator(indices).get_next()
-    dtypes = [tf.string if c.dtype.kind in "OSU" else tf.as_dtype(c.dtype) for c in columns]
+    dtypes = [tf.string if c.dtype.kind in "OS" else tf.as_dtype(c.dtype) for c in columns]
     batch = tf.numpy_function(lambda rows: [column[rows] for column in columns], [chosen], dtypes)
     tensors = tf.nest.flatten(batch)
     for tensor, column in zip(tensors, columns, strict=True):

@@ -8,7 +8,7 @@ import tensorflow.compat.v1 as tf
 
 from estimator_trainer import summaries
 from estimator_trainer.checkpoints.restore import OPTIONAL_VARIABLES
-from estimator_trainer.distributed.synchronous import synchronised
+from estimator_trainer.distributed.synchronous import start_exchange
 from estimator_trainer.distributed.towers import Gradients, average_over_towers
 from estimator_trainer.errors import UserError
 from estimator_trainer.precision import LossScale, all_finite, has_float16_weights
@@ -38,7 +38,7 @@ def create_train_op(
 ) -> tf.Operation:
     """The op that updates the weights, runs `UPDATE_OPS` and advances the global step.
 
-    Gradients are averaged over towers, then over accumulated steps, and then clipped.
+    Gradients are averaged over towers, synchronous workers and accumulated steps, then clipped.
 
     Args:
         gradients: (gradient, variable) pairs, to use instead of differentiating `loss`.
@@ -60,7 +60,7 @@ def create_train_op(
     scale = LossScale() if loss_scaling else None
     if gradients is None:
         scaled = scale.scaled(loss) if scale else loss
-        gradients = optimizer.compute_gradients(scaled, variables, colocate_gradients_with_ops=True)
+        gradients = optimizer.compute_gradients(scaled, variables)
     elif scale:
         raise UserError("loss_scaling cannot be used with ready-made gradients.")
     pairs = average_over_towers([(g, v) for g, v in gradients if g is not None])
@@ -68,6 +68,9 @@ def create_train_op(
         return tf.no_op()
     if not pairs:
         raise ValueError("No gradients provided for any variable: the loss depends on no weight.")
+    step = tf.train.get_or_create_global_step()
+    if exchange := start_exchange(pairs):
+        pairs = exchange.means
     earlier = {variable.name for variable in tf.global_variables()}
     # Adam names its slots by the variable scope and its beta powers by the name scope.
     with tf.name_scope(None), tf.variable_scope(scope) if scope else contextlib.nullcontext():
@@ -88,15 +91,15 @@ def create_train_op(
             if sums or scale:
                 update = _apply_when_due(optimizer, pairs, sums, accumulate_steps, bool(scale))
             else:
-                step = tf.train.get_or_create_global_step()
-                update = synchronised(optimizer).apply_gradients(pairs, step)
+                update = optimizer.apply_gradients(pairs, step)
     if after_update:
         with tf.name_scope(None), tf.control_dependencies([update]):
             update = tf.group(update, after_update())
     for variable in tf.global_variables():
         if variable.name not in earlier:
             tf.add_to_collection(OPTIONAL_VARIABLES, variable)
-    return tf.group(update)
+    # Every task builds the update, so that all agree on where each variable lives.
+    return tf.group(exchange.send if exchange and not exchange.is_chief else update)
 
 
 def _clipped(
@@ -150,8 +153,6 @@ def _apply_when_due(
     skip_overflow: bool,
 ) -> tf.Operation:
     """Advances the step for every batch, so that the step always tells the place in the input."""
-    if synchronised(optimizer) is not optimizer:
-        raise UserError("Synchronous workers cannot use accumulate_steps or loss_scaling.")
     step = tf.train.get_or_create_global_step()
 
     def apply() -> tf.Operation:

@@ -29,7 +29,6 @@ __all__ = [
     "writer_for",
 ]
 
-_GLOB_SYNTAX = re.compile(r"[\[*?]")
 _MARKUP = re.compile(r"[\\`*\[\]|!#]|(?<![^\W_])_|_(?![^\W_])")
 
 
@@ -115,7 +114,7 @@ def read_metrics(folder: str, pattern: str = "*.tfevents.*") -> dict[int, dict[s
     metrics: dict[int, dict[str, float]] = {}
     files: list[str] = []
     with contextlib.suppress(tf.errors.NotFoundError):
-        files = tf.io.gfile.glob(os.path.join(_GLOB_SYNTAX.sub(r"\\\g<0>", folder), pattern))
+        files = tf.io.gfile.glob(os.path.join(folder, pattern))
     for file in sorted(files):
         # A file that is being written may end in half a record.
         with contextlib.suppress(tf.errors.DataLossError):

@@ -11,7 +11,7 @@ from estimator_trainer.budget import Budget, progress_placeholder
 from estimator_trainer.checkpoints.files import checkpoint_step, latest_checkpoint
 from estimator_trainer.claim import claim_run
 from estimator_trainer.distributed.server import device_function, start_server
-from estimator_trainer.distributed.synchronous import synchronisation_hooks
+from estimator_trainer.distributed.synchronous import current_exchange
 from estimator_trainer.errors import UserError
 from estimator_trainer.hooks.reporting import LogSteps, ProgressBar, SaveSummaries
 from estimator_trainer.hooks.saving import SaveCheckpoints
@@ -72,7 +72,10 @@ def _run(
     )
     _complete_graph(spec, config)
     reader = StepReader(spec.loss, spec.train_op)
-    hooks = [*hooks, *spec.training_hooks, *synchronisation_hooks(config)]
+    exchange = current_exchange()
+    if config.synchronous and config.num_worker_replicas > 1 and not exchange:
+        raise UserError("Synchronous training needs a model_fn that uses create_train_op.")
+    hooks = [*hooks, *spec.training_hooks, *([exchange] if exchange else [])]
     if config.log_step_count_steps:
         hooks.append(LogSteps(reader, config))
     if config.is_chief:
@@ -87,9 +90,14 @@ def _run(
             hooks.append(stack.enter_context(_progress_bar(reader, budget)))
         session = stack.enter_context(tf.train.MonitoredSession(opener, [reader, *hooks]))
         interrupts = after_session.enter_context(deferred_interrupts())
+        # A failed write can be an OutOfRangeError, which the session takes for the input's end.
+        stack.enter_context(plain_errors(config.model_dir))
         budget.start(reader.step)
         feeds = {}
         while not (session.should_stop() or interrupts or budget.is_spent(reader.step)):
+            if exchange and (step := exchange.wait(session)) is not None:
+                reader.step = step
+                continue
             if progress is not None:
                 feeds = {progress: budget.progress(reader.step, ignore_clock=config.deterministic)}
             session.run(spec.train_op, feeds)

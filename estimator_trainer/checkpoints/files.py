@@ -54,6 +54,7 @@ def find_checkpoint(path: str | os.PathLike[str]) -> str:
         if not found:
             raise UserError(f"There is no checkpoint in {path}. Train first, or name another.")
         return found
+    _check_readable(path)
     prefix = _SUFFIX.sub("", path)
     if not checkpoint_files(prefix):
         raise UserError(f"There is no checkpoint at {path}. Name a checkpoint or its folder.")
@@ -78,6 +79,7 @@ def list_checkpoints(folder: str) -> list[str]:
     The `checkpoint` file is a guide only: it may be missing, hold the paths of a folder that has
     moved, or be one save behind because the trainer was killed.
     """
+    _check_readable(folder)
     found = [p for p in _indexed(folder) if os.path.basename(p).startswith(BASENAME + "-")]
     named, listed = _stated(folder)
     if not named:
@@ -146,11 +148,19 @@ def remove_drafts(folder: str) -> None:
 
 
 def list_folder(folder: str) -> list[str]:
-    """The names in `folder`; none if it is missing. A glob would trip over `[` in its path."""
+    """The names in `folder`; none if it is missing."""
     try:
         return sorted(name.rstrip("/") for name in tf.io.gfile.listdir(folder))
     except tf.errors.NotFoundError:
         return []
+
+
+def _check_readable(path: str) -> None:
+    if re.search(r"\[.+\]", path):
+        raise UserError(
+            f"TensorFlow takes the brackets in {path} for a pattern, and cannot read checkpoints "
+            "there. Rename the folder, or use a symbolic link to it."
+        )
 
 
 def _first_whole(folder: str, prefixes: list[str]) -> str | None:

@@ -70,7 +70,11 @@ class LocalCluster:
         try:
             self.tasks[name] = process = subprocess.Popen(
                 self._command,
-                env={**os.environ, "TF_CONFIG": json.dumps(self._configs[name])},
+                env={
+                    **os.environ,
+                    "TF_CONFIG": json.dumps(self._configs[name]),
+                    "no_grpc_proxy": "127.0.0.1",
+                },
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,

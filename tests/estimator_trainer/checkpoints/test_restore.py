@@ -1,0 +1,51 @@
+import logging
+
+import numpy as np
+import pytest
+import tensorflow.compat.v1 as tf
+
+import estimator_trainer as et
+
+
+def estimator_of(folder, name="old", size=4, optimizer=tf.train.GradientDescentOptimizer, **more):
+    def model_fn(features, mode):
+        parts = tf.fixed_size_partitioner(2)
+        weights = tf.get_variable(name, [size], partitioner=parts, initializer=tf.zeros_initializer)
+        loss = tf.reduce_sum(tf.convert_to_tensor(weights) * -np.arange(size, dtype="float32"))
+        return et.EstimatorSpec(mode, loss=loss, train_op=et.create_train_op(loss, optimizer(1.0)))
+
+    return et.Estimator(model_fn, folder, et.RunConfig(checkpoint_save_graph_def=False), **more)
+
+
+def step(estimator):
+    return estimator.train(lambda: tf.constant(0), steps=1)
+
+
+@pytest.fixture
+def old(tmp_path):
+    return step(estimator_of(tmp_path / "old")).model_dir
+
+
+def test_other_names_and_missing_slots_load_and_are_logged(old, caplog):
+    caplog.set_level(logging.INFO, "estimator_trainer")
+    options = {"optimizer": tf.train.AdamOptimizer, "aliases": lambda n: [n.replace("new", "old")]}
+    resumed = step(estimator_of(old, "new", **options))
+    np.testing.assert_allclose(resumed.get_variable_value("new"), [0, 2, 3, 4], atol=1e-4)
+    assert resumed.get_variable_value("global_step") == 2
+    assert "old as new" in caplog.text and "freshly initialised: beta1_power" in caplog.text
+
+
+def test_a_mismatch_names_the_variable_and_both_shapes(old):
+    with pytest.raises(et.CheckpointMismatchError, match=r"old has shape \[4\].*\[6\]") as error:
+        step(estimator_of(old, size=6))
+    assert error.value.checkpoint.endswith("model.ckpt-1")
+    with pytest.raises(tf.errors.NotFoundError, match="new not found"):
+        step(estimator_of(old, "new"))
+
+
+def test_a_warm_start_takes_the_weights_and_not_the_step(old, tmp_path):
+    renaming = et.WarmStartSettings(old, var_name_to_prev_var_name={"new": "old"})
+    for name, source in ("old", old), ("new", renaming):
+        warm = step(estimator_of(tmp_path / f"warm-{name}", name, warm_start_from=source))
+        assert warm.get_variable_value(name).tolist() == [0, 2, 4, 6]
+        assert warm.get_variable_value("global_step") == 1

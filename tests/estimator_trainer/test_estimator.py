@@ -1,0 +1,159 @@
+import functools
+
+import numpy as np
+import pytest
+import tensorflow.compat.v1 as tf
+
+import estimator_trainer as et
+
+
+def test_steps_are_more_steps_and_max_steps_is_the_last(counter):
+    estimator = counter.make()
+    estimator.train(counter.endless, steps=3).train(counter.endless, steps=2)
+    estimator.train(counter.endless, max_steps=7).train(counter.endless, max_steps=6)
+    assert estimator.get_variable_value("weight") == 7
+    assert estimator.get_variable_names() == ["global_step", "weight"]
+    assert counter.steps() == [0, 3, 5, 7]
+    assert tf.executing_eagerly()
+
+
+def test_training_ends_with_the_input_and_leaves_the_usual_files(counter):
+    et.Estimator(counter.model_fn, counter.folder).train(counter.finite)
+    names = {path.name.split(".tfevents")[0] for path in counter.folder.iterdir()}
+    parts = ["index", "meta", "data-00000-of-00001"]
+    checkpoints = {f"model.ckpt-{step}.{part}" for step in (0, 2) for part in parts}
+    assert names == {"checkpoint", "graph.pbtxt", "events.out", *checkpoints}
+
+
+def test_functions_get_only_the_arguments_that_they_name(counter):
+    seen = {}
+
+    def input_fn(extra, params, mode, input_context):
+        seen.update(extra=extra, mode=mode, start=input_context.start_step, seed=input_context.seed)
+        params["a"].append("changed")
+        return tf.constant([1.0]), None
+
+    def model_fn(mode, features, params, config):
+        seen.update(params=params, folder=config.model_dir)
+        return counter.model_fn(features, mode)
+
+    estimator = et.Estimator(model_fn, counter.folder, et.RunConfig(tf_random_seed=5), {"a": []})
+    for _ in range(2):
+        estimator.train(functools.partial(input_fn, 7), steps=3)
+    assert seen == {
+        "extra": 7,
+        "mode": "train",
+        "start": 3,
+        "seed": 5,
+        "params": {"a": []},
+        "folder": str(counter.folder),
+    }
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"model_fn": None}, "model_fn must be"),
+        ({"model_fn": lambda labels: 0}, "must include features"),
+        ({"model_fn": lambda features, x: 0}, "not expected args"),
+        ({"params": {"a": 1}}, "does not include params"),
+        ({"config": "x"}, "instance of `RunConfig`"),
+        ({"config": et.RunConfig("a"), "model_dir": "b"}, "different values"),
+        ({"warm_start_from": 1}, "warm_start_from"),
+    ],
+)
+def test_a_bad_constructor_argument_is_named(counter, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        et.Estimator(**{"model_fn": counter.model_fn, "model_dir": counter.folder, **arguments})
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"steps": 1, "max_steps": 1}, "both steps and max_steps"),
+        ({"steps": 0}, "steps > 0"),
+        ({"max_minutes": float("nan")}, "max_minutes > 0"),
+        ({"input_fn": lambda: (1, 2, 3)}, "len 2 tuple"),
+        ({"input_fn": lambda: (1, 2)}, "does not take labels"),
+    ],
+)
+def test_a_bad_train_argument_is_named(counter, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        counter.make().train(**{"input_fn": counter.finite, **arguments})
+
+
+def test_evaluate_takes_a_name_a_checkpoint_and_added_metrics(counter):
+    estimator = counter.make(save_checkpoints_steps=2).train(counter.endless, steps=4)
+    estimator = et.add_metrics(estimator, lambda features: {"mean": tf.metrics.mean(features)})
+    assert estimator.evaluate(counter.finite) == {"loss": 4, "mean": 2, "global_step": 4}
+    earlier = counter.folder / "model.ckpt-2"
+    result = estimator.evaluate(counter.finite, 1, checkpoint_path=earlier, name="old")
+    assert result == {"loss": 2, "mean": 1.5, "global_step": 2}
+    stored = et.summaries.read_metrics(str(counter.folder / "eval_old"))
+    assert stored == {2: {"loss": 2, "mean": 1.5}}
+
+
+def test_the_loss_metric_can_be_replaced_but_not_by_its_own_name(counter):
+    def with_metric(key):
+        return et.add_metrics(counter.make(), lambda features: {key: tf.metrics.mean(features)})
+
+    assert with_metric(et.LOSS_OVERRIDE).evaluate(counter.finite) == {"loss": 2, "global_step": 0}
+    with pytest.raises(ValueError, match='"loss" is not allowed'):
+        with_metric("loss").evaluate(counter.finite)
+
+
+def test_predict_yields_examples_or_batches_and_leaves_the_caller_eager(counter):
+    estimator = counter.make().train(counter.endless, steps=10)
+    examples = estimator.predict(counter.finite, ["sum"])
+    assert next(examples) == {"sum": 11} and tf.executing_eagerly()
+    assert list(examples) == [{"sum": 12}, {"sum": 13}]
+    batches = estimator.predict(counter.finite, yield_single_examples=False)
+    assert [batch["echo"].tolist() for batch in batches] == [[1, 2], [3]]
+    with pytest.raises(ValueError, match="at least one output"):
+        next(estimator.predict(counter.finite, ["other"]))
+
+
+def test_a_scaffold_initialises_and_the_specs_hooks_run(counter, at_step):
+    calls = []
+
+    def model_fn(features, mode):
+        spec = counter.model_fn(features, mode)
+        start = tf.trainable_variables()[0].assign(100.0)
+        return spec._replace(
+            scaffold=tf.train.Scaffold(init_fn=lambda _, session: session.run(start)),
+            **{
+                field: [at_step(1, functools.partial(calls.append, field))]
+                for field in spec._fields
+                if field.endswith("hooks")
+            },
+        )
+
+    estimator = et.Estimator(model_fn, counter.folder).train(counter.endless, steps=1)
+    assert estimator.evaluate(counter.finite)["loss"] == 101
+    next(estimator.predict(counter.finite))
+    assert calls == [
+        f"{k}_hooks" for k in ("training", "training_chief", "evaluation", "prediction")
+    ]
+
+
+def test_a_predictor_is_built_once_from_a_checkpoint_or_arrays(counter):
+    counter.make().train(counter.endless, steps=2)
+    builds = []
+
+    def model_fn(features, mode):
+        builds.append(mode)
+        return counter.model_fn(features["x"], mode)
+
+    for weights in counter.folder, {"weight": np.float32(2)}:
+        with et.Predictor(model_fn, {"x": tf.TensorSpec([None])}, weights) as predictor:
+            assert [predictor({"x": [x]})["sum"][0] for x in (1, 5)] == [3, 7]
+    assert builds == ["infer", "infer"]
+
+
+def test_a_user_error_from_a_generator_comes_out_as_itself(counter):
+    def examples():
+        yield [1.0]
+        raise et.UserError("Cannot read a.wav.")
+
+    with pytest.raises(et.UserError, match=r"^Cannot read a\.wav\.$"):
+        counter.make().train(lambda: tf.data.Dataset.from_generator(examples, tf.float32, [1]))

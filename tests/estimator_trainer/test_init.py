@@ -1,0 +1,36 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import estimator_trainer as et
+
+
+def test_every_public_name_exists():
+    assert all(getattr(et, name) is not None for name in et.__all__)
+
+
+def test_plain_python_parts_do_not_import_tensorflow():
+    code = (
+        "import sys, estimator_trainer as et, estimator_trainer.distributed.local_cluster;"
+        "et.HParams, et.UserError, et.RunRecord, et.claim_run, et.ClusterRole;"
+        "sys.exit('tensorflow' in sys.modules)"
+    )
+    root = Path(et.__file__).parents[1]
+    assert subprocess.run([sys.executable, "-c", code], cwd=root).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("DNNClassifier", "canned estimators"),
+        ("MultiClassHead", "canned estimators"),
+        ("feature_column", "feature columns"),
+        ("tpu", "TPUs"),
+        ("EstimatorSpeck", "Did you mean 'EstimatorSpec'"),
+    ],
+)
+def test_naming_what_is_out_of_scope_says_so(name, reason):
+    with pytest.raises(AttributeError, match=reason):
+        getattr(et, name)
