@@ -48,6 +48,8 @@ def record(
 
     colour_db = _curve(rng, 8, 4) + rng.normal(0, 2, len(_OCTAVES)) + _tilt(rng.normal(0, 1.2))
     colour_db += rng.uniform(-8, 8) - colour_db[24:44].mean()
+    # Small pianos and microphones lose the bass, so low notes must be known by their partials.
+    colour_db -= 12 * np.maximum(rng.uniform(-1, 3) - _OCTAVES, 0)
     spectrum *= _gains(colour_db, size)
 
     noise_db = _curve(rng, 6, 4) + _tilt(-rng.uniform(1, 6)) + rng.uniform(-75, -35)

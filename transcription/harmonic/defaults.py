@@ -25,7 +25,7 @@ HPARAMS: dict[str, Any] = {
     # Data.
     "apply_sustain": True,
     "transform_audio": True,
-    "max_transposition": 2,
+    "max_transposition": 3,
     "mix_share": 0.3,
     "reverb_share": 0.7,
     # Decoding.
