@@ -1,6 +1,6 @@
 """What the input costs training: memory at ten times the data, and time with augmentation on.
 
-    python scripts/benchmarks/training_input.py [--hparams=...] [--steps=40]
+    python scripts/benchmarks/training_input.py {memory,augmentation} [--hparams=...] [--steps=40]
 
 Each figure comes from a whole process of the train command, on noise labelled with random notes.
 The default network is tiny, which makes the input's share as large as it can be.
@@ -58,29 +58,38 @@ def train(data: Path, hparams: str, steps: int) -> Cost:
     return Cost(time.perf_counter() - start, cpu_secs, usage.ru_maxrss / 1024)
 
 
+def memory(scratch: Path, hparams: str, steps: int) -> None:
+    """Both runs start with an empty cache, so filling it is part of the peak."""
+    peaks = []
+    for count in (3, 30):
+        write_pieces(scratch / str(count), count)
+        peaks.append(train(scratch / str(count), hparams, steps).peak_mb)
+        print(f"{count * PIECE_SECS // 60} minutes of data: peak {peaks[-1]:.0f} MB", flush=True)
+    print(f"ten times the data: {peaks[1] / peaks[0] - 1:+.0%}")
+
+
+def augmentation(scratch: Path, hparams: str, steps: int) -> None:
+    """Needs an otherwise idle machine."""
+    write_pieces(scratch / "data", 1)
+    step_secs = []
+    for switch in ("transform_audio=false", "transform_audio=true"):
+        # A run of two steps has the same start-up, and is subtracted.
+        short, long = (train(scratch / "data", f"{hparams},{switch}", n) for n in (2, 2 + steps))
+        step_secs.append((long.wall_secs - short.wall_secs) / steps)
+        cpu_secs = (long.cpu_secs - short.cpu_secs) / steps
+        print(f"{switch}: {step_secs[-1]:.3f} s and {cpu_secs:.3f} CPU s a step", flush=True)
+    print(f"step rate with augmentation: {step_secs[0] / step_secs[1] - 1:+.0%}")
+
+
 def main() -> None:
+    measures = {"memory": memory, "augmentation": augmentation}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--hparams", default=TINY)
+    parser.add_argument("measure", choices=measures)
+    parser.add_argument("--hparams", default="", help="overrides of the tiny network's")
     parser.add_argument("--steps", type=int, default=40)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        small, large = Path(scratch, "small"), Path(scratch, "large")
-        write_pieces(small, 3)
-        write_pieces(large, 30)
-
-        rates, peaks = {}, {}
-        for augmented in ("false", "true"):
-            hparams = f"{args.hparams},transform_audio={augmented}"
-            # A run of two steps has the same start-up, and is subtracted.
-            short, long = train(small, hparams, 2), train(small, hparams, 2 + args.steps)
-            wall, cpu = ((long[i] - short[i]) / args.steps for i in (0, 1))
-            rates[augmented], peaks[augmented] = 1 / wall, max(short.peak_mb, long.peak_mb)
-            print(f"transform_audio={augmented}: {wall:.3f} s and {cpu:.3f} CPU s a step")
-        print(f"step rate with augmentation: {rates['true'] / rates['false'] - 1:+.0%}")
-
-        peak = train(large, f"{args.hparams},transform_audio=false", 2 + args.steps).peak_mb
-        print(f"peak memory: {peaks['false']:.0f} MB on 12 minutes, {peak:.0f} MB on 120", end=" ")
-        print(f"({peak / peaks['false'] - 1:+.0%})")
+        measures[args.measure](Path(scratch), f"{TINY},{args.hparams}".rstrip(","), args.steps)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from transcription.cli.command import run_command
 from transcription.cli.flags import Args, Flags
+from transcription.cli.runtime import start_tensorflow
 
 __all__ = ["main"]
 
@@ -25,8 +26,13 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _work(args: Args) -> int:
     from transcription.data.check import check_data
+    from transcription.data.records import RecordRef
+    from transcription.data.sources import list_pieces
 
-    check = check_data(args.examples_path, tolerance_ms=args.tolerance_ms)
+    listing = list_pieces(args.examples_path)
+    if any(isinstance(ref, RecordRef) for ref in listing.refs):
+        start_tensorflow(args.log)
+    check = check_data(listing, tolerance_ms=args.tolerance_ms)
     lines = [f"{name}: {value}" for name, value in check.summary().items()]
     if args.per_piece:
         for piece in check.pieces:

@@ -14,6 +14,7 @@ from transcription.cli.create_dataset_maps import add_flags, create_maps, genera
 from transcription.cli.create_tfrecords import add_beam_flags
 from transcription.cli.flags import Args, Flags
 from transcription.cli.runtime import start_tensorflow
+from transcription.data.creation.plans import read_plans
 from transcription.models.configs import get_config
 
 __all__ = ["main"]
@@ -57,7 +58,9 @@ def _work(args: Args) -> None:
     if not args.output_directory:
         raise UserError("--output_directory is required, or for MAPS --input_dir. See --help.")
     hparams = get_config(args.config).hparams().parse(args.hparams)
+    plans = read_plans(args.dataset_config)
 
+    start_tensorflow(args.log)  # First, because it also keeps Beam from taking over the log.
     from transcription.data.creation.parts import Cutting, Preprocessor
     from transcription.data.creation.pipelines import (
         FileSystems,
@@ -65,10 +68,9 @@ def _work(args: Args) -> None:
         record_files,
         write_datasets,
     )
-    from transcription.data.creation.plans import read_plans
 
     steps = []
-    for plan in read_plans(args.dataset_config):
+    for plan in plans:
         training, preprocessor = plan.process_for_training, None
         if args.preprocess_examples:
             copies = args.preprocess_train_example_multiplier if training else 1
@@ -85,7 +87,6 @@ def _work(args: Args) -> None:
     settings |= {"hparams": hparams.to_json(sort_keys=True), "datasets": [s.plan for s in steps]}
     with FileSystems.create(FileSystems.join(folder, "config.txt")) as file:
         file.write("\n\n".join(f"{name}: {value}" for name, value in settings.items()).encode())
-    start_tensorflow(args.log)
     write_datasets(steps, folder, args.pipeline_options.split(","))
 
 

@@ -47,6 +47,7 @@ def _work(args: Args) -> None:
         for folder in (args.wav_dir, args.midi_dir)
     )
 
+    start_tensorflow(args.log)  # First, because it also keeps Beam from taking over the log.
     from transcription.data.creation.pipelines import FileSystems, Pair, write_pairs
 
     prefixes: dict[str, list[Pair]] = defaultdict(list)
@@ -59,7 +60,6 @@ def _work(args: Args) -> None:
             Pair(f"{audio.removeprefix(wav_dir)}:{midi.removeprefix(midi_dir)}", audio, midi)
             for audio in audios
         ]
-    start_tensorflow(args.log)
     write_pairs(prefixes, args.num_shards, args.pipeline_options.split(","))
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import os
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from estimator_trainer.errors import UserError
 from transcription.data.alignment import MAX_OFFSET_SECS, Alignment, estimate_alignment
 from transcription.data.piece import Piece, PieceRef
-from transcription.data.sources import list_pieces
+from transcription.data.sources import Listing
 from transcription.data.workers import map_pieces
 from transcription.notes import MIN_PITCH, NUM_KEYS
 
@@ -73,11 +72,8 @@ class DataCheck:
         }
 
 
-def check_data(
-    examples_path: str | os.PathLike[str], *, split: str | None = None, tolerance_ms: float = 50
-) -> DataCheck:
+def check_data(listing: Listing, *, tolerance_ms: float = 50) -> DataCheck:
     """Reads every piece to its end. A pair is out of line if off by more than `tolerance_ms`."""
-    listing = list_pieces(examples_path, split)
     results = list(map_pieces(lambda ref: _check(ref, tolerance_ms), listing.refs, "Checking"))
     return DataCheck(
         [result for result in results if isinstance(result, PieceCheck)],

@@ -52,7 +52,8 @@ def load_corpus(
             if piece.num_off_keyboard
         ]
     )
-    _log.info(
+    _log.log(
+        logging.WARNING if problems else logging.INFO,
         "%s: %d pieces, %.1f minutes; %d skipped, %d unpaired.",
         os.fspath(examples_path),
         len(pieces),

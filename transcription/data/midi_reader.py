@@ -29,7 +29,7 @@ from transcription.notes import Notes
 __all__ = ["DRUM_CHANNEL", "MAX_MIDI_BYTES", "MIDI_SUFFIXES", "MidiFile", "read_midi"]
 
 MIDI_SUFFIXES = frozenset({".mid", ".midi", ".smf"})
-MAX_MIDI_BYTES = 16 << 20
+MAX_MIDI_BYTES = 8 << 20
 DRUM_CHANNEL = 9
 _TEMPO, _TIME_SIGNATURE, _KEY_SIGNATURE, _END_OF_TRACK = 0x51, 0x58, 0x59, 0x2F
 _DEFAULT_MICROS_PER_BEAT = 500_000

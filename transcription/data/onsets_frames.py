@@ -109,7 +109,8 @@ class OnsetsFramesFeaturizer:
             hparams["truncated_length_secs"] * fps
         )
         self._padded_frames = hparams["max_expected_train_example_len"]
-        limits = self.truncated_frames, int(hparams["excerpt_secs"] * fps), self._padded_frames
+        excerpt_frames = hparams["excerpt_secs"] and max(1, int(hparams["excerpt_secs"] * fps))
+        limits = self.truncated_frames, excerpt_frames, self._padded_frames
         self._excerpt_frames = min(filter(None, limits), default=0)
         self.excerpt_secs = self._excerpt_frames / fps
         self.shapes = Shapes(

@@ -6,6 +6,7 @@ shards `name-00000-of-0000N` and so on. `table.csv#test` picks a split other tha
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import glob
 import logging
@@ -58,6 +59,8 @@ def list_pieces(examples_path: str | os.PathLike[str], split: str | None = None)
         for path in paths:
             if path.is_dir():
                 loose.update(find_files(path, PAIRED_SUFFIXES))
+                if split:
+                    _warn_of_splits(path)
             elif path.suffix.lower() in METADATA_SUFFIXES:
                 _add_table(listing, path, part_split)
             else:
@@ -126,6 +129,14 @@ def _midi_beside(recordings: list[Path]) -> Iterator[Path]:
         for path in folder.iterdir():
             if path.suffix.lower() in MIDI_SUFFIXES and (folder, path.stem.casefold()) in stems:
                 yield path
+
+
+def _warn_of_splits(folder: Path) -> None:
+    """Naming MAESTRO's folder rather than its table would train on the test pieces."""
+    for table in sorted(folder.glob("*.csv"))[:3]:
+        with contextlib.suppress(UserError, OSError):
+            if len({row.split for row in read_metadata(table)}) > 1:
+                _log.warning("All of %s is used. To keep to one split, give %s.", folder, table)
 
 
 def _add_records(listing: Listing, path: Path) -> None:

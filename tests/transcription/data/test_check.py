@@ -8,6 +8,7 @@ import soundfile
 from transcription.cli.check_data import main
 from transcription.data.check import check_data
 from transcription.data.midi_writer import write_midi
+from transcription.data.sources import list_pieces
 from transcription.notes import Notes
 
 
@@ -25,7 +26,7 @@ def test_a_clean_set_is_summed_up(tmp_path, make_pair, capsys):
 @pytest.mark.parametrize("late_secs", [0, 0.02, 0.1, -0.1, 2.5])
 def test_the_offset_is_estimated(tmp_path, make_pair, late_secs):
     make_pair(tmp_path / "a", 10, late_secs=late_secs, rate=22050)
-    (piece,) = check_data(tmp_path).pieces
+    (piece,) = check_data(list_pieces(tmp_path)).pieces
     assert piece.offset_secs == pytest.approx(late_secs, abs=0.008)
     assert len(piece.faults) == (abs(late_secs) > 0.05)
 
@@ -35,7 +36,7 @@ def test_a_drum_loop_is_not_taken_to_be_a_beat_late(tmp_path, make_pair):
     loop = Notes(onsets, onsets + 0.05, np.full(len(onsets), 70), np.full(len(onsets), 90))
     make_pair(tmp_path / "a", 15, notes=loop)
     write_midi(tmp_path / "a.mid", loop, drums=True)
-    assert check_data(tmp_path).problems == []
+    assert check_data(list_pieces(tmp_path)).problems == []
 
 
 def test_each_kind_of_problem_is_listed(tmp_path, make_pair, capsys):
@@ -71,9 +72,9 @@ def test_real_recordings_pass_until_one_is_shifted(shared, tmp_path):
     folder = shutil.copytree(
         shared / "legacy/clips", tmp_path / "clips", copy_function=shutil.copyfile
     )
-    assert check_data(folder).problems == []
+    assert check_data(list_pieces(folder)).problems == []
     # This one's labels are 35 ms early as they are, which hides a third of the shift.
     (path,) = folder.glob("*kobold*.wav")
     soundfile.write(path, soundfile.read(path)[0][1600:], 16000)
-    (problem,) = check_data(folder).problems
+    (problem,) = check_data(list_pieces(folder)).problems
     assert re.search(r"kobold.* earlier", problem)

@@ -172,12 +172,7 @@ def test_mixes_use_every_record_and_repeat_the_shorter(written, tmp_path, capsys
         (create_tfrecords, ["--csv=t.csv", "--output_directory=o"], "has the splits train, not"),
         (create_tfrecords, ["--csv=up.csv", "--output_directory=o"], "a plain word"),
         (spectrogram_json, ["t.csv"], "can't be decoded"),
-        pytest.param(
-            create_dataset,
-            ["--output_directory=o", "--dataset_config=t.csv"],
-            "not valid JSON",
-            marks=needs_beam,
-        ),
+        (create_dataset, ["--output_directory=o", "--dataset_config=t.csv"], "not valid JSON"),
     ],
 )
 def test_a_mistake_gives_one_line(tmp_path, monkeypatch, capsys, command, flags, message):
