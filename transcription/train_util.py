@@ -26,7 +26,13 @@ from transcription.data.input_fn import make_input_fn
 from transcription.data.sources import list_pieces
 from transcription.models.family import Family
 from transcription.models.model_fn import make_model_fn
-from transcription.models.runs import Model, Overrides, find_checkpoint, resolve_model
+from transcription.models.runs import (
+    DEFAULT_CONFIG,
+    Model,
+    Overrides,
+    find_checkpoint,
+    resolve_model,
+)
 from transcription.notes import Notes
 from transcription.scoring import Scoring
 from transcription.transcriber import Transcriber
@@ -50,7 +56,7 @@ def train(
     num_steps: int | None = None,
     *,
     config: str | None = None,
-    default_config: str = "onsets_frames_2018",
+    default_config: str = DEFAULT_CONFIG,
     max_steps: int | None = None,
     max_minutes: float | None = None,
     warm_start_from: str | None = None,
@@ -120,7 +126,7 @@ def evaluate(
     num_batches: int | None = None,
     *,
     config: str | None = None,
-    default_config: str = "onsets_frames_2018",
+    default_config: str = DEFAULT_CONFIG,
     best_dir: PathLike | None = None,
     interval_secs: float = 60,
     timeout_secs: float | None = None,
@@ -158,7 +164,7 @@ def test(
     num_batches: int | None = None,
     *,
     config: str | None = None,
-    default_config: str = "onsets_frames_2018",
+    default_config: str = DEFAULT_CONFIG,
 ) -> dict[str, float]:
     """Scores one checkpoint. Prints and returns the figures, and writes them with a report."""
     test_dir, examples_path = Path(test_dir), str(examples_path)

@@ -5,12 +5,19 @@ from __future__ import annotations
 from estimator_trainer.errors import UserError
 from transcription.cli.flags import Args, Flags
 from transcription.cli.runtime import start_tensorflow
-from transcription.models.configs import CONFIGS
-from transcription.models.runs import Model, RunFolders, load_model, refuse_bad_hparams
+from transcription.models.configs import CONFIGS, Config
+from transcription.models.runs import (
+    Model,
+    RunFolders,
+    expected_config,
+    load_model,
+    refuse_bad_hparams,
+)
 
 __all__ = [
     "add_model_flags",
     "add_trained_model_flags",
+    "checked_config",
     "named_run",
     "open_trained_model",
     "refuse_remote_master",
@@ -41,14 +48,20 @@ def named_run(run_dir: str | None, model_dir: str | None) -> RunFolders | None:
     return RunFolders.of_run_dir(run_dir) if run_dir else None
 
 
+def checked_config(args: Args, run: RunFolders | None, source: str | None) -> Config:
+    """The config to expect, after refusing a misspelt one or hparam without TensorFlow."""
+    config = expected_config(args.config, run, source)
+    refuse_bad_hparams(args.hparams, config, certain=bool(args.config))
+    return config
+
+
 def open_trained_model(args: Args, run_dir: str | None) -> Model:
     """Starts TensorFlow, and finds the model that `add_trained_model_flags` name."""
     if run_dir and args.acoustic_run_dir:
         raise UserError("Both --run_dir and --acoustic_run_dir were given. Give one.")
     run = named_run(run_dir or args.acoustic_run_dir, args.model_dir)
-    refuse_bad_hparams(args.hparams, args.config, run)
-    start_tensorflow(args.log)
     checkpoint = args.checkpoint_path or args.acoustic_checkpoint_filename
+    start_tensorflow(args.log, checked_config(args, run, checkpoint).onednn)
     model = load_model(run, checkpoint, args.config, args.hparams)
     for head in ("onset", "frame"):
         if (threshold := getattr(args, f"{head}_threshold")) is not None:

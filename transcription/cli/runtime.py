@@ -20,13 +20,17 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _EXTRAS = ("keras.src.optimizers", "scipy.sparse", "pandas")
 
 
-def start_tensorflow(log: str) -> None:
+def start_tensorflow(log: str, onednn: bool = False) -> None:
     """Imports TensorFlow, without its start-up noise unless `log` is DEBUG."""
     if "tensorflow" in sys.modules:
         return
     quiet = log != "DEBUG"
     if quiet:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    if onednn and platform.machine() in ("x86_64", "AMD64"):
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    # Without this, the first session's thread count holds for all later ones.
+    os.environ.setdefault("TF_OVERRIDE_GLOBAL_THREADPOOL", "1")
     _keep_freed_memory()
     # The import makes a million objects that live for good: collecting among them is waste.
     gc.disable()

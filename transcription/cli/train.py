@@ -12,10 +12,15 @@ import estimator_trainer as et
 from estimator_trainer.errors import UserError
 from transcription.cli.command import run_command
 from transcription.cli.flags import Args, Flags
-from transcription.cli.run_flags import add_model_flags, named_run, refuse_remote_master
+from transcription.cli.run_flags import (
+    add_model_flags,
+    checked_config,
+    named_run,
+    refuse_remote_master,
+)
 from transcription.cli.runtime import start_tensorflow
 from transcription.data.sources import list_pieces
-from transcription.models.runs import RunFolders, refuse_bad_hparams
+from transcription.models.runs import RunFolders
 
 __all__ = ["main"]
 
@@ -69,19 +74,24 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(args: Args) -> None:
     _refuse_unsupported(args)
     run = named_run(args.run_dir, args.model_dir) or _default_run(args)
-    refuse_bad_hparams(args.hparams, args.config, run)
+    is_new = not any(run.train.glob("*.index"))
+    config = checked_config(
+        args, run, args.checkpoint_path or (args.warm_start_from if is_new else None)
+    )
     role = et.ClusterRole.from_environment()
     if role.task_type != "ps":
         list_pieces(args.examples_path)  # Refuses a wrong path before the slow start.
-    if args.mode == "test":
-        _test(args, run)
-    elif args.mode == "eval":
-        _evaluate(args, run, args.examples_path, args.stop_when_trained)
-    elif role.task_type == "evaluator":
-        _evaluate(args, run, args.eval_examples_path or args.examples_path, True)
-    else:
-        # Claimed before the slow start, so that an evaluator started with us knows we are coming.
-        with et.claim_run(run.train) if role.is_chief else contextlib.nullcontext():
+    # Claimed before the slow start, so that an evaluator started with us knows we are coming.
+    claims = args.mode == "train" and role.is_chief
+    with et.claim_run(run.train) if claims else contextlib.nullcontext():
+        start_tensorflow(args.log, config.onednn)
+        if args.mode == "test":
+            _test(args, run)
+        elif args.mode == "eval":
+            _evaluate(args, run, args.examples_path, args.stop_when_trained)
+        elif role.task_type == "evaluator":
+            _evaluate(args, run, args.eval_examples_path or args.examples_path, True)
+        else:
             _train(args, run)
 
 
@@ -105,7 +115,6 @@ def _default_run(args: Args) -> RunFolders:
 
 
 def _train(args: Args, run: RunFolders) -> None:
-    start_tensorflow(args.log)
     from transcription import train_util
 
     num_steps, max_steps = args.num_steps, args.max_steps
@@ -131,7 +140,6 @@ def _train(args: Args, run: RunFolders) -> None:
 
 
 def _evaluate(args: Args, run: RunFolders, examples_path: str, stop_when_trained: bool) -> None:
-    start_tensorflow(args.log)
     from transcription import train_util
 
     eval_dir = run.root / "_".join(filter(None, ["eval", args.eval_name])) / (args.eval_dir or "")
@@ -153,7 +161,6 @@ def _evaluate(args: Args, run: RunFolders, examples_path: str, stop_when_trained
 
 
 def _test(args: Args, run: RunFolders) -> None:
-    start_tensorflow(args.log)
     from transcription import train_util
 
     train_util.test(

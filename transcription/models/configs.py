@@ -26,6 +26,8 @@ class Config:
     defaults: Mapping[str, Any]
     #: What `--num_steps` is when no flag says when to stop.
     default_steps: int = 1_000_000
+    #: Whether to force oneDNN on. It speeds matrix products, but on AVX2 slows convolutions 25x.
+    onednn: bool = False
 
     def hparams(self) -> HParams:
         """A fresh copy of the defaults."""
@@ -46,7 +48,7 @@ CONFIGS = {
         Config("onsets_frames_2019", _ONSETS_FRAMES, generations.JANUARY_2019.hparams),
         Config("onsets_frames", _ONSETS_FRAMES, generations.MAGENTA_2.hparams),
         Config("drums", _ONSETS_FRAMES, generations.DRUMS.hparams),
-        Config("harmonic", _HARMONIC, harmonic.HPARAMS, harmonic.DEFAULT_STEPS),
+        Config("harmonic", _HARMONIC, harmonic.HPARAMS, harmonic.DEFAULT_STEPS, onednn=True),
     )
 }
 

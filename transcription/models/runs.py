@@ -20,9 +20,11 @@ from transcription.models.family import Family
 
 __all__ = [
     "BUNDLED",
+    "DEFAULT_CONFIG",
     "Model",
     "Overrides",
     "RunFolders",
+    "expected_config",
     "find_checkpoint",
     "load_model",
     "refuse_bad_hparams",
@@ -32,6 +34,7 @@ __all__ = [
 _log = logging.getLogger(__name__)
 
 BUNDLED = Path(__file__).resolve().parents[1] / "bundled"
+DEFAULT_CONFIG = "onsets_frames_2018"
 
 Overrides = str | Mapping[str, Any] | et.HParams
 
@@ -46,7 +49,7 @@ class RunFolders:
 
     @classmethod
     def of_run_dir(cls, run_dir: str | Path) -> RunFolders:
-        return cls(Path(run_dir), Path(run_dir, "train"), "onsets_frames_2018")
+        return cls(Path(run_dir), Path(run_dir, "train"), DEFAULT_CONFIG)
 
     @classmethod
     def of_model_dir(cls, model_dir: str | Path) -> RunFolders:
@@ -60,7 +63,7 @@ class RunFolders:
 
     def find_checkpoint(self, path: str | None = None) -> str:
         """The newest checkpoint, or that at `path`, which may be a file name inside the run."""
-        if path and (Path(path).parent != Path() or _exists(Path(path))):
+        if path and _is_path(path):
             return find_checkpoint(path)
         return et.find_checkpoint(str(self.checkpoints() / (path or "")))
 
@@ -115,7 +118,7 @@ def resolve_model(
     checkpoint: str | None,
     config: str | None,
     hparams: Overrides,
-    default_config: str = "onsets_frames_2018",
+    default_config: str = DEFAULT_CONFIG,
 ) -> Model:
     """The model of `checkpoint`, or a new one. An explicit `config` is never second-guessed."""
     if not isinstance(hparams, str):
@@ -143,13 +146,28 @@ def resolve_model(
     return Model(chosen, values, checkpoint)
 
 
-def refuse_bad_hparams(hparams: str, config: str | None, run: RunFolders | None) -> None:
-    """Raises at once, without TensorFlow, if no config that the run could have takes `hparams`."""
-    record = et.RunRecord.load(run.checkpoints() if run else BUNDLED)
-    likeliest = config or (record.config if record else run.default_config if run else None)
-    names = [config] if config else [likeliest or "onsets_frames_2018", *CONFIGS]
+def expected_config(config: str | None, run: RunFolders | None, source: str | None) -> Config:
+    """The config that a command will most likely use, worked out without TensorFlow.
+
+    `source` is a checkpoint as the user named it, which goes before the run's own.
+    """
+    if config:
+        return get_config(config)
+    if source == "bundled" or not (source or run):
+        folder = BUNDLED
+    elif run and not (source and _is_path(source)):
+        folder = run.checkpoints()
+    else:
+        path = Path(str(source))
+        folder = RunFolders.of_model_dir(path).checkpoints() if path.is_dir() else path.parent
+    record = et.RunRecord.load(folder) if any(folder.glob("*.index")) else None
+    return get_config(record.config if record else run.default_config if run else DEFAULT_CONFIG)
+
+
+def refuse_bad_hparams(hparams: str, expected: Config, certain: bool) -> None:
+    """Raises at once if `hparams` fits neither the `expected` config nor, if in doubt, another."""
     errors = []
-    for candidate in map(get_config, names):
+    for candidate in [expected] if certain else [expected, *CONFIGS.values()]:
         try:
             candidate.hparams().parse(hparams)
         except UserError as error:
@@ -168,8 +186,15 @@ def find_checkpoint(path: str) -> str:
     return et.find_checkpoint(path)
 
 
-def _exists(path: Path) -> bool:
-    return str(path) == "bundled" or path.exists() or Path(f"{path}.index").exists()
+def _is_path(name: str) -> bool:
+    """Whether `name` stands by itself, and is not that of a file inside a run."""
+    path = Path(name)
+    return (
+        name == "bundled"
+        or path.parent != Path()
+        or path.exists()
+        or Path(f"{name}.index").exists()
+    )
 
 
 def _stored(checkpoint: str) -> et.RunRecord | None:

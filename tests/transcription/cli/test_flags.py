@@ -1,0 +1,59 @@
+import subprocess
+import sys
+
+import pytest
+
+from estimator_trainer.errors import UserError
+from transcription.cli.flags import Flags
+
+
+@pytest.fixture
+def flags():
+    flags = Flags("program", "Does things.", positional="FILE...")
+    flags.path("folder", None, "")
+    flags.integer("count", 3, "", minimum=0)
+    flags.boolean("fast", True, "")
+    return flags
+
+
+@pytest.mark.parametrize(
+    "argv",
+    [
+        ["--count=5", "--nofast", "a", "b"],
+        ["a", "--count", "5", "b", "--fast=false"],
+        ["-count=5", "--fast=0", "--alsologtostderr", "--log=info", "--", "a", "b"],
+    ],
+)
+def test_flags_parse_as_absls_do(flags, argv):
+    args = flags.parse(argv)
+    assert (args.count, args.fast, args.positional, args.log) == (5, False, ["a", "b"], "INFO")
+
+
+def test_a_path_may_start_with_a_tilde(flags, monkeypatch):
+    monkeypatch.setenv("HOME", "/home/someone")
+    assert flags.parse(["--folder=~/x"]).folder == "/home/someone/x"
+
+
+@pytest.mark.parametrize(
+    "argument, message",
+    [("--cuont=1", "Did you mean '--count'"), ("--count=x", "--count"), ("--count=-1", "--count")],
+)
+def test_a_mistake_names_the_flag(flags, argument, message):
+    with pytest.raises(UserError, match=message):
+        flags.parse([argument])
+
+
+def test_help_and_mistakes_are_answered_without_tensorflow(tmp_path):
+    program = """
+import sys
+from transcription.cli import export, infer, train, transcribe
+assert [command.main(["--help"]) for command in (export, infer, train, transcribe)] == [0] * 4
+for mistake in "--num_stpes=1", "--config=drum", "--hparams=batch_sise=1", "--use_tpu", "--seed=1":
+    assert train.main(["--examples_path=nothing*", "--run_dir", sys.argv[1], mistake]) == 1
+assert "tensorflow" not in sys.modules
+"""
+    done = subprocess.run([sys.executable, "-c", program, tmp_path], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    expected = ["'--num_steps'", "'drums'", "'batch_size'", "TPUs", "nothing*"]
+    for line, word in zip(done.stderr.splitlines(), expected, strict=True):
+        assert word in line
