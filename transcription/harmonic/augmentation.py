@@ -23,8 +23,9 @@ ROOM_ROWS = 24
 _NUM_ROOMS = 96
 _OCTAVES = np.linspace(0, 8.4, 64)  # Above 25 Hz: where equaliser curves are drawn.
 _MIDDLE_OCTAVE = 4.3  # 500 Hz.
-# Sound takes this long to reach a microphone that is far enough away to hear mostly the room.
-_FAR_SECS = 0.012
+# Labels tell when the piano played, and a microphone that hears mostly the room is far from it.
+# So the network learns to place notes earlier, by this time multiplied by the room's share.
+_FAR_SECS = 0.028
 
 
 class Recording(NamedTuple):
