@@ -53,8 +53,8 @@ class AudioTransform:
     ) -> NDArray[np.float32]:
         noise = effects.noise(self._noise_type, len(samples), rng)
         # Halved, as SoX does when it mixes two signals.
-        samples = (samples + np.float32(self._draw("noise_vol", rng)) * noise) / np.float32(2)
-        samples = effects.stretch(samples, stretch)
+        mixed = (samples + self._draw("noise_vol", rng) * noise) / 2
+        samples = effects.stretch(mixed.astype(np.float32, copy=False), stretch)
         samples = effects.contrast(samples, self._draw("contrast_amount", rng))
         # The rest is linear, so it is applied to the room's short response and not to the audio.
         reverberance = self._draw("reverb_reverberance", rng)

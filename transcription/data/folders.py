@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from estimator_trainer.audio.decode import AUDIO_SUFFIXES
@@ -26,10 +26,20 @@ def pair_files(paths: Iterable[Path]) -> tuple[list[FilePair], list[Path]]:
     no recording beside it and whose path differs in one folder: `midi/2004` for `audio/2004`. Of a
     recording in several formats, a lossless one is used.
     """
-    by_stem: dict[str, tuple[dict[Path, Path], dict[Path, Path]]] = defaultdict(lambda: ({}, {}))
     paths = sorted(set(paths))
+    pairs = _pairs(paths, lambda stem: stem)
+    # Letter case and the encoding of accents are overlooked only where that is needed.
+    taken = {path.with_suffix("") for pair in pairs for path in pair.files}
+    rest = [path for path in paths if path.with_suffix("") not in taken]
+    pairs += _pairs(rest, lambda stem: unicodedata.normalize("NFC", stem).casefold())
+    paired = {path for pair in pairs for path in pair.files}
+    return sorted(pairs, key=lambda pair: pair.audio), [p for p in paths if p not in paired]
+
+
+def _pairs(paths: list[Path], key: Callable[[str], str]) -> list[FilePair]:
+    by_stem: dict[str, tuple[dict[Path, Path], dict[Path, Path]]] = defaultdict(lambda: ({}, {}))
     for path in sorted(paths, key=lambda path: path.suffix.lower() in _LAST_CHOICES):
-        audios, midis = by_stem[unicodedata.normalize("NFC", path.stem).casefold()]
+        audios, midis = by_stem[key(path.stem)]
         (midis if path.suffix.lower() in MIDI_SUFFIXES else audios).setdefault(path.parent, path)
 
     pairs = []
@@ -44,8 +54,7 @@ def pair_files(paths: Iterable[Path]) -> tuple[list[FilePair], list[Path]]:
                 pairs.append(FilePair(audio, midis[folder]))
             elif near and len(near[0]) == 1:
                 pairs.append(FilePair(audio, *near[0]))
-    paired = {path for pair in pairs for path in pair.files}
-    return sorted(pairs, key=lambda pair: pair.audio), [p for p in paths if p not in paired]
+    return pairs
 
 
 def _places(folder: Path) -> list[tuple[str, ...]]:

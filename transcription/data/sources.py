@@ -54,7 +54,7 @@ def list_pieces(examples_path: str | os.PathLike[str], split: str | None = None)
         paths = expand_pattern(part)
         if recordings := [path for path in paths if _is_recording(path)]:
             # A glob over recordings also catches the text files that lie among them.
-            paths = [path for path in paths if path.is_dir()]
+            paths = [path for path in paths if path.is_dir() or "tfrecord" in path.name]
             loose.update(recordings, _midi_beside(recordings))
         for path in paths:
             if path.is_dir():

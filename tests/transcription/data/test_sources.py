@@ -30,7 +30,7 @@ def test_folders_as_people_keep_them(tmp_path):
         ("both.wav", "both.mid"),
         ("e\u0301tude.mp3", "midi/\u00e9tude.mid"),
     ]
-    left = ["both.mp3", "both.wav.midi", "lonely.wav"]
+    left = ["Both.wav", "both.mp3", "both.wav.midi", "lonely.wav"]
     touch(tmp_path, *sum(expected, ()), *left, "notes.txt", "._both.wav")
     listing = list_pieces(tmp_path)
     assert pairs(listing, tmp_path) == expected
