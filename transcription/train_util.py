@@ -20,6 +20,7 @@ import tensorflow as tf
 
 import estimator_trainer as et
 from estimator_trainer.audio.files import atomic_write
+from estimator_trainer.claim import TrainerWatch
 from estimator_trainer.errors import UserError
 from transcription.data.corpus import load_corpus
 from transcription.data.input_fn import make_input_fn
@@ -135,9 +136,8 @@ def evaluate(
     """Scores each new checkpoint of `train_dir`, waiting for the first. Returns the last scores."""
     train_dir, examples_path = str(train_dir), str(examples_path)
     list_pieces(examples_path, "validation")
-    model = resolve_model(
-        _first_checkpoint(train_dir, timeout_secs), config, hparams, default_config
-    )
+    first = _first_checkpoint(train_dir, timeout_secs, stop_when_trained)
+    model = resolve_model(first, config, hparams, default_config)
     scoring = Scoring(model, examples_path, "validation", num_batches)
     _describe_job(str(eval_dir), model, examples_path)
     with model.explaining_mismatch():
@@ -216,22 +216,27 @@ def _tune_decoding(model: Model, examples_path: str) -> None:
         return
     _log.info("Chosen on %s: %s", examples_path, ",".join(f"{k}={v}" for k, v in chosen.items()))
     model.hparams.override_from_dict(chosen)
-    model.record().save(Path(str(model.checkpoint)).parent)
+    model.record().save(Path(str(model.checkpoint)).parent, announce=False)
 
 
-def _first_checkpoint(train_dir: str, timeout_secs: float | None) -> str:
+def _first_checkpoint(train_dir: str, timeout_secs: float | None, stop_when_trained: bool) -> str:
     """Waits for the trainer: only its first checkpoint tells which model there is to evaluate."""
-    started = time.monotonic()
+    started, trainer, has_trained = time.monotonic(), TrainerWatch(train_dir), False
     if not et.latest_checkpoint(train_dir):
         _log.info("Waiting for the first checkpoint in %s.", train_dir)
-    while not (checkpoint := et.latest_checkpoint(train_dir)):
+    while True:
+        is_training = trainer.is_training()
+        if checkpoint := et.latest_checkpoint(train_dir):
+            return checkpoint
+        if stop_when_trained and has_trained and not is_training:
+            raise UserError(f"The trainer left no checkpoint in {train_dir}. See its log.")
         if timeout_secs is not None and time.monotonic() - started >= timeout_secs:
             raise UserError(
                 f"No checkpoint appeared in {train_dir} within {timeout_secs:g} s. "
                 "Start the trainer, or raise --timeout."
             )
+        has_trained |= is_training
         time.sleep(0.5)
-    return checkpoint
 
 
 def _describe_job(folder: str, model: Model, examples_path: str) -> None:

@@ -13,7 +13,7 @@ def tiny_hparams():
     return (
         "spec_n_bins=48,num_filters=[4],dropout_keep_amts=[1],fc_size=32,fc_dropout_keep_amt=1,"
         "share_conv_features=true,onset_lstm_units=0,combined_lstm_units=0,batch_size=3,"
-        "learning_rate=0.02,onset_positive_weight=5"
+        "learning_rate=0.02,onset_positive_weight=5,precision=float32"
     )
 
 

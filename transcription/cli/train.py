@@ -74,7 +74,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(args: Args) -> None:
     _refuse_unsupported(args)
     run = named_run(args.run_dir, args.model_dir) or _default_run(args)
-    is_new = not any(run.train.glob("*.index"))
+    is_new = not any(run.checkpoints().glob("*.index"))
     config = checked_config(
         args, run, args.checkpoint_path or (args.warm_start_from if is_new else None)
     )
@@ -83,7 +83,7 @@ def _run(args: Args) -> None:
         list_pieces(args.examples_path)  # Refuses a wrong path before the slow start.
     # Claimed before the slow start, so that an evaluator started with us knows we are coming.
     claims = args.mode == "train" and role.is_chief
-    with et.claim_run(run.train) if claims else contextlib.nullcontext():
+    with et.claim_run(run.checkpoints()) if claims else contextlib.nullcontext():
         start_tensorflow(args.log, config.onednn)
         if args.mode == "test":
             _test(args, run)
@@ -122,7 +122,7 @@ def _train(args: Args, run: RunFolders) -> None:
         num_steps, max_steps = None, min(num_steps, num_steps if max_steps is None else max_steps)
     keep = args.keep_checkpoint_max
     train_util.train(
-        run.train,
+        run.checkpoints(),
         args.examples_path,
         args.hparams,
         checkpoints_to_keep=args.checkpoints_to_keep if keep is None else keep,

@@ -57,7 +57,7 @@ class RunFolders:
         return cls(Path(model_dir), Path(model_dir), "onsets_frames")
 
     def checkpoints(self) -> Path:
-        """The folder to read: `train`, unless the run turns out to have the other layout."""
+        """The checkpoints' folder: `train`, unless the run turns out to have the other layout."""
         candidates = (self.train, self.root, self.root / "train")
         return next((path for path in candidates if any(path.glob("*.index"))), self.train)
 
@@ -127,7 +127,7 @@ def resolve_model(
             [default_config, *CONFIGS], key=lambda name: _likeness(CONFIGS[name], hparams)
         )
     record = _stored(checkpoint) if checkpoint else None
-    recognised = bool(checkpoint) and record is None
+    recognised = bool(checkpoint) and (record is None or config not in (None, record.config))
     if checkpoint and recognised:
         record = _recognise(checkpoint, config or default_config)
         if record:

@@ -13,7 +13,9 @@ PLAIN = f"{SMALL},share_conv_features=true,onset_lstm_units=0,combined_lstm_unit
 
 
 def family_of(hparams, config="onsets_frames_2018"):
-    return resolve_model(None, config, hparams).family()
+    model = resolve_model(None, config, "precision=float32")
+    model.hparams.parse(hparams)
+    return model.family()
 
 
 def textbook_velocities(spec, hparams, training):

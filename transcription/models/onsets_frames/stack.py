@@ -143,6 +143,7 @@ class ConvStack:
         return tf.rsqrt(variance + _EPSILON)
 
     def _infer(self, spec: tf.Tensor, layers: list[tuple[tf.Tensor, tf.Tensor, int]]) -> tf.Tensor:
+        convolve = stack_ops.convolve_plainly if self.portable else stack_ops.convolve
         x = spec[..., tf.newaxis]
         for i, (kernel, bias, pool) in enumerate(layers):
             if i == 0 and not self.portable:
@@ -151,11 +152,7 @@ class ConvStack:
                 x = stack_ops.max_pool(x, pool)
             else:
                 x, kernel = tf.cast(x, self.dtype), tf.cast(kernel, self.dtype)
-                x = (
-                    tf.nn.conv2d(x, kernel, 1, "SAME")
-                    if self.portable
-                    else stack_ops.convolve(x, kernel)
-                )
+                x = convolve(x, kernel)
                 x = tf.nn.relu(tf.nn.bias_add(stack_ops.max_pool(x, pool), tf.cast(bias, x.dtype)))
         return x
 

@@ -11,7 +11,14 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-__all__ = ["convolve", "max_pool", "patches", "pool_with_moments", "scale_and_shift"]
+__all__ = [
+    "convolve",
+    "convolve_plainly",
+    "max_pool",
+    "patches",
+    "pool_with_moments",
+    "scale_and_shift",
+]
 
 # Winograd's F(6, 3) (Lavin and Gray, 2016) gets 6 frames from 8 products instead of 18. It
 # multiplies polynomials by their values at these points and at infinity.
@@ -37,6 +44,10 @@ def patches(spec: tf.Tensor, frames: int, bins: int) -> tf.Tensor:
     return tf.transpose(tf.reshape(tf.stack(shifted), [frames * bins, -1]))
 
 
+def convolve_plainly(images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    return tf.nn.conv2d(images, kernel, 1, "SAME")
+
+
 def convolve(images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     """A SAME convolution, by Winograd's method along time where that is faster."""
     frames, _, channels, filters = kernel.shape
@@ -46,7 +57,7 @@ def convolve(images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         or images.dtype != tf.float32  # The transforms would magnify bfloat16's rounding.
         or tf.config.get_visible_devices("GPU")  # cuDNN knows the method.
     ):
-        return tf.nn.conv2d(images, kernel, 1, "SAME")
+        return convolve_plainly(images, kernel)
     batch, length, bins = tf.shape(images)[0], tf.shape(images)[1], images.shape[2]
     tiles = (length + _TILE - 1) // _TILE
     rows = tf.reshape(images, [batch, length, bins * channels])
@@ -60,7 +71,7 @@ def convolve(images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     inputs = tf.unstack(tf.reshape(inputs, [_SPAN, -1, 1, bins, channels]))
     kernels = tf.matmul(_KERNEL_TRANSFORM, tf.reshape(kernel, [3, -1]))
     kernels = tf.unstack(tf.reshape(kernels, [_SPAN, 1, -1, channels, filters]))
-    products = [tf.nn.conv2d(x, k, 1, "SAME") for x, k in zip(inputs, kernels, strict=True)]
+    products = list(map(convolve_plainly, inputs, kernels))
     outputs = tf.matmul(_OUTPUT_TRANSFORM, tf.reshape(tf.stack(products), [_SPAN, -1]))
 
     outputs = tf.transpose(tf.reshape(outputs, [_TILE, -1, bins * filters]), [1, 0, 2])
