@@ -52,7 +52,7 @@ class Estimator:
     ) -> None:
         config = _completed(config, model_dir)
         check_model_fn(model_fn, params)
-        self._model = Model(
+        self._definition = Model(
             model_fn,
             config,
             copy.deepcopy({} if params is None else params),
@@ -62,22 +62,24 @@ class Estimator:
 
     @property
     def model_dir(self) -> str:
-        return self._model.config.model_dir
+        return self._definition.config.model_dir
 
     @property
     def config(self) -> RunConfig:
-        return self._model.config
+        return self._definition.config
 
     @property
     def params(self) -> Any:
-        return copy.deepcopy(self._model.params)
+        return copy.deepcopy(self._definition.params)
 
     @property
     def model_fn(self) -> ModelFn:
         """The model function with `params` bound: it takes features, labels, mode and config."""
 
         def model_fn(features: Any, labels: Any, mode: str, config: RunConfig) -> EstimatorSpec:
-            return call_model_fn(self._model.model_fn, features, labels, mode, self.params, config)
+            return call_model_fn(
+                self._definition.model_fn, features, labels, mode, self.params, config
+            )
 
         return model_fn
 
@@ -97,7 +99,7 @@ class Estimator:
         """
         budget = Budget(steps, max_steps, max_minutes)
         listeners = checked_listeners(saving_listeners)
-        training.train(self._model, input_fn, budget, checked_hooks(hooks), listeners)
+        training.train(self._definition, input_fn, budget, checked_hooks(hooks), listeners)
         return self
 
     def evaluate(
@@ -114,10 +116,12 @@ class Estimator:
 
         The summaries go to `output_dir`, by default `eval_dir(name)`.
         """
-        checkpoint = chosen_checkpoint(self._model, checkpoint_path, "evaluate")
+        checkpoint = chosen_checkpoint(self._definition, checkpoint_path, "evaluate")
         folder = os.fspath(output_dir or self.eval_dir(name))
         hooks = checked_hooks(hooks)
-        return Evaluation(self._model, input_fn, steps, hooks, folder, checkpoint).run(checkpoint)
+        return Evaluation(self._definition, input_fn, steps, hooks, folder, checkpoint).run(
+            checkpoint
+        )
 
     def predict(
         self,
@@ -129,7 +133,7 @@ class Estimator:
     ) -> Iterator[Any]:
         """Yields predictions. Each call builds the model anew; a `Predictor` stays loaded."""
         yield from prediction.predict(
-            self._model,
+            self._definition,
             input_fn,
             predict_keys,
             checked_hooks(hooks),
@@ -150,7 +154,7 @@ class Estimator:
         if experimental_mode != ModeKeys.PREDICT:
             raise UserError("Only the PREDICT graph can be exported: drop experimental_mode.")
         return saved_model.export(
-            self._model,
+            self._definition,
             os.fsdecode(export_dir_base),
             serving_input_receiver_fn,
             assets_extra or {},

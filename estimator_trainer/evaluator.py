@@ -59,7 +59,7 @@ def evaluate_repeatedly(
     values = [line.get(best_metric) for line in lines]
     best = max((sign * v for v in values if isinstance(v, int | float)), default=None)
     evaluation = None
-    for checkpoint in new_checkpoints(
+    for checkpoint, step in new_checkpoints(
         estimator.model_dir, scored, interval_secs, timeout_secs, stop_when_trained
     ):
         with plain_errors(folder), _snapshot(checkpoint, folder) as copy:
@@ -67,7 +67,7 @@ def evaluate_repeatedly(
                 logger().warning("The checkpoint %s has gone, so it is skipped.", checkpoint)
                 continue
             if evaluation is None:
-                evaluation = Evaluation(estimator._model, input_fn, steps, (), folder, copy)
+                evaluation = Evaluation(estimator._definition, input_fn, steps, (), folder, copy)
             try:
                 last = scalar_metrics(evaluation.run(copy, shown_as=checkpoint))
             except CheckpointMismatchError as error:
@@ -80,7 +80,7 @@ def evaluate_repeatedly(
                     logger().info("%s = %.6g is the best so far.", best_metric, value)
             # Last, so that a kill repeats this checkpoint and cannot lose it as the best.
             log.append(last)
-            scored.add(last["global_step"])
+            scored.add(step)
     return last
 
 
@@ -90,8 +90,8 @@ def new_checkpoints(
     interval_secs: float,
     timeout_secs: float | None,
     stop_when_trained: bool,
-) -> Iterator[str]:
-    """Yields the newest whole checkpoint whenever its step is not among `scored_steps`."""
+) -> Iterator[tuple[str, int]]:
+    """Yields the newest whole checkpoint and its step, when that is not among `scored_steps`."""
     trainer = TrainerWatch(model_dir)
     waiting_since, due, announced = time.monotonic(), 0.0, False
     while True:
@@ -103,7 +103,7 @@ def new_checkpoints(
         if checkpoint and step not in scored_steps:
             if now >= due or timed_out or (not training and stop_when_trained):
                 due = now + interval_secs
-                yield checkpoint
+                yield checkpoint, step
                 waiting_since, announced = time.monotonic(), False
                 continue
         elif checkpoint and not training and stop_when_trained:
@@ -118,11 +118,11 @@ def new_checkpoints(
         time.sleep(_POLL_SECS)
 
 
-def _newest_whole(model_dir: str) -> tuple[str | None, int | None]:
+def _newest_whole(model_dir: str) -> tuple[str | None, int]:
     for checkpoint in filter(is_whole, list_checkpoints(model_dir)):
         with contextlib.suppress(tf.errors.OpError):
             return checkpoint, checkpoint_step(checkpoint)
-    return None, None
+    return None, 0
 
 
 @contextlib.contextmanager

@@ -30,7 +30,7 @@ def add_metrics(estimator: Estimator, metric_fn: Callable[..., Mapping[str, Any]
         )
         return spec._replace(eval_metric_ops={**spec.eval_metric_ops, **added})
 
-    model = estimator._model
+    model = estimator._definition
     return Estimator(
         model_fn, config=model.config, warm_start_from=model.warm_start, aliases=model.aliases
     )

@@ -3,10 +3,13 @@
 import contextlib
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from typing import Any
 
 __all__ = ["deferred_interrupts"]
+
+_SAME_SIGNAL_SECS = 1.0
 
 
 @contextlib.contextmanager
@@ -21,12 +24,14 @@ def deferred_interrupts() -> Iterator[list[int]]:
         yield received
         return
     earlier: dict[int, Any] = {}
+    times: list[float] = []
 
     def defer(number: int, frame: object) -> None:
         received.append(number)
-        # Schedulers and `timeout` often send SIGTERM twice, to the process and to its group.
-        if number == signal.SIGINT:
-            signal.signal(number, earlier[number])
+        times.append(time.monotonic())
+        # Schedulers and `timeout` often send a signal twice: to the process and to its group.
+        if number == signal.SIGINT and times[-1] - times[0] > _SAME_SIGNAL_SECS:
+            raise KeyboardInterrupt
 
     for number in (signal.SIGINT, signal.SIGTERM):
         earlier[number] = signal.signal(number, defer) or signal.SIG_DFL

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import tensorflow.compat.v1 as tf
 
-from estimator_trainer.checkpoints.files import checkpoint_step, is_whole
+from estimator_trainer.checkpoints.files import is_whole
 from estimator_trainer.errors import UserError
 from estimator_trainer.estimator import Estimator
 from estimator_trainer.evaluator import new_checkpoints
@@ -143,9 +143,8 @@ class _Judge(tf.train.CheckpointSaverListener):
         time.sleep(self._spec.start_delay_secs)
         scored: set[int] = set()
         folder, interval_secs = self._estimator.model_dir, self._spec.throttle_secs
-        for checkpoint in new_checkpoints(folder, scored, interval_secs, None, False):
+        for checkpoint, step in new_checkpoints(folder, scored, interval_secs, None, False):
             try:
-                step = checkpoint_step(checkpoint)
                 self._judge(checkpoint)
             except (ValueError, tf.errors.OpError):
                 if is_whole(checkpoint):

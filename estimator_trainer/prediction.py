@@ -49,7 +49,7 @@ def predict(
             )
         spec = model.spec(batch.features, None, ModeKeys.PREDICT)
         predictions = _selected(spec.predictions, predict_keys)
-        opener = SessionOpener(model, spec.scaffold, lambda: checkpoint, master=model.config.master)
+        opener = SessionOpener(model, spec.scaffold, lambda: checkpoint)
         session = tf.train.MonitoredSession(opener, [*batch.hooks, *hooks, *spec.prediction_hooks])
     # The graph is not the default while the caller has control, so the caller can run eagerly.
     with plain_errors(model.config.model_dir), session:

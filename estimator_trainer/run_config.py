@@ -1,7 +1,6 @@
 """How a run is carried out: its folder, its saving and logging intervals, its cluster."""
 
 import copy
-import dataclasses
 import inspect
 import numbers
 import os
@@ -38,7 +37,19 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
 }
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+class _Setting:
+    """A read-only attribute, which a subclass may override with a property."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, config: object, owner: type) -> Any:
+        return self if config is None else getattr(config, f"_{self._name}")
+
+    def __set__(self, config: object, value: object) -> None:
+        raise AttributeError(f"{self._name} is read-only. Use replace({self._name}=...).")
+
+
 class RunConfig:
     """The settings of `tf.estimator.RunConfig`, and three of our own.
 
@@ -51,54 +62,69 @@ class RunConfig:
             The default is the key "synchronous" of TF_CONFIG.
     """
 
-    model_dir: Any = None
-    tf_random_seed: int | None = None
-    save_summary_steps: int | None = 100
-    save_checkpoints_steps: int | None = _UNSET
-    save_checkpoints_secs: float | None = _UNSET
-    session_config: tf.ConfigProto | None = None
-    keep_checkpoint_max: int | None = 5
-    keep_checkpoint_every_n_hours: float | None = 10000
-    log_step_count_steps: int | None = 100
-    train_distribute: None = None
-    device_fn: Callable[[tf.Operation], str] | None = None
-    protocol: str | None = None
-    eval_distribute: None = None
-    experimental_distribute: None = None
-    experimental_max_worker_delay_secs: int | None = None
-    session_creation_timeout_secs: float = 7200
-    checkpoint_save_graph_def: bool = True
-    _: dataclasses.KW_ONLY
-    deterministic: bool = False
-    progress_bar: bool = False
-    synchronous: bool = _UNSET
-    role: ClusterRole = dataclasses.field(init=False, default_factory=ClusterRole.from_environment)
+    model_dir = _Setting()
+    tf_random_seed = _Setting()
+    save_summary_steps = _Setting()
+    save_checkpoints_steps = _Setting()
+    save_checkpoints_secs = _Setting()
+    session_config = _Setting()
+    keep_checkpoint_max = _Setting()
+    keep_checkpoint_every_n_hours = _Setting()
+    log_step_count_steps = _Setting()
+    train_distribute = _Setting()
+    device_fn = _Setting()
+    protocol = _Setting()
+    eval_distribute = _Setting()
+    experimental_distribute = _Setting()
+    experimental_max_worker_delay_secs = _Setting()
+    session_creation_timeout_secs = _Setting()
+    checkpoint_save_graph_def = _Setting()
+    deterministic = _Setting()
+    progress_bar = _Setting()
+    synchronous = _Setting()
 
-    def __post_init__(self) -> None:
-        intervals = {
-            name: getattr(self, name)
-            for name in ("save_checkpoints_steps", "save_checkpoints_secs")
-            if getattr(self, name) is not _UNSET
-        }
-        self._assign(
-            {"save_checkpoints_steps": None, "save_checkpoints_secs": None if intervals else 600}
-            | intervals
-            | {
-                "model_dir": _agreed_model_dir(self.model_dir, self.role.model_dir),
-                "session_config": self.session_config or _cluster_session_config(self.role),
-                "synchronous": (
-                    self.role.synchronous if self.synchronous is _UNSET else self.synchronous
-                ),
-            }
-        )
+    def __init__(
+        self,
+        model_dir: Any = None,
+        tf_random_seed: int | None = None,
+        save_summary_steps: int | None = 100,
+        save_checkpoints_steps: int | None = _UNSET,
+        save_checkpoints_secs: float | None = _UNSET,
+        session_config: tf.ConfigProto | None = None,
+        keep_checkpoint_max: int | None = 5,
+        keep_checkpoint_every_n_hours: float | None = 10000,
+        log_step_count_steps: int | None = 100,
+        train_distribute: None = None,
+        device_fn: Callable[[tf.Operation], str] | None = None,
+        protocol: str | None = None,
+        eval_distribute: None = None,
+        experimental_distribute: None = None,
+        experimental_max_worker_delay_secs: int | None = None,
+        session_creation_timeout_secs: float = 7200,
+        checkpoint_save_graph_def: bool = True,
+        *,
+        deterministic: bool = False,
+        progress_bar: bool = False,
+        synchronous: bool = _UNSET,
+    ) -> None:
+        settings = {name: value for name, value in locals().items() if name in _SETTINGS}
+        self.role = ClusterRole.from_environment()
+        if save_checkpoints_secs is _UNSET:
+            settings["save_checkpoints_secs"] = 600 if save_checkpoints_steps is _UNSET else None
+        if save_checkpoints_steps is _UNSET:
+            settings["save_checkpoints_steps"] = None
+        if synchronous is _UNSET:
+            settings["synchronous"] = self.role.synchronous
+        if session_config is None:
+            settings["session_config"] = _cluster_session_config(self.role)
+        self._assign(settings | {"model_dir": _agreed_model_dir(model_dir, self.role.model_dir)})
 
     def replace(self, **kwargs: Any) -> Self:
         """A copy with other settings. Setting one of the checkpoint intervals clears the other."""
-        allowed = [field.name for field in dataclasses.fields(self) if field.init]
         for name in kwargs:
-            if name not in allowed:
+            if name not in _SETTINGS:
                 raise UserError(
-                    f"Replacing {name} is not supported. Allowed properties are {allowed}."
+                    f"Replacing {name} is not supported. Allowed properties are {_SETTINGS}."
                 )
         if any(kwargs.get(f"save_checkpoints_{unit}") is not None for unit in ("steps", "secs")):
             kwargs = {"save_checkpoints_steps": None, "save_checkpoints_secs": None, **kwargs}
@@ -147,9 +173,8 @@ class RunConfig:
         return self.role.service
 
     def _assign(self, settings: Mapping[str, Any]) -> None:
-        vars(self).update(settings)
-        if isinstance(self.model_dir, os.PathLike):
-            vars(self)["model_dir"] = os.fspath(self.model_dir)
+        for name, value in settings.items():
+            setattr(self, f"_{name}", os.fspath(value) if isinstance(value, os.PathLike) else value)
         for name, (holds, requirement) in _RULES.items():
             value = getattr(self, name)
             if value is not None and not holds(value):
@@ -164,6 +189,9 @@ class RunConfig:
                     f"{name} is not supported. Use replicate_model_fn for many devices, and "
                     "TF_CONFIG with parameter servers for many machines."
                 )
+
+
+_SETTINGS = [name for name, value in vars(RunConfig).items() if isinstance(value, _Setting)]
 
 
 def default_session_config() -> tf.ConfigProto:

@@ -38,16 +38,21 @@ class RunRecord:
             raise UserError(f"{path} has format version {version!r}. Upgrade estimator-trainer.")
         return record
 
-    def save(self, folder: str | os.PathLike[str], *, fixed: Iterable[str] = ()) -> None:
+    def save(
+        self, folder: str | os.PathLike[str], *, fixed: Iterable[str] = (), announce: bool = True
+    ) -> None:
         """Writes the record, after checking it against the run that is being resumed, if any.
 
-        The config and the hparams named in `fixed` may not change. Other changes are logged.
+        The config and the hparams named in `fixed` may not change. Other changes are logged,
+        unless `announce` is false.
         """
         path = Path(folder) / _FILE
         text = json.dumps({"version": _VERSION, **vars(self)}, indent=1, sort_keys=True)
         earlier = self.load(folder) if any(path.parent.glob("*.index")) else None
         if earlier:
-            self._check_resume(earlier, json.loads(text)["hparams"], set(fixed), path.parent)
+            changes = self._changes(earlier, json.loads(text)["hparams"], set(fixed), path.parent)
+            if changes and announce:
+                logger().warning("Resuming with other hparams: %s.", "; ".join(changes))
         draft = path.with_suffix(".tmp")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -56,9 +61,9 @@ class RunRecord:
         except OSError as error:
             raise UserError(f"Cannot write {path}: {error.strerror}.") from None
 
-    def _check_resume(
+    def _changes(
         self, earlier: "RunRecord", hparams: Mapping[str, Any], fixed: set[str], folder: Path
-    ) -> None:
+    ) -> list[str]:
         if earlier.config != self.config:
             raise UserError(
                 f"The run in {folder} has config {earlier.config!r}, not {self.config!r}. "
@@ -74,5 +79,4 @@ class RunRecord:
                 f"The hparams do not fit the run in {folder}: {'; '.join(refused)}. "
                 "Use the run's values, or train in a new folder."
             )
-        if changes:
-            logger().warning("Resuming with other hparams: %s.", "; ".join(changes.values()))
+        return list(changes.values())

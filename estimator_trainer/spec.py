@@ -7,6 +7,7 @@ from typing import Any, Self
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer.export.outputs import with_default_output
+from estimator_trainer.keras_metrics import as_pair, is_keras_metric
 
 __all__ = ["EstimatorSpec", "ModeKeys", "checked_hooks", "checked_listeners"]
 
@@ -140,6 +141,7 @@ def _checked_metrics(metrics: Mapping[str, Any] | None) -> dict[str, Any]:
         return {}
     if not isinstance(metrics, dict):
         raise TypeError(f"eval_metric_ops must be a dict, given: {metrics}")
+    metrics = {k: as_pair(k, m) if is_keras_metric(m) else m for k, m in metrics.items()}
     for key, metric in metrics.items():
         if not isinstance(metric, tuple) or len(metric) != 2:
             raise TypeError(

@@ -15,6 +15,8 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 from google.protobuf.message import DecodeError
 
+from estimator_trainer.errors import UserError
+
 __all__ = [
     "histogram",
     "image",
@@ -129,7 +131,11 @@ def writer_for(folder: str | os.PathLike[str]) -> tf.summary.FileWriter:
     """The writer for `folder` that TensorFlow's hooks use too. TensorBoard follows only one."""
     # The cache stores the default graph in each new file, which takes seconds for a large one.
     with tf.Graph().as_default():
-        return tf.summary.FileWriterCache.get(os.fspath(folder))
+        try:
+            return tf.summary.FileWriterCache.get(os.fspath(folder))
+        except tf.errors.OpError as error:
+            reason = error.message.splitlines()[0]
+            raise UserError(f"Cannot write summaries to {folder}: {reason}") from None
 
 
 def _write(folder: str | os.PathLike[str], values: list[tf.Summary.Value], step: int) -> None:

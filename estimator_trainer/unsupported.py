@@ -20,7 +20,7 @@ _CANNED_NAMES = frozenset(
 
 
 def refuse_name(module: str, name: str, known: Iterable[str]) -> NoReturn:
-    """Raises the `AttributeError` for a name that `module` lacks."""
+    """Raises the error for a name that `module` lacks."""
     if name.startswith(_CANNED_PREFIXES) or name.endswith("Head") or name in _CANNED_NAMES:
         reason = "canned estimators and their heads are out of scope. Write a model_fn instead."
     elif name.startswith("feature_column"):
@@ -35,4 +35,5 @@ def refuse_name(module: str, name: str, known: Iterable[str]) -> NoReturn:
         raise AttributeError(
             f"module {module!r} has no attribute {name!r}.{did_you_mean(name, known)}"
         )
-    raise AttributeError(f"{module}.{name} is not supported: {reason}")
+    # `from module import name` would replace an AttributeError's message with its own.
+    raise NotImplementedError(f"{module}.{name} is not supported: {reason}")

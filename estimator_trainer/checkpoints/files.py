@@ -70,7 +70,13 @@ def latest_checkpoint(folder: str | os.PathLike[str]) -> str | None:
         UserError: It has saved some, and none is whole.
     """
     folder = os.fsdecode(folder)
-    return _first_whole(folder, list_checkpoints(folder))
+    while True:
+        prefixes = list_checkpoints(folder)
+        if found := next(filter(is_whole, prefixes), None):
+            return found
+        # A trainer may have replaced all of them since they were listed.
+        if prefixes == list_checkpoints(folder):
+            return _first_whole(folder, prefixes)
 
 
 def list_checkpoints(folder: str) -> list[str]:

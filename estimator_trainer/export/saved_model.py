@@ -65,7 +65,11 @@ def write_saved_model(
     session.graph._unsafe_unfinalize()
     for key in tf.GraphKeys.SAVERS, tf.saved_model.MAIN_OP_KEY:
         session.graph.clear_collection(key)
-    start = scaffold.local_init_op
+    start = (
+        scaffold.default_local_init_op()
+        if scaffold.local_init_op is None
+        else scaffold.local_init_op
+    )
     builder = tf.saved_model.Builder(folder)
     builder.add_meta_graph_and_variables(
         session,
@@ -73,7 +77,7 @@ def write_saved_model(
         signatures,
         assets_collection=tf.get_collection(tf.GraphKeys.ASSET_FILEPATHS),
         clear_devices=True,
-        main_op=scaffold.default_local_init_op() if start is None else tf.group(start),
+        main_op=start if isinstance(start, tf.Operation) else tf.group(start),
         strip_default_attrs=True,
         saver=scaffold.saver,
     )

@@ -93,6 +93,16 @@ def test_evaluate_takes_a_name_a_checkpoint_and_added_metrics(counter):
     assert stored == {2: {"loss": 2, "mean": 1.5}}
 
 
+def test_a_keras_metric_starts_afresh_and_needs_no_place_in_the_checkpoint(counter):
+    def metrics(features):
+        mean = tf.compat.v2.keras.metrics.Mean()
+        mean.update_state(features)
+        return {"mean": mean}
+
+    estimator = et.add_metrics(counter.make().train(counter.finite), metrics)
+    assert estimator.evaluate(counter.finite)["mean"] == 2
+
+
 def test_the_loss_metric_can_be_replaced_but_not_by_its_own_name(counter):
     def with_metric(key):
         return et.add_metrics(counter.make(), lambda features: {key: tf.metrics.mean(features)})

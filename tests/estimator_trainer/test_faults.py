@@ -11,4 +11,4 @@ def test_kills_a_full_disk_and_corruption_leave_the_final_weights_unchanged():
     environment = {**os.environ, "PYTHONPATH": str(ROOT)}
     result = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
-    assert "0 of 14 variables differ" in result.stdout
+    assert " 0 of 15 variables differ" in result.stdout

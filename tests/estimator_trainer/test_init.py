@@ -28,9 +28,13 @@ def test_plain_python_parts_do_not_import_tensorflow():
         ("MultiClassHead", "canned estimators"),
         ("feature_column", "feature columns"),
         ("tpu", "TPUs"),
-        ("EstimatorSpeck", "Did you mean 'EstimatorSpec'"),
     ],
 )
 def test_naming_what_is_out_of_scope_says_so(name, reason):
-    with pytest.raises(AttributeError, match=reason):
+    with pytest.raises(NotImplementedError, match=reason):
         getattr(et, name)
+
+
+def test_a_misspelt_name_gets_the_nearest():
+    with pytest.raises(AttributeError, match="Did you mean 'EstimatorSpec'"):
+        _ = et.EstimatorSpeck

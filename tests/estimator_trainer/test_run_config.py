@@ -29,6 +29,17 @@ def test_replace_copies_and_one_interval_clears_the_other():
         config.replace(master="x")
 
 
+def test_settings_are_read_only_but_programs_may_add_and_override():
+    class Fixed(et.RunConfig):
+        model_dir = property(lambda self: "fixed")
+
+    config = Fixed()
+    config.own = 1
+    assert (config.replace(tf_random_seed=2).own, config.model_dir) == (1, "fixed")
+    with pytest.raises(AttributeError, match="read-only"):
+        config.tf_random_seed = 2
+
+
 @pytest.mark.parametrize(
     "settings",
     [
