@@ -2,8 +2,9 @@
 
 A note starts at a peak of its key's onset probability, timed between frames by the peak's centroid.
 It ends where the frame probability falls, at a peak of the offset probability, or when the key is
-struck again, whichever comes first. Outputs are reduced to these events block by block, so memory
-grows with the notes and not with the frames.
+struck again, whichever comes first. With `sustain`, an end under the pedal waits for its release,
+as it would in a player. Outputs are reduced to these events block by block, so memory grows with
+the notes and not with the frames.
 """
 
 from __future__ import annotations
@@ -25,7 +26,8 @@ OUTPUT_NAMES = ("onset_probs", "frame_probs", "offset_probs", "velocity_values",
 # The three frames around a certain onset sum to about this.
 _PEAK_MASS = 1.65
 _SHORTEST_NOTE_FRAMES = 1.0
-_SHORTEST_PEDAL_FRAMES = 4.0
+# Anything shorter is the output wavering around its threshold, not a foot.
+_SHORTEST_PRESS_FRAMES, _SHORTEST_LIFT_FRAMES = 8.0, 1.5
 # A piano can't repeat a key this quickly, so two such peaks are one blurred onset.
 _SHORTEST_REPEAT_FRAMES = 1.5
 
@@ -40,7 +42,7 @@ class Thresholds:
     pedal: float
 
 
-def decode(blocks: Iterable[Outputs], thresholds: Thresholds) -> Notes:
+def decode(blocks: Iterable[Outputs], thresholds: Thresholds, sustain: bool = True) -> Notes:
     """The notes of consecutive blocks of outputs. How they are cut into blocks has no effect."""
     onsets, ends, pedal = [np.zeros((0, 3))], [np.zeros((0, 2))], [np.zeros((0, 2))]
     for first, block in _overlapping(blocks):
@@ -51,7 +53,8 @@ def decode(blocks: Iterable[Outputs], thresholds: Thresholds) -> Notes:
         ends.append(np.column_stack([first + times, keys]))
         ends.append(_silences(block, thresholds.frame, first))
         pedal.append(_crossings(block["pedal_probs"][:-1], thresholds.pedal, first))
-    return _notes(np.concatenate(onsets), np.concatenate(ends), np.concatenate(pedal)[:, 0])
+    presses = _presses(np.concatenate(pedal)[:, 0])
+    return _notes(np.concatenate(onsets), np.concatenate(ends), presses, sustain)
 
 
 def _overlapping(blocks: Iterable[Outputs]) -> Iterator[tuple[int, Outputs]]:
@@ -101,7 +104,15 @@ def _crossings(
     return np.column_stack([first + frames + (before - threshold) / (before - after), columns])
 
 
-def _notes(onsets: _Events, ends: _Events, pedal_changes: NDArray[np.float64]) -> Notes:
+def _presses(changes: NDArray[np.float64]) -> NDArray[np.float64]:
+    """[presses, 2] from the times at which the pedal goes down and up in turn."""
+    lifts = changes[1:-1].reshape(-1, 2)
+    lifts = lifts[lifts[:, 1] - lifts[:, 0] >= _SHORTEST_LIFT_FRAMES]
+    presses = np.concatenate([changes[:1], lifts.ravel(), changes[-1:]]).reshape(-1, 2)
+    return np.maximum(presses[presses[:, 1] - presses[:, 0] >= _SHORTEST_PRESS_FRAMES], 0)
+
+
+def _notes(onsets: _Events, ends: _Events, presses: NDArray[np.float64], sustain: bool) -> Notes:
     found = [np.zeros((0, 4))]
     for key in np.unique(onsets[:, 1]):
         starts, _, velocities = onsets[onsets[:, 1] == key].T
@@ -110,6 +121,10 @@ def _notes(onsets: _Events, ends: _Events, pedal_changes: NDArray[np.float64]) -
         key_ends = np.sort(ends[ends[:, 1] == key, 0])
         earliest = starts + _SHORTEST_NOTE_FRAMES
         stops = np.append(key_ends, earliest[-1])[np.searchsorted(key_ends, earliest)]
+        if sustain:
+            changes_before = np.searchsorted(presses.ravel(), stops)
+            held = changes_before % 2 == 1
+            stops[held] = presses.ravel()[changes_before[held]]
         stops = np.minimum(stops, np.append(starts[1:], np.inf))
         found.append(np.column_stack([starts, stops, np.full(len(starts), key), velocities]))
     notes = np.concatenate(found)
@@ -119,5 +134,5 @@ def _notes(onsets: _Events, ends: _Events, pedal_changes: NDArray[np.float64]) -
         stops / FRAMES_PER_SEC,
         keys.astype(np.int64) + MIN_PITCH,
         np.clip(np.rint(velocities * 127), 1, 127).astype(np.int64),
-        np.maximum(pedal_changes.reshape(-1, 2), 0) / FRAMES_PER_SEC,
+        presses / FRAMES_PER_SEC,
     )

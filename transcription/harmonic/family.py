@@ -105,7 +105,7 @@ class Harmonic(Family):
         return Chunking(_CHUNK_FRAMES, context_frames(self.hparams))
 
     def decode(self, blocks: Iterable[Outputs]) -> Notes:
-        return decoding.decode(blocks, self._thresholds())
+        return decoding.decode(blocks, self._thresholds(), self.hparams.apply_sustain)
 
     def tune_decoding(
         self, pieces: Callable[[], Sequence[tuple[Outputs, Notes]]]
@@ -113,8 +113,8 @@ class Harmonic(Family):
         # Scoring is slow to import, and transcription has no need of it.
         from transcription.harmonic.thresholds import choose_thresholds
 
-        chosen = dataclasses.asdict(choose_thresholds(pieces(), self._thresholds()))
-        return {f"predict_{name}_threshold": value for name, value in chosen.items()}
+        chosen = choose_thresholds(pieces(), self._thresholds(), self.hparams.apply_sustain)
+        return {f"predict_{name}_threshold": x for name, x in dataclasses.asdict(chosen).items()}
 
     def images(self, outputs: Tensors, labels: Tensors) -> dict[str, tuple[tf.Tensor, tf.Tensor]]:
         return {
