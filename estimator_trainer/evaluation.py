@@ -12,7 +12,8 @@ from estimator_trainer import summaries
 from estimator_trainer.errors import UserError
 from estimator_trainer.logs import logger
 from estimator_trainer.model import InputFn, Model
-from estimator_trainer.sessions import SessionOpener, plain_errors
+from estimator_trainer.plain_errors import plain_errors
+from estimator_trainer.sessions import SessionOpener
 from estimator_trainer.spec import EstimatorSpec, ModeKeys
 
 __all__ = ["LOSS_OVERRIDE", "Evaluation", "scalar_metrics"]

@@ -18,7 +18,7 @@ from estimator_trainer.evaluation import Evaluation, scalar_metrics
 from estimator_trainer.logs import logger
 from estimator_trainer.metrics_log import MetricsLog
 from estimator_trainer.model import InputFn
-from estimator_trainer.sessions import plain_errors
+from estimator_trainer.plain_errors import plain_errors
 
 __all__ = ["evaluate_repeatedly", "new_checkpoints"]
 

@@ -16,13 +16,9 @@ from estimator_trainer.export.saved_model import draft_of, write_saved_model
 from estimator_trainer.export.tflite import convert_to_tflite
 from estimator_trainer.logs import logger
 from estimator_trainer.model import InputFn, Model, ModelFn, check_model_fn
+from estimator_trainer.plain_errors import plain_errors
 from estimator_trainer.run_config import RunConfig, default_session_config
-from estimator_trainer.sessions import (
-    SessionOpener,
-    chosen_checkpoint,
-    has_own_saver,
-    plain_errors,
-)
+from estimator_trainer.sessions import SessionOpener, chosen_checkpoint, has_own_saver
 from estimator_trainer.spec import ModeKeys
 
 __all__ = ["Predictor", "predict"]

@@ -1,25 +1,18 @@
 """Opening a session on a built model: restored, initialised, or joined to a chief's."""
 
-import contextlib
-import errno
 import os
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer.checkpoints.files import find_checkpoint, latest_checkpoint
 from estimator_trainer.checkpoints.restore import Restorer
 from estimator_trainer.checkpoints.warm_start import warm_start
-from estimator_trainer.errors import UserError
 from estimator_trainer.logs import logger
 from estimator_trainer.model import Model
 from estimator_trainer.run_config import default_session_config
 
-__all__ = ["SessionOpener", "chosen_checkpoint", "has_own_saver", "plain_errors"]
-
-_DISK_FULL = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
-_WRAPPED_USER_ERROR = re.compile(r"\bUserError: (.+)")
+__all__ = ["SessionOpener", "chosen_checkpoint", "has_own_saver"]
 
 
 class SessionOpener(tf.train.SessionCreator):
@@ -94,22 +87,3 @@ def chosen_checkpoint(model: Model, path: str | os.PathLike[str] | None, job: st
             job,
         )
     return checkpoint
-
-
-@contextlib.contextmanager
-def plain_errors(folder: str) -> Iterator[None]:
-    """Turns a full disk, or a `UserError` that passed through a `py_func`, into a `UserError`."""
-    try:
-        yield
-    except UserError:
-        raise
-    except (tf.errors.OpError, OSError) as error:
-        text = str(error)
-        if wrapped := _WRAPPED_USER_ERROR.search(text):
-            raise UserError(wrapped[1]) from error
-        if reason := next((reason for reason in _DISK_FULL if reason in text), None):
-            raise UserError(
-                f"Cannot write to {folder}: the disk is full ({reason}). The checkpoints saved so "
-                "far are whole. Free some space and run the same command again."
-            ) from error
-        raise

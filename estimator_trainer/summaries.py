@@ -5,9 +5,11 @@ scope, so that it is the same in a tower and in an old run.
 """
 
 import contextlib
+import errno
 import html
 import os
 import re
+import shutil
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,6 +18,7 @@ import tensorflow.compat.v1 as tf
 from google.protobuf.message import DecodeError
 
 from estimator_trainer.errors import UserError
+from estimator_trainer.plain_errors import plain_errors
 
 __all__ = [
     "histogram",
@@ -27,10 +30,12 @@ __all__ = [
     "scalar",
     "tag_of",
     "write_metrics",
+    "write_summary",
     "write_text",
     "writer_for",
 ]
 
+_SPARE_BYTES = 2**16
 _MARKUP = re.compile(r"[\\`*\[\]|!#]|(?<![^\W_])_|_(?![^\W_])")
 
 
@@ -95,7 +100,7 @@ def write_text(folder: str | os.PathLike[str], texts: Mapping[str, str], step: i
         )
         for tag, text in texts.items()
     ]
-    _write(folder, values, step)
+    write_summary(folder, tf.Summary(value=values), step)
 
 
 def write_metrics(folder: str | os.PathLike[str], metrics: Mapping[str, Any], step: int) -> None:
@@ -108,7 +113,20 @@ def write_metrics(folder: str | os.PathLike[str], metrics: Mapping[str, Any], st
             values.append(tf.Summary.Value(tag=key, tensor=tf.make_tensor_proto(value)))
         elif isinstance(value, int | float | np.integer | np.floating) and key != "global_step":
             values.append(tf.Summary.Value(tag=key, simple_value=float(value)))
-    _write(folder, values, step)
+    write_summary(folder, tf.Summary(value=values), step)
+
+
+def write_summary(folder: str | os.PathLike[str], summary: tf.Summary, step: int) -> None:
+    """Writes `summary` at once, so that TensorBoard shows it and a kill cannot lose it."""
+    with plain_errors(os.fspath(folder)):
+        # The writer's thread would meet a full disk with a traceback.
+        if os.path.isdir(folder):
+            disk = shutil.disk_usage(folder)
+            if disk.total and disk.free < summary.ByteSize() + _SPARE_BYTES:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        writer = writer_for(folder)
+        writer.add_summary(summary, step)
+        writer.flush()
 
 
 def read_metrics(folder: str, pattern: str = "*.tfevents.*") -> dict[int, dict[str, float]]:
@@ -136,12 +154,6 @@ def writer_for(folder: str | os.PathLike[str]) -> tf.summary.FileWriter:
         except tf.errors.OpError as error:
             reason = error.message.splitlines()[0]
             raise UserError(f"Cannot write summaries to {folder}: {reason}") from None
-
-
-def _write(folder: str | os.PathLike[str], values: list[tf.Summary.Value], step: int) -> None:
-    writer = writer_for(folder)
-    writer.add_summary(tf.Summary(value=values), step)
-    writer.flush()
 
 
 def _retagged(key: str, serialised: bytes) -> list[tf.Summary.Value]:

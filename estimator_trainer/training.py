@@ -19,8 +19,9 @@ from estimator_trainer.hooks.step import StepReader
 from estimator_trainer.interrupts import deferred_interrupts
 from estimator_trainer.logs import logger
 from estimator_trainer.model import InputFn, Model
+from estimator_trainer.plain_errors import plain_errors
 from estimator_trainer.run_config import RunConfig
-from estimator_trainer.sessions import SessionOpener, has_own_saver, plain_errors
+from estimator_trainer.sessions import SessionOpener, has_own_saver
 from estimator_trainer.spec import EstimatorSpec, ModeKeys
 
 __all__ = ["train"]
@@ -82,8 +83,6 @@ def _run(
         hooks = _with_chief_hooks(hooks, spec, reader, config, listeners)
     progress = progress_placeholder()
     with contextlib.ExitStack() as stack:
-        if config.is_chief:
-            stack.callback(summaries.writer_for(config.model_dir).flush)
         # The signal is delivered last, after the session's hooks have saved.
         after_session = stack.enter_context(contextlib.ExitStack())
         if config.progress_bar and sys.stderr.isatty():
@@ -95,7 +94,7 @@ def _run(
         budget.start(reader.step)
         feeds = {}
         while not (session.should_stop() or interrupts or budget.is_spent(reader.step)):
-            if exchange and (step := exchange.wait(session)) is not None:
+            if exchange and (step := exchange.wait()) is not None:
                 reader.step = step
                 continue
             if progress is not None:

@@ -19,6 +19,10 @@ from estimator_trainer.interrupts import deferred_interrupts
 __all__ = ["LocalCluster", "main"]
 
 _GRACE_SECS = 20.0
+_EXPOSURE = (
+    "TensorFlow's servers have no authentication and listen on every network interface: "
+    "use them behind a firewall."
+)
 
 
 class LocalCluster:
@@ -122,8 +126,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="estimator_trainer_cluster",
         description="Runs COMMAND as every task of a cluster on this machine, each with its own "
-        "TF_CONFIG. TensorFlow's servers have no authentication and listen on every network "
-        "interface: use this behind a firewall.",
+        f"TF_CONFIG. {_EXPOSURE}",
     )
     parser.add_argument("--workers", type=int, default=1, help="workers beside the chief (1)")
     parser.add_argument("--ps", type=int, default=1, help="parameter servers (1)")
@@ -135,6 +138,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if args.workers < 0 or args.ps < 1:
             raise UserError("--workers must be 0 or more, and --ps 1 or more.")
+        print(f"warning: {_EXPOSURE}", file=sys.stderr)
         with LocalCluster(
             [args.command, *args.arguments],
             workers=args.workers,

@@ -50,7 +50,7 @@ class Exchange(tf.train.SessionRunHook):
             for part, (gradient, variable) in zip(tf.split(mean, sizes), pairs, strict=True)
         ]
 
-    def wait(self, session: tf.train.MonitoredSession) -> int | None:
+    def wait(self) -> int | None:
         """For a task that awaits the chief's update: pauses briefly, and returns the global step.
 
         Returns None once the task may take its next step.
@@ -58,7 +58,10 @@ class Exchange(tf.train.SessionRunHook):
         if self._sent is None:
             return None
         sent_step, sent_at = self._sent
-        step = int(session.run_step_fn(lambda step_context: step_context.session.run(self._step)))
+        try:
+            step = int(self._session.run(self._step))
+        except (tf.errors.AbortedError, tf.errors.UnavailableError):
+            return None  # A server has gone. The next step fails too, and gets a new session.
         if step != sent_step or time.monotonic() - sent_at > _PATIENCE_SECS:
             self._sent = None
         else:
@@ -66,7 +69,7 @@ class Exchange(tf.train.SessionRunHook):
         return step
 
     def after_create_session(self, session: tf.Session, coord: tf.train.Coordinator) -> None:
-        self._sent = None
+        self._session, self._sent = session, None
         if self.is_chief:
             session.run(self._rewind)
 

@@ -51,7 +51,7 @@ def replicate_model_fn(model_fn: ModelFn, devices: Sequence[str] | None = None) 
         tf.add_to_collection(_TOWERS, towers)
         sizes = {key: len(tf.get_collection(key)) for key in _LAST_TOWER_ONLY}
         specs: list[EstimatorSpec] = []
-        for device, batch in zip(chosen, batches, strict=True):
+        for device, (part, answers) in zip(chosen, batches, strict=True):
             for key, size in sizes.items():
                 del tf.get_collection_ref(key)[size:]
             towers.updates.append([])
@@ -62,7 +62,7 @@ def replicate_model_fn(model_fn: ModelFn, devices: Sequence[str] | None = None) 
                 tf.device(device),
             ):
                 trainable = len(tf.trainable_variables())
-                specs.append(call_model_fn(model_fn, *batch, mode, params, config))
+                specs.append(call_model_fn(model_fn, part, answers, mode, params, config))
             _check_tower(towers, made_weights=len(tf.trainable_variables()) > trainable)
         tf.get_default_graph().clear_collection(_TOWERS)
         # The trainer then summarises the loss of the whole batch.

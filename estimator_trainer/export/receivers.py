@@ -13,10 +13,12 @@ __all__ = [
     "build_raw_serving_input_receiver_fn",
 ]
 
-_FIELDS = "features receiver_tensors receiver_tensors_alternatives"
+_Receiver = collections.namedtuple(
+    "_Receiver", "features receiver_tensors receiver_tensors_alternatives"
+)
 
 
-class ServingInputReceiver(collections.namedtuple("ServingInputReceiver", _FIELDS)):
+class ServingInputReceiver(_Receiver):
     """`features` for the model, and the `receiver_tensors` that a request fills.
 
     A single tensor becomes a dict: `{"feature": ...}` and `{"input": ...}`.
@@ -33,7 +35,7 @@ class ServingInputReceiver(collections.namedtuple("ServingInputReceiver", _FIELD
         )
 
 
-class TensorServingInputReceiver(collections.namedtuple("TensorServingInputReceiver", _FIELDS)):
+class TensorServingInputReceiver(_Receiver):
     """A `ServingInputReceiver` for a model whose features are one bare tensor."""
 
     __slots__ = ()

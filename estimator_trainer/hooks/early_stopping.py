@@ -21,15 +21,13 @@ __all__ = [
     "stop_if_no_increase_hook",
 ]
 
-_Hook = tf.train.SessionRunHook
-
 
 def make_early_stopping_hook(
     estimator: Estimator,
     should_stop_fn: Callable[[], bool],
     run_every_secs: float | None = 60,
     run_every_steps: int | None = None,
-) -> _Hook:
+) -> tf.train.SessionRunHook:
     """Stops when `should_stop_fn` says so. In a cluster the chief asks, and the workers follow."""
     if not isinstance(estimator, Estimator):
         raise TypeError(f"`estimator` must have type `Estimator`. Got: {type(estimator)}")
@@ -50,7 +48,7 @@ def stop_if_higher_hook(
     min_steps: int = 0,
     run_every_secs: float | None = 60,
     run_every_steps: int | None = None,
-) -> _Hook:
+) -> tf.train.SessionRunHook:
     """Stops once an evaluation from `min_steps` on has the metric above `threshold`."""
 
     def should_stop() -> bool:
@@ -68,7 +66,7 @@ def stop_if_lower_hook(
     min_steps: int = 0,
     run_every_secs: float | None = 60,
     run_every_steps: int | None = None,
-) -> _Hook:
+) -> tf.train.SessionRunHook:
     """Stops once an evaluation from `min_steps` on has the metric below `threshold`."""
 
     def should_stop() -> bool:
@@ -86,7 +84,7 @@ def stop_if_no_increase_hook(
     min_steps: int = 0,
     run_every_secs: float | None = 60,
     run_every_steps: int | None = None,
-) -> _Hook:
+) -> tf.train.SessionRunHook:
     """Stops once the metric has set no new high for that many steps."""
 
     def should_stop() -> bool:
@@ -104,7 +102,7 @@ def stop_if_no_decrease_hook(
     min_steps: int = 0,
     run_every_secs: float | None = 60,
     run_every_steps: int | None = None,
-) -> _Hook:
+) -> tf.train.SessionRunHook:
     """Stops once the metric has set no new low for that many steps."""
 
     def should_stop() -> bool:
@@ -116,7 +114,7 @@ def stop_if_no_decrease_hook(
 
 def make_stop_at_checkpoint_step_hook(
     estimator: Estimator, last_step: int, wait_after_file_check_secs: float = 30
-) -> _Hook:
+) -> tf.train.SessionRunHook:
     """Stops the chief at `last_step`, and a worker once the chief has saved that step."""
     if estimator.config.is_chief:
         return tf.train.StopAtStepHook(last_step=last_step)
@@ -162,7 +160,7 @@ def _stop_signal() -> tf.Variable:
         )
 
 
-class _StopWhen(_Hook):
+class _StopWhen(tf.train.SessionRunHook):
     def __init__(
         self,
         condition: Callable[[], bool],
@@ -200,7 +198,7 @@ class _StopWhen(_Hook):
                 run_context.request_stop()
 
 
-class _FollowChief(_Hook):
+class _FollowChief(tf.train.SessionRunHook):
     def begin(self) -> None:
         self._request = tf.train.SessionRunArgs(_stop_signal())
 

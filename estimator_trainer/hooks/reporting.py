@@ -11,7 +11,7 @@ from estimator_trainer.budget import Budget
 from estimator_trainer.hooks.step import StepReader
 from estimator_trainer.logs import logger
 from estimator_trainer.run_config import RunConfig
-from estimator_trainer.summaries import writer_for
+from estimator_trainer.summaries import write_summary, writer_for
 
 __all__ = ["LogSteps", "ProgressBar", "SaveSummaries"]
 
@@ -30,11 +30,11 @@ class SaveSummaries(tf.train.SessionRunHook):
 
     def after_create_session(self, session: tf.Session, coord: tf.train.Coordinator) -> None:
         step = self._reader.step
-        self._writer = writer_for(self._config.model_dir)
+        writer = writer_for(self._config.model_dir)
         if self._config.checkpoint_save_graph_def:
-            self._writer.add_graph(session.graph)
+            writer.add_graph(session.graph)
         # Makes TensorBoard drop what a killed run wrote after its last checkpoint.
-        self._writer.add_session_log(tf.SessionLog(status=tf.SessionLog.START), step + 1)
+        writer.add_session_log(tf.SessionLog(status=tf.SessionLog.START), step + 1)
         if self._config.deterministic:
             # TensorFlow fuses ops differently when summaries read them, which changes rounding.
             # So a resumed run must summarise the very steps that an undisturbed one does.
@@ -51,9 +51,9 @@ class SaveSummaries(tf.train.SessionRunHook):
         self, run_context: tf.train.SessionRunContext, run_values: tf.train.SessionRunValues
     ) -> None:
         if run_values.results is not None:
-            for summary in tf.nest.flatten(run_values.results):
-                self._writer.add_summary(summary, self._reader.step)
-            self._writer.flush()
+            # Joining serialised summaries merges them.
+            summary = tf.Summary.FromString(b"".join(tf.nest.flatten(run_values.results)))
+            write_summary(self._config.model_dir, summary, self._reader.step)
 
 
 class LogSteps(tf.train.SessionRunHook):
@@ -77,7 +77,7 @@ class LogSteps(tf.train.SessionRunHook):
             line += f" ({steps / secs:.3g} steps/s)"
             if self._config.is_chief:
                 rate = tf.Summary.Value(tag="global_step/sec", simple_value=steps / secs)
-                writer_for(self._config.model_dir).add_summary(tf.Summary(value=[rate]), step)
+                write_summary(self._config.model_dir, tf.Summary(value=[rate]), step)
         logger().info(line)
 
 

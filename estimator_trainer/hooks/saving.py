@@ -14,7 +14,7 @@ __all__ = ["SaveCheckpoints"]
 
 
 class SaveCheckpoints(tf.train.SessionRunHook):
-    """Saves at the start, at the config's interval and at the end; never weights with a NaN."""
+    """Saves at the start, at the config's interval and at the end; never diverged weights."""
 
     def __init__(
         self,
@@ -32,15 +32,17 @@ class SaveCheckpoints(tf.train.SessionRunHook):
         )
 
     def begin(self) -> None:
-        with tf.name_scope("has_nan"):
+        with tf.name_scope("is_finite"):
             weights = [v for v in tf.trainable_variables() if v.dtype.is_floating]
-            self._has_nan = [tf.reduce_any(tf.is_nan(weight)) for weight in weights]
+            self._are_finite = [tf.reduce_all(tf.is_finite(weight)) for weight in weights]
         for listener in self._listeners:
             listener.begin()
 
     def after_create_session(self, session: tf.Session, coord: tf.train.Coordinator) -> None:
         folder = self._config.model_dir
         files.remove_drafts(folder)
+        # Some weights hold -inf on purpose, as a mask.
+        self._were_finite = session.run(self._are_finite)
         if self._config.checkpoint_save_graph_def:
             tf.io.write_graph(session.graph.as_graph_def(add_shapes=True), folder, "graph.pbtxt")
         restored = files.latest_checkpoint(folder)
@@ -76,8 +78,8 @@ class SaveCheckpoints(tf.train.SessionRunHook):
 
     def _write(self, session: tf.Session, step: int) -> None:
         # The loss shows a NaN only one step after the gradients have put it in the weights.
-        if self._reader.loss is not None and any(session.run(self._has_nan)):
-            raise self._reader.nan_error("NaN weights during training.")
+        if sum(session.run(self._are_finite)) < sum(self._were_finite):
+            raise self._reader.nan_error("Infinite or NaN weights during training.")
         folder = self._config.model_dir
         try:
             prefix = self._scaffold.saver.save(

@@ -55,7 +55,7 @@ def _projected(
         shape = [depth + units, 4 * units]
         kernel = tf.get_variable("kernel", shape, inputs.dtype, tf.glorot_uniform_initializer())
         bias = tf.get_variable("bias", [4 * units], inputs.dtype, tf.zeros_initializer())
-        bias = bias + tf.cast(np.repeat(np.float32([0, 0, forget_bias, 0]), units), inputs.dtype)
+        bias = bias + tf.cast(np.repeat([0, 0, forget_bias, 0], units), inputs.dtype)
         input_kernel, recurrent_kernel = tf.split(kernel, [depth, units])
         batch, time = tf.shape(inputs)[0], tf.shape(inputs)[1]
         rows = tf.reshape(tf.transpose(inputs, [1, 0, 2]), [-1, depth])

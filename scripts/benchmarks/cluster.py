@@ -8,6 +8,7 @@ Four real processes: a chief, a worker, a parameter server and an evaluator.
 import argparse
 import concurrent.futures
 import contextlib
+import io
 import json
 import sys
 import tempfile
@@ -23,7 +24,7 @@ def saved_steps(run):
     return sorted(int(path.stem.rpartition("-")[2]) for path in run.glob("train/*.index"))
 
 
-class Log:
+class Log(io.TextIOBase):
     """Stands in for standard error, where the cluster passes on its tasks' output."""
 
     def __init__(self):
