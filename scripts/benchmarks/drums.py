@@ -24,7 +24,7 @@ HPARAMS = (
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--steps", type=int, default=1000)
+    parser.add_argument("--steps", type=int, default=800)
     parser.add_argument("--hparams", default=HPARAMS)
     parser.add_argument("--work_dir", help="keeps the audio and the run; temporary by default")
     args = parser.parse_args()

@@ -158,7 +158,7 @@ def test_bfloat16_is_close_to_float32():
     "config, hparams, cause",
     [
         ("onsets_frames_2018", "batch_size=0", "batch_size=0 must be at least 1"),
-        ("onsets_frames_2018", "learning_rate=nan", "learning_rate=nan"),
+        ("onsets_frames_2018", "learning_rate=-1", "learning_rate=-1.0 must be at least 0"),
         ("onsets_frames_2018", "dropout_keep_amts=[1,0,1]", "above 0"),
         ("onsets_frames_2018", "num_filters=[2,2,2,2]", "temporal_sizes needs 4 items"),
         ("onsets_frames_2018", "stop_activation_gradient=true", "activation_loss=true"),
