@@ -30,8 +30,8 @@ HPARAMS: dict[str, Any] = {
     "reverb_share": 0.7,
     # Decoding.
     "predict_onset_threshold": 0.5,
-    "predict_frame_threshold": 0.3,
-    "predict_offset_threshold": 0.8,
+    "predict_frame_threshold": 0.25,
+    "predict_offset_threshold": 0.95,
     "predict_pedal_threshold": 0.5,
 }
 
