@@ -109,7 +109,8 @@ def train(
             _describe_job(train_dir, model, examples_path)
         if num_steps is not None and max_steps is not None:
             done = int(tf.train.load_variable(resumed, "global_step")) if resumed else 0
-            num_steps, max_steps = None, min(done + num_steps, max_steps)
+            max_steps = min(done + num_steps, max_steps)
+            num_steps = None
         elif num_steps is None and max_steps is None and max_minutes is None:
             max_steps = model.config.default_steps
         with model.explaining_mismatch():

@@ -97,7 +97,7 @@ class Flags:
                 f"Unexpected argument {positional[0]!r}. Write flags as --name=value, "
                 "and quote a pattern so that the shell leaves it alone."
             )
-        values = {name: self._values[name].value for name in self._help}
+        values: dict[str, Any] = {name: self._values[name].value for name in self._help}
         for name in self._required:
             if not values[name]:
                 raise UserError(f"--{name} is required. See --help.")

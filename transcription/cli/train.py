@@ -119,7 +119,8 @@ def _train(args: Args, run: RunFolders) -> None:
 
     num_steps, max_steps = args.num_steps, args.max_steps
     if run.train == run.root and num_steps is not None:
-        num_steps, max_steps = None, min(num_steps, num_steps if max_steps is None else max_steps)
+        max_steps = min(num_steps, max_steps or num_steps)
+        num_steps = None
     keep = args.keep_checkpoint_max
     train_util.train(
         run.checkpoints(),

@@ -11,7 +11,7 @@ import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import estimator_trainer as et
 from estimator_trainer.errors import UserError
@@ -36,7 +36,7 @@ _log = logging.getLogger(__name__)
 BUNDLED = Path(__file__).resolve().parents[1] / "bundled"
 DEFAULT_CONFIG = "onsets_frames_2018"
 
-Overrides = str | Mapping[str, Any] | et.HParams
+Overrides: TypeAlias = str | Mapping[str, Any] | et.HParams
 
 
 @dataclass(frozen=True)

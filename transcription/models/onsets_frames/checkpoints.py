@@ -40,7 +40,7 @@ def has_network_of(generation: Generation, shapes: Shapes, preferred: bool) -> b
 
 def implied_hparams(generation: Generation, shapes: Shapes) -> dict[str, Any]:
     """The hparams that decide the variables' shapes, as far as those tell."""
-    convs = []
+    convs: list[tuple[int, ...]] = []
     while kernel := shapes.get(f"onsets/conv{generation.first_conv + len(convs)}/weights"):
         convs.append(kernel)
     found: dict[str, Any] = {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ import tensorflow.compat.v1 as tf
 from numpy.typing import NDArray
 
 import estimator_trainer as et
+from estimator_trainer.run_config import default_session_config
 from transcription.data.drum_maps import hit_map, map_roll
 from transcription.data.midi_writer import LEGACY_TICKS_PER_BEAT
 from transcription.data.onsets_frames import OnsetsFramesFeaturizer
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 
 __all__ = ["OnsetsFrames"]
 
+_STACKS = 4
 _STORED_RATE = "training/learning_rate"
 
 # An LSTM can remember any distance, so pieces of up to eight minutes go through whole, as in the
@@ -113,6 +116,14 @@ class OnsetsFrames(Family):
         tf.add_to_collection(tf.GraphKeys.UPDATE_OPS, stored_rate.assign(hp.learning_rate).op)
         et.summaries.scalar("training/learning_rate_1", rate)
         return et.create_train_op(loss, optimizer, clip_global_norm=clip, scope="training")
+
+    def session_config(self, training: bool) -> tf.ConfigProto:
+        # Stacks, parts and LSTM directions run side by side. Splitting each op as well only pays
+        # in training, on more cores than there are stacks.
+        config = default_session_config()
+        if not training or (os.cpu_count() or 1) <= _STACKS:
+            config.intra_op_parallelism_threads = 1
+        return config
 
     def chunking(self) -> Chunking:
         return _CHUNKING

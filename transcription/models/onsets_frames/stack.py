@@ -90,11 +90,12 @@ class ConvStack:
                 kernel = _weights([hp.temporal_sizes[i], hp.freq_sizes[i], inputs, size])
                 with tf.variable_scope("BatchNorm"):
                     beta = tf.get_variable("beta", [size], initializer=zeros)
-                    moving = [
+                    mean, variance = (
                         tf.get_variable(name, [size], initializer=start, trainable=False)
                         for name, start in (("moving_mean", zeros), ("moving_variance", ones))
-                    ]
-            layers.append(_Layer(kernel, beta, *moving, hp.pool_sizes[i], hp.dropout_keep_amts[i]))
+                    )
+            pool, keep_prob = hp.pool_sizes[i], hp.dropout_keep_amts[i]
+            layers.append(_Layer(kernel, beta, mean, variance, pool, keep_prob))
         return layers
 
     def _train(self, spec: tf.Tensor, layers: list[_Layer]) -> tf.Tensor:
