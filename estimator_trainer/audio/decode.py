@@ -9,7 +9,7 @@ import contextlib
 import io
 import os
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import soundfile
@@ -21,6 +21,7 @@ from estimator_trainer.errors import UserError
 __all__ = [
     "AUDIO_SUFFIXES",
     "MAX_AUDIO_HOURS",
+    "UNDECODABLE_SUFFIXES",
     "UNNAMED_AUDIO",
     "AudioInfo",
     "AudioSource",
@@ -37,12 +38,15 @@ AUDIO_SUFFIXES = frozenset(
     {".wav", ".wave", ".flac", ".aif", ".aiff", ".aifc", ".caf", ".w64", ".rf64", ".au"}
     | {".ogg", ".oga", ".opus", ".mp3"}
 )
+#: A search for recordings should find these too, so that the user is told to convert them.
+UNDECODABLE_SUFFIXES = frozenset({".m4a", ".aac", ".wma"})
 MAX_AUDIO_HOURS = 24
 #: What messages call audio that is given as bytes.
 UNNAMED_AUDIO = "The embedded audio"
 _SAMPLE_RATES = range(1_000, 768_001)
 _BLOCK_VALUES = 1 << 18
 _UNKNOWN_LENGTH = 2**63 - 1  # What libsndfile reports for a stream that doesn't state one.
+_SPARE_BYTES = 1 << 12  # More than an MP3's last frames, which may be only padding.
 
 
 class AudioInfo(NamedTuple):
@@ -66,14 +70,14 @@ class _ForwardReader(soundfile.SoundFile):
 
 
 def audio_info(source: AudioSource) -> AudioInfo:
-    with _opened(source) as file:
+    with _opened(source) as (file, _):
         return AudioInfo(file.samplerate, file.frames, file.channels, file.subtype)
 
 
 def stream_audio(source: AudioSource, sample_rate: int) -> Iterator[NDArray[np.float32]]:
     """Consecutive blocks of `source`, averaged over its channels and resampled without delay."""
-    with _opened(source) as file:
-        blocks = _mono_blocks(file, _name(source))
+    with _opened(source) as (file, raw):
+        blocks = _mono_blocks(file, raw, _name(source))
         if file.samplerate == sample_rate:
             yield from blocks
             return
@@ -95,13 +99,28 @@ def wav_bytes(samples: NDArray[np.int16], sample_rate: int) -> bytes:
     return buffer.getvalue()
 
 
-def _mono_blocks(file: soundfile.SoundFile, name: str) -> Iterator[NDArray[np.float32]]:
+def _mono_blocks(
+    file: soundfile.SoundFile, raw: BinaryIO, name: str
+) -> Iterator[NDArray[np.float32]]:
     while len(block := file.read(_BLOCK_VALUES // file.channels, "float32", always_2d=True)):
         # Much faster than a mean along the short axis.
         mono = sum(block.T[1:], block[:, 0]) / np.float32(file.channels)
         if not np.isfinite(mono).all():
             raise UserError(f"{name} has samples that are NaN or infinite: export it again.")
         yield mono
+    if _stopped_early(file, raw):
+        raise UserError(f"{name} holds more sound than its header states: export it again.")
+
+
+def _stopped_early(file: soundfile.SoundFile, raw: BinaryIO) -> bool:
+    """libsndfile ends at the stated length, which for an MP3 that states none is a guess."""
+    position, following = raw.tell(), int.from_bytes(raw.read(2))
+    end = raw.seek(0, os.SEEK_END)
+    if file.format == "MP3":
+        at_frame = following >> 5 == 0x7FF  # Otherwise the rest is tags.
+        return at_frame and end - position > _SPARE_BYTES + end // 100
+    # A recorder that is interrupted leaves a length of 0.
+    return not file.frames and end > 16 * _SPARE_BYTES
 
 
 def _name(source: AudioSource) -> str:
@@ -109,19 +128,20 @@ def _name(source: AudioSource) -> str:
 
 
 @contextlib.contextmanager
-def _opened(source: AudioSource) -> Iterator[soundfile.SoundFile]:
+def _opened(source: AudioSource) -> Iterator[tuple[soundfile.SoundFile, BinaryIO]]:
     name = _name(source)
     try:
         with contextlib.ExitStack() as stack:
+            raw: BinaryIO
             if isinstance(source, bytes):
-                file = _ForwardReader(io.BytesIO(source))
+                file = _ForwardReader(raw := io.BytesIO(source))
             else:
                 # Opened here because libsndfile calls every failure to open a "System error".
                 raw = stack.enter_context(open(source, "rb", buffering=0))
                 file = _ForwardReader(os.dup(raw.fileno()))
             stack.enter_context(file)
             _check_limits(file, name)
-            yield file
+            yield file, raw
     except soundfile.LibsndfileError as error:
         raise UserError(
             f"{name} can't be decoded ({error.error_string.rstrip('.')}): "

@@ -7,16 +7,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from estimator_trainer.audio.decode import AUDIO_SUFFIXES
+from estimator_trainer.audio.decode import AUDIO_SUFFIXES, UNDECODABLE_SUFFIXES
 from transcription.data.midi_reader import MIDI_SUFFIXES
 from transcription.data.piece import FilePair
 
 __all__ = ["PAIRED_SUFFIXES", "pair_files"]
 
-# Audio that can't be decoded is paired all the same, so that the user is told to convert it.
-_UNSUPPORTED = (".m4a", ".aac", ".wma")
-_LAST_CHOICES = (".ogg", ".oga", ".opus", ".mp3", *_UNSUPPORTED)
-PAIRED_SUFFIXES = AUDIO_SUFFIXES | MIDI_SUFFIXES | set(_UNSUPPORTED)
+PAIRED_SUFFIXES = AUDIO_SUFFIXES | UNDECODABLE_SUFFIXES | MIDI_SUFFIXES
+# Lossless formats rank 0, lossy ones 1, and those that can't be decoded 2.
+_RANKS = {".ogg": 1, ".oga": 1, ".opus": 1, ".mp3": 1} | dict.fromkeys(UNDECODABLE_SUFFIXES, 2)
 
 
 def pair_files(paths: Iterable[Path]) -> tuple[list[FilePair], list[Path]]:
@@ -38,7 +37,7 @@ def pair_files(paths: Iterable[Path]) -> tuple[list[FilePair], list[Path]]:
 
 def _pairs(paths: list[Path], key: Callable[[str], str]) -> list[FilePair]:
     by_stem: dict[str, tuple[dict[Path, Path], dict[Path, Path]]] = defaultdict(lambda: ({}, {}))
-    for path in sorted(paths, key=lambda path: path.suffix.lower() in _LAST_CHOICES):
+    for path in sorted(paths, key=lambda path: _RANKS.get(path.suffix.lower(), 0)):
         audios, midis = by_stem[key(path.stem)]
         (midis if path.suffix.lower() in MIDI_SUFFIXES else audios).setdefault(path.parent, path)
 

@@ -1,5 +1,8 @@
 import struct
+import subprocess
+import sys
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -93,9 +96,37 @@ def test_finding_files_skips_debris_and_survives_a_loop(tmp_path):
     assert find_files(tmp_path, {".wav"}) == [tmp_path / "a.WAV", tmp_path / "x/b.wav"]
 
 
+def test_sound_past_the_stated_length_is_never_dropped_in_silence(tmp_path):
+    noise = np.random.default_rng(0).normal(0, 0.1, 16000)
+    samples = np.r_[noise, chirp(16000, 20)]
+    soundfile.write(tmp_path / "a.mp3", samples, 16000, bitrate_mode="VARIABLE")
+    mp3, wav = (tmp_path / "a.mp3").read_bytes(), wav_bytes(np.ones(99_000, np.int16), 16000)
+    tagged = mp3 + b"APETAGEX" + bytes(50_000)
+    assert len(read_audio(tagged, 16000)) == len(samples)
+
+    (tmp_path / "headless.mp3").write_bytes(mp3[mp3.index(mp3[:2], 100) :])
+    (tmp_path / "joined.mp3").write_bytes(mp3 + mp3)
+    (tmp_path / "unfinished.wav").write_bytes(wav[:40] + bytes(4) + wav[44:])
+    for name in "headless.mp3", "joined.mp3", "unfinished.wav":
+        with pytest.raises(UserError, match=f"{name} holds more sound than its header"):
+            read_audio(tmp_path / name, 16000)
+
+
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
     (tmp_path / "out").write_bytes(b"old")
     with pytest.raises(OSError, match="out"), atomic_write(tmp_path / "out") as file:
         file.write(b"new")
         raise OSError(28, "No space left on device")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+
+
+def test_a_writer_that_is_killed_leaves_the_old_file(tmp_path):
+    (tmp_path / "out.mid").write_bytes(b"old")
+    program = (
+        "import os, sys; from estimator_trainer.audio.files import atomic_write\n"
+        "with atomic_write(sys.argv[1]) as file:\n"
+        "    file.write(b'half'); file.flush(); os.kill(os.getpid(), 9)"
+    )
+    command = [sys.executable, "-c", program, tmp_path / "out.mid"]
+    assert subprocess.run(command, cwd=Path(__file__).parents[3]).returncode == -9
+    assert [path.read_bytes() for path in find_files(tmp_path, {".mid"})] == [b"old"]

@@ -194,3 +194,16 @@ def test_maestro_and_e_gmd_metadata_are_read_as_shipped(shared):
         assert all(audio.endswith(".wav") and ".mid" in midi for audio, midi, _ in csv_rows)
     rows = read_metadata(folder / "e-gmd-v1.0.0-sample.csv")
     assert (len(rows), {row.split for row in rows}) == (18, {"validation", "test"})
+
+
+def test_a_table_over_the_limit_is_refused_by_name(tmp_path):
+    with (tmp_path / "huge.csv").open("wb") as file:
+        file.truncate((64 << 20) + 1)
+    with pytest.raises(UserError, match=r"huge\.csv is over the limit of 64 MB"):
+        list_pieces(tmp_path / "huge.csv")
+
+
+def test_a_recording_that_was_converted_is_used_rather_than_its_aac_original(tmp_path):
+    for name in "a.m4a", "a.mp3", "a.mid":
+        (tmp_path / name).touch()
+    assert [ref.audio.name for ref in list_pieces(tmp_path).refs] == ["a.mp3"]
