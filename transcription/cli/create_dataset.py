@@ -65,6 +65,7 @@ def _work(args: Args) -> None:
     from transcription.data.creation.pipelines import (
         FileSystems,
         Step,
+        check_file_system,
         record_files,
         write_datasets,
     )
@@ -81,6 +82,7 @@ def _work(args: Args) -> None:
         steps.append(Step(plan, [record_files(path) for path in plan.paths], cutting, preprocessor))
 
     folder = args.output_directory
+    check_file_system(folder)
     if FileSystems.match([FileSystems.join(folder, "*.tfrecord-*")], [1])[0].metadata_list:
         raise UserError(f"--output_directory={folder} holds records already: name a new folder.")
     settings = {name: getattr(args, name) for name in _RECORDED_FLAGS}

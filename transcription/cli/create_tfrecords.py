@@ -48,8 +48,15 @@ def _work(args: Args) -> None:
     )
 
     start_tensorflow(args.log)  # First, because it also keeps Beam from taking over the log.
-    from transcription.data.creation.pipelines import FileSystems, Pair, write_pairs
+    from transcription.data.creation.pipelines import (
+        FileSystems,
+        Pair,
+        check_file_system,
+        write_pairs,
+    )
 
+    for folder in args.output_directory, wav_dir, midi_dir:
+        check_file_system(folder)
     prefixes: dict[str, list[Pair]] = defaultdict(list)
     for row in rows:
         midi, audios = os.path.join(midi_dir, row.midi), [os.path.join(wav_dir, row.audio)]

@@ -79,7 +79,8 @@ class RecordRef:
 
     def load(self) -> Piece | Preprocessed:
         try:
-            data = read_record(self.path, self.offset)
+            with self.path.open("rb") as file:
+                data = read_record(file, str(self.path), self.offset)
         except OSError as error:
             raise UserError(f"{self.path} can't be read: {error.strerror}.") from None
         record = parse_record(self.name, data)

@@ -141,8 +141,9 @@ def _warn_of_splits(folder: Path) -> None:
 
 def _add_records(listing: Listing, path: Path) -> None:
     try:
-        for index, offset in enumerate(record_offsets(path)):
-            listing.refs.append(RecordRef(path, offset, index))
+        with path.open("rb", buffering=0) as file:
+            for index, offset in enumerate(record_offsets(file, str(path))):
+                listing.refs.append(RecordRef(path, offset, index))
     except UserError as error:
         listing.problems.append(str(error))
     except OSError as error:

@@ -8,7 +8,6 @@ from __future__ import annotations
 import os
 import struct
 from collections.abc import Iterator
-from pathlib import Path
 from typing import BinaryIO
 
 import google_crc32c
@@ -21,25 +20,24 @@ MAX_RECORD_BYTES = 1 << 30
 _HEADER_BYTES, _CHECKSUM_BYTES = 12, 4
 
 
-def record_offsets(path: Path) -> Iterator[int]:
+def record_offsets(file: BinaryIO, name: str) -> Iterator[int]:
     """Where each record starts. Damage raises `UserError` after the records before it."""
-    with path.open("rb", buffering=0) as file:
-        offset, end = 0, os.fstat(file.fileno()).st_size
-        if not end:
-            raise UserError(f"{path} is empty: create the records again.")
-        while offset < end:
-            following = offset + _HEADER_BYTES + _size(file, path, offset) + _CHECKSUM_BYTES
-            if following > end:
-                raise UserError(f"{path} is cut off after byte {offset}: copy it again.")
-            yield offset
-            offset = following
+    file.seek(0, os.SEEK_END)
+    offset, end = 0, file.tell()
+    if not end:
+        raise UserError(f"{name} is empty: create the records again.")
+    while offset < end:
+        following = offset + _HEADER_BYTES + _size(file, name, offset) + _CHECKSUM_BYTES
+        if following > end:
+            raise UserError(f"{name} is cut off after byte {offset}: copy it again.")
+        yield offset
+        offset = following
 
 
-def read_record(path: Path, offset: int) -> bytes:
-    with path.open("rb") as file:
-        data = file.read(_size(file, path, offset))
-        if file.read(_CHECKSUM_BYTES) != _checksum(data):
-            raise UserError(f"{path} has a damaged record at byte {offset}: copy it again.")
+def read_record(file: BinaryIO, name: str, offset: int) -> bytes:
+    data = file.read(_size(file, name, offset))
+    if file.read(_CHECKSUM_BYTES) != _checksum(data):
+        raise UserError(f"{name} has a damaged record at byte {offset}: copy it again.")
     return data
 
 
@@ -49,20 +47,20 @@ def framed(data: bytes) -> bytes:
     return b"".join([size, _checksum(size), data, _checksum(data)])
 
 
-def _size(file: BinaryIO, path: Path, offset: int) -> int:
+def _size(file: BinaryIO, name: str, offset: int) -> int:
     file.seek(offset)
     header = file.read(_HEADER_BYTES)
     if header[8:] != _checksum(header[:8]):
         if offset:
-            raise UserError(f"{path} is damaged from byte {offset} on: copy it again.")
+            raise UserError(f"{name} is damaged from byte {offset} on: copy it again.")
         raise UserError(
-            f"{path} is not an uncompressed TFRecord file. Give records, a folder of audio and "
+            f"{name} is not an uncompressed TFRecord file. Give records, a folder of audio and "
             "MIDI files, or a .csv or .json file that lists them."
         )
     size = int.from_bytes(header[:8], "little")
     if size > MAX_RECORD_BYTES:
         raise UserError(
-            f"{path} has a record of {size >> 20} MB, and the limit is {MAX_RECORD_BYTES >> 20}: "
+            f"{name} has a record of {size >> 20} MB, and the limit is {MAX_RECORD_BYTES >> 20}: "
             "split that piece."
         )
     return size

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-import importlib.util
+import importlib
 import logging
 import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from estimator_trainer.errors import UserError
 from transcription.data.creation.mixes import choose_mixes, mix
@@ -26,7 +26,7 @@ from transcription.data.midi_reader import MAX_MIDI_BYTES, MidiFile
 from transcription.data.records import RawRecord, parse_record
 from transcription.data.sequences import from_midi
 from transcription.data.sources import expand_pattern, shard_names
-from transcription.data.tfrecord import MAX_RECORD_BYTES, framed, record_offsets
+from transcription.data.tfrecord import MAX_RECORD_BYTES, framed, read_record, record_offsets
 
 try:
     import apache_beam as beam
@@ -37,7 +37,15 @@ except ImportError:
         "Training needs no records, and can read the folder or the CSV file as it is."
     ) from None
 
-__all__ = ["FileSystems", "Pair", "Step", "record_files", "write_datasets", "write_pairs"]
+__all__ = [
+    "FileSystems",
+    "Pair",
+    "Step",
+    "check_file_system",
+    "record_files",
+    "write_datasets",
+    "write_pairs",
+]
 
 _log = logging.getLogger(__name__)
 _PAIRS_PER_SHARD = 100
@@ -65,6 +73,9 @@ def write_pairs(prefixes: dict[str, list[Pair]], num_shards: int, options: Seque
         count = num_shards or len(pairs) // _PAIRS_PER_SHARD + 1
         # Pairs are dealt before they are read: Beam's own sharding would hold all of the audio.
         names = shard_names(f"{prefix}@{count}")
+        for old in FileSystems.match([f"{prefix}-*-of-*"])[0].metadata_list:
+            if not old.path.endswith(f"-of-{count:05}"):  # A glob would find its pieces twice.
+                raise UserError(f"{old.path} is of another set of shards: name a new folder.")
         shards += [(name, pairs[index::count]) for index, name in enumerate(names)]
     with _pipeline(options) as pipeline:
         pipeline | beam.Create(shards) | beam.MapTuple(_write_shard)
@@ -78,7 +89,7 @@ def write_datasets(steps: Sequence[Step], output_dir: str, options: Sequence[str
             sources = [
                 pipeline
                 | f"list {name} {index}" >> beam.Create(files)
-                | f"read {name} {index}" >> beam.io.ReadAllFromTFRecord()
+                | f"read {name} {index}" >> beam.FlatMap(_records)
                 for index, files in enumerate(step.files)
             ]
             records = _mixed(pipeline, sources, step) if step.plan.num_mixes else sources[0]
@@ -88,29 +99,33 @@ def write_datasets(steps: Sequence[Step], output_dir: str, options: Sequence[str
 
 
 def record_files(pattern: str) -> list[str]:
-    """The files of a comma list of names, globs and `name@N`; local ones are checked."""
+    """The files of a comma list of names, globs and `name@N`, less those that are empty."""
     files = []
     for part in pattern.split(","):
-        if part.startswith("gs://") and not _installed("google.cloud.storage"):
-            raise UserError(
-                f"Reading {part} needs pip install 'apache-beam[gcp]'. "
-                "For records on this machine, give their folder as --dataset_config."
-            )
+        check_file_system(part)
         if "://" in part:
-            files += shard_names(part) or [part]
+            matches = FileSystems.match(shard_names(part) or [part])
+            if not all(match.metadata_list for match in matches):
+                raise UserError(f"{part} matches nothing or lacks a shard: check its name.")
+            files += [f.path for match in matches for f in match.metadata_list if f.size_in_bytes]
         else:
-            paths = expand_pattern(part)
-            files += [str(p) for p in paths if p.stat().st_size and list(record_offsets(p))]
+            files += [str(path) for path in expand_pattern(part) if path.stat().st_size]
     if not files:
         raise UserError(f"{pattern} is empty: create the records again.")
     return files
 
 
-def _installed(module: str) -> bool:
+def check_file_system(path: str) -> None:
+    """Refuses a URL for which Beam has no client."""
     try:
-        return importlib.util.find_spec(module) is not None
-    except ModuleNotFoundError:
-        return False
+        FileSystems.get_filesystem(path)
+        if path.startswith("gs://"):
+            importlib.import_module("google.cloud.storage")
+    except (ValueError, ImportError):
+        raise UserError(
+            f"Beam has no client for {path}: use files on this machine (for create_dataset, give "
+            "their folder as --dataset_config), or for gs:// pip install 'apache-beam[gcp]'."
+        ) from None
 
 
 @contextlib.contextmanager
@@ -128,8 +143,11 @@ def _pipeline(options: Sequence[str]) -> Iterator[Any]:
     try:
         result = pipeline.run()
         result.wait_until_finish()
-    except UserError as error:
-        raise UserError(re.sub(r" \[while running .*", "", str(error))) from None
+    except (UserError, OSError, RuntimeError) as error:
+        # Beam passes an `OSError`, such as a full disk, on as the text of a `RuntimeError`.
+        if isinstance(error, RuntimeError) and "[Errno " not in str(error):
+            raise
+        raise UserError(re.sub(r"^\w+Error: | \[while running .*", "", str(error))) from None
     counts: dict[str, int] = defaultdict(int)
     for counter in result.metrics().query()["counters"]:
         if counter.key.metric.namespace == __name__:
@@ -152,16 +170,30 @@ def _skipping_bad_pieces() -> Iterator[None]:
         _count("skipped")
 
 
-def _read(path: str, limit: int) -> bytes:
+@contextlib.contextmanager
+def _opened(path: str) -> Iterator[BinaryIO]:
     try:
-        with FileSystems.open(path) as file:
-            file.seek(0, os.SEEK_END)
-            if file.tell() > limit:
-                raise UserError(f"{path} is over the limit of {limit >> 20} MB: split it.")
-            file.seek(0)
-            return file.read()
+        with FileSystems.open(path, compression_type="uncompressed") as file:
+            yield file
     except OSError:
         raise UserError(f"{path} is missing or can't be read.") from None
+
+
+def _read(path: str, limit: int) -> bytes:
+    with _opened(path) as file:
+        file.seek(0, os.SEEK_END)
+        if file.tell() > limit:
+            raise UserError(f"{path} is over the limit of {limit >> 20} MB: split it.")
+        file.seek(0)
+        return file.read()
+
+
+def _records(path: str) -> Iterator[bytes]:
+    """Beam's own reader would end the job at one damaged record."""
+    with _skipping_bad_pieces(), _opened(path) as file:
+        for offset in record_offsets(file, path):
+            with _skipping_bad_pieces():
+                yield read_record(file, path, offset)
 
 
 def _write_shard(name: str, pairs: Sequence[Pair]) -> None:

@@ -140,6 +140,36 @@ def test_preprocessed_records_read_back_as_the_raw_ones_do(written, tmp_path, ma
 
 
 @needs_beam
+def test_damaged_records_are_named_and_the_rest_are_written(written, tmp_path, capsys):
+    first, second = (bytearray(path.read_bytes()) for path in sorted(written.glob("train*")))
+    assert len(second) > len(first)  # It has two records, and the first shard one.
+    second[1000] ^= 1
+    (tmp_path / "test.tfrecord-0").write_bytes(first + first[:100])
+    (tmp_path / "test.tfrecord-1").write_bytes(second)
+    flags = [f"--dataset_config={tmp_path}", f"--output_directory={tmp_path}/out"]
+    assert create_dataset.main(flags) == 0
+    log = capsys.readouterr().err
+    assert "tfrecord-0 is cut off" in log and "tfrecord-1 has a damaged record at byte 0" in log
+    assert "Wrote 2 records; 2 pieces skipped" in log
+    assert len(records(tmp_path / "out", "test*")) == 2
+
+
+@needs_beam
+@pytest.mark.parametrize(
+    ("output", "message"),
+    [("t.csv/out", "Not a directory"), ("nope://a", "no client for"), ("out", "another set of")],
+)
+def test_an_output_that_cannot_be_used_gives_one_line(
+    written, monkeypatch, capsys, output, message
+):
+    monkeypatch.chdir(written.parent)
+    flags = ["--csv=t.csv", "--expected_splits=train,test", f"--output_directory={output}"]
+    assert create_tfrecords.main(flags) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+
+
+@needs_beam
 def test_mixes_use_every_record_and_repeat_the_shorter(written, tmp_path, capsys):
     def create(num_mixes):
         paths = [f"{written}/train.tfrecord@2", f"{written}/test*"]
