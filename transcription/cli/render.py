@@ -10,6 +10,7 @@ from estimator_trainer.audio.files import find_files
 from estimator_trainer.errors import UserError
 from transcription.cli.command import run_command
 from transcription.cli.flags import Args, Flags
+from transcription.data.midi_reader import MIDI_SUFFIXES
 
 __all__ = ["main", "refuse_used_folder"]
 
@@ -83,7 +84,7 @@ def refuse_used_folder(output_dir: Path) -> None:
 
 
 def _midi_files(path: Path) -> list[Path]:
-    files = [path] if path.is_file() else find_files(path, (".mid", ".midi"))
+    files = [path] if path.is_file() else find_files(path, MIDI_SUFFIXES)
     if not files:
         raise UserError(f"--midi_path {path} has no MIDI files: give a .mid file or its folder.")
     return files

@@ -5,7 +5,6 @@ The `streaming` module wraps these functions for a graph; it alone imports Tenso
 """
 
 from transcription.metrics.matching import match_notes
-from transcription.metrics.rolls import roll_metrics
 from transcription.metrics.scores import (
     NAMES_2022,
     SCORE_NAMES,
@@ -23,5 +22,4 @@ __all__ = [
     "match_notes",
     "metrics_2022",
     "piece_scores",
-    "roll_metrics",
 ]

@@ -16,7 +16,6 @@ __all__ = [
     "CellCounts",
     "cell_metrics",
     "count_cells",
-    "roll_metrics",
     "run_metrics",
 ]
 
@@ -48,15 +47,6 @@ class CellCounts(NamedTuple):
     false_positives: float
     false_negatives: float
     true_negatives: float
-
-
-def roll_metrics(
-    labels: Roll, probs: Roll, frames_per_sec: float, *, lowest_pitch: int = MIN_PITCH
-) -> dict[str, float]:
-    """The cell and note figures of one piece, as `metrics/*`."""
-    figures = cell_metrics(count_cells(labels, probs))
-    figures |= run_metrics(labels, probs, frames_per_sec, lowest_pitch=lowest_pitch)
-    return {f"metrics/{name}": value for name, value in figures.items()}
 
 
 def count_cells(labels: Roll, probs: Roll) -> CellCounts:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 
-from transcription.metrics import roll_metrics, streaming
+from transcription.metrics import streaming
 
 ROLLS = ("frame_labels", "frame_probs", "onset_labels", "onset_probs")
 
@@ -62,7 +62,12 @@ def test_a_dict_of_labels_gives_metrics_under_each_key():
         )
 
     values = stream(build_ops, [[labels, probs]], 1)
-    for name, value in roll_metrics(labels, probs, 31.25).items():
+    alone = stream(
+        lambda *tensors: streaming.roll_metric_ops(*tensors, frames_per_sec=31.25),
+        [[labels, probs]],
+        1,
+    )
+    for name, value in alone.items():
         assert values[name.replace("metrics/", "metrics/a/")] == pytest.approx(value)
     assert values["metrics/a/f1_score"] < values["metrics/b/f1_score"] == 1
     assert all(name.startswith(("metrics/a/", "metrics/b/")) for name in values)
