@@ -180,12 +180,13 @@ def test(
             output_dir=str(test_dir),
         )
     figures = et.scalar_metrics(result)
-    for name, value in figures.items():
-        print(f"{name}: {math.nan if value is None else value:f}", flush=True)
     _describe_job(str(test_dir), model, examples_path)
     with atomic_write(test_dir / "metrics.json") as file:
         file.write(json.dumps(figures, indent=1).encode() + b"\n")
     scoring.write_report(test_dir / "report.html", pieces)
+    # Last, so that a reader who stops early, such as `head`, costs none of the files.
+    for name, value in figures.items():
+        print(f"{name}: {math.nan if value is None else value:f}", flush=True)
     return figures
 
 
@@ -208,13 +209,13 @@ def _tune_decoding(model: Model, examples_path: str) -> None:
     def pieces() -> list[tuple[Any, Any]]:
         with Transcriber(model) as transcriber:
             corpus = load_corpus(examples_path, transcriber.featurizer, split="validation")
-            examples = map(corpus.whole, range(len(corpus)))
-            return [(transcriber.all_outputs(e.spec), e.notes) for e in examples]
+            found = []
+            for example in map(corpus.whole, range(len(corpus))):
+                spec = example.spec if example.transcribe_spec is None else example.transcribe_spec
+                found.append((transcriber.all_outputs(spec), example.notes))
+            return found
 
     chosen = model.family().tune_decoding(pieces)
-    if not chosen:
-        _log.warning("Config %s has no thresholds to choose: it keeps its own.", model.config.name)
-        return
     _log.info("Chosen on %s: %s", examples_path, ",".join(f"{k}={v}" for k, v in chosen.items()))
     model.hparams.override_from_dict(chosen)
     model.record().save(Path(str(model.checkpoint)).parent, announce=False)

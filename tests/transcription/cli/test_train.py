@@ -82,6 +82,15 @@ def test_num_steps_means_that_many_more_with_the_stored_hparams(run, tone_pairs)
     assert (run / "train/model.ckpt-152.index").exists()
 
 
+def test_thresholds_chosen_on_held_out_pieces_are_stored_and_used(run, tone_pairs, capsys):
+    flags = [f"--examples_path={tone_pairs}", f"--run_dir={run}"]
+    deaf = ["--hparams=predict_onset_threshold=1", f"--eval_examples_path={tone_pairs}"]
+    assert train.main([*flags, *deaf, "--max_steps=150"]) == 0
+    assert et.RunRecord.load(run / "train").hparams["predict_onset_threshold"] <= 0.7
+    assert train.main([*flags, "--mode=test"]) == 0
+    assert read_figures(capsys.readouterr().out)["scores/note_f1"] > 0.8
+
+
 def test_a_warm_start_takes_the_model_and_its_statistics_but_not_the_step(
     tiny_run, tmp_path, tone_pairs
 ):
