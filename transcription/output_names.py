@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from estimator_trainer.audio.decode import AUDIO_SUFFIXES
+from estimator_trainer.audio.decode import AUDIO_SUFFIXES, UNDECODABLE_SUFFIXES
 from estimator_trainer.audio.files import find_files
 from estimator_trainer.errors import UserError
 
@@ -23,7 +23,7 @@ def list_recordings(arguments: Sequence[str]) -> list[Path]:
         raise UserError("Name at least one audio file or folder. See --help.")
     found: dict[str, Path] = {}
     for path in map(Path, arguments):
-        files = find_files(path, AUDIO_SUFFIXES) if path.is_dir() else [path]
+        files = _recordings_in(path) if path.is_dir() else [path]
         if not files:
             raise UserError(f"{path} holds no audio files ({', '.join(sorted(AUDIO_SUFFIXES))}).")
         for file in files:
@@ -33,6 +33,14 @@ def list_recordings(arguments: Sequence[str]) -> list[Path]:
     return list(found.values())
 
 
+def _recordings_in(folder: Path) -> list[Path]:
+    """One that can't be decoded is included, and so reported, until it has been converted."""
+    files = find_files(folder, AUDIO_SUFFIXES | UNDECODABLE_SUFFIXES)
+    usable = {file for file in files if file.suffix.lower() in AUDIO_SUFFIXES}
+    converted = {file.with_suffix("") for file in usable}
+    return [file for file in files if file in usable or file.with_suffix("") not in converted]
+
+
 def midi_paths(recordings: Sequence[Path], output_dir: str | None, suffix: str) -> dict[Path, Path]:
     """`<file>.midi` beside each recording, or `<stem>.mid` in `output_dir`.
 
@@ -40,6 +48,8 @@ def midi_paths(recordings: Sequence[Path], output_dir: str | None, suffix: str) 
     """
     if not output_dir:
         return {path: path.parent / f"{path.name}{suffix}.midi" for path in recordings}
+    if os.path.isfile(output_dir):
+        raise UserError(f"--output_dir={output_dir} is a file. Name a folder.")
     stems = Counter(path.stem.casefold() for path in recordings)
     names = Counter(path.name.casefold() for path in recordings)
 

@@ -59,16 +59,9 @@ class Scoring:
         """`pieces` is what the estimator's listener heard."""
         from transcription.report import ScoredPiece, write_report
 
-        # The folders that all pieces share say nothing about any of them.
-        shared = len(os.path.commonprefix([n for n, _, _ in pieces]).rpartition("/")[0])  # noqa: RUF071
         scored = [
-            ScoredPiece(
-                name[shared:].lstrip("/"),
-                reference,
-                estimate,
-                functools.partial(self._audio, index),
-            )
-            for index, (name, reference, estimate) in enumerate(pieces)
+            ScoredPiece(*piece, functools.partial(self._audio, index))
+            for index, piece in enumerate(pieces)
         ]
         facts = {
             "Checkpoint": str(self._model.checkpoint),

@@ -37,7 +37,7 @@ def add_trained_model_flags(flags: Flags) -> None:
     flags.path("acoustic_run_dir", None, "The 2018 name for the run's folder.")
     flags.path("acoustic_checkpoint_filename", None, "The 2018 name for --checkpoint_path.")
     for head in ("onset", "frame"):
-        flags.number(f"{head}_threshold", None, f"The probability above which a {head} counts.", 0)
+        flags.number(f"{head}_threshold", None, f"The probability above which {head}s count.", 0)
 
 
 def named_run(run_dir: str | None, model_dir: str | None) -> RunFolders | None:

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from transcription.cli import transcribe
-from transcription.output_names import midi_paths
+from transcription.output_names import list_recordings, midi_paths
 
 
 def count_notes(path):
@@ -37,6 +37,18 @@ def test_bad_files_are_named_and_the_rest_are_done(tiny_run, tone_pairs, tmp_pat
     )
     assert counts == {"silence": 0, "blip": 0, "empty": 0}
     assert (out / "silence.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_folders_aac_files_are_not_passed_over_unless_converted(tmp_path):
+    for name in "memo.m4a", "song.m4a", "song.flac":
+        (tmp_path / name).touch()
+    assert [path.name for path in list_recordings([tmp_path])] == ["memo.m4a", "song.flac"]
+
+
+def test_an_output_folder_that_is_a_file_is_refused(tone_pairs, capsys):
+    assert transcribe.main([f"--output_dir={tone_pairs}/a.wav", str(tone_pairs)]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "--output_dir" in line
 
 
 def test_the_2018_flags_write_beside_the_input(tiny_run, tone_pairs, tmp_path):

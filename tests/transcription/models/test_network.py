@@ -161,6 +161,7 @@ def test_bfloat16_is_close_to_float32():
         ("onsets_frames_2018", "learning_rate=-1", "learning_rate=-1.0 must be at least 0"),
         ("onsets_frames_2018", "dropout_keep_amts=[1,0,1]", "above 0"),
         ("onsets_frames_2018", "num_filters=[2,2,2,2]", "temporal_sizes needs 4 items"),
+        ("onsets_frames_2018", "num_filters=[]", "an item for each layer"),
         ("onsets_frames_2018", "stop_activation_gradient=true", "activation_loss=true"),
         ("onsets_frames", "precision=bfloat", "Did you mean 'bfloat16'"),
         ("drums", "hop_length=256", "spec_hop_length"),

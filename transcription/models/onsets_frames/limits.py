@@ -45,6 +45,8 @@ def check_hparams(hparams: et.HParams) -> None:
             most = "" if high == math.inf else f" and at most {high}"
             raise UserError(f"The hparam {name}={value} must be {least}{most}.")
     layers = len(hparams.num_filters)
+    if not layers:
+        raise UserError("The hparam num_filters needs an item for each layer, such as [48,48,96].")
     for name in _PER_LAYER:
         if len(hparams.get(name)) < layers:
             raise UserError(f"The hparam {name} needs {layers} items, as num_filters has.")
