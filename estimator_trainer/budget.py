@@ -7,7 +7,7 @@ import tensorflow.compat.v1 as tf
 
 from estimator_trainer.errors import UserError
 
-__all__ = ["Budget", "progress_placeholder", "training_progress"]
+__all__ = ["Budget", "check_limits", "progress_placeholder", "training_progress"]
 
 _PROGRESS = ("estimator_trainer", "progress")
 
@@ -17,10 +17,11 @@ class Budget:
 
     def __init__(self, steps: int | None, max_steps: int | None, max_minutes: float | None) -> None:
         if steps is not None and max_steps is not None:
-            raise UserError("Can not provide both steps and max_steps.")
-        for name, value in ("steps", steps), ("max_steps", max_steps), ("max_minutes", max_minutes):
-            if value is not None and not value > 0:
-                raise UserError(f"Must specify {name} > 0, given: {value}")
+            raise UserError(
+                f"steps={steps} and max_steps={max_steps} both set the end. Keep steps to train "
+                "that many more, or max_steps to stop at that global step."
+            )
+        check_limits(steps=steps, max_steps=max_steps, max_minutes=max_minutes)
         self._steps = steps
         self._secs = math.inf if max_minutes is None else max_minutes * 60
         self._last_step = math.inf if max_steps is None else max_steps
@@ -60,6 +61,15 @@ class Budget:
 
     def _elapsed_secs(self) -> float:
         return max(time.monotonic() - self._started, 1e-9)
+
+
+def check_limits(**limits: float | None) -> None:
+    """Raises `UserError` unless each named limit is positive or None."""
+    for name, value in limits.items():
+        if value is not None and not value > 0:
+            raise UserError(
+                f"{name}={value} leaves nothing to do. Give more than 0, or None for no limit."
+            )
 
 
 def training_progress() -> tf.Tensor:

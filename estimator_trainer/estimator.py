@@ -152,7 +152,10 @@ class Estimator:
     ) -> bytes:
         """Writes a SavedModel to a new folder named by the time, and returns that folder."""
         if experimental_mode != ModeKeys.PREDICT:
-            raise UserError("Only the PREDICT graph can be exported: drop experimental_mode.")
+            raise UserError(
+                f"experimental_mode={experimental_mode!r} is not supported: only the PREDICT "
+                "graph can be exported. Leave it out."
+            )
         return saved_model.export(
             self._definition,
             os.fsdecode(export_dir_base),
@@ -181,11 +184,11 @@ class Estimator:
         return os.path.join(self.model_dir, f"eval_{name}" if name else "eval")
 
     def latest_checkpoint(self) -> str | None:
-        """The prefix of the newest whole checkpoint, or None if there is none yet."""
+        """The prefix of the newest whole checkpoint. None before the first save."""
         return latest_checkpoint(self.model_dir)
 
     def get_variable_names(self) -> list[str]:
-        """The names of the variables in the latest checkpoint."""
+        """What the latest checkpoint holds, by name."""
         return sorted(checkpoint_shapes(self._trained_checkpoint()))
 
     def get_variable_value(self, name: str) -> np.ndarray:
@@ -196,7 +199,7 @@ class Estimator:
     def _trained_checkpoint(self) -> str:
         checkpoint = self.latest_checkpoint()
         if not checkpoint:
-            raise UserError(f"Could not find trained model in model_dir: {self.model_dir}.")
+            raise UserError(f"model_dir {self.model_dir} has no checkpoint yet. Train first.")
         return checkpoint
 
 
@@ -204,15 +207,17 @@ def _completed(config: RunConfig | None, model_dir: _Path | None) -> RunConfig:
     """`config` with a folder and session settings."""
     config = RunConfig() if config is None else config
     if not isinstance(config, RunConfig):
-        raise ValueError(f"config must be an instance of `RunConfig`, but provided {config}.")
+        raise ValueError(f"config is {config!r}. Pass a RunConfig of estimator_trainer, or None.")
     folder = config.model_dir if model_dir is None else os.fspath(model_dir)
     if config.model_dir not in (None, folder):
         raise UserError(
-            "`model_dir` are set both in constructor and `RunConfig`, but with different values. "
-            f"In constructor: '{folder}', in `RunConfig`: '{config.model_dir}' "
+            f"Estimator has model_dir {folder!r} and its RunConfig has {config.model_dir!r}. Name "
+            "the folder in one place."
         )
     if not folder:
         folder = tempfile.mkdtemp()
-        logger().warning("Using temporary folder as model directory: %s", folder)
+        logger().warning(
+            "No model_dir was given, so this run goes to the temporary folder %s.", folder
+        )
     session_config = config.session_config or default_session_config()
     return config.replace(model_dir=folder, session_config=session_config)

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer import summaries
-from estimator_trainer.errors import UserError
+from estimator_trainer.budget import check_limits
 from estimator_trainer.logs import logger
 from estimator_trainer.model import InputFn, Model
 from estimator_trainer.plain_errors import plain_errors
@@ -35,8 +35,7 @@ class Evaluation:
         checkpoint: str | None,
     ) -> None:
         """`checkpoint` is the first to be scored. With none, the model is warm-started."""
-        if steps is not None and steps <= 0:
-            raise UserError(f"Must specify steps > 0, given: {steps}")
+        check_limits(steps=steps)
         self._steps = steps
         self._output_dir = output_dir
         with model.new_graph(model.config.device_fn) as self._graph:
@@ -89,11 +88,10 @@ def scalar_metrics(results: Mapping[str, Any]) -> dict[str, int | float | None]:
 
 def _metrics(spec: EstimatorSpec) -> dict[str, tuple[Any, Any]]:
     metrics = dict(spec.eval_metric_ops)
-    for name in ('"loss"', "`global_step`"):
-        if name[1:-1] in metrics:
-            raise ValueError(
-                f"Metric with name {name} is not allowed, because Estimator already defines a "
-                "default metric with the same name."
-            )
+    if taken := sorted(metrics.keys() & {"loss", "global_step"}):
+        raise ValueError(
+            f"evaluate reports {taken[0]!r} itself, so eval_metric_ops cannot have that key. "
+            "Rename the metric, or put it under LOSS_OVERRIDE to have it reported as the loss."
+        )
     metrics["loss"] = metrics.pop(LOSS_OVERRIDE, None) or tf.metrics.mean(spec.loss)
     return metrics

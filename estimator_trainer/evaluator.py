@@ -48,7 +48,7 @@ def evaluate_repeatedly(
         best_dir: Gets a copy of the best checkpoint by `best_metric`, with its JSON side files.
 
     Returns:
-        The last line of `metrics.jsonl`, or None if no checkpoint ever came.
+        The last line of `metrics.jsonl`. None if nothing was ever scored.
     """
     folder = os.fspath(eval_dir or estimator.eval_dir())
     log = MetricsLog(folder)
@@ -113,7 +113,7 @@ def new_checkpoints(
             logger().info("No new checkpoint came in %g seconds.", timeout_secs)
             return
         if not announced:
-            logger().info("Waiting for a new checkpoint in %s.", model_dir)
+            logger().info("Watching %s for the next checkpoint.", model_dir)
             announced = True
         time.sleep(_POLL_SECS)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from estimator_trainer.estimator import Estimator
-from estimator_trainer.model import argument_names, call_with_named
+from estimator_trainer.model import call_with_named, check_signature
 from estimator_trainer.run_config import RunConfig
 from estimator_trainer.spec import EstimatorSpec, ModeKeys
 
@@ -18,8 +18,7 @@ def add_metrics(estimator: Estimator, metric_fn: Callable[..., Mapping[str, Any]
 
     `metric_fn` may name `features`, `labels`, `predictions` and `config`.
     """
-    if unexpected := [name for name in argument_names(metric_fn) if name not in _OFFERED]:
-        raise ValueError(f"metric_fn ({metric_fn}) has following not expected args: {unexpected}")
+    check_signature("metric_fn", metric_fn, _OFFERED)
 
     def model_fn(features: Any, labels: Any, mode: str, config: RunConfig) -> EstimatorSpec:
         spec = estimator.model_fn(features, labels, mode, config)

@@ -32,10 +32,16 @@ class HParams:
     def add_hparam(self, name: str, value: Any) -> None:
         """Declares a new hparam, whose type is that of `value` or of its first item."""
         if name in self._types or hasattr(self, name):
-            raise UserError(f"Hyperparameter name is reserved: {name}")
+            raise UserError(
+                f"{name!r} is taken, by another hparam or a method. Use set_hparam to change a "
+                "value, or choose another name."
+            )
         if isinstance(value, list | tuple):
             if not value:
-                raise UserError(f"Multi-valued hyperparameters cannot be empty: {name}")
+                raise UserError(
+                    f"The hparam {name!r} gets its type from its first item, and its list is "
+                    "empty. Give it an item."
+                )
             self._types[name] = (type(value[0]), True)
             value = list(value) if isinstance(value, list) else value
         else:
@@ -65,7 +71,7 @@ class HParams:
             name, position, _ = assignment
             value = self._from_text(assignment)
             if (name, position) in seen or (position is None and name in parsed):
-                raise UserError(f"Multiple assignments to the hparam {name!r}. Keep one.")
+                raise UserError(f"The hparam {name!r} is set twice. Keep one.")
             seen.add((name, position))
             if position is None:
                 parsed[name] = value
@@ -131,7 +137,7 @@ class HParams:
     def _type_of(self, name: str) -> tuple[type, bool]:
         if name not in self._types:
             hint = did_you_mean(name, self._types) or f" Known: {', '.join(sorted(self._types))}."
-            raise UserError(f"Unknown hyperparameter {excerpt(name)}.{hint}")
+            raise UserError(f"There is no hparam {excerpt(name)}.{hint}")
         return self._types[name]
 
     def _checked(self, name: str, value: Any) -> Any:
@@ -190,4 +196,4 @@ def _cast(name: str, kind: type, value: Any) -> Any:
 
 def _bad_value(name: str, kind: type, value: Any) -> UserError:
     wanted = _KINDS.get(kind, f"a value of type {kind.__name__}")
-    return UserError(f"Could not parse hparam {name!r}: it takes {wanted}, not {excerpt(value)}.")
+    return UserError(f"The hparam {name!r} takes {wanted}, not {excerpt(value)}.")

@@ -43,8 +43,8 @@ def assignments(text: str) -> Iterator[Assignment]:
         match = _ASSIGNMENT.match(text, start)
         if not match:
             raise UserError(
-                f"Malformed hyperparameter value: {excerpt(text[start:])}. "
-                "Write hparams as name=value,name=[1,2]."
+                f"Cannot read the hparams from {excerpt(text[start:])} on. Write them as "
+                "name=value,name=[1,2]."
             )
         position = None if match["index"] is None else int(match["index"])
         if match["items"] is None:

@@ -45,15 +45,17 @@ def pandas_input_fn(
     """An `input_fn` over the columns of the data frame `x`, and the series or data frame `y`."""
     _check_shuffle(shuffle)
     if not isinstance(target_column, str):
-        raise TypeError("target_column must be a string type")
-    if y is not None and target_column in x:
-        raise ValueError(
-            f"Cannot use name {target_column} for target column: DataFrame already has a column "
-            "with that name."
-        )
-    if y is not None and not np.array_equal(x.index, y.index):
-        raise ValueError("Index for x and y are mismatched.")
-    arrays = _columns(x) if y is None else (_columns(x), _columns(y))
+        raise TypeError(f"target_column takes a name, not {target_column!r}.")
+    arrays = _columns(x)
+    if y is not None:
+        if not np.array_equal(x.index, y.index):
+            raise ValueError("The index of y is not that of x. Align them: y.reindex(x.index).")
+        if target_column in arrays:
+            raise ValueError(
+                f"target_column={target_column!r} is also a feature in x. Drop that column, or "
+                "pass another target_column."
+            )
+        arrays = (arrays, _columns(y))
     return lambda: _batches(arrays, batch_size, num_epochs, bool(shuffle))
 
 
@@ -83,19 +85,23 @@ def _batches(arrays: Any, batch_size: int, num_epochs: int | None, shuffle: bool
 
 def _check_shuffle(shuffle: Any) -> None:
     if not isinstance(shuffle, bool):
-        raise ValueError(f"shuffle must be provided and explicitly set as boolean; got {shuffle}")
+        raise ValueError(f"shuffle is {shuffle!r}. Pass True, as for training, or False.")
 
 
 def _check_arrays(x: Any, y: Any) -> None:
     if not isinstance(x, dict | np.ndarray):
-        raise TypeError(f"x must be a dict or array; got {type(x).__name__}")
-    if not (len(x) if isinstance(x, dict) else x.size):
-        raise ValueError(f"x cannot be an empty {'dict' if isinstance(x, dict) else 'array'}")
-    if isinstance(y, dict):
-        if not y:
-            raise ValueError("y cannot be empty dict, use None instead.")
-        if isinstance(x, dict) and (both := x.keys() & y.keys()):
-            raise ValueError(f"{len(both)} duplicate keys are found in both x and y: {both}")
-    lengths = [array.shape[0] for array in tf.nest.flatten((x, y)) if array is not None]
-    if len(set(lengths)) > 1:
-        raise ValueError(f"Length of tensors in x and y is mismatched. They are {lengths}.")
+        raise TypeError(f"x is a {type(x).__name__}. Pass a NumPy array, or a dict of them.")
+    rows = _rows("x", x) | ({} if y is None else _rows("y", y))
+    if len(set(rows.values())) > 1:
+        raise ValueError(f"Every array needs one row for each example, but the rows are {rows}.")
+    if isinstance(x, dict) and isinstance(y, dict) and (shared := [key for key in y if key in x]):
+        raise ValueError(f"x and y share the keys {shared}. Rename them in one.")
+
+
+def _rows(name: str, arrays: Any) -> dict[str, int]:
+    """The length of each array in the argument called `name`."""
+    if not len(arrays):
+        raise ValueError(f"{name} is empty. Give it at least one array with an example in it.")
+    if isinstance(arrays, dict):
+        return {f"{name}[{key!r}]": len(array) for key, array in arrays.items()}
+    return {name: len(arrays)}

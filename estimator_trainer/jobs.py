@@ -1,6 +1,7 @@
 """`train_and_evaluate`: one program that does this task's job, alone or in a cluster."""
 
 import collections
+import math
 import os
 import time
 from collections.abc import Iterable
@@ -8,13 +9,14 @@ from typing import Any, Self
 
 import tensorflow.compat.v1 as tf
 
+from estimator_trainer.budget import check_limits
 from estimator_trainer.checkpoints.files import is_whole
 from estimator_trainer.errors import UserError
 from estimator_trainer.estimator import Estimator
 from estimator_trainer.evaluator import new_checkpoints
 from estimator_trainer.export.exporters import Exporter
 from estimator_trainer.model import InputFn
-from estimator_trainer.spec import checked_hooks, checked_listeners
+from estimator_trainer.spec import checked_hooks, checked_items, checked_listeners
 
 __all__ = ["EvalSpec", "TrainSpec", "train_and_evaluate"]
 
@@ -37,7 +39,8 @@ class TrainSpec(collections.namedtuple("TrainSpec", "input_fn max_steps hooks sa
         hooks: _Hooks = None,
         saving_listeners: Iterable[tf.train.CheckpointSaverListener] | None = None,
     ) -> Self:
-        _check_input(input_fn, "max_steps", max_steps)
+        _check_input(input_fn)
+        check_limits(max_steps=max_steps)
         listeners = checked_listeners(saving_listeners)
         return super().__new__(cls, input_fn, max_steps, checked_hooks(hooks), listeners)
 
@@ -65,12 +68,13 @@ class EvalSpec(
         start_delay_secs: float = 120,
         throttle_secs: float = 600,
     ) -> Self:
-        _check_input(input_fn, "steps", steps)
+        _check_input(input_fn)
+        check_limits(steps=steps)
         if not isinstance(name, str | None):
-            raise TypeError(f"`name` must be string, given: {name}")
+            raise TypeError(f"The name of an EvalSpec takes a string, not {name!r}.")
         for key, secs in ("start_delay_secs", start_delay_secs), ("throttle_secs", throttle_secs):
             if secs < 0:
-                raise ValueError(f"Must specify {key} >= 0, given: {secs}")
+                raise ValueError(f"{key} takes 0 or more seconds, not {secs}.")
         hooks, exporters = checked_hooks(hooks), _checked_exporters(exporters)
         return super().__new__(
             cls, input_fn, steps, name, hooks, exporters, start_delay_secs, throttle_secs
@@ -91,16 +95,20 @@ def train_and_evaluate(
         ("train_spec", train_spec, TrainSpec),
     ):
         if not isinstance(value, kind):
-            raise TypeError(f"`{name}` must have type `{kind.__name__}`. Got: {type(value)}")
+            raise TypeError(f"{name} takes an object of class {kind.__name__}, not {value!r}.")
     config = estimator.config
     if config.task_type not in _TASK_TYPES:
         raise UserError(
-            f"Task type {config.task_type} is not supported. Supported task types are {_TASK_TYPES}"
+            f"train_and_evaluate has no work for the task type {config.task_type!r}. In "
+            f"TF_CONFIG, use one of {_TASK_TYPES}."
         )
     judge = _Judge(estimator, eval_spec, train_spec.max_steps)
     if config.task_type == "evaluator":
         if config.task_id > 0:
-            raise UserError("For distributed training, there can only be one `evaluator` task.")
+            raise UserError(
+                f"TF_CONFIG makes this evaluator {config.task_id}, and a run has a single "
+                "evaluator. Give it index 0."
+            )
         judge.follow()
         return None
     alone = not config.cluster_spec
@@ -125,43 +133,43 @@ class _Judge(tf.train.CheckpointSaverListener):
         self._estimator = estimator
         self._spec = spec
         self._max_steps = max_steps
-        self._timer = tf.train.SecondOrStepTimer(every_secs=spec.throttle_secs)
-        self._has_trained = False
+        self._start_step: int | None = None
+        self._scored: set[int] = set()
+        self._due = -math.inf
 
     def after_save(self, session: tf.Session, global_step_value: int) -> None:
-        # The first save comes before the first step.
-        if self._has_trained and self._timer.should_trigger_for_step(global_step_value):
-            self._judge_latest(global_step_value)
-        self._has_trained = True
+        if self._start_step is None:
+            self._start_step = global_step_value  # Saved before any training.
+        if global_step_value != self._start_step and time.monotonic() >= self._due:
+            self.end(session, global_step_value)
 
     def end(self, session: tf.Session, global_step_value: int) -> None:
-        if self._timer.last_triggered_step() != global_step_value:
-            self._judge_latest(global_step_value)
+        if global_step_value in self._scored:
+            return
+        checkpoint = self._estimator.latest_checkpoint()
+        if not checkpoint:
+            raise RuntimeError(
+                f"Training left no checkpoint to evaluate in {self._estimator.model_dir}. Have "
+                "your CheckpointSaverHook save there."
+            )
+        self._due = time.monotonic() + self._spec.throttle_secs
+        self._judge(checkpoint, global_step_value)
 
     def follow(self) -> None:
         """Goes on until a checkpoint has reached `max_steps`."""
         time.sleep(self._spec.start_delay_secs)
-        scored: set[int] = set()
         folder, interval_secs = self._estimator.model_dir, self._spec.throttle_secs
-        for checkpoint, step in new_checkpoints(folder, scored, interval_secs, None, False):
+        for checkpoint, step in new_checkpoints(folder, self._scored, interval_secs, None, False):
             try:
-                self._judge(checkpoint)
+                self._judge(checkpoint, step)
             except (ValueError, tf.errors.OpError):
                 if is_whole(checkpoint):
                     raise
                 continue  # The trainer has deleted it.
-            scored.add(step)
             if self._is_final(step):
                 return
 
-    def _judge_latest(self, step: int) -> None:
-        self._timer.update_last_triggered_step(step)
-        checkpoint = self._estimator.latest_checkpoint()
-        if not checkpoint:
-            raise RuntimeError("There was no new checkpoint after the training.")
-        self._judge(checkpoint)
-
-    def _judge(self, checkpoint: str) -> None:
+    def _judge(self, checkpoint: str, step: int) -> None:
         spec = self._spec
         metrics = self._estimator.evaluate(
             input_fn=spec.input_fn,
@@ -181,29 +189,25 @@ class _Judge(tf.train.CheckpointSaverListener):
             for exporter in spec.exporters
         ]
         self.outcome = (metrics, exports)
+        self._scored.add(step)
 
     def _is_final(self, step: int) -> bool:
         return self._max_steps is not None and bool(step >= self._max_steps)
 
 
-def _check_input(input_fn: InputFn, name: str, steps: int | None) -> None:
+def _check_input(input_fn: InputFn) -> None:
     if not callable(input_fn):
-        raise TypeError(f"`input_fn` must be callable, given: {input_fn}")
-    if steps is not None and steps <= 0:
-        raise ValueError(f"Must specify {name} > 0, given: {steps}")
+        raise TypeError(f"input_fn is {input_fn!r}. Pass the function that builds the input.")
 
 
 def _checked_exporters(given: Any) -> tuple[Exporter, ...]:
-    exporters = tuple(given) if isinstance(given, Iterable) else (given,) if given else ()
-    if not all(isinstance(exporter, Exporter) for exporter in exporters):
-        raise TypeError(
-            f"`exporters` must be an Exporter, an iterable of Exporter, or `None`, found {given}."
-        )
+    listed = given if isinstance(given, Iterable | None) else [given]
+    exporters = checked_items("exporters", listed, Exporter)
     names = [exporter.name for exporter in exporters]
-    if not all(names):
-        raise ValueError(f"An Exporter cannot have a name that is `None` or empty: {names}")
-    if not all(isinstance(name, str) for name in names):
-        raise ValueError(f"An Exporter must have a string name. Given: {names}")
-    if len(set(names)) < len(names):
-        raise ValueError(f"`exporters` must have unique names. Given: {names}")
+    folders = {name for name in names if isinstance(name, str) and name}
+    if len(folders) < len(names):
+        raise ValueError(
+            f"The exporters have the names {names}. Each name becomes a folder, so give each "
+            "Exporter a string of its own."
+        )
     return exporters

@@ -14,7 +14,7 @@ def is_keras_metric(value: Any) -> bool:
 
 def as_pair(name: str, metric: Any) -> tuple[Any, tf.Operation]:
     """Also makes the metric's variables local, so that each evaluation starts them afresh."""
-    variables = [v if isinstance(v, tf.Variable) else v.value for v in metric.variables]
+    variables = [v if isinstance(v, tf.compat.v2.Variable) else v.value for v in metric.variables]
     # Keras 3 keeps no list of the ops that `update_state` built, but the graph shows them.
     updates = [
         op
@@ -23,7 +23,9 @@ def as_pair(name: str, metric: Any) -> tuple[Any, tf.Operation]:
         if op.type.startswith("Assign") and op is not variable.initializer
     ]
     if not updates:
-        raise ValueError(f'Please call update_state(...) on the "{name}" metric.')
+        raise ValueError(
+            f"eval_metric_ops[{name!r}] is given no data. Have model_fn call its update_state."
+        )
     names = {variable.name for variable in variables}
     for key in tf.GraphKeys.GLOBAL_VARIABLES, tf.GraphKeys.LOCAL_VARIABLES:
         collection = tf.get_collection_ref(key)

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import inspect
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow.compat.v1 as tf
@@ -26,6 +26,7 @@ __all__ = [
     "call_model_fn",
     "call_with_named",
     "check_model_fn",
+    "check_signature",
     "current_config",
 ]
 
@@ -109,7 +110,10 @@ class Model:
         if not isinstance(result, list | tuple):
             return Batch(result, None, hooks)
         if len(result) != 2:
-            raise ValueError("input_fn should return (features, labels) as a len 2 tuple.")
+            raise ValueError(
+                f"input_fn gave {len(result)} items. Give features, or the pair (features, "
+                "labels); several features go in a dict."
+            )
         return Batch(result[0], result[1], hooks)
 
     def spec(self, features: Any, labels: Any, mode: str) -> EstimatorSpec:
@@ -140,20 +144,38 @@ def call_with_named(function: Callable[..., Any], **offered: Any) -> Any:
     return function(**{name: value for name, value in offered.items() if name in names})
 
 
-def check_model_fn(model_fn: ModelFn | None, params: Any) -> None:
-    """Raises `ValueError` unless `model_fn` has a signature that we can call."""
-    if model_fn is None:
-        raise ValueError("model_fn must be provided to Estimator.")
-    names = argument_names(model_fn)
-    if "features" not in names:
-        raise ValueError(f"model_fn ({model_fn}) must include features argument.")
-    if params is not None and "params" not in names:
+def check_signature(
+    role: str, function: Any, offered: Sequence[str], needed: Sequence[str] = ()
+) -> None:
+    """Raises `ValueError` unless `function` names all of `needed`, and `offered` can satisfy it."""
+    if not callable(function):
+        problem = f"is {function!r}"
+    else:
+        names, parameters = argument_names(function), inspect.signature(function).parameters
+        optional = [
+            n
+            for n, p in parameters.items()
+            if p.kind is p.KEYWORD_ONLY and p.default is not p.empty
+        ]
+        faults = [
+            *(f"lacks the argument {name}" for name in needed if name not in names),
+            *(
+                f"has the unknown argument {name}"
+                for name in names
+                if name not in (*offered, *optional)
+            ),
+        ]
+        problem = " and ".join(faults)
+    if problem:
         raise ValueError(
-            f"model_fn ({model_fn}) does not include params argument, but params ({params}) is "
-            "passed to Estimator."
+            f"{role} {problem}. Pass a function with arguments from: {', '.join(offered)}."
         )
-    if unexpected := [name for name in names if name not in _MODEL_FN_ARGUMENTS]:
-        raise ValueError(f"model_fn ({model_fn}) has following not expected args: {unexpected}")
+
+
+def check_model_fn(model_fn: ModelFn | None, params: Any) -> None:
+    """Raises `ValueError` unless we can call `model_fn`, and hand it any `params`."""
+    needed = ["features"] if params is None else ["features", "params"]
+    check_signature("model_fn", model_fn, _MODEL_FN_ARGUMENTS, needed)
 
 
 def call_model_fn(
@@ -161,12 +183,18 @@ def call_model_fn(
 ) -> EstimatorSpec:
     """Calls `model_fn` and checks what it returns."""
     if labels is not None and "labels" not in argument_names(model_fn):
-        raise ValueError("model_fn does not take labels, but input_fn returns labels.")
+        raise ValueError(
+            "The labels from input_fn have nowhere to go. Add the argument labels to model_fn, "
+            "or give features alone."
+        )
     spec = call_with_named(
         model_fn, features=features, labels=labels, mode=mode, params=params, config=config
     )
     if not isinstance(spec, EstimatorSpec):
-        raise ValueError("model_fn should return an EstimatorSpec.")
+        raise ValueError(
+            f"model_fn returned a {type(spec).__name__}. Return an EstimatorSpec of "
+            "estimator_trainer."
+        )
     return spec
 
 

@@ -46,8 +46,8 @@ def create_train_op(
         clip_norm: A limit on the norm of each gradient. 0 and None are no limit.
         clip_global_norm: A limit on the norm of all gradients together.
         summarize_gradients: Adds the histogram and norm of each clipped gradient.
-        scope: A prefix for the names of the optimizer's variables. It also adds summaries of the
-            loss and the global norm under that prefix.
+        scope: Prefixes the optimizer's variables. Under it, summaries of `loss` and of the
+            gradients' global norm are added too.
         accumulate_steps: Updates the weights on every n-th step only, with the mean gradient.
         loss_scaling: Scales the loss dynamically, and skips updates that overflow. By default it
             is on if the model has float16 weights from `mixed_precision`.
@@ -67,7 +67,10 @@ def create_train_op(
     if pairs is None:
         return tf.no_op()
     if not pairs:
-        raise ValueError("No gradients provided for any variable: the loss depends on no weight.")
+        raise ValueError(
+            "The loss depends on none of the variables to train, so it has no gradients. Check "
+            "the loss, and `variables`."
+        )
     step = tf.train.get_or_create_global_step()
     if exchange := start_exchange(pairs):
         pairs = exchange.means

@@ -40,8 +40,8 @@ def predict(
         batch = model.batch(input_fn, ModeKeys.PREDICT)
         if not _can_end(graph):
             logger().warning(
-                "Input graph does not use tf.data.Dataset or contain a QueueRunner. That means "
-                "predict yields forever."
+                "This input_fn has no end, so neither has predict. Return a tf.data.Dataset, or "
+                "take only as many predictions as you need."
             )
         spec = model.spec(batch.features, None, ModeKeys.PREDICT)
         predictions = _selected(spec.predictions, predict_keys)
@@ -175,12 +175,15 @@ def _selected(predictions: Any, keys: Iterable[str] | None) -> Any:
     if keys is None:
         return predictions
     if not isinstance(predictions, dict):
-        raise ValueError("predict_keys argument is not valid in case of non-dict predictions.")
+        raise ValueError(
+            f"predict_keys={keys!r} picks from a dict, and the predictions are one tensor. Leave "
+            "predict_keys out."
+        )
     keys = [keys] if isinstance(keys, str) else list(keys)
     selected = {key: value for key, value in predictions.items() if key in keys}
     if not selected:
         raise ValueError(
-            f"Expected to run at least one output from {list(predictions)}, provided {keys}."
+            f"predict_keys={keys} matches no prediction. Choose from {list(predictions)}."
         )
     return selected
 
@@ -191,7 +194,7 @@ def _examples(batch: Any) -> Iterable[Any]:
     lengths = {key: len(value) if np.ndim(value) else None for key, value in batch.items()}
     if len(set(lengths.values())) > 1 or None in lengths.values():
         raise ValueError(
-            f"Batch length of predictions should be same, but they are {lengths}. "
-            "For whole batches, pass yield_single_examples=False."
+            "The predictions cannot be cut into examples, because their first dimensions are "
+            f"{lengths}. For whole batches, pass yield_single_examples=False."
         )
     return (dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True))

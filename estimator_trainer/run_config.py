@@ -10,30 +10,36 @@ from typing import Any, Self
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer.distributed.roles import ClusterRole
-from estimator_trainer.errors import UserError
+from estimator_trainer.errors import UserError, did_you_mean
 
 __all__ = ["RunConfig", "default_session_config"]
 
 _UNSET: Any = object()
 _STRATEGIES = ("train_distribute", "eval_distribute", "experimental_distribute")
 
-_RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
-    "model_dir": (bool, "should be non-empty"),
-    "tf_random_seed": (lambda v: isinstance(v, numbers.Integral), "must be integer"),
-    "save_summary_steps": (lambda v: v >= 0, "should be >= 0"),
-    "save_checkpoints_steps": (lambda v: v >= 0, "should be >= 0"),
-    "save_checkpoints_secs": (lambda v: v >= 0, "should be >= 0"),
-    "session_config": (lambda v: isinstance(v, tf.ConfigProto), "must be instance of ConfigProto"),
-    "keep_checkpoint_max": (lambda v: v >= 0, "should be >= 0"),
-    "keep_checkpoint_every_n_hours": (lambda v: v > 0, "should be > 0"),
-    "log_step_count_steps": (lambda v: v > 0, "should be > 0"),
+_Rule = tuple[Callable[[Any], bool], str]
+_COUNT: _Rule = (lambda v: v >= 0, "0 or more")
+_POSITIVE: _Rule = (lambda v: v > 0, "more than 0")
+_WHOLE: _Rule = (lambda v: isinstance(v, numbers.Integral), "a whole number")
+
+# What each setting takes, apart from None.
+_RULES: dict[str, _Rule] = {
     "device_fn": (
         lambda v: callable(v) and list(inspect.signature(v).parameters) == ["op"],
-        'must be callable with exactly one argument "op"',
+        "a function whose only argument is op",
     ),
-    "protocol": (lambda v: v in ("grpc", "grpc+verbs"), "should be grpc or grpc+verbs"),
-    "experimental_max_worker_delay_secs": (lambda v: isinstance(v, int), "must be an integer"),
-    "session_creation_timeout_secs": (lambda v: v > 0, "should be > 0"),
+    "experimental_max_worker_delay_secs": _WHOLE,
+    "keep_checkpoint_every_n_hours": _POSITIVE,
+    "keep_checkpoint_max": _COUNT,
+    "log_step_count_steps": _POSITIVE,
+    "model_dir": (bool, "the name of a folder"),
+    "protocol": (lambda v: v in ("grpc", "grpc+verbs"), "'grpc' or 'grpc+verbs'"),
+    "save_checkpoints_secs": _COUNT,
+    "save_checkpoints_steps": _COUNT,
+    "save_summary_steps": _COUNT,
+    "session_config": (lambda v: isinstance(v, tf.ConfigProto), "a tf.compat.v1.ConfigProto"),
+    "session_creation_timeout_secs": _POSITIVE,
+    "tf_random_seed": _WHOLE,
 }
 
 
@@ -123,8 +129,9 @@ class RunConfig:
         """A copy with other settings. Setting one of the checkpoint intervals clears the other."""
         for name in kwargs:
             if name not in _SETTINGS:
+                hint = did_you_mean(name, _SETTINGS)
                 raise UserError(
-                    f"Replacing {name} is not supported. Allowed properties are {_SETTINGS}."
+                    f"replace takes the arguments of RunConfig, and {name} is not one.{hint}"
                 )
         if any(kwargs.get(f"save_checkpoints_{unit}") is not None for unit in ("steps", "secs")):
             kwargs = {"save_checkpoints_steps": None, "save_checkpoints_secs": None, **kwargs}
@@ -178,10 +185,11 @@ class RunConfig:
         for name, (holds, requirement) in _RULES.items():
             value = getattr(self, name)
             if value is not None and not holds(value):
-                raise UserError(f"{name} {requirement}. Given: {value!r}.")
+                raise UserError(f"{name} takes {requirement}, not {value!r}.")
         if self.save_checkpoints_steps is not None and self.save_checkpoints_secs is not None:
             raise UserError(
-                "`save_checkpoints_steps` and `save_checkpoints_secs` cannot be both set."
+                f"save_checkpoints_steps={self.save_checkpoints_steps} and "
+                f"save_checkpoints_secs={self.save_checkpoints_secs} are two schedules. Keep one."
             )
         for name in _STRATEGIES:
             if getattr(self, name) is not None:
@@ -215,10 +223,10 @@ def _agreed_model_dir(given: Any, from_environment: str | None) -> Any:
     if from_environment is None:
         return given
     if not from_environment:
-        raise UserError("model_dir in TF_CONFIG should be non-empty.")
+        raise UserError("TF_CONFIG has an empty model_dir. Name a folder, or remove the key.")
     if given is not None and os.fspath(given) != from_environment:
         raise UserError(
-            "`model_dir` provided in RunConfig construct, if set, must have the same value as the "
-            f"model_dir in TF_CONFIG: {given} is not {from_environment}."
+            f"RunConfig has model_dir {os.fspath(given)!r} and TF_CONFIG has "
+            f"{from_environment!r}. Name the folder in one place."
         )
     return from_environment

@@ -82,7 +82,8 @@ def chosen_checkpoint(model: Model, path: str | os.PathLike[str] | None, job: st
     checkpoint = find_checkpoint(path) if path else latest_checkpoint(model.config.model_dir)
     if not checkpoint:
         logger().warning(
-            "Could not find trained model in model_dir: %s, running initialization to %s.",
+            "model_dir %s has no checkpoint, so %s uses the initial weights. Train first, or "
+            "pass checkpoint_path.",
             model.config.model_dir,
             job,
         )

@@ -9,7 +9,7 @@ import tensorflow.compat.v1 as tf
 from estimator_trainer.export.outputs import with_default_output
 from estimator_trainer.keras_metrics import as_pair, is_keras_metric
 
-__all__ = ["EstimatorSpec", "ModeKeys", "checked_hooks", "checked_listeners"]
+__all__ = ["EstimatorSpec", "ModeKeys", "checked_hooks", "checked_items", "checked_listeners"]
 
 
 class ModeKeys:
@@ -18,6 +18,13 @@ class ModeKeys:
     TRAIN = "train"
     EVAL = "eval"
     PREDICT = "infer"
+
+
+_NEEDED = {
+    ModeKeys.TRAIN: ("train_op", "loss"),
+    ModeKeys.EVAL: ("loss",),
+    ModeKeys.PREDICT: ("predictions",),
+}
 
 
 class EstimatorSpec(
@@ -48,22 +55,19 @@ class EstimatorSpec(
         evaluation_hooks: Iterable[tf.train.SessionRunHook] | None = None,
         prediction_hooks: Iterable[tf.train.SessionRunHook] | None = None,
     ) -> Self:
+        given = {"train_op": train_op, "loss": loss, "predictions": predictions}
+        if lacking := [field for field in _NEEDED.get(mode, ()) if given[field] is None]:
+            raise ValueError(f"An EstimatorSpec for mode {mode!r} needs {' and '.join(lacking)}.")
         if train_op is not None:
             _check_node(train_op, "train_op", may_be_op=True)
-        elif mode == ModeKeys.TRAIN:
-            raise ValueError("Missing train_op.")
         if loss is not None:
             loss = _scalar_loss(loss)
-        elif mode in (ModeKeys.TRAIN, ModeKeys.EVAL):
-            raise ValueError("Missing loss.")
         if predictions is not None:
             _check_predictions(predictions)
-        elif mode == ModeKeys.PREDICT:
-            raise ValueError("Missing predictions.")
         if mode == ModeKeys.PREDICT:
             export_outputs = with_default_output(export_outputs, predictions)
         if not isinstance(scaffold, tf.train.Scaffold | None):
-            raise TypeError(f"scaffold must be tf.train.Scaffold. Given: {scaffold}")
+            raise TypeError(f"scaffold takes a tf.compat.v1.train.Scaffold, not {scaffold!r}.")
         return super().__new__(
             cls,
             mode,
@@ -82,7 +86,10 @@ class EstimatorSpec(
     def _replace(self, **kwargs: Any) -> Self:
         """A copy with other fields, checked again."""
         if kwargs.get("mode", self.mode) != self.mode:
-            raise ValueError("mode of EstimatorSpec cannot be changed.")
+            raise ValueError(
+                f"This EstimatorSpec was built for mode {self.mode!r}. Build another for "
+                f"{kwargs['mode']!r}."
+            )
         return type(self)(**(self._asdict() | kwargs))
 
 
@@ -90,41 +97,43 @@ def checked_hooks(
     hooks: Iterable[tf.train.SessionRunHook] | None,
 ) -> tuple[tf.train.SessionRunHook, ...]:
     """`hooks` as a tuple. Raises `TypeError` if one is no hook."""
-    hooks = tuple(hooks or ())
-    for hook in hooks:
-        if not isinstance(hook, tf.train.SessionRunHook):
-            raise TypeError(f"All hooks must be SessionRunHook instances, given: {hook}")
-    return hooks
+    return checked_items("hooks", hooks, tf.train.SessionRunHook)
 
 
 def checked_listeners(
     listeners: Iterable[tf.train.CheckpointSaverListener] | None,
 ) -> tuple[tf.train.CheckpointSaverListener, ...]:
     """`listeners` as a tuple. Raises `TypeError` if one is no listener."""
-    listeners = tuple(listeners or ())
-    if not all(isinstance(item, tf.train.CheckpointSaverListener) for item in listeners):
-        raise TypeError(
-            f"saving_listeners must be a list of CheckpointSaverListener, given: {listeners}"
-        )
-    return listeners
+    return checked_items("saving_listeners", listeners, tf.train.CheckpointSaverListener)
+
+
+def checked_items(name: str, items: Iterable[Any] | None, kind: type) -> tuple[Any, ...]:
+    """The argument called `name` as a tuple. Raises `TypeError` if an item is no `kind`."""
+    items = tuple(items or ())
+    if strangers := [item for item in items if not isinstance(item, kind)]:
+        raise TypeError(f"{name} takes {kind.__name__} objects, and {strangers[0]!r} is not one.")
+    return items
 
 
 def _check_node(value: Any, name: str, *, may_be_op: bool = False) -> None:
     is_op = may_be_op and isinstance(value, tf.Operation)
-    if not (is_op or isinstance(value, tf.Tensor | tf.Variable)):
-        kinds = "Operation or Tensor" if may_be_op else "Tensor"
-        raise TypeError(f"{name} must be {kinds}, given: {value}")
+    # The v1 class leaves out resource variables, and so the result of `assign_add`.
+    if not (is_op or isinstance(value, tf.Tensor | tf.compat.v2.Variable)):
+        kinds = "a Tensor or an Operation" if may_be_op else "a Tensor"
+        raise TypeError(f"{name} takes {kinds}, not {value!r}.")
     if not tf.executing_eagerly() and value.graph is not tf.get_default_graph():
         raise ValueError(
-            f'{name} with "{value.name}" must be from the default graph. '
-            "Create every tensor inside model_fn or input_fn, and keep none between calls."
+            f"{name} is {value.name!r}, which belongs to another graph. Create every tensor "
+            "inside model_fn or input_fn, and keep none between calls."
         )
 
 
 def _scalar_loss(loss: Any) -> tf.Tensor:
     _check_node(loss, "loss")
     if loss.shape.num_elements() not in (None, 1):
-        raise ValueError(f"Loss must be scalar, given: {loss}")
+        raise ValueError(
+            f"loss has shape {loss.shape}. Reduce it to a scalar, as tf.reduce_mean does."
+        )
     return loss if loss.shape.is_compatible_with([]) else tf.reshape(loss, [])
 
 
@@ -140,13 +149,13 @@ def _checked_metrics(metrics: Mapping[str, Any] | None) -> dict[str, Any]:
     if metrics is None:
         return {}
     if not isinstance(metrics, dict):
-        raise TypeError(f"eval_metric_ops must be a dict, given: {metrics}")
+        raise TypeError(f"eval_metric_ops takes a dict of metrics by name, not {metrics!r}.")
     metrics = {k: as_pair(k, m) if is_keras_metric(m) else m for k, m in metrics.items()}
     for key, metric in metrics.items():
         if not isinstance(metric, tuple) or len(metric) != 2:
             raise TypeError(
-                "Values of eval_metric_ops must be (metric_value, update_op) tuples, given: "
-                f"{metric} for key: {key}. The functions of tf.compat.v1.metrics return them."
+                f"eval_metric_ops[{key!r}] is {metric!r}. Give a Keras metric, or the tuple "
+                "(value, update_op) that a function of tf.compat.v1.metrics returns."
             )
         for node in tf.nest.flatten(metric):
             _check_node(node, f"eval_metric_ops[{key}]", may_be_op=True)

@@ -50,7 +50,7 @@ def train(
         checkpoint = latest_checkpoint(config.model_dir)
         start_step = checkpoint_step(checkpoint) if checkpoint else 0
         if budget.is_spent(start_step):
-            logger().info("Skipping training since max_steps has already saved: %s.", checkpoint)
+            logger().info("%s has reached max_steps, so there is nothing to train.", checkpoint)
             return
         if checkpoint:
             logger().info("Resuming from %s.", checkpoint)
@@ -103,9 +103,11 @@ def _run(
         if interrupts:
             logger().warning("Interrupted at step %d. Run the same command to resume.", reader.step)
     if reader.loss is None:
-        logger().warning("Training with estimator made no steps. Perhaps the input is empty.")
+        logger().warning(
+            "Training ended before its first step. Check that input_fn gives any data."
+        )
     else:
-        logger().info("Loss for final step %d: %.6g.", reader.step, reader.loss)
+        logger().info("Trained to step %d, where the loss was %.6g.", reader.step, reader.loss)
 
 
 def _complete_graph(spec: EstimatorSpec, config: RunConfig) -> None:
@@ -138,8 +140,9 @@ def _with_chief_hooks(
         hooks.append(SaveCheckpoints(reader, config, spec.scaffold, listeners))
     elif listeners:
         raise ValueError(
-            "There should be a CheckpointSaverHook to use saving_listeners. Set "
-            "save_checkpoints_steps or save_checkpoints_secs in the RunConfig."
+            "saving_listeners would hear nothing, because this run never saves. Give the "
+            "RunConfig save_checkpoints_steps or save_checkpoints_secs, or add a "
+            "CheckpointSaverHook."
         )
     return hooks
 

@@ -23,6 +23,7 @@ __all__ = [
     "checkpoint_step",
     "find_checkpoint",
     "is_whole",
+    "last_kept_time",
     "latest_checkpoint",
     "list_checkpoints",
     "list_folder",
@@ -33,6 +34,7 @@ __all__ = [
 BASENAME = "model.ckpt"
 
 _SUFFIX = re.compile(r"\.(index|meta|data-\d{5}-of-\d{5})$")
+_EVENTS = re.compile(r"events\.out\.tfevents\.(\d+)")
 _DRAFT = re.compile(r"(model\.ckpt-\d+(_temp.*|\..*\.te?mp\w+)|(checkpoint|graph\.pbtxt)\.tmp\w+)")
 
 
@@ -110,6 +112,18 @@ def rotating_checkpoints(newest: str) -> list[str]:
     _, listed = _stated(folder)
     own = [p for p in listed if os.path.dirname(p) == folder and _number(p) < _number(newest)]
     return [*own, newest]
+
+
+def last_kept_time(folder: str, rotating: Iterable[str], started: float) -> float:
+    """When the last checkpoint that is kept for good was saved; with none, when the run began.
+
+    Only the names of its event files tell that a run began before this trainer `started`.
+    """
+    oldest = min(map(_number, rotating), default=0)
+    if kept := [prefix for prefix in _indexed(folder) if 0 <= _number(prefix) < oldest]:
+        return max(_fingerprint(prefix + ".index")[0] for prefix in kept) / 1e9
+    events = filter(None, map(_EVENTS.match, list_folder(folder)))
+    return min([started, *(float(match[1]) for match in events)])
 
 
 def is_whole(prefix: str, *, report: bool = True) -> bool:

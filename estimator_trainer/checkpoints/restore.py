@@ -11,7 +11,15 @@ from estimator_trainer.checkpoints.errors import MissingVariableError, WrongShap
 from estimator_trainer.checkpoints.files import checkpoint_shapes
 from estimator_trainer.logs import logger
 
-__all__ = ["OPTIONAL_VARIABLES", "Aliases", "Restorer", "load_arrays", "match_names", "saved_name"]
+__all__ = [
+    "OBJECT_GRAPH",
+    "OPTIONAL_VARIABLES",
+    "Aliases",
+    "Restorer",
+    "load_arrays",
+    "match_names",
+    "saved_name",
+]
 
 OPTIONAL_VARIABLES = "optional_variables"
 """The collection of variables, such as optimizer slots, that a checkpoint need not have."""
@@ -19,7 +27,7 @@ OPTIONAL_VARIABLES = "optional_variables"
 Aliases = Callable[[str], Iterable[str]]
 """Given a variable's name, the other names that it may have in a checkpoint."""
 
-_OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
+OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
 
 class Restorer:
@@ -32,7 +40,7 @@ class Restorer:
     def restore(self, sess: tf.Session, save_path: str) -> None:
         """Restores every global variable, or raises `CheckpointMismatchError`."""
         shapes = checkpoint_shapes(save_path)
-        if _OBJECT_GRAPH not in shapes:  # Saver has its own way with TF2 checkpoints.
+        if OBJECT_GRAPH not in shapes:  # Saver has its own way with TF2 checkpoints.
             variables = sess.graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)
             names = match_names(variables, shapes, self._aliases, save_path)
             if any(names.get(name) != name for name in map(saved_name, variables)):
@@ -78,7 +86,7 @@ def match_names(
             )
         names[name] = stored
     if missing[False]:
-        raise MissingVariableError(source, f"{_some(missing[False])} not found in checkpoint")
+        raise MissingVariableError(source, f"{_some(missing[False])} not found there")
     if renamed := [f"{stored} as {name}" for name, stored in names.items() if name != stored]:
         logger().info("Renamed while loading %s: %s.", source, _some(renamed))
     if fresh := [name for name in missing[True] if name != "global_step"]:

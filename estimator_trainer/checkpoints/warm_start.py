@@ -8,7 +8,7 @@ from typing import Any, Self
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer.checkpoints.files import checkpoint_shapes, find_checkpoint
-from estimator_trainer.checkpoints.restore import Aliases, match_names, saved_name
+from estimator_trainer.checkpoints.restore import OBJECT_GRAPH, Aliases, match_names, saved_name
 from estimator_trainer.logs import logger
 
 __all__ = ["VocabInfo", "WarmStartSettings", "as_warm_start_settings", "warm_start"]
@@ -26,7 +26,7 @@ class WarmStartSettings(
     """Which weights to take from which checkpoint.
 
     `vars_to_warm_start` is a regular expression over the trainable variables, a list of them over
-    all variables, a list of variables, or None for only those in `var_name_to_vocab_info`.
+    all variables, or the variables themselves. None takes only those in `var_name_to_vocab_info`.
     """
 
     __slots__ = ()
@@ -39,7 +39,10 @@ class WarmStartSettings(
         var_name_to_prev_var_name: Mapping[str, str] | None = None,
     ) -> Self:
         if not ckpt_to_initialize_from:
-            raise ValueError("`ckpt_to_initialize_from` MUST be set in WarmStartSettings")
+            raise ValueError(
+                f"ckpt_to_initialize_from is {ckpt_to_initialize_from!r}. Give WarmStartSettings "
+                "a checkpoint, its folder or a SavedModel."
+            )
         return super().__new__(
             cls,
             ckpt_to_initialize_from,
@@ -55,23 +58,23 @@ def as_warm_start_settings(source: Any) -> WarmStartSettings | None:
         return source
     if isinstance(source, str | bytes | os.PathLike):
         return WarmStartSettings(source)
-    raise ValueError(
-        f"warm_start_from must be a string or a WarmStartSettings, instead got {type(source)}"
-    )
+    raise ValueError(f"warm_start_from is {source!r}. Pass a path or WarmStartSettings.")
 
 
 def warm_start(settings: WarmStartSettings, aliases: Aliases | None) -> None:
     """Makes the chosen variables of the default graph initialise from the checkpoint."""
     checkpoint = find_checkpoint(settings.ckpt_to_initialize_from)
-    logger().info("Warm-starting from %s.", checkpoint)
+    logger().info("Taking the initial weights from %s.", checkpoint)
     chosen, vocabularies = settings.vars_to_warm_start, settings.var_name_to_vocab_info
     old_names = dict(settings.var_name_to_prev_var_name)
-    if chosen is not None:
+    shapes = checkpoint_shapes(checkpoint)
+    # TensorFlow alone can tell which variable each key of a `tf.train.Checkpoint` stands for.
+    if chosen is not None and OBJECT_GRAPH not in shapes:
         variables = _variables(chosen)
         # TensorFlow checks those that the settings single out.
         singled_out = {*vocabularies, *old_names}
         plain = [variable for variable in variables if saved_name(variable) not in singled_out]
-        old_names |= match_names(plain, checkpoint_shapes(checkpoint), aliases, checkpoint)
+        old_names |= match_names(plain, shapes, aliases, checkpoint)
         chosen = [
             v for v in variables if saved_name(v) in old_names or saved_name(v) in singled_out
         ]

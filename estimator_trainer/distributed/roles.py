@@ -40,14 +40,15 @@ class ClusterRole:
             ) from None
         service = settings.get("service")
         if service is not None and not isinstance(service, dict):
-            raise TypeError(f'If "service" is set in TF_CONFIG, it must be a dict: {service!r}.')
+            raise TypeError(f"TF_CONFIG has the service {service!r}. Make it a JSON object.")
         if cluster:
             _check_cluster(cluster)
             _check_task(cluster, task.get("type"), task_id)
-        elif task.get("type", "worker") != "worker":
-            raise UserError('If "cluster" is not set in TF_CONFIG, task type must be WORKER.')
-        elif task_id:
-            raise UserError('If "cluster" is not set in TF_CONFIG, task index must be 0.')
+        elif (task.get("type", "worker"), task_id or 0) != ("worker", 0):
+            raise UserError(
+                f'TF_CONFIG has the task {task} and no "cluster". Add the cluster, or remove the '
+                "task."
+            )
         return cls(
             cluster,
             task.get("type", "worker"),
@@ -118,33 +119,40 @@ class ClusterRole:
 def _check_cluster(cluster: Mapping[str, Any]) -> None:
     for job, addresses in cluster.items():
         if not isinstance(addresses, list) or not all(isinstance(a, str) for a in addresses):
-            raise UserError(f'The job "{job}" in TF_CONFIG must be a list of "host:port" strings.')
+            raise UserError(
+                f'TF_CONFIG gives the job {job!r} as {addresses!r}. Write a list of "host:port" '
+                "strings."
+            )
     chiefs = [job for job in _CHIEFS if job in cluster]
-    if not chiefs:
-        raise UserError('If "cluster" is set in TF_CONFIG, it must have one "chief" node.')
-    if len(chiefs) > 1:
-        raise UserError("If `master` node exists in `cluster`, job `chief` is not supported.")
-    if len(cluster[chiefs[0]]) != 1:
-        raise UserError(f'The "cluster" in TF_CONFIG must have only one "{chiefs[0]}" node.')
+    if len(chiefs) != 1 or len(cluster[chiefs[0]]) != 1:
+        found = {job: cluster[job] for job in chiefs} or "none"
+        raise UserError(
+            'The cluster in TF_CONFIG needs exactly one "chief" or "master" address, and has '
+            f"{found}."
+        )
 
 
 def _check_task(cluster: Mapping[str, Any], task_type: Any, task_id: int | None) -> None:
-    if not task_type or not isinstance(task_type, str):
-        raise UserError('If "cluster" is set in TF_CONFIG, task type must be set.')
-    if task_id is None:
-        raise UserError('If "cluster" is set in TF_CONFIG, task index must be set.')
-    if task_id < 0:
-        raise UserError("Task index must be non-negative number in TF_CONFIG.")
-    if task_type == "evaluator":
-        if "master" in cluster:
-            raise UserError(
-                "If `master` node exists in `cluster`, task_type `evaluator` is not supported."
-            )
-    elif task_type not in cluster:
-        hint = did_you_mean(task_type, [*cluster, "evaluator"])
-        raise UserError(f"{task_type} is not a valid task_type in the cluster of TF_CONFIG.{hint}")
-    elif task_id >= len(cluster[task_type]):
+    if not isinstance(task_type, str) or task_id is None:
         raise UserError(
-            f"{task_id} is not a valid task_id for task_type {task_type} in TF_CONFIG, "
-            f"which lists {len(cluster[task_type])} of them."
+            f"TF_CONFIG gives this task the type {task_type!r} and the index {task_id}. In a "
+            'cluster, give "task" both a "type" and an "index".'
+        )
+    # The evaluator has no address. A master does its work, and so leaves no room for one.
+    sizes = {job: len(addresses) for job, addresses in cluster.items()}
+    sizes["evaluator"] = 0 if "master" in cluster else max(task_id + 1, 1)
+    if task_type not in sizes:
+        raise UserError(
+            f"The task type {task_type!r} is no job of the cluster in "
+            f"TF_CONFIG.{did_you_mean(task_type, sizes)}"
+        )
+    if task_type == "evaluator" and not sizes[task_type]:
+        raise UserError(
+            'The "master" in TF_CONFIG evaluates for itself. Rename it "chief", or run no '
+            '"evaluator" task.'
+        )
+    if task_id not in range(sizes[task_type]):
+        raise UserError(
+            f"The task index {task_id} is out of range: TF_CONFIG has {sizes[task_type]} of type "
+            f"{task_type!r}, counted from 0."
         )

@@ -7,15 +7,18 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from estimator_trainer.budget import check_limits
 from estimator_trainer.estimator import Estimator
 from estimator_trainer.export.saved_model import list_exports
-from estimator_trainer.model import argument_names
+from estimator_trainer.model import check_signature
 from estimator_trainer.summaries import read_metrics
 
 __all__ = ["BestExporter", "Exporter", "FinalExporter", "LatestExporter"]
 
 _Metrics = Mapping[str, Any]
 _ReceiverFn = Callable[[], Any]
+
+_RIVALS = ("best_eval_result", "current_eval_result")
 
 
 class Exporter(abc.ABC):
@@ -38,7 +41,9 @@ class Exporter(abc.ABC):
         """Returns the new export's folder, or None if it made none."""
 
 
-class _SavedModelExporter(Exporter):
+class _SelectiveExporter(Exporter):
+    """Exports what `_is_wanted` chooses, and deletes all but the newest exports."""
+
     def __init__(
         self,
         name: str,
@@ -47,10 +52,7 @@ class _SavedModelExporter(Exporter):
         as_text: bool = False,
         exports_to_keep: int | None = 5,
     ) -> None:
-        if exports_to_keep is not None and exports_to_keep <= 0:
-            raise ValueError(
-                f"`exports_to_keep`, if provided, must be a positive number. Got {exports_to_keep}"
-            )
+        check_limits(exports_to_keep=exports_to_keep)
         self._name = name
         self._receiver_fn = serving_input_receiver_fn
         self._assets_extra = assets_extra
@@ -88,11 +90,11 @@ class _SavedModelExporter(Exporter):
         return True
 
 
-class LatestExporter(_SavedModelExporter):
+class LatestExporter(_SelectiveExporter):
     """Exports every evaluated checkpoint, and keeps the newest `exports_to_keep`."""
 
 
-class FinalExporter(_SavedModelExporter):
+class FinalExporter(_SelectiveExporter):
     """Exports once, when training has reached `max_steps`."""
 
     def __init__(
@@ -109,13 +111,16 @@ class FinalExporter(_SavedModelExporter):
 
 
 def _has_lower_loss(best_eval_result: _Metrics, current_eval_result: _Metrics) -> bool:
-    for name, result in ("best", best_eval_result), ("current", current_eval_result):
-        if not result or "loss" not in result:
-            raise ValueError(f"{name}_eval_result cannot be empty or no loss is found in it.")
-    return current_eval_result["loss"] < best_eval_result["loss"]
+    try:
+        return current_eval_result["loss"] < best_eval_result["loss"]
+    except (KeyError, TypeError):
+        raise ValueError(
+            f"BestExporter compares by 'loss', and got best_eval_result={best_eval_result} and "
+            f"current_eval_result={current_eval_result}. Give it a compare_fn for other metrics."
+        ) from None
 
 
-class BestExporter(_SavedModelExporter):
+class BestExporter(_SelectiveExporter):
     """Exports each checkpoint that beats all before it, according to `compare_fn`.
 
     After a restart it recalls the best from the event files that `event_file_pattern` matches.
@@ -132,33 +137,22 @@ class BestExporter(_SavedModelExporter):
         exports_to_keep: int | None = 5,
     ) -> None:
         super().__init__(name, serving_input_receiver_fn, assets_extra, as_text, exports_to_keep)
-        _check_compare_fn(compare_fn)
+        check_signature("compare_fn", compare_fn, _RIVALS, _RIVALS)
         self._compare_fn = compare_fn
         self._pattern = event_file_pattern
-        self._best: _Metrics | None = None
+        self._best: dict[str, _Metrics] = {}  # By export folder: one EvalSpec may serve many runs.
 
     def _is_wanted(self, estimator: Estimator, base_dir: str, result: _Metrics, last: bool) -> bool:
-        if self._best is None and self._pattern and list_exports(base_dir):
+        if base_dir not in self._best and self._pattern and list_exports(base_dir):
             for step, earlier in read_metrics(estimator.model_dir, self._pattern).items():
                 if step != result.get("global_step"):
-                    self._challenge({**earlier, "global_step": step})
-        return self._challenge(result)
+                    self._challenge(base_dir, {**earlier, "global_step": step})
+        return self._challenge(base_dir, result)
 
-    def _challenge(self, result: _Metrics) -> bool:
-        wins = self._best is None or self._compare_fn(
-            best_eval_result=self._best, current_eval_result=result
+    def _challenge(self, base_dir: str, result: _Metrics) -> bool:
+        wins = base_dir not in self._best or self._compare_fn(
+            best_eval_result=self._best[base_dir], current_eval_result=result
         )
         if wins:
-            self._best = result
+            self._best[base_dir] = result
         return wins
-
-
-def _check_compare_fn(compare_fn: Callable[..., bool] | None) -> None:
-    if compare_fn is None:
-        raise ValueError("`compare_fn` must not be None.")
-    names, expected = argument_names(compare_fn), ("best_eval_result", "current_eval_result")
-    for name in expected:
-        if name not in names:
-            raise ValueError(f"compare_fn ({compare_fn}) must include {name} argument.")
-    if others := [name for name in names if name not in expected]:
-        raise ValueError(f"compare_fn ({compare_fn}) has following not expected args: {others}")

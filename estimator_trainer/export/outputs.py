@@ -28,13 +28,16 @@ class ClassificationOutput(ExportOutput):
 
     def __init__(self, scores: tf.Tensor | None = None, classes: tf.Tensor | None = None) -> None:
         if scores is not None and not _is_float(scores):
-            raise ValueError(f"Classification scores must be a float32 Tensor; got {scores}")
+            raise ValueError(
+                f"ClassificationOutput takes a float Tensor as scores, not {scores!r}."
+            )
         if classes is not None and not _is_string(classes):
-            raise ValueError(f"Classification classes must be a string Tensor; got {classes}")
+            raise ValueError(
+                f"ClassificationOutput takes a string Tensor as classes, not {classes!r}."
+            )
         if scores is None and classes is None:
             raise ValueError(
-                "Cannot create a ClassificationOutput with empty arguments. "
-                "At least one of `scores` and `classes` must be set."
+                "This ClassificationOutput would serve nothing. Give it scores, classes or both."
             )
         self.scores = scores
         self.classes = classes
@@ -49,7 +52,7 @@ class RegressionOutput(ExportOutput):
 
     def __init__(self, value: tf.Tensor) -> None:
         if not _is_float(value):
-            raise ValueError(f"Regression output value must be a float32 Tensor; got {value}")
+            raise ValueError(f"RegressionOutput takes a float Tensor as value, not {value!r}.")
         self.value = value
 
     def as_signature_def(self, receiver_tensors: Mapping[str, tf.Tensor]) -> Any:
@@ -66,9 +69,9 @@ class PredictOutput(ExportOutput):
         for key, value in named.items():
             name = "/".join(key) if isinstance(key, tuple) else key
             if not isinstance(name, str):
-                raise ValueError(f"Prediction output key must be a string; got {key}.")
-            if not isinstance(value, tf.Tensor | tf.Variable):
-                raise ValueError(f"Prediction output value must be a Tensor; got {value}.")
+                raise ValueError(f"PredictOutput names its outputs with strings, not with {key!r}.")
+            if not isinstance(value, tf.Tensor | tf.compat.v2.Variable):
+                raise ValueError(f"PredictOutput takes a Tensor as {name!r}, not {value!r}.")
             self.outputs[name] = tf.convert_to_tensor(value)
 
     def as_signature_def(self, receiver_tensors: Mapping[str, tf.Tensor]) -> Any:
@@ -81,15 +84,18 @@ def with_default_output(outputs: Any, predictions: Any) -> dict[str, ExportOutpu
     if outputs is None:
         return {default: PredictOutput(predictions)}
     if not isinstance(outputs, dict):
-        raise TypeError(f"export_outputs must be dict, given: {outputs}")
+        raise TypeError(f"export_outputs takes a dict of signatures by name, not {outputs!r}.")
     if not all(isinstance(output, ExportOutput) for output in outputs.values()):
-        raise TypeError(f"Values in export_outputs must be ExportOutput objects. Given: {outputs}")
+        raise TypeError(
+            f"export_outputs is {outputs!r}. Wrap each value in an ExportOutput, such as "
+            "PredictOutput."
+        )
     if len(outputs) == 1:
         return {**outputs, default: next(iter(outputs.values()))}
     if outputs and default not in outputs:
         raise ValueError(
-            "Multiple `export_outputs` were provided, but none of them are specified as the "
-            f"default. Give one the key {default!r}."
+            f"export_outputs has {list(outputs)}, and a server cannot tell which is the default. "
+            f"Give one the key {default!r}."
         )
     return outputs
 
@@ -106,7 +112,7 @@ def _examples(receiver_tensors: Mapping[str, tf.Tensor], kind: str) -> tf.Tensor
     tensors = list(receiver_tensors.values())
     if len(tensors) != 1 or not _is_string(tensors[0]):
         raise ValueError(
-            f"{kind} signatures can only accept a single tensor input of type tf.string; "
-            f"got {receiver_tensors}."
+            f"{kind}Output is served from one string tensor of serialised examples, and the "
+            f"receiver has {receiver_tensors}. For other inputs, use PredictOutput."
         )
     return tensors[0]

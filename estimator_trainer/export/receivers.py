@@ -29,7 +29,7 @@ class ServingInputReceiver(_Receiver):
     def __new__(
         cls, features: Any, receiver_tensors: Any, receiver_tensors_alternatives: Any = None
     ) -> Self:
-        features = _named(features, "feature", "feature")
+        features = _named(features, "features", "feature")
         return super().__new__(
             cls, features, *_receivers(receiver_tensors, receiver_tensors_alternatives)
         )
@@ -43,9 +43,7 @@ class TensorServingInputReceiver(_Receiver):
     def __new__(
         cls, features: Any, receiver_tensors: Any, receiver_tensors_alternatives: Any = None
     ) -> Self:
-        if features is None:
-            raise ValueError("features must be defined.")
-        _check_tensor(features, "feature")
+        _check_tensor(features, "features")
         return super().__new__(
             cls, features, *_receivers(receiver_tensors, receiver_tensors_alternatives)
         )
@@ -83,28 +81,28 @@ def build_raw_serving_input_receiver_fn(
 
 
 def _receivers(tensors: Any, alternatives: Any) -> tuple[dict[str, Any], dict[str, Any] | None]:
-    named = _named(tensors, "receiver_tensor", "input")
+    named = _named(tensors, "receiver_tensors", "input")
     if alternatives is None:
         return named, None
     if not isinstance(alternatives, dict):
-        raise ValueError(f"receiver_tensors_alternatives must be a dict: {alternatives}.")
+        raise ValueError(
+            f"receiver_tensors_alternatives takes a dict of inputs by name, not {alternatives!r}."
+        )
     return named, {
-        name: _named(group, "receiver_tensors_alternative", "input")
+        name: _named(group, f"receiver_tensors_alternatives[{name!r}]", "input")
         for name, group in alternatives.items()
     }
 
 
 def _named(tensors: Any, kind: str, default_key: str) -> dict[str, Any]:
-    if tensors is None:
-        raise ValueError(f"{kind}s must be defined.")
     named = tensors if isinstance(tensors, dict) else {default_key: tensors}
     for key, tensor in named.items():
         if not isinstance(key, str | int):
-            raise ValueError(f"{kind} keys must be strings or ints: {key}.")
-        _check_tensor(tensor, f"{kind} {key}")
+            raise ValueError(f"{kind} has the key {key!r}. Use a str or an int.")
+        _check_tensor(tensor, f"{kind}[{key!r}]" if named is tensors else kind)
     return named
 
 
 def _check_tensor(tensor: Any, name: str) -> None:
     if not isinstance(tensor, tf.Tensor | tf.SparseTensor | tf.RaggedTensor):
-        raise ValueError(f"{name} must be a Tensor, SparseTensor, or RaggedTensor.")
+        raise ValueError(f"{name} takes a dense, sparse or ragged tensor, not {tensor!r}.")

@@ -29,13 +29,19 @@ def export(
 ) -> bytes:
     """Exports the PREDICT graph, and returns its folder as bytes, as tf.estimator did."""
     if receiver_fn is None:
-        raise ValueError("An input_receiver_fn must be defined.")
+        raise ValueError(
+            "serving_input_receiver_fn is None. Pass a function that returns a "
+            "ServingInputReceiver."
+        )
     model_dir = model.config.model_dir
     checkpoint = (
         find_checkpoint(checkpoint_path) if checkpoint_path else latest_checkpoint(model_dir)
     )
     if not checkpoint and not model.warm_start:
-        raise UserError(f"Couldn't find trained model at {model_dir}.")
+        raise UserError(
+            f"model_dir {model_dir} has no checkpoint to export. Train first, or pass "
+            "checkpoint_path."
+        )
     # Serving takes the highest number as the newest, even after two exports in one second.
     folder = os.path.join(
         base_dir, str(max([int(time.time()), *(n + 1 for n in _numbers(base_dir))]))

@@ -1,5 +1,6 @@
 """Hooks that end training early, by a condition or by the evaluator's summaries."""
 
+import itertools
 import time
 from collections.abc import Callable
 
@@ -30,14 +31,23 @@ def make_early_stopping_hook(
 ) -> tf.train.SessionRunHook:
     """Stops when `should_stop_fn` says so. In a cluster the chief asks, and the workers follow."""
     if not isinstance(estimator, Estimator):
-        raise TypeError(f"`estimator` must have type `Estimator`. Got: {type(estimator)}")
-    if run_every_secs is not None and run_every_steps is not None:
-        raise ValueError("Only one of `run_every_secs` and `run_every_steps` must be set.")
+        raise TypeError(f"estimator takes an object of class Estimator, not {estimator!r}.")
     if not callable(should_stop_fn):
-        raise TypeError("`should_stop_fn` must be callable.")
-    if not estimator.config.is_chief:
-        return _FollowChief()
-    return _StopWhen(should_stop_fn, tf.train.SecondOrStepTimer(run_every_secs, run_every_steps))
+        raise TypeError(f"should_stop_fn is {should_stop_fn!r}. Pass a function of no arguments.")
+    if (run_every_secs is None) == (run_every_steps is None):
+        raise ValueError(
+            f"run_every_secs={run_every_secs} and run_every_steps={run_every_steps}: give one a "
+            "number and the other None."
+        )
+    timer = tf.train.SecondOrStepTimer(run_every_secs, run_every_steps)
+
+    def verdict(step: int) -> bool:
+        if not (estimator.config.is_chief and timer.should_trigger_for_step(step)):
+            return False
+        timer.update_last_triggered_step(step)
+        return should_stop_fn()
+
+    return _StopTogether(verdict, estimator.config.is_chief)
 
 
 def stop_if_higher_hook(
@@ -119,14 +129,16 @@ def make_stop_at_checkpoint_step_hook(
     if estimator.config.is_chief:
         return tf.train.StopAtStepHook(last_step=last_step)
 
-    def is_saved() -> bool:
+    def verdict(step: int) -> bool:
+        if step < last_step:
+            return False
         checkpoint = estimator.latest_checkpoint()
         if checkpoint and checkpoint_step(checkpoint) >= last_step:
             return True
         time.sleep(wait_after_file_check_secs)
         return False
 
-    return _StopWhen(is_saved, tf.train.SecondOrStepTimer(every_secs=0), last_step, signals=False)
+    return _StopWhen(verdict)
 
 
 def _history(
@@ -140,73 +152,59 @@ def _history(
 
 
 def _has_stalled(history: dict[int, float], sign: int, patience: int) -> bool:
-    best_step = None
-    for step, value in history.items():
-        if best_step is None or sign * value > sign * history[best_step]:
-            best_step = step
-        if step - best_step >= patience:
-            return True
-    return False
-
-
-def _stop_signal() -> tf.Variable:
-    with tf.variable_scope("signal_early_stopping", reuse=tf.AUTO_REUSE):
-        return tf.get_variable(
-            "STOP",
-            initializer=False,
-            dtype=tf.bool,
-            trainable=False,
-            collections=[tf.GraphKeys.GLOBAL_VARIABLES, OPTIONAL_VARIABLES],
-        )
+    """Whether any evaluation came `patience` steps or more after the best up to then."""
+    leaders = itertools.accumulate(
+        history, lambda *pair: max(pair, key=lambda s: sign * history[s])
+    )
+    return any(step - leader >= patience for step, leader in zip(history, leaders, strict=True))
 
 
 class _StopWhen(tf.train.SessionRunHook):
-    def __init__(
-        self,
-        condition: Callable[[], bool],
-        timer: tf.train.SecondOrStepTimer,
-        first_step: int = 0,
-        *,
-        signals: bool = True,
-    ) -> None:
-        self._condition = condition
-        self._timer = timer
-        self._first_step = first_step
-        self._signals = signals
+    """Stops this task when `verdict`, given the global step, says so."""
+
+    def __init__(self, verdict: Callable[[int], bool]) -> None:
+        self._verdict = verdict
 
     def begin(self) -> None:
-        self._request = tf.train.SessionRunArgs(tf.train.get_global_step())
-        signals = [_stop_signal()] if self._signals else []
-        self._raise = [tf.assign(signal, True) for signal in signals]
-        self._lower = [tf.assign(signal, False) for signal in signals]
+        self._fetches = {"step": tf.train.get_global_step()}
+
+    def before_run(self, run_context: tf.train.SessionRunContext) -> tf.train.SessionRunArgs:
+        return tf.train.SessionRunArgs(self._fetches)
+
+    def after_run(
+        self, run_context: tf.train.SessionRunContext, run_values: tf.train.SessionRunValues
+    ) -> None:
+        if self._stops(run_context.session, **run_values.results):
+            logger().info("Stopping early, at step %d.", run_values.results["step"])
+            run_context.request_stop()
+
+    def _stops(self, session: tf.Session, step: int, flag: bool = False) -> bool:
+        return flag or self._verdict(step)
+
+
+class _StopTogether(_StopWhen):
+    """Also stops the rest of a cluster, through a flag that every task reads."""
+
+    def __init__(self, verdict: Callable[[int], bool], is_chief: bool) -> None:
+        super().__init__(verdict)
+        self._is_chief = is_chief
+
+    def begin(self) -> None:
+        super().begin()
+        # The name is the one in tf.estimator's checkpoints.
+        with tf.variable_scope("signal_early_stopping", reuse=tf.AUTO_REUSE):
+            kept_in = [tf.GraphKeys.GLOBAL_VARIABLES, OPTIONAL_VARIABLES]
+            flag = tf.get_variable(
+                "STOP", None, tf.bool, False, trainable=False, collections=kept_in
+            )
+        self._fetches["flag"] = flag
+        self._set = {value: tf.assign(flag, value) for value in (False, True)}
 
     def after_create_session(self, session: tf.Session, coord: tf.train.Coordinator) -> None:
-        session.run(self._lower)  # An earlier stop is in the checkpoint.
+        if self._is_chief:
+            session.run(self._set[False])  # An earlier stop is in the checkpoint.
 
-    def before_run(self, run_context: tf.train.SessionRunContext) -> tf.train.SessionRunArgs:
-        return self._request
-
-    def after_run(
-        self, run_context: tf.train.SessionRunContext, run_values: tf.train.SessionRunValues
-    ) -> None:
-        step = run_values.results
-        if step >= self._first_step and self._timer.should_trigger_for_step(step):
-            self._timer.update_last_triggered_step(step)
-            if self._condition():
-                logger().info("Stopping early, at step %d.", step)
-                run_context.session.run(self._raise)
-                run_context.request_stop()
-
-
-class _FollowChief(tf.train.SessionRunHook):
-    def begin(self) -> None:
-        self._request = tf.train.SessionRunArgs(_stop_signal())
-
-    def before_run(self, run_context: tf.train.SessionRunContext) -> tf.train.SessionRunArgs:
-        return self._request
-
-    def after_run(
-        self, run_context: tf.train.SessionRunContext, run_values: tf.train.SessionRunValues
-    ) -> None:
-        if run_values.results:
-            run_context.request_stop()
+    def _stops(self, session: tf.Session, step: int, flag: bool = False) -> bool:
+        if stops := super()._stops(session, step, flag):
+            session.run(self._set[True])
+        return stops

@@ -1,6 +1,7 @@
 """The hook that saves checkpoints."""
 
 import os
+import time
 from collections.abc import Sequence
 
 import tensorflow.compat.v1 as tf
@@ -11,6 +12,8 @@ from estimator_trainer.logs import logger
 from estimator_trainer.run_config import RunConfig
 
 __all__ = ["SaveCheckpoints"]
+
+_NEVER_HOURS = 10000  # How TensorFlow spells "keep none for good".
 
 
 class SaveCheckpoints(tf.train.SessionRunHook):
@@ -27,6 +30,7 @@ class SaveCheckpoints(tf.train.SessionRunHook):
         self._config = config
         self._scaffold = scaffold
         self._listeners = listeners
+        self._started = time.time()
         self._timer = tf.train.SecondOrStepTimer(
             config.save_checkpoints_secs or None, config.save_checkpoints_steps or None
         )
@@ -79,10 +83,16 @@ class SaveCheckpoints(tf.train.SessionRunHook):
     def _write(self, session: tf.Session, step: int) -> None:
         # The loss shows a NaN only one step after the gradients have put it in the weights.
         if sum(session.run(self._are_finite)) < sum(self._were_finite):
-            raise self._reader.nan_error("Infinite or NaN weights during training.")
+            raise self._reader.nan_error("Stopped by infinite or NaN weights.")
         folder = self._config.model_dir
+        saver = self._scaffold.saver
+        if 0 < (hours := saver.saver_def.keep_checkpoint_every_n_hours) < _NEVER_HOURS:
+            # The Saver counts from its own creation, so a run that is often restarted would keep
+            # none. It has no public way to set that clock.
+            since = files.last_kept_time(folder, saver.last_checkpoints, self._started)
+            saver._next_checkpoint_time = since + hours * 3600
         try:
-            prefix = self._scaffold.saver.save(
+            prefix = saver.save(
                 session,
                 os.path.join(folder, files.BASENAME),
                 global_step=step,

@@ -7,10 +7,12 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer.errors import UserError
+from estimator_trainer.logs import logger
 
 __all__ = ["NanError", "StepReader", "name_batch"]
 
 _BATCH_NAMES = ("estimator_trainer", "batch_names")
+_STALLED_AFTER = 100
 
 
 class NanError(UserError, tf.train.NanLossDuringTrainingError):
@@ -26,7 +28,7 @@ def name_batch(names: tf.Tensor) -> None:
 
 
 class StepReader(tf.train.SessionRunHook):
-    """Follows the global step and the loss, and raises `NanError` on a NaN loss.
+    """Keeps each step's number and loss, and raises `NanError` on a NaN loss.
 
     Attributes:
         step: The global step after the last training step.
@@ -37,6 +39,7 @@ class StepReader(tf.train.SessionRunHook):
         self.step = 0
         self.loss: float | None = None
         self._names: list[Any] = []
+        self._repeats = (-1, 0)  # The last step read, and how many times running.
         self._global_step = tf.train.get_global_step()
         with tf.control_dependencies([train_op]), tf.device(self._global_step.device):
             step_after = self._global_step.read_value()
@@ -55,8 +58,16 @@ class StepReader(tf.train.SessionRunHook):
     ) -> None:
         step, loss, *self._names = run_values.results
         self.step, self.loss = int(step), float(loss)
+        last, count = self._repeats
+        self._repeats = (self.step, count + 1 if self.step == last else 1)
+        if self._repeats[1] == _STALLED_AFTER:
+            logger().warning(
+                "train_op leaves the global step at %d, so no limit in steps will be reached. "
+                "Pass global_step to minimize, or use create_train_op.",
+                self.step,
+            )
         if math.isnan(self.loss):
-            raise self.nan_error("NaN loss during training.")
+            raise self.nan_error("Stopped by a NaN loss.")
 
     def nan_error(self, what: str) -> NanError:
         """The error for a NaN that the last step brought."""

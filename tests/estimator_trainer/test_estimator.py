@@ -53,12 +53,12 @@ def test_functions_get_only_the_arguments_that_they_name(counter):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"model_fn": None}, "model_fn must be"),
-        ({"model_fn": lambda labels: 0}, "must include features"),
-        ({"model_fn": lambda features, x: 0}, "not expected args"),
-        ({"params": {"a": 1}}, "does not include params"),
-        ({"config": "x"}, "instance of `RunConfig`"),
-        ({"config": et.RunConfig("a"), "model_dir": "b"}, "different values"),
+        ({"model_fn": None}, "model_fn is None"),
+        ({"model_fn": lambda labels: 0}, "lacks the argument features"),
+        ({"model_fn": lambda features, x: 0}, "unknown argument x"),
+        ({"params": {"a": 1}}, "lacks the argument params"),
+        ({"config": "x"}, "Pass a RunConfig"),
+        ({"config": et.RunConfig("a"), "model_dir": "b"}, "'b' and its RunConfig has 'a'"),
         ({"warm_start_from": 1}, "warm_start_from"),
     ],
 )
@@ -70,11 +70,11 @@ def test_a_bad_constructor_argument_is_named(counter, arguments, message):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"steps": 1, "max_steps": 1}, "both steps and max_steps"),
-        ({"steps": 0}, "steps > 0"),
-        ({"max_minutes": float("nan")}, "max_minutes > 0"),
-        ({"input_fn": lambda: (1, 2, 3)}, "len 2 tuple"),
-        ({"input_fn": lambda: (1, 2)}, "does not take labels"),
+        ({"steps": 1, "max_steps": 1}, "steps=1 and max_steps=1"),
+        ({"steps": 0}, "steps=0"),
+        ({"max_minutes": float("nan")}, "max_minutes=nan"),
+        ({"input_fn": lambda: (1, 2, 3)}, "gave 3 items"),
+        ({"input_fn": lambda: (1, 2)}, "labels to model_fn"),
     ],
 )
 def test_a_bad_train_argument_is_named(counter, arguments, message):
@@ -108,7 +108,7 @@ def test_the_loss_metric_can_be_replaced_but_not_by_its_own_name(counter):
         return et.add_metrics(counter.make(), lambda features: {key: tf.metrics.mean(features)})
 
     assert with_metric(et.LOSS_OVERRIDE).evaluate(counter.finite) == {"loss": 2, "global_step": 0}
-    with pytest.raises(ValueError, match='"loss" is not allowed'):
+    with pytest.raises(ValueError, match="reports 'loss' itself"):
         with_metric("loss").evaluate(counter.finite)
 
 
@@ -119,7 +119,7 @@ def test_predict_yields_examples_or_batches_and_leaves_the_caller_eager(counter)
     assert list(examples) == [{"sum": 12}, {"sum": 13}]
     batches = estimator.predict(counter.finite, yield_single_examples=False)
     assert [batch["echo"].tolist() for batch in batches] == [[1, 2], [3]]
-    with pytest.raises(ValueError, match="at least one output"):
+    with pytest.raises(ValueError, match="matches no prediction"):
         next(estimator.predict(counter.finite, ["other"]))
 
 
@@ -167,3 +167,21 @@ def test_a_user_error_from_a_generator_comes_out_as_itself(counter):
 
     with pytest.raises(et.UserError, match=r"^Cannot read a\.wav\.$"):
         counter.make().train(lambda: tf.data.Dataset.from_generator(examples, tf.float32, [1]))
+
+
+def test_a_model_fn_may_have_keyword_only_options_of_its_own(counter):
+    def model_fn(features, mode, *, offset=10.0):
+        return counter.model_fn(features + offset, mode)
+
+    assert next(et.Estimator(model_fn, counter.folder).predict(counter.finite))["echo"] == 11
+
+
+def test_resource_variables_and_their_updates_serve_as_tensors(counter):
+    def model_fn(features, mode):
+        weight = tf.compat.v2.Variable(3.0, name="weight")
+        train_op = tf.assign_add(tf.train.get_global_step(), 1)
+        return et.EstimatorSpec(mode, {"w": weight}, weight, train_op, {"w": (weight, tf.no_op())})
+
+    estimator = et.Estimator(model_fn, counter.folder).train(counter.endless, steps=2)
+    assert estimator.evaluate(counter.finite, 1) == {"loss": 3, "w": 3, "global_step": 2}
+    assert next(estimator.predict(counter.finite, yield_single_examples=False)) == {"w": 3}

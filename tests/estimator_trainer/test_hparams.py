@@ -49,16 +49,16 @@ def test_strings_as_people_type_them_mean_the_same(text):
         ("a=1;c=true", "commas"),
         ("name=y;a=2", "commas"),
         ("name=y a=2", "commas"),
-        ("rate=0,5", "Malformed.*'5'"),
+        ("rate=0,5", "Cannot read.*'5'"),
         ("rate=nan", "a number"),
         ("c=maybe", "true or false"),
         ("a=[1]", "single value"),
         ("b=1", "a list"),
-        ("b=[1,2", "Malformed"),
+        ("b=[1,2", "Cannot read"),
         ("b[999999999]=1", "out of range"),
         ("a[0]=1", "not a list"),
-        ("a=1,a=2", "Multiple assignments"),
-        ("b[0]=1,b=[2]", "Multiple assignments"),
+        ("a=1,a=2", "set twice"),
+        ("b[0]=1,b=[2]", "set twice"),
         ("a=" + "9" * 5000, "whole number"),
         ("a=1," * 30_000, "limit is 100,000"),
     ],
@@ -116,7 +116,7 @@ def test_adding_setting_and_deleting():
     hparams.del_hparam("b")
     assert (hparams.new, hparams.values()["a"], hparams.get("b", "none")) == (2.0, 7, "none")
     for reserved in ("a", "values"):
-        with pytest.raises(ValueError, match="reserved"):
+        with pytest.raises(ValueError, match="is taken"):
             hparams.add_hparam(reserved, 1)
 
 

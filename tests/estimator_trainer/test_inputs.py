@@ -29,9 +29,10 @@ def test_a_shuffle_keeps_features_with_their_labels(session):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"x": np.ones(2)}, "shuffle must be"),
-        ({"x": {}, "shuffle": False}, "empty dict"),
-        ({"x": np.ones(2), "y": np.ones(3), "shuffle": False}, "mismatched"),
+        ({"x": np.ones(2)}, "shuffle is None"),
+        ({"x": {}, "shuffle": False}, "x is empty"),
+        ({"x": np.ones(2), "y": np.ones(3), "shuffle": False}, "'x': 2, 'y': 3"),
+        ({"x": {"a": np.ones(2)}, "y": {"a": np.ones(2)}, "shuffle": False}, "share the keys"),
     ],
 )
 def test_bad_arrays_are_named(arguments, message):
@@ -44,5 +45,5 @@ def test_a_data_frame_gives_its_columns(session):
     frame = pandas.DataFrame({"n": [1.5, 2.5], "word": ["a", "b"]}, index=[7, 9])
     ((x, y),) = drain(session, pandas_input_fn(frame, frame["n"] * 2, shuffle=False))
     assert (x["word"].tolist(), x["n"].tolist(), y.tolist()) == ([b"a", b"b"], [1.5, 2.5], [3, 5])
-    with pytest.raises(ValueError, match="mismatched"):
+    with pytest.raises(ValueError, match="index of y"):
         pandas_input_fn(frame, pandas.Series([1, 2]), shuffle=False)

@@ -1,3 +1,4 @@
+import json
 import runpy
 from pathlib import Path
 
@@ -69,3 +70,19 @@ def test_the_example_learns_and_its_export_serves(tmp_path):
     accuracy = et.summaries.read_metrics(str(tmp_path / "eval"))[200]["accuracy"]
     assert (served["class"].numpy() == labels).mean() == pytest.approx(accuracy, abs=0.1)
     assert accuracy > 0.5  # A guess gets a third.
+
+
+def test_a_best_exporter_judges_each_run_by_itself(counter, tmp_path):
+    spec = et.EvalSpec(counter.finite, exporters=et.BestExporter("best", receiver_fn))
+    for folder in tmp_path / "first", tmp_path / "second":
+        estimator = et.Estimator(counter.model_fn, folder)
+        et.train_and_evaluate(estimator, et.TrainSpec(counter.endless, 1), spec)
+        assert exported_weights(folder / "export/best") == [1]
+
+
+def test_a_master_trains_evaluates_and_exports(counter, monkeypatch):
+    cluster = {"cluster": {"master": ["127.0.0.1:0"]}, "task": {"type": "master", "index": 0}}
+    monkeypatch.setenv("TF_CONFIG", json.dumps(cluster))
+    assert run(counter, 2, et.FinalExporter("final", receiver_fn)) is None
+    assert list(et.summaries.read_metrics(str(counter.folder / "eval"))) == [1, 2]
+    assert exported_weights(counter.folder / "export/final") == [2]

@@ -25,7 +25,7 @@ def test_replace_copies_and_one_interval_clears_the_other():
     changed = config.replace(save_checkpoints_steps=5)
     assert (changed.save_checkpoints_secs, changed.save_checkpoints_steps) == (None, 5)
     assert config.save_checkpoints_secs == 600
-    with pytest.raises(ValueError, match="Replacing master is not supported"):
+    with pytest.raises(ValueError, match="master is not one"):
         config.replace(master="x")
 
 
@@ -76,10 +76,14 @@ def test_roles_come_from_the_environment(monkeypatch, kind, index, expected):
     ("arguments", "message"),
     [
         (("wroker",), "Did you mean 'worker'"),
-        (("worker", 2), "not a valid task_id"),
+        (("worker", 2), "index 2 is out of range"),
         (("worker", 0, {"worker": ["w:1"]}), 'one "chief"'),
         (("chief", 0, {"chief": "c:1"}), "list of"),
-        (("chief", 0, {}), "must be WORKER"),
+        (("chief", 0, {}), 'no "cluster"'),
+        (("chief", 0, {"chief": ["c:1"], "master": ["m:1"]}), "exactly one"),
+        (("evaluator", 0, {"master": ["m:1"]}), "evaluates for itself"),
+        (("evaluator", -1), "index -1 is out of range"),
+        (("worker", None), 'an "index"'),
         (("chief", "x"), "JSON object"),
     ],
 )

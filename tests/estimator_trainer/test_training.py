@@ -132,3 +132,25 @@ def test_a_save_that_cannot_be_written_leaves_the_earlier_ones_whole(counter, at
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert estimator.get_variable_value("weight") == 2
     assert not list(counter.folder.glob("model.ckpt-4*"))
+
+
+def test_the_hours_between_kept_checkpoints_run_on_across_restarts(counter):
+    estimator = counter.make(keep_checkpoint_max=1, keep_checkpoint_every_n_hours=1)
+    # Each run is far shorter than an hour. The week's pause must not earn 168 kept checkpoints.
+    for minutes in 25, 25, 25, 25, 25, 25, 7 * 24 * 60, 25, 25, 0:
+        estimator.train(counter.endless, steps=1)
+        tf.summary.FileWriterCache.clear()
+        for path in list(counter.folder.iterdir()):
+            earlier = path.stat().st_mtime - minutes * 60
+            os.utime(path, (earlier, earlier))
+            if path.name.startswith("events"):
+                path.rename(path.with_name(f"events.out.tfevents.{earlier:.0f}.host"))
+    assert counter.steps() == [4, 7, 8, 10]
+
+
+def test_a_train_op_that_never_advances_the_step_is_pointed_out(counter, caplog):
+    def model_fn(features, mode):
+        return et.EstimatorSpec(mode, loss=tf.reduce_sum(features), train_op=tf.no_op())
+
+    et.Estimator(model_fn, counter.folder).train(lambda: counter.endless().take(250), steps=1)
+    assert caplog.text.count("leaves the global step at 0") == 1

@@ -49,3 +49,27 @@ def test_a_warm_start_takes_the_weights_and_not_the_step(old, tmp_path):
         warm = step(estimator_of(tmp_path / f"warm-{name}", name, warm_start_from=source))
         assert warm.get_variable_value(name).tolist() == [0, 2, 4, 6]
         assert warm.get_variable_value("global_step") == 1
+
+
+@pytest.mark.parametrize("chosen", [".*", None])
+def test_a_warm_start_moves_rows_to_their_place_in_a_new_vocabulary(tmp_path, chosen):
+    def table_of(folder, rows, **more):
+        def model_fn(features, mode):
+            loss = tf.reduce_sum(tf.get_variable("table", initializer=np.float32(rows)))
+            train_op = tf.train.get_global_step().assign_add(1)
+            return et.EstimatorSpec(mode, loss=loss, train_op=train_op)
+
+        return step(et.Estimator(model_fn, tmp_path / folder, **more)).get_variable_value("table")
+
+    (tmp_path / "old.txt").write_text("a\nb\n")
+    (tmp_path / "new.txt").write_text("b\nc\na\n")
+    words = et.VocabInfo(str(tmp_path / "new.txt"), 3, 0, str(tmp_path / "old.txt"))
+    table_of("old", [[1], [2]])
+    settings = et.WarmStartSettings(tmp_path / "old", chosen, {"table": words})
+    assert table_of("new", [[9], [9], [9]], warm_start_from=settings).tolist() == [[2], [0], [1]]
+
+
+def test_a_warm_start_reads_an_object_based_checkpoint(counter, tmp_path):
+    saved = tf.train.Checkpoint(any_key=tf.Variable(7.0, name="weight")).save(tmp_path / "a/ckpt")
+    warm = et.Estimator(counter.model_fn, counter.folder, warm_start_from=saved)
+    assert warm.evaluate(counter.finite)["loss"] == 7

@@ -23,7 +23,7 @@ def test_an_export_serves_examples_with_its_tables_and_assets(counter, tmp_path)
     estimator = et.Estimator(model_fn, counter.folder)
     features = {"word": tf.io.FixedLenFeature([], tf.string)}
     receiver_fn = et.export.build_parsing_serving_input_receiver_fn(features)
-    with pytest.raises(ValueError, match="Couldn't find trained model"):
+    with pytest.raises(ValueError, match="no checkpoint to export"):
         estimator.export_saved_model(tmp_path / "export", receiver_fn)
     estimator.train(counter.finite)
     folder = estimator.export_saved_model(

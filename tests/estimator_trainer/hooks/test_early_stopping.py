@@ -31,3 +31,11 @@ def test_a_hook_can_join_a_run_that_had_none(counter):
     hook = experimental.make_early_stopping_hook(estimator, lambda: next(answers), None, 1)
     estimator.train(counter.endless, [hook], steps=99)
     assert 5 <= counter.steps()[-1] < 10
+
+
+def test_a_stopped_run_can_be_resumed(counter):
+    estimator = counter.make()
+    for answer in True, False:
+        hook = experimental.make_early_stopping_hook(estimator, lambda answer=answer: answer)
+        estimator.train(counter.endless, [hook], steps=3)
+    assert counter.steps() == [0, 1, 4]
