@@ -13,6 +13,7 @@ import tensorflow.compat.v1 as tf
 
 from estimator_trainer.checkpoints.restore import Aliases
 from estimator_trainer.checkpoints.warm_start import WarmStartSettings
+from estimator_trainer.keras_names import fresh_keras_names
 from estimator_trainer.run_config import RunConfig
 from estimator_trainer.spec import EstimatorSpec, ModeKeys
 
@@ -81,7 +82,7 @@ class Model:
     def new_graph(self, device_fn: Callable[..., str] | None = None) -> Iterator[tf.Graph]:
         """A default graph with the run's seed and a global step."""
         seed = self.config.tf_random_seed
-        with tf.Graph().as_default() as graph, graph.device(device_fn):
+        with tf.Graph().as_default() as graph, graph.device(device_fn), fresh_keras_names():
             graph.seed = 0 if seed is None and self.config.deterministic else seed
             graph.add_to_collection(_CONFIG, self.config)
             tf.train.create_global_step()

@@ -185,3 +185,16 @@ def test_resource_variables_and_their_updates_serve_as_tensors(counter):
     estimator = et.Estimator(model_fn, counter.folder).train(counter.endless, steps=2)
     assert estimator.evaluate(counter.finite, 1) == {"loss": 3, "w": 3, "global_step": 2}
     assert next(estimator.predict(counter.finite, yield_single_examples=False)) == {"w": 3}
+
+
+def test_unnamed_keras_layers_have_the_same_names_in_every_graph(counter):
+    def model_fn(features, mode):
+        loss = tf.reduce_sum((tf.compat.v2.keras.layers.Dense(1)(features[None]) - 5) ** 2)
+        step = tf.train.get_global_step()
+        train_op = tf.train.GradientDescentOptimizer(0.1).minimize(loss, step)
+        return et.EstimatorSpec(mode, loss=loss, train_op=train_op)
+
+    estimator = et.Estimator(model_fn, counter.folder)
+    estimator.train(counter.endless, steps=1).train(counter.endless, steps=20)
+    assert estimator.get_variable_names() == ["dense/bias", "dense/kernel", "global_step"]
+    assert estimator.evaluate(counter.endless, 1)["loss"] < 1e-6
