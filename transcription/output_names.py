@@ -12,7 +12,7 @@ from estimator_trainer.audio.decode import AUDIO_SUFFIXES, UNDECODABLE_SUFFIXES
 from estimator_trainer.audio.files import find_files
 from estimator_trainer.errors import UserError
 
-__all__ = ["distinct_names", "list_recordings", "midi_paths"]
+__all__ = ["distinct_names", "list_recordings", "midi_paths", "set_labels_aside"]
 
 _log = logging.getLogger(__name__)
 
@@ -68,6 +68,17 @@ def midi_paths(recordings: Sequence[Path], output_dir: str | None, suffix: str) 
                 "%s shares its name with another input: it goes to %s.", path, outputs[path]
             )
     return outputs
+
+
+def set_labels_aside(recording: Path, output: Path) -> None:
+    """A MIDI file with a recording's folder and stem is its label, which must not be lost.
+
+    Only the first is kept: later files of that name are earlier outputs.
+    """
+    label, backup = recording.with_suffix(".mid"), output.with_name(f"{output.name}.orig")
+    if output.exists() and label.exists() and output.samefile(label) and not backup.exists():
+        output.rename(backup)
+        _log.warning("%s may be a label, so it is kept as %s.", output, backup.name)
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:

@@ -14,7 +14,7 @@ from transcription.cli.command import run_command
 from transcription.cli.flags import Args, Flags
 from transcription.cli.run_flags import add_trained_model_flags, open_trained_model
 from transcription.notes import Notes
-from transcription.output_names import list_recordings, midi_paths
+from transcription.output_names import list_recordings, midi_paths, set_labels_aside
 
 __all__ = ["main"]
 
@@ -49,6 +49,7 @@ def _run(args: Args) -> int:
             try:
                 notes = transcriber.transcribe(audio_path)
                 midi_path.parent.mkdir(parents=True, exist_ok=True)
+                set_labels_aside(audio_path, midi_path)
                 transcriber.write(midi_path, notes)
                 _write_extras(args, midi_path, notes)
             except (UserError, OSError) as error:

@@ -72,3 +72,15 @@ def test_no_two_recordings_share_an_output(parts):
     recordings = [Path(folder, stem + suffix) for folder, stem, suffix in sorted(parts)]
     outputs = midi_paths(recordings, "out", "")
     assert len({str(path).lower() for path in outputs.values()}) == len(recordings)
+
+
+def test_writing_into_a_data_folder_keeps_its_labels(tiny_run, tone_pairs, tmp_path):
+    for name in "a.wav", "a.mid":
+        shutil.copy(tone_pairs / name, tmp_path)
+    for _ in range(2):
+        assert (
+            transcribe.main([f"--run_dir={tiny_run}", f"--output_dir={tmp_path}", str(tmp_path)])
+            == 0
+        )
+    assert (tmp_path / "a.mid.orig").read_bytes() == (tone_pairs / "a.mid").read_bytes()
+    assert (tmp_path / "a.mid").read_bytes() != (tone_pairs / "a.mid").read_bytes()
