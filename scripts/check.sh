@@ -6,6 +6,6 @@ cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.."
 scripts/run.sh python -m pip install --quiet --disable-pip-version-check -r requirements-dev.txt
 scripts/run.sh ruff check
 scripts/run.sh ruff format --check
-scripts/run.sh mypy
+scripts/run.sh python -m mypy
 scripts/run.sh lint-imports
-scripts/run.sh pytest --quiet --numprocesses=2 --dist=loadfile "$@"
+scripts/run.sh python -m pytest --quiet --numprocesses=2 --dist=loadfile "$@"

@@ -29,6 +29,10 @@ class Notes:
     def __len__(self) -> int:
         return len(self.pitches)
 
+    def on_keyboard(self) -> Notes:
+        """The notes that one of the 88 keys can play."""
+        return self.select((self.pitches >= MIN_PITCH) & (self.pitches < MIN_PITCH + NUM_KEYS))
+
     def select(self, which: NDArray[np.bool_] | NDArray[np.int64]) -> Notes:
         """The notes picked by a mask or by indices, with the whole pedal."""
         return Notes(

@@ -19,10 +19,8 @@ __all__ = [
     "apply_filters",
     "hz_to_mel",
     "mel_filters",
-    "mel_spectrogram",
     "power_to_db",
     "reflected",
-    "stft_power",
     "stft_power_blocks",
 ]
 
@@ -62,29 +60,6 @@ def stft_power_blocks(
         frames = np.lib.stride_tricks.sliding_window_view(block, fft_samples)[::hop_samples]
         spectrum = np.fft.rfft(frames * window)
         yield np.square(spectrum.real) + np.square(spectrum.imag)
-
-
-def stft_power(
-    samples: Samples, fft_samples: int, hop_samples: int, *, centred: bool = True
-) -> Floats:
-    """[frames, fft_samples // 2 + 1] squared magnitudes."""
-    return np.concatenate([*stft_power_blocks(samples, fft_samples, hop_samples, centred=centred)])
-
-
-def mel_spectrogram(
-    samples: Samples,
-    sample_rate: int,
-    *,
-    fft_samples: int,
-    hop_samples: int,
-    num_bands: int,
-    min_hz: float = 0.0,
-    htk: bool = False,
-) -> Floats:
-    """[frames, num_bands] power, in centred frames."""
-    filters = mel_filters(sample_rate, fft_samples, num_bands, min_hz, htk)
-    blocks = stft_power_blocks(samples, fft_samples, hop_samples)
-    return np.concatenate([*apply_filters(blocks, filters)])
 
 
 @functools.lru_cache(maxsize=8)

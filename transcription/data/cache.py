@@ -20,7 +20,6 @@ from estimator_trainer.errors import UserError
 from transcription.data.featurizer import Featurizer, ReadsPreprocessed
 from transcription.data.piece import Piece, PieceRef, Preprocessed
 from transcription.data.stored import FORMAT, Stored
-from transcription.notes import MIN_PITCH, NUM_KEYS
 
 __all__ = ["FeatureCache", "cache_folder", "store"]
 
@@ -107,15 +106,15 @@ def store(featurizer: Featurizer, piece: Piece | Preprocessed, path: Path, name:
     if not secs:
         raise UserError(f"{name} holds no audio.")
     notes = piece.performance.notes(featurizer.sustain)
-    on_keyboard = (notes.pitches >= MIN_PITCH) & (notes.pitches < MIN_PITCH + NUM_KEYS)
+    on_keyboard = notes.on_keyboard()
     Stored.write(
         path,
         arrays,
-        notes.select(on_keyboard),
+        on_keyboard,
         # A file's id is its path, which differs between copies of the same content.
         id="" if piece.id == name else piece.id,
         secs=secs,
-        num_off_keyboard=int((~on_keyboard).sum()),
+        num_off_keyboard=len(notes) - len(on_keyboard),
     )
 
 

@@ -12,7 +12,6 @@ from transcription.data.alignment import MAX_OFFSET_SECS, Alignment, estimate_al
 from transcription.data.piece import Piece, PieceRef
 from transcription.data.sources import Listing
 from transcription.data.workers import map_pieces
-from transcription.notes import MIN_PITCH, NUM_KEYS
 
 __all__ = ["DataCheck", "PieceCheck", "check_data"]
 
@@ -95,12 +94,12 @@ def _check(ref: PieceRef, tolerance_ms: float) -> PieceCheck:
             faults.append(fault)
         if late := int((notes.onset_secs > secs + _LATE_NOTE_SECS).sum()):
             faults.append(f"cut short: {name}: {late} notes start after the audio has ended")
-    off_keyboard = (notes.pitches < MIN_PITCH) | (notes.pitches >= MIN_PITCH + NUM_KEYS)
+    off_keyboard = len(notes) - len(notes.on_keyboard())
     return PieceCheck(
         name,
         secs,
         len(notes),
-        int(off_keyboard.sum()),
+        off_keyboard,
         (int(notes.pitches.min()), int(notes.pitches.max())) if len(notes) else None,
         float(np.diff(np.minimum(notes.pedal_secs, secs or np.inf)).sum()),
         offset_secs,

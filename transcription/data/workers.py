@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,6 +10,7 @@ from typing import TypeVar
 from tqdm import tqdm
 
 from estimator_trainer.errors import UserError
+from transcription.cpu import usable_cores
 
 __all__ = ["map_pieces"]
 
@@ -35,8 +35,7 @@ def map_pieces(
         except UserError as error:
             return UserError(str(error))  # Without the traceback, which holds the piece's data.
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    pool = ThreadPoolExecutor(min(cores or 1, _MAX_THREADS))
+    pool = ThreadPoolExecutor(min(usable_cores(), _MAX_THREADS))
     pending: deque[Future[Result | UserError]] = deque(
         pool.submit(attempt, item) for item in items[:_QUEUED]
     )

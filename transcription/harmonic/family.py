@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
+from transcription.cpu import usable_cores
 from transcription.harmonic import decoding, waveform
 from transcription.harmonic.defaults import NETWORK_HPARAMS, check_hparams
 from transcription.harmonic.featurizer import HarmonicFeaturizer
@@ -23,7 +23,8 @@ __all__ = ["Harmonic"]
 
 _WARM_UP_STEPS = 50
 _DECAYING_SHARE = 0.7  # Of the budget, at its end.
-_CHUNK_FRAMES = 256  # Longer chunks fall out of the CPU's cache.
+_CHUNK_FRAMES = 256  # Longer ones take more memory and are hardly faster.
+_STORED_DILATIONS = "harmonic/dilations"
 _LOSS_WEIGHTS = {"onset": 1.0, "frame": 0.25, "offset": 0.125, "velocity": 3.0, "pedal": 0.5}
 
 
@@ -40,10 +41,13 @@ class Harmonic(Family):
         shapes = et.checkpoint_shapes(checkpoint)
         if "harmonic/stem/weights" not in shapes:
             return None
-        return {
+        found: dict[str, Any] = {
             "stem_channels": shapes["harmonic/stem/weights"][1],
             "channels": shapes["harmonic/harmonics/weights"][1],
         }
+        if _STORED_DILATIONS in shapes:
+            found["dilations"] = tf.train.load_variable(checkpoint, _STORED_DILATIONS).tolist()
+        return found
 
     def featurizer(self, training: bool = False) -> HarmonicFeaturizer:
         return HarmonicFeaturizer(self.hparams)
@@ -89,6 +93,15 @@ class Harmonic(Family):
         decaying = (1 - et.training_progress()) / _DECAYING_SHARE
         rate = self.hparams.learning_rate * tf.clip_by_value(tf.minimum(warming, decaying), 0, 1)
         et.summaries.scalar("learning_rate", rate)
+        # They leave no trace in the weights, and a checkpoint may get parted from its run.json.
+        with tf.variable_scope(tf.get_variable_scope(), reuse=tf.AUTO_REUSE):
+            tf.get_variable(
+                _STORED_DILATIONS,
+                initializer=self.hparams.dilations,
+                dtype=tf.int32,
+                trainable=False,
+                collections=[tf.GraphKeys.GLOBAL_VARIABLES, et.OPTIONAL_VARIABLES],
+            )
         optimizer = Muon(rate, self.hparams.weight_decay)
         return et.create_train_op(loss, optimizer, clip_global_norm=self.hparams.clip_norm)
 
@@ -107,15 +120,6 @@ class Harmonic(Family):
     def decode(self, blocks: Iterable[Outputs]) -> Notes:
         return decoding.decode(blocks, self._thresholds(), self.hparams.apply_sustain)
 
-    def tune_decoding(
-        self, pieces: Callable[[], Sequence[tuple[Outputs, Notes]]]
-    ) -> dict[str, Any]:
-        # Scoring is slow to import, and transcription has no need of it.
-        from transcription.harmonic.thresholds import choose_thresholds
-
-        chosen = choose_thresholds(pieces(), self._thresholds(), self.hparams.apply_sustain)
-        return {f"predict_{name}_threshold": x for name, x in dataclasses.asdict(chosen).items()}
-
     def images(self, outputs: Tensors, labels: Tensors) -> dict[str, tuple[tf.Tensor, tf.Tensor]]:
         return {
             "OnsetPianorolls": (labels["onsets"], outputs["onset_probs"]),
@@ -130,4 +134,4 @@ class Harmonic(Family):
     def _towers(self) -> int:
         if tf.config.get_visible_devices("GPU"):
             return self.hparams.towers or 1
-        return self.hparams.towers or min(os.cpu_count() or 1, self.hparams.batch_size)
+        return self.hparams.towers or min(usable_cores(), self.hparams.batch_size)

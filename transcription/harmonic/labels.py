@@ -33,7 +33,7 @@ def draw_labels(notes: Notes, num_frames: int, knows_pedal: bool) -> dict[str, N
     rolls = {
         name: np.zeros((num_frames, *shape), np.float32) for name, shape in LABEL_SHAPES.items()
     }
-    notes = notes.select((notes.pitches >= MIN_PITCH) & (notes.pitches < MIN_PITCH + NUM_KEYS))
+    notes = notes.on_keyboard()
     keys = notes.pitches - MIN_PITCH
     starts, ends = notes.onset_secs * FRAMES_PER_SEC, notes.offset_secs * FRAMES_PER_SEC
 

@@ -22,7 +22,6 @@ __all__ = [
     "drum_metrics",
     "infer_metrics_2018",
     "metrics_2022",
-    "on_keyboard",
     "piece_scores",
 ]
 
@@ -45,14 +44,9 @@ NAMES_2022 = (
 )
 
 
-def on_keyboard(notes: Notes) -> Notes:
-    """The notes that are scored: those on the 88 keys."""
-    return notes.select((notes.pitches >= MIN_PITCH) & (notes.pitches < MIN_PITCH + NUM_KEYS))
-
-
 def piece_scores(reference: Notes, estimate: Notes) -> dict[str, float]:
     """The figures in `SCORE_NAMES`. As in mir_eval, they are 0 if either side has no notes."""
-    reference, estimate = on_keyboard(reference), on_keyboard(estimate)
+    reference, estimate = reference.on_keyboard(), estimate.on_keyboard()
     figures = _note_figures(reference, estimate)
     values = [value for kind in _SCORED_NOTES for value in figures[kind]]
     true, found = _sounding_cells(reference), _sounding_cells(estimate)
@@ -65,11 +59,11 @@ def metrics_2022(
     reference: Notes, estimate: Notes, frame_labels: Roll, frames_per_sec: float
 ) -> dict[str, float]:
     """The figures in `NAMES_2022`; NaN for a piece without notes, which the original skips."""
-    reference = on_keyboard(reference.select(reference.offset_secs > reference.onset_secs))
+    reference = reference.select(reference.offset_secs > reference.onset_secs).on_keyboard()
     if not len(reference):
         return dict.fromkeys(NAMES_2022, math.nan)
     figures = _note_figures(reference, estimate)
-    drawn = _draw(on_keyboard(estimate), len(frame_labels), frames_per_sec)
+    drawn = _draw(estimate.on_keyboard(), len(frame_labels), frames_per_sec)
     cells = cell_metrics(count_cells(frame_labels, drawn))
     values = [value for kind in _NOTES_2022 for value in figures[kind]]
     values += [cells[name] for name in _CELLS_2022]
@@ -81,7 +75,7 @@ def infer_metrics_2018(
     reference: Notes, estimate: Notes, frame_labels: Roll, frames_per_sec: float
 ) -> dict[str, float]:
     """The figures of the 2018 infer command, which has its own names for them."""
-    reference, estimate = on_keyboard(reference), on_keyboard(estimate)
+    reference, estimate = reference.on_keyboard(), estimate.on_keyboard()
     drawn = _draw(estimate, len(frame_labels), frames_per_sec)
     cells = cell_metrics(count_cells(frame_labels, drawn))
     metrics = {f"metrics/frame_{name}": cells[name] for name in CELL_NAMES if name != "roc"}

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from transcription.metrics import match_notes
-from transcription.metrics.scores import on_keyboard
 from transcription.notes import Notes
 
 __all__ = ["COLOURS", "Comparison", "ScoredPiece", "compare"]
@@ -42,7 +41,7 @@ class Comparison(NamedTuple):
 
 def compare(reference: Notes, estimate: Notes) -> Comparison:
     """Sorts the notes by the matching behind `scores/note_f1`."""
-    reference, estimate = on_keyboard(reference), on_keyboard(estimate)
+    reference, estimate = reference.on_keyboard(), estimate.on_keyboard()
     found, hits = match_notes(reference, estimate).T
     return Comparison(
         reference.select(found),

@@ -8,7 +8,6 @@ import os
 from PIL import Image, ImageColor, ImageDraw
 
 from estimator_trainer.audio.files import atomic_write
-from transcription.metrics.scores import on_keyboard
 from transcription.notes import MIN_PITCH, NUM_KEYS, Notes
 from transcription.report.comparison import COLOURS, compare
 from transcription.report.note_table import clock, pitch_name
@@ -35,7 +34,7 @@ def save_pianoroll(
     draw = ImageDraw.Draw(image)
     _draw_grid(draw, secs, scale)
     if reference is None:
-        layers, legend = {"": on_keyboard(estimate)}, {"soft": _SOFT, "loud": _LOUD}
+        layers, legend = {"": estimate.on_keyboard()}, {"soft": _SOFT, "loud": _LOUD}
     else:
         layers, legend = compare(reference, estimate).layers(), COLOURS
     for kind, notes in layers.items():

@@ -40,7 +40,7 @@ def piano_pattern(rng: Rng, secs: float) -> Notes:
             pedal += zip(changes[:-1] + 0.12, changes[1:] + 0.02, strict=True)
         start += length + rng.choice([0, 0.1, 0.6])
     notes = _playable(rng, rows, pedal)
-    return notes.select((notes.pitches >= MIN_PITCH) & (notes.pitches < MIN_PITCH + NUM_KEYS))
+    return notes.on_keyboard()
 
 
 def drum_pattern(rng: Rng, secs: float) -> Notes:

@@ -6,7 +6,7 @@ import dataclasses
 
 import numpy as np
 
-from transcription.notes import MIN_PITCH, NUM_KEYS, Notes
+from transcription.notes import Notes
 
 __all__ = ["cut_part", "vary_playing"]
 
@@ -47,4 +47,4 @@ def vary_playing(keys: Notes, rng: np.random.Generator, *, drums: bool = False) 
         np.clip(np.rint(velocities), 10, 127).astype(np.int64),
         keys.pedal_secs * stretch,
     )
-    return varied.select((varied.pitches >= MIN_PITCH) & (varied.pitches < MIN_PITCH + NUM_KEYS))
+    return varied.on_keyboard()

@@ -6,7 +6,11 @@ from scipy import signal
 
 from estimator_trainer.audio import effects
 from estimator_trainer.audio.constant_q import constant_q_blocks
-from estimator_trainer.audio.spectrogram import mel_filters, mel_spectrogram, stft_power
+from estimator_trainer.audio.spectrogram import apply_filters, mel_filters, stft_power_blocks
+
+
+def stft_power(*args, **kwargs):
+    return np.concatenate([*stft_power_blocks(*args, **kwargs)])
 
 
 @given(st.integers(1, 1500), st.integers(1, 40), st.booleans())
@@ -25,9 +29,7 @@ def test_mel_bands_are_the_matrix_product_even_where_some_are_empty(htk):
     samples = np.random.default_rng(0).standard_normal(4000)
     filters = mel_filters(16000, 128, 100, 30.0, htk)
     assert not filters.any(axis=0).all()
-    spec = mel_spectrogram(
-        samples, 16000, fft_samples=128, hop_samples=32, num_bands=100, min_hz=30.0, htk=htk
-    )
+    spec = np.concatenate([*apply_filters(stft_power_blocks(samples, 128, 32), filters)])
     np.testing.assert_allclose(spec, stft_power(samples, 128, 32) @ filters)
 
 

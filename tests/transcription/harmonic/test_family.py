@@ -16,7 +16,7 @@ from transcription.synthesis.patterns import piano_pattern
 from transcription.synthesis.piano import AdditivePiano
 from transcription.transcriber import Transcriber
 
-SMALL = "--hparams=channels=16,stem_channels=8,dilations=[1],batch_size=2,excerpt_frames=32"
+SMALL = "--hparams=channels=16,stem_channels=8,dilations=[2],batch_size=2,excerpt_frames=32"
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +47,10 @@ def test_a_new_model_learns_and_its_score_is_that_of_the_midi_it_writes(pieces, 
     written = note_f1(pieces / "a.mid", tmp_path / "a.mid")
     assert written > 0.3
     assert figures_of(tmp_path, pieces)["scores/note_f1"] == pytest.approx(written, abs=1e-6)
+
+    (tmp_path / "train/run.json").unlink()
+    recognised = load_model(tmp_path)
+    assert (recognised.config.name, recognised.hparams.dilations) == ("harmonic", [2])
 
 
 def test_an_hparam_out_of_range_is_named(pieces, tmp_path, capsys):

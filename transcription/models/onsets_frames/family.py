@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +11,11 @@ from numpy.typing import NDArray
 
 import estimator_trainer as et
 from estimator_trainer.run_config import default_session_config
+from transcription.cpu import cpu_has_bfloat16, usable_cores
 from transcription.data.drum_maps import hit_map, map_roll
 from transcription.data.midi_writer import LEGACY_TICKS_PER_BEAT
 from transcription.data.onsets_frames import OnsetsFramesFeaturizer
 from transcription.models.configs import Config
-from transcription.models.cpu import cpu_has_bfloat16
 from transcription.models.family import Chunking, Family, Outputs, Tensors
 from transcription.models.generations import GENERATIONS
 from transcription.models.onsets_frames import checkpoints, decoding
@@ -121,7 +120,7 @@ class OnsetsFrames(Family):
         # Stacks, parts and LSTM directions run side by side. Splitting each op as well only pays
         # in training, on more cores than there are stacks.
         config = default_session_config()
-        if not training or (os.cpu_count() or 1) <= _STACKS:
+        if not training or usable_cores() <= _STACKS:
             config.intra_op_parallelism_threads = 1
         return config
 
