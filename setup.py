@@ -24,7 +24,8 @@ setup(
     description="tf.estimator and Onsets and Frames piano transcription on current TensorFlow",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
-    license="Apache-2.0",
+    license="Apache-2.0 AND CC-BY-SA-4.0",  # The code, and the bundled weights.
+    license_files=["LICENSE", "docs/model-card.md"],
     python_requires=">=3.11",
     packages=find_packages(include=["estimator_trainer*", "transcription*"]),
     package_data={"": ["py.typed", "*.html"], "transcription": ["bundled/*"]},
