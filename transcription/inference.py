@@ -46,30 +46,29 @@ def infer(
         names = _file_names([corpus[index].id for index in order], numbered)
         output_dir.mkdir(parents=True, exist_ok=True)
         _describe(output_dir, model, examples_path)
-        with tf.Graph().as_default(), tf.summary.FileWriter(str(output_dir)) as writer:
-            for step, (index, name) in enumerate(zip(order, names, strict=True), start=1):
-                example = corpus.whole(index)
-                reference, frames = example.notes, example.labels["frames"]
-                assert reference is not None
-                outputs = [*transcriber.outputs(example.spec)]
-                estimate = transcribed = family.notes(outputs)
-                if example.transcribe_spec is not None:
-                    transcribed = family.notes(transcriber.outputs(example.transcribe_spec))
-                transcriber.write(output_dir / f"{name}.mid", estimate)
-                transcriber.write(output_dir / f"{name}_label.mid", reference)
-                if not numbered:
-                    from_frames = _runs_as_notes(frames > 0.5, family.frames_per_second)
-                    transcriber.write(output_dir / f"{name}_label_from_frames.mid", from_frames)
-                save_pianoroll(output_dir / f"{name}_pianoroll.png", estimate, reference)
-                measured = family.piece_metrics(reference, family.decode(outputs), frames)
-                for tag, value in (measured | piece_scores(reference, transcribed)).items():
-                    if not math.isnan(value):
-                        figures[tag].append(value)
-                writer.add_summary(_progress(figures), step)
-                _log.info("Wrote %s.mid (%d notes).", output_dir / name, len(estimate))
-            means = {tag: float(np.mean(values)) for tag, values in sorted(figures.items())}
-            finals = [tf.Summary.Value(tag=f"final/{t}", simple_value=v) for t, v in means.items()]
-            writer.add_summary(tf.Summary(value=finals))
+        for step, (index, name) in enumerate(zip(order, names, strict=True), start=1):
+            example = corpus.whole(index)
+            reference, frames = example.notes, example.labels["frames"]
+            assert reference is not None
+            outputs = [*transcriber.outputs(example.spec)]
+            estimate = transcribed = family.notes(outputs)
+            if example.transcribe_spec is not None:
+                transcribed = family.notes(transcriber.outputs(example.transcribe_spec))
+            transcriber.write(output_dir / f"{name}.mid", estimate)
+            transcriber.write(output_dir / f"{name}_label.mid", reference)
+            if not numbered:
+                from_frames = _runs_as_notes(frames > 0.5, family.frames_per_second)
+                transcriber.write(output_dir / f"{name}_label_from_frames.mid", from_frames)
+            save_pianoroll(output_dir / f"{name}_pianoroll.png", estimate, reference)
+            measured = family.piece_metrics(reference, family.decode(outputs), frames)
+            for tag, value in (measured | piece_scores(reference, transcribed)).items():
+                if not math.isnan(value):
+                    figures[tag].append(value)
+            et.summaries.write_summary(output_dir, _progress(figures), step)
+            _log.info("Wrote %s.mid (%d notes).", output_dir / name, len(estimate))
+        means = {tag: float(np.mean(values)) for tag, values in sorted(figures.items())}
+        finals = [tf.Summary.Value(tag=f"final/{t}", simple_value=v) for t, v in means.items()]
+        et.summaries.write_summary(output_dir, tf.Summary(value=finals), 0)
     return means
 
 
