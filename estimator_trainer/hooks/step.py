@@ -43,9 +43,11 @@ class StepReader(tf.train.SessionRunHook):
         self._global_step = tf.train.get_global_step()
         with tf.control_dependencies([train_op]), tf.device(self._global_step.device):
             step_after = self._global_step.read_value()
-        self._request = tf.train.SessionRunArgs(
-            [step_after, loss, *tf.get_collection(_BATCH_NAMES)]
-        )
+        # One tensor, in no list if it can be: each fetch costs a small model a few percent.
+        with tf.device(loss.device):
+            numbers = tf.stack([tf.cast(x, tf.float64) for x in (step_after, tf.reshape(loss, []))])
+        names = tf.get_collection(_BATCH_NAMES)
+        self._request = tf.train.SessionRunArgs([numbers, *names] if names else numbers)
 
     def after_create_session(self, session: tf.Session, coord: tf.train.Coordinator) -> None:
         self.step = int(session.run(self._global_step))
@@ -56,8 +58,11 @@ class StepReader(tf.train.SessionRunHook):
     def after_run(
         self, run_context: tf.train.SessionRunContext, run_values: tf.train.SessionRunValues
     ) -> None:
-        step, loss, *self._names = run_values.results
-        self.step, self.loss = int(step), float(loss)
+        numbers = run_values.results
+        if isinstance(numbers, list):
+            numbers, *self._names = numbers
+        step, self.loss = numbers.tolist()
+        self.step = int(step)
         last, count = self._repeats
         self._repeats = (self.step, count + 1 if self.step == last else 1)
         if self._repeats[1] == _STALLED_AFTER:
