@@ -87,7 +87,7 @@ class Harmonic(Family):
         }
         return {name: _LOSS_WEIGHTS[name] * tf.reduce_mean(x) for name, x in cells.items()}
 
-    def train_op(self, loss: tf.Tensor, run_config: et.RunConfig) -> tf.Operation:
+    def train_op(self, loss: tf.Tensor) -> tf.Operation:
         step = tf.cast(tf.train.get_or_create_global_step(), tf.float32)
         warming = (step + 1) / _WARM_UP_STEPS
         decaying = (1 - et.training_progress()) / _DECAYING_SHARE

@@ -16,7 +16,7 @@ from transcription.notes import Notes
 if TYPE_CHECKING:
     import tensorflow as tf
 
-    from estimator_trainer import HParams, RunConfig
+    from estimator_trainer import HParams
     from transcription.data.featurizer import Featurizer
     from transcription.data.input_fn import Features
     from transcription.models.configs import Config
@@ -85,7 +85,7 @@ class Family(abc.ABC):
         """Named scalars, each a mean over the batch's frames. The loss is their sum."""
 
     @abc.abstractmethod
-    def train_op(self, loss: tf.Tensor, run_config: RunConfig) -> tf.Operation:
+    def train_op(self, loss: tf.Tensor) -> tf.Operation:
         """One update of the weights and of the global step."""
 
     @abc.abstractmethod

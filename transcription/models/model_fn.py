@@ -28,9 +28,9 @@ def make_model_fn(family: Family, on_piece: PieceListener | None = None) -> Call
     """Evaluation takes one piece at a time. Prediction takes `{"spec": [1, frames, ...]}`, or
     `{"audio": [samples]}`, for which the outputs have no batch axis."""
 
-    def model_fn(features: Any, labels: Tensors, mode: str, config: et.RunConfig) -> Any:
+    def model_fn(features: Any, labels: Tensors, mode: str) -> Any:
         if mode == et.ModeKeys.TRAIN:
-            return _training(family, features, labels, config)
+            return _training(family, features, labels)
         if mode == et.ModeKeys.EVAL:
             return _evaluation(family, features, labels, on_piece)
         if "audio" in features:
@@ -48,9 +48,7 @@ def _infer(family: Family, spec: tf.Tensor) -> Tensors:
     return family.network(spec, tf.fill(size[:1], size[1]), training=False)
 
 
-def _training(
-    family: Family, features: Features, labels: Tensors, config: et.RunConfig
-) -> et.EstimatorSpec:
+def _training(family: Family, features: Features, labels: Tensors) -> et.EstimatorSpec:
     et.name_batch(features.id)
     outputs = family.network(features.spec, features.length, training=True)
     losses = family.losses(outputs, labels, features.length)
@@ -59,7 +57,7 @@ def _training(
     for name, image in _images(family, outputs, labels).items():
         et.summaries.image(name, image)
     loss = tf.add_n(list(losses.values()))
-    return et.EstimatorSpec(et.ModeKeys.TRAIN, loss=loss, train_op=family.train_op(loss, config))
+    return et.EstimatorSpec(et.ModeKeys.TRAIN, loss=loss, train_op=family.train_op(loss))
 
 
 def _evaluation(

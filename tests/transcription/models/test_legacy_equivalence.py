@@ -124,7 +124,7 @@ def test_a_fresh_default_model_has_the_originals_variables(original):
         tf.train.create_global_step()
         family.network(tf.zeros([1, 2, 229]), tf.constant([2]), training=True)
         # The optimizer's variables don't depend on the loss, and this one's gradient is quick.
-        family.train_op(tf.add_n([tf.reduce_sum(v) for v in tf.trainable_variables()]), None)
+        family.train_op(tf.add_n([tf.reduce_sum(v) for v in tf.trainable_variables()]))
         ours = {
             v.op.name: {"dtype": v.dtype.base_dtype.name, "shape": v.shape.as_list()}
             for v in tf.global_variables()

@@ -97,7 +97,7 @@ class OnsetsFrames(Family):
     def losses(self, outputs: Tensors, labels: Tensors, lengths: tf.Tensor) -> Tensors:
         return losses(self.generation, self.hparams, outputs, labels, lengths)
 
-    def train_op(self, loss: tf.Tensor, run_config: et.RunConfig) -> tf.Operation:
+    def train_op(self, loss: tf.Tensor) -> tf.Operation:
         hp = self.hparams
         rate = et.exponential_decay(hp.learning_rate, hp.decay_steps, hp.decay_rate)
         optimizer = tf.train.AdamOptimizer(rate)
