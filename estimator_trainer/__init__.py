@@ -9,7 +9,7 @@ from typing import Any
 
 from estimator_trainer.unsupported import refuse_name
 
-_SUBMODULES = ("experimental", "export", "inputs", "layers", "summaries")
+_SUBMODULES = ("experimental", "export", "inputs", "layers", "optimizers", "summaries")
 
 _NAMES_BY_MODULE = {
     "budget": ("training_progress",),
@@ -18,14 +18,17 @@ _NAMES_BY_MODULE = {
     "checkpoints.restore": ("OPTIONAL_VARIABLES",),
     "checkpoints.warm_start": ("VocabInfo", "WarmStartSettings"),
     "claim": ("claim_run",),
+    "data.messages": ("MessageError", "decode_batch", "encode_batch"),
+    "data.queues": ("QueueInput", "QueueTimeout", "RedisQueue"),
     "distributed.roles": ("ClusterRole",),
     "distributed.towers": ("TowerOptimizer", "replicate_model_fn"),
     "errors": ("UserError", "did_you_mean"),
     "estimator": ("Estimator",),
     "evaluation": ("LOSS_OVERRIDE", "scalar_metrics"),
-    "evaluator": ("evaluate_repeatedly",),
+    "evaluator": ("evaluate_repeatedly", "wait_for_checkpoint"),
     "export.exporters": ("BestExporter", "Exporter", "FinalExporter", "LatestExporter"),
     "extenders": ("add_metrics",),
+    "hooks.periodic": ("EvaluateEvery", "ReportEvery"),
     "hooks.step": ("name_batch",),
     "hooks.stock": (
         "CheckpointSaverHook",
@@ -48,11 +51,12 @@ _NAMES_BY_MODULE = {
     ),
     "hparams": ("HParams",),
     "model": ("InputContext",),
-    "optimization": ("create_train_op", "exponential_decay"),
+    "optimization": ("create_train_op",),
     "precision": ("FP32_MASTER_COPIES", "mixed_precision"),
     "prediction": ("Predictor",),
     "run_config": ("RunConfig",),
     "run_record": ("RunRecord",),
+    "schedules": ("budget_decay", "exponential_decay", "polynomial_decay", "warmup_decay"),
     "spec": ("EstimatorSpec", "ModeKeys"),
     "jobs": ("EvalSpec", "TrainSpec", "train_and_evaluate"),
 }

@@ -1,9 +1,11 @@
 """The one exception type for a user's mistake."""
 
 import difflib
+import importlib
 from collections.abc import Iterable
+from typing import Any
 
-__all__ = ["UserError", "did_you_mean"]
+__all__ = ["UserError", "did_you_mean", "import_extra"]
 
 
 class UserError(ValueError):
@@ -18,3 +20,13 @@ def did_you_mean(name: str, choices: Iterable[str]) -> str:
     by_lower_case = {choice.lower(): choice for choice in choices}
     nearest = difflib.get_close_matches(name[:100].lower(), by_lower_case, n=1, cutoff=0.5)
     return f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
+
+
+def import_extra(module: str, extra: str) -> Any:
+    """A module that only one of our extras installs."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise UserError(
+            f"This needs {module} ({error}): pip install 'estimator-trainer[{extra}]'."
+        ) from None

@@ -10,7 +10,12 @@ import tensorflow.compat.v1 as tf
 
 from estimator_trainer.checkpoints.best import copy_checkpoint, keep_only
 from estimator_trainer.checkpoints.errors import CheckpointMismatchError
-from estimator_trainer.checkpoints.files import checkpoint_step, is_whole, list_checkpoints
+from estimator_trainer.checkpoints.files import (
+    checkpoint_step,
+    is_whole,
+    latest_checkpoint,
+    list_checkpoints,
+)
 from estimator_trainer.claim import TrainerWatch
 from estimator_trainer.errors import UserError, did_you_mean
 from estimator_trainer.estimator import Estimator
@@ -20,7 +25,7 @@ from estimator_trainer.metrics_log import MetricsLog
 from estimator_trainer.model import InputFn
 from estimator_trainer.plain_errors import plain_errors
 
-__all__ = ["evaluate_repeatedly", "new_checkpoints"]
+__all__ = ["evaluate_repeatedly", "new_checkpoints", "wait_for_checkpoint"]
 
 _POLL_SECS = 0.5
 
@@ -82,6 +87,28 @@ def evaluate_repeatedly(
             log.append(last)
             scored.add(step)
     return last
+
+
+def wait_for_checkpoint(
+    model_dir: str, timeout_secs: float | None = None, stop_when_trained: bool = False
+) -> str:
+    """The newest checkpoint, once there is one: only then can an evaluator learn the model."""
+    started, trainer, has_trained = time.monotonic(), TrainerWatch(model_dir), False
+    if not latest_checkpoint(model_dir):
+        logger().info("Waiting for the first checkpoint in %s.", model_dir)
+    while True:
+        is_training = trainer.is_training()
+        if checkpoint := latest_checkpoint(model_dir):
+            return checkpoint
+        if stop_when_trained and has_trained and not is_training:
+            raise UserError(f"The trainer left no checkpoint in {model_dir}. See its log.")
+        if timeout_secs is not None and time.monotonic() - started >= timeout_secs:
+            raise UserError(
+                f"No checkpoint appeared in {model_dir} within {timeout_secs:g} s. "
+                "Start the trainer, or raise --timeout."
+            )
+        has_trained |= is_training
+        time.sleep(_POLL_SECS)
 
 
 def new_checkpoints(

@@ -10,9 +10,11 @@ from estimator_trainer.hooks.early_stopping import (
     stop_if_no_decrease_hook,
     stop_if_no_increase_hook,
 )
+from estimator_trainer.hooks.periodic import InMemoryEvaluatorHook
 from estimator_trainer.unsupported import refuse_name
 
 __all__ = [
+    "InMemoryEvaluatorHook",
     "make_early_stopping_hook",
     "make_stop_at_checkpoint_step_hook",
     "stop_if_higher_hook",

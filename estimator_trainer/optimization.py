@@ -13,13 +13,7 @@ from estimator_trainer.distributed.towers import Gradients, average_over_towers
 from estimator_trainer.errors import UserError
 from estimator_trainer.precision import LossScale, all_finite, has_float16_weights
 
-__all__ = ["create_train_op", "exponential_decay"]
-
-
-def exponential_decay(rate: float, decay_steps: int, decay_rate: float) -> tf.Tensor:
-    """`rate`, multiplied by `decay_rate` once every `decay_steps` global steps."""
-    step = tf.train.get_or_create_global_step()
-    return tf.train.exponential_decay(rate, step, decay_steps, decay_rate, staircase=True)
+__all__ = ["create_train_op"]
 
 
 def create_train_op(
@@ -30,6 +24,7 @@ def create_train_op(
     variables: Sequence[tf.Variable] | None = None,
     clip_norm: float | None = None,
     clip_global_norm: float | None = None,
+    transform: Callable[[Gradients], Gradients] | None = None,
     summarize_gradients: bool = False,
     scope: str | None = None,
     accumulate_steps: int = 1,
@@ -45,6 +40,7 @@ def create_train_op(
         variables: The variables to train. The default is all trainable ones.
         clip_norm: A limit on the norm of each gradient. 0 and None are no limit.
         clip_global_norm: A limit on the norm of all gradients together.
+        transform: Changes the clipped (gradient, variable) pairs, as `optimizers.larc` does.
         summarize_gradients: Adds the histogram and norm of each clipped gradient.
         scope: Prefixes the optimizer's variables. Under it, summaries of `loss` and of the
             gradients' global norm are added too.
@@ -87,6 +83,8 @@ def create_train_op(
         pairs = _clipped(pairs, clip_norm, clip_global_norm, scope)
         if summarize_gradients:
             _summarize(pairs)
+        if transform:
+            pairs = transform(pairs)
         if scope:
             summaries.scalar(f"{scope}/loss", loss)
         # Nothing may change a weight or the step while the forward or backward pass reads it.
@@ -127,7 +125,7 @@ def _summarize(pairs: Gradients) -> None:
         values = _values(gradient)
         tag = f"summarize_grads/{variable.op.name}_gradient"
         summaries.histogram(tag, values)
-        summaries.scalar(f"{tag}_norm", tf.global_norm([values]))
+        summaries.scalar(f"{tag}_norm", tf.global_norm([tf.cast(values, tf.float32)]))
 
 
 def _accumulated(pairs: Gradients, count: int) -> tuple[Gradients, list[tf.Variable]]:

@@ -113,11 +113,11 @@ class Predictor:
             signatures = {tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY: signature}
             write_saved_model(self._session, self._scaffold, signatures, draft)
 
-    def export_tflite(self, file: _Path) -> None:
-        """Writes a TFLite model with the same signature, of built-in ops only."""
+    def export_tflite(self, file: _Path, *, quantize: bool = False) -> None:
+        """Writes a TFLite model with the same signature. `quantize` stores weights in 8 bits."""
         with tempfile.TemporaryDirectory() as scratch, plain_errors(os.fspath(file)):
             self.export_saved_model(os.path.join(scratch, "model"))
-            convert_to_tflite(os.path.join(scratch, "model"), os.fspath(file))
+            convert_to_tflite(os.path.join(scratch, "model"), os.fspath(file), quantize)
 
     def close(self) -> None:
         self._session.close()

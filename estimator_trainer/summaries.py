@@ -10,6 +10,7 @@ import html
 import os
 import re
 import shutil
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,6 +22,7 @@ from estimator_trainer.errors import UserError
 from estimator_trainer.plain_errors import plain_errors
 
 __all__ = [
+    "describe_job",
     "histogram",
     "image",
     "last_batch_images",
@@ -101,6 +103,19 @@ def write_text(folder: str | os.PathLike[str], texts: Mapping[str, str], step: i
         for tag, text in texts.items()
     ]
     write_summary(folder, tf.Summary(value=values), step)
+
+
+def describe_job(
+    folder: str | os.PathLike[str],
+    hparams: Mapping[str, Any],
+    facts: Mapping[str, object],
+    *,
+    suffix: str = "",
+) -> None:
+    """Writes `hparams` as a table, and the command line and each of `facts` as plain text."""
+    plain = {**facts, "command_line_args": " ".join(sys.argv)}
+    texts = {"hparams": markdown_table(hparams), **{k: plain_text(v) for k, v in plain.items()}}
+    write_text(folder, {f"{tag}{suffix}": text for tag, text in texts.items()})
 
 
 def write_metrics(folder: str | os.PathLike[str], metrics: Mapping[str, Any], step: int) -> None:

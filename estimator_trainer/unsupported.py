@@ -29,8 +29,6 @@ def refuse_name(module: str, name: str, known: Iterable[str]) -> NoReturn:
         reason = "TPUs are out of scope. Use Estimator, on CPUs or GPUs."
     elif name in ("EvalOutput", "build_raw_supervised_input_receiver_fn"):
         reason = "only the PREDICT graph can be exported."
-    elif name == "InMemoryEvaluatorHook":
-        reason = "use train_and_evaluate, which evaluates between steps in the same process."
     else:
         raise AttributeError(
             f"module {module!r} has no attribute {name!r}.{did_you_mean(name, known)}"

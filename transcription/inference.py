@@ -13,12 +13,12 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
+from estimator_trainer.data.files import distinct_names, safe_name
 from transcription.data.corpus import load_corpus
 from transcription.metrics import piece_scores
 from transcription.models.onsets_frames.decoding import Rolls, notes_from_rolls
 from transcription.models.runs import Model
 from transcription.notes import Notes
-from transcription.output_names import distinct_names
 from transcription.report import save_pianoroll
 from transcription.transcriber import Transcriber
 
@@ -26,7 +26,6 @@ __all__ = ["infer"]
 
 _log = logging.getLogger(__name__)
 
-_LONGEST_NAME = 200
 _PLAIN_VELOCITY = 70
 _HISTOGRAM_BUCKETS = 30
 
@@ -74,17 +73,9 @@ def infer(
 
 def _file_names(ids: list[str], numbered: bool) -> list[str]:
     if numbered:
-        safe = (re.sub(r"\W", "_", name) for name in ids)
-        return [
-            f"{number:04}_{_fit(name, slice(_LONGEST_NAME))}" for number, name in enumerate(safe)
-        ]
-    safe = (re.sub(r"[/\\:\0]", "_", name) for name in ids)
-    return distinct_names([_fit(name, slice(-_LONGEST_NAME, None)) for name in safe])
-
-
-def _fit(name: str, part: slice) -> str:
-    """File systems count a name's bytes."""
-    return name.encode(errors="replace")[part].decode(errors="ignore")
+        words = (safe_name(re.sub(r"\W", "_", name), keep_end=False) for name in ids)
+        return [f"{number:04}_{name}" for number, name in enumerate(words)]
+    return distinct_names(list(map(safe_name, ids)))
 
 
 def _runs_as_notes(active: np.ndarray, frames_per_second: float) -> Notes:

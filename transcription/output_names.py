@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from estimator_trainer.audio.decode import AUDIO_SUFFIXES, UNDECODABLE_SUFFIXES
-from estimator_trainer.audio.files import find_files
+from estimator_trainer.data.files import distinct_names, find_files
 from estimator_trainer.errors import UserError
 
-__all__ = ["distinct_names", "list_recordings", "midi_paths", "set_labels_aside"]
+__all__ = ["list_recordings", "midi_paths", "set_labels_aside"]
 
 _log = logging.getLogger(__name__)
 
@@ -79,19 +79,3 @@ def set_labels_aside(recording: Path, output: Path) -> None:
     if output.exists() and label.exists() and output.samefile(label) and not backup.exists():
         output.rename(backup)
         _log.warning("%s may be a label, so it is kept as %s.", output, backup.name)
-
-
-def distinct_names(names: Sequence[str]) -> list[str]:
-    """`names`, with numbers added where two are equal. Some file systems ignore letter case."""
-    reserved = {name.casefold() for name in names}
-    uses: Counter[str] = Counter()
-    result = []
-    for name in names:
-        key, candidate = name.casefold(), name
-        uses[key] += 1
-        if uses[key] > 1:
-            while (candidate := f"{name}_{uses[key]}").casefold() in reserved:
-                uses[key] += 1
-            reserved.add(candidate.casefold())
-        result.append(candidate)
-    return result

@@ -7,11 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import json
 import logging
-import math
-import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -19,9 +15,7 @@ from typing import Any
 import tensorflow as tf
 
 import estimator_trainer as et
-from estimator_trainer.audio.files import atomic_write
-from estimator_trainer.claim import TrainerWatch
-from estimator_trainer.errors import UserError
+from estimator_trainer.figures import print_figures, write_figures
 from transcription.data.corpus import load_corpus
 from transcription.data.input_fn import make_input_fn
 from transcription.data.sources import list_pieces
@@ -34,6 +28,7 @@ from transcription.models.runs import (
     find_checkpoint,
     resolve_model,
 )
+from transcription.models.thresholds import choose_thresholds
 from transcription.notes import Notes
 from transcription.scoring import Scoring
 from transcription.transcriber import Transcriber
@@ -137,7 +132,7 @@ def evaluate(
     """Scores each new checkpoint of `train_dir`, waiting for the first. Returns the last scores."""
     train_dir, examples_path = str(train_dir), str(examples_path)
     list_pieces(examples_path, "validation")
-    first = _first_checkpoint(train_dir, timeout_secs, stop_when_trained)
+    first = et.wait_for_checkpoint(train_dir, timeout_secs, stop_when_trained)
     model = resolve_model(first, config, hparams, default_config)
     scoring = Scoring(model, examples_path, "validation", num_batches)
     _describe_job(str(eval_dir), model, examples_path)
@@ -181,12 +176,9 @@ def test(
         )
     figures = et.scalar_metrics(result)
     _describe_job(str(test_dir), model, examples_path)
-    with atomic_write(test_dir / "metrics.json") as file:
-        file.write(json.dumps(figures, indent=1).encode() + b"\n")
+    write_figures(test_dir, figures)
     scoring.write_report(test_dir / "report.html", pieces)
-    # Last, so that a reader who stops early, such as `head`, costs none of the files.
-    for name, value in figures.items():
-        print(f"{name}: {math.nan if value is None else value:f}", flush=True)
+    print_figures(figures)
     return figures
 
 
@@ -204,55 +196,21 @@ def _training_input_fn(examples_path: str, family: Family) -> Callable[..., Any]
 
 
 def _tune_decoding(model: Model, examples_path: str) -> None:
-    """Lets the family choose its decoding hparams on held-out pieces, and stores them."""
-
-    def pieces() -> list[tuple[Any, Any]]:
-        with Transcriber(model) as transcriber:
-            corpus = load_corpus(examples_path, transcriber.featurizer, split="validation")
-            found = []
-            for example in map(corpus.whole, range(len(corpus))):
-                spec = example.spec if example.transcribe_spec is None else example.transcribe_spec
-                found.append((transcriber.all_outputs(spec), example.notes))
-            return found
-
-    chosen = model.family().tune_decoding(pieces)
+    """Chooses the decoding thresholds on held-out pieces, and stores them."""
+    pieces = []
+    with Transcriber(model) as transcriber:
+        corpus = load_corpus(examples_path, transcriber.featurizer, split="validation")
+        for example in map(corpus.whole, range(len(corpus))):
+            spec = example.spec if example.transcribe_spec is None else example.transcribe_spec
+            assert example.notes is not None
+            pieces.append((transcriber.all_outputs(spec), example.notes))
+    chosen = choose_thresholds(model.family(), pieces)
     _log.info("Chosen on %s: %s", examples_path, ",".join(f"{k}={v}" for k, v in chosen.items()))
     model.hparams.override_from_dict(chosen)
     model.record().save(Path(str(model.checkpoint)).parent, announce=False)
 
 
-def _first_checkpoint(train_dir: str, timeout_secs: float | None, stop_when_trained: bool) -> str:
-    """Waits for the trainer: only its first checkpoint tells which model there is to evaluate."""
-    started, trainer, has_trained = time.monotonic(), TrainerWatch(train_dir), False
-    if not et.latest_checkpoint(train_dir):
-        _log.info("Waiting for the first checkpoint in %s.", train_dir)
-    while True:
-        is_training = trainer.is_training()
-        if checkpoint := et.latest_checkpoint(train_dir):
-            return checkpoint
-        if stop_when_trained and has_trained and not is_training:
-            raise UserError(f"The trainer left no checkpoint in {train_dir}. See its log.")
-        if timeout_secs is not None and time.monotonic() - started >= timeout_secs:
-            raise UserError(
-                f"No checkpoint appeared in {train_dir} within {timeout_secs:g} s. "
-                "Start the trainer, or raise --timeout."
-            )
-        has_trained |= is_training
-        time.sleep(0.5)
-
-
 def _describe_job(folder: str, model: Model, examples_path: str) -> None:
     """Text summaries, under the original's tags."""
-    texts = {
-        "config_1": model.config.name,
-        "examples_path_1": examples_path,
-        "model_dir_1": folder,
-        "command_line_args_1": " ".join(sys.argv),
-    }
-    et.summaries.write_text(
-        folder,
-        {
-            "hparams_1": et.summaries.markdown_table(model.hparams.values()),
-            **{tag: et.summaries.plain_text(text) for tag, text in texts.items()},
-        },
-    )
+    texts = {"config": model.config.name, "examples_path": examples_path, "model_dir": folder}
+    et.summaries.describe_job(folder, model.hparams.values(), texts, suffix="_1")

@@ -9,7 +9,17 @@ import soxr
 from numpy.typing import NDArray
 from scipy import signal
 
-__all__ = ["NOISE_TYPES", "contrast", "convolve", "equalize", "noise", "reverb_response", "stretch"]
+__all__ = [
+    "NOISE_TYPES",
+    "change_tempo",
+    "contrast",
+    "convolve",
+    "equalize",
+    "noise",
+    "reverb_response",
+    "shift_pitch",
+    "stretch",
+]
 
 Audio = NDArray[np.float32]
 
@@ -21,6 +31,7 @@ _NOISE_LOWEST_CYCLES_PER_SAMPLE = 1 / 2048
 # SoX's reverb is a bank of echoes. Their mean delay, and their energy on piano without feedback:
 _ECHO_SECS, _ECHO_ENERGY = 0.031, 0.018
 _MAX_REVERB_SECS = 1.5
+_VOCODER_HOP_SECS = 0.008  # A window of four hops suits speech.
 
 
 def noise(kind: str, count: int, rng: np.random.Generator) -> Audio:
@@ -34,6 +45,27 @@ def noise(kind: str, count: int, rng: np.random.Generator) -> Audio:
 def stretch(samples: Audio, factor: float) -> Audio:
     """Plays `samples` for `factor` times as long, and so that much lower."""
     return samples if factor == 1 else soxr.resample(samples, 1.0, factor, quality="MQ")
+
+
+def change_tempo(samples: Audio, sample_rate: int, speed: float) -> Audio:
+    """Plays `samples` `speed` times as fast at the same pitch, with a phase vocoder."""
+    hop = round(_VOCODER_HOP_SECS * sample_rate)
+    frames = {"nperseg": 4 * hop, "noverlap": 3 * hop}
+    spectrum = signal.stft(np.pad(samples, (0, 4 * hop)), **frames)[2]
+    places = np.arange(0, spectrum.shape[1] - 1, speed)
+    index, share = places.astype(int), places % 1
+    sizes, angles = np.abs(spectrum), np.angle(spectrum)
+    turns = np.diff(angles)[:, index]
+    phases = angles[:, :1] + np.cumsum(turns, 1) - turns
+    sizes = sizes[:, index] * (1 - share) + sizes[:, index + 1] * share
+    result = signal.istft(sizes * np.exp(1j * phases), **frames)[1]
+    return _fitted(result, round(len(samples) / speed))
+
+
+def shift_pitch(samples: Audio, sample_rate: int, semitones: float) -> Audio:
+    """Plays `samples` that much higher, for as long as before."""
+    speed = 2 ** (-semitones / 12)
+    return _fitted(stretch(change_tempo(samples, sample_rate, speed), speed), len(samples))
 
 
 def contrast(samples: Audio, amount: float) -> Audio:
@@ -67,6 +99,10 @@ def reverb_response(sample_rate: int, reverberance: float, rng: np.random.Genera
 def convolve(samples: Audio, response: Audio) -> Audio:
     """`samples` through a filter with this impulse response, at their own length."""
     return signal.fftconvolve(samples, response)[: len(samples)].astype(np.float32, copy=False)
+
+
+def _fitted(samples: NDArray[np.floating], count: int) -> Audio:
+    return np.pad(samples[:count], (0, max(count - len(samples), 0))).astype(np.float32)
 
 
 @functools.cache

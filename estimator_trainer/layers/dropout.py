@@ -1,9 +1,8 @@
 """Dropout that a resumed run repeats exactly."""
 
-import secrets
-import zlib
-
 import tensorflow.compat.v1 as tf
+
+from estimator_trainer.layers.seeds import step_seed
 
 __all__ = ["dropout"]
 
@@ -22,12 +21,9 @@ def dropout(inputs: tf.Tensor, keep_prob: float, *, training: bool) -> tf.Tensor
     levels, per_word = dtype.max + 1, 4 // dtype.size
     threshold = min(max(round(keep_prob * levels), 1), dtype.max)
     with tf.name_scope("dropout") as place:
-        seed = tf.get_default_graph().seed
-        key = zlib.crc32(f"{secrets.randbits(32) if seed is None else seed}/{place}".encode())
-        step = tf.cast(tf.train.get_or_create_global_step(), tf.int64)
         size = tf.size(inputs)
         words = tf.random.stateless_uniform(
-            [(size + per_word - 1) // per_word], tf.stack([key, step]), None, None, tf.int32
+            [(size + per_word - 1) // per_word], step_seed(place), None, None, tf.int32
         )
         draws = tf.reshape(tf.bitcast(words, dtype), [-1])[:size]
         keep = tf.reshape(draws < threshold, tf.shape(inputs))

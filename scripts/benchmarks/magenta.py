@@ -19,9 +19,9 @@ from pathlib import Path
 import soundfile
 
 from estimator_trainer.audio.decode import AUDIO_SUFFIXES, read_audio
-from estimator_trainer.audio.files import find_files
+from estimator_trainer.data.files import find_files
+from estimator_trainer.data.tfrecord import framed
 from transcription.data.creation.parts import new_record
-from transcription.data.tfrecord import framed
 
 RATE = 16000
 EXAMPLE_SECS = 20
@@ -31,7 +31,7 @@ MAGENTA = "magenta.models.onsets_frames_transcription.onsets_frames_transcriptio
 TIMED_TRAINING = """
 import json, os, runpy, sys
 if sys.argv[1].startswith("transcription"):
-    from transcription.cli.runtime import start_tensorflow
+    from estimator_trainer.cli.runtime import start_tensorflow
     start_tensorflow("INFO")
 import tensorflow.compat.v1 as tf
 run = tf.train.MonitoredSession.run

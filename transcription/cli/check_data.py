@@ -5,9 +5,9 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 
-from transcription.cli.command import run_command
-from transcription.cli.flags import Args, Flags
-from transcription.cli.runtime import start_tensorflow
+from estimator_trainer.cli.command import run_command
+from estimator_trainer.cli.flags import Args, Flags
+from estimator_trainer.cli.runtime import start_tensorflow
 
 __all__ = ["main"]
 

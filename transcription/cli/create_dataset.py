@@ -8,12 +8,12 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 
+from estimator_trainer.cli.command import run_command
+from estimator_trainer.cli.flags import Args, Flags
+from estimator_trainer.cli.runtime import start_tensorflow
 from estimator_trainer.errors import UserError
-from transcription.cli.command import run_command
 from transcription.cli.create_dataset_maps import add_flags, create_maps, generation_of
 from transcription.cli.create_tfrecords import add_beam_flags
-from transcription.cli.flags import Args, Flags
-from transcription.cli.runtime import start_tensorflow
 from transcription.data.creation.plans import read_plans
 from transcription.models.configs import get_config
 

@@ -6,10 +6,10 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from estimator_trainer.cli.command import run_command
+from estimator_trainer.cli.flags import Args, Flags
+from estimator_trainer.cli.runtime import start_tensorflow
 from estimator_trainer.errors import UserError
-from transcription.cli.command import run_command
-from transcription.cli.flags import Args, Flags
-from transcription.cli.runtime import start_tensorflow
 from transcription.models.configs import get_config
 from transcription.models.generations import GENERATIONS
 

@@ -9,9 +9,9 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from estimator_trainer.cli.command import run_command
+from estimator_trainer.cli.flags import Args, Flags
 from transcription.cli import train, transcribe
-from transcription.cli.command import run_command
-from transcription.cli.flags import Args, Flags
 from transcription.cli.render import refuse_used_folder
 
 __all__ = ["main"]

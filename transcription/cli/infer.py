@@ -8,9 +8,9 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from estimator_trainer.cli.command import run_command
+from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.errors import UserError
-from transcription.cli.command import run_command
-from transcription.cli.flags import Args, Flags
 from transcription.cli.run_flags import (
     add_trained_model_flags,
     open_trained_model,

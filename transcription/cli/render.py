@@ -6,10 +6,10 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from estimator_trainer.audio.files import find_files
+from estimator_trainer.cli.command import run_command
+from estimator_trainer.cli.flags import Args, Flags
+from estimator_trainer.data.files import find_files
 from estimator_trainer.errors import UserError
-from transcription.cli.command import run_command
-from transcription.cli.flags import Args, Flags
 from transcription.data.midi_reader import MIDI_SUFFIXES
 
 __all__ = ["main", "refuse_used_folder"]

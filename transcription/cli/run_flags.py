@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from estimator_trainer.cli.flags import Args, Flags
+from estimator_trainer.cli.runtime import start_tensorflow
 from estimator_trainer.errors import UserError
-from transcription.cli.flags import Args, Flags
-from transcription.cli.runtime import start_tensorflow
 from transcription.models.configs import CONFIGS, Config
 from transcription.models.runs import (
     Model,

@@ -7,11 +7,11 @@ import logging
 import sys
 from collections.abc import Sequence
 
-from estimator_trainer.audio.files import atomic_write
+from estimator_trainer.cli.command import run_command
+from estimator_trainer.cli.flags import Args, Flags
+from estimator_trainer.data.files import atomic_write
 from estimator_trainer.errors import UserError
-from transcription.cli.command import run_command
 from transcription.cli.create_dataset_maps import generation_of
-from transcription.cli.flags import Args, Flags
 from transcription.data.spectra import SpecSettings, wav_samples
 from transcription.models.configs import get_config
 

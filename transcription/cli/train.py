@@ -9,16 +9,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import estimator_trainer as et
+from estimator_trainer.cli.command import run_command
+from estimator_trainer.cli.flags import Args, Flags
+from estimator_trainer.cli.runtime import start_tensorflow
 from estimator_trainer.errors import UserError
-from transcription.cli.command import run_command
-from transcription.cli.flags import Args, Flags
 from transcription.cli.run_flags import (
     add_model_flags,
     checked_config,
     named_run,
     refuse_remote_master,
 )
-from transcription.cli.runtime import start_tensorflow
 from transcription.data.sources import list_pieces
 from transcription.models.runs import RunFolders
 

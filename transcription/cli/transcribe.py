@@ -9,9 +9,9 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from estimator_trainer.cli.command import run_command
+from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.errors import UserError
-from transcription.cli.command import run_command
-from transcription.cli.flags import Args, Flags
 from transcription.cli.run_flags import add_trained_model_flags, open_trained_model
 from transcription.notes import Notes
 from transcription.output_names import list_recordings, midi_paths, set_labels_aside

@@ -15,7 +15,7 @@ import os
 import time
 from pathlib import Path
 
-from estimator_trainer.audio.files import atomic_write
+from estimator_trainer.data.files import atomic_write
 from estimator_trainer.errors import UserError
 from transcription.data.featurizer import Featurizer, ReadsPreprocessed
 from transcription.data.piece import Piece, PieceRef, Preprocessed

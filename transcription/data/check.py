@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from estimator_trainer.data.workers import map_items
 from estimator_trainer.errors import UserError
 from transcription.data.alignment import MAX_OFFSET_SECS, Alignment, estimate_alignment
 from transcription.data.piece import Piece, PieceRef
 from transcription.data.sources import Listing
-from transcription.data.workers import map_pieces
 
 __all__ = ["DataCheck", "PieceCheck", "check_data"]
 
@@ -73,7 +73,7 @@ class DataCheck:
 
 def check_data(listing: Listing, *, tolerance_ms: float = 50) -> DataCheck:
     """Reads every piece to its end. A pair is out of line if off by more than `tolerance_ms`."""
-    results = list(map_pieces(lambda ref: _check(ref, tolerance_ms), listing.refs, "Checking"))
+    results = list(map_items(lambda ref: _check(ref, tolerance_ms), listing.refs, "Checking"))
     return DataCheck(
         [result for result in results if isinstance(result, PieceCheck)],
         [str(path) for path in listing.unpaired],

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import functools
 import logging
 import os
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from estimator_trainer.audio.decode import AudioSource
+from estimator_trainer.data.order import Order
+from estimator_trainer.data.workers import map_items
 from estimator_trainer.errors import UserError
 from transcription.data.cache import FeatureCache
 from transcription.data.featurizer import Example, Featurizer
 from transcription.data.piece import Piece, PieceRef
 from transcription.data.sources import list_pieces
 from transcription.data.stored import Stored
-from transcription.data.workers import map_pieces
 
 __all__ = ["Corpus", "load_corpus"]
 
@@ -33,7 +32,7 @@ def load_corpus(
     cache = FeatureCache(featurizer)
     cache.tidy()
     refs, pieces, problems = [], [], listing.problems
-    results = map_pieces(cache.get, listing.refs, "Preparing features")
+    results = map_items(cache.get, listing.refs, "Preparing features")
     for ref, result in zip(listing.refs, results, strict=True):
         if isinstance(result, UserError):
             problems.append(str(result))
@@ -76,7 +75,6 @@ class Corpus:
         excerpt_secs = featurizer.excerpt_secs or np.inf
         visits = [max(1, round(piece.secs / excerpt_secs)) for piece in pieces]
         self._visits = np.repeat(np.arange(len(pieces), dtype=np.int32), visits)
-        self._epoch = functools.lru_cache(maxsize=2)(self._shuffled_visits)
 
     def __len__(self) -> int:
         return len(self._pieces)
@@ -107,18 +105,14 @@ class Corpus:
         self, position: int, *, seed: int, worker: int = 0, in_order: bool = False
     ) -> tuple[Stored, Example]:
         """The training example at `position` in an endless series that the arguments decide."""
-        seed %= 2**64
-        epoch, place = divmod(position, len(self._visits))
-        stored = self[(self._visits if in_order else self._epoch(seed, worker, epoch))[place]]
+        order = Order(len(self._visits), seed=seed, worker=worker, shuffle=not in_order)
+        stored = self[self._visits[order[position]]]
 
         def make() -> Example:
-            rng = np.random.default_rng([seed, worker, 1, position])
+            rng = order.rng(position)
             return self.featurizer.excerpt(stored, rng, lambda: self.draw(rng))
 
         return stored, self._healing(make)
-
-    def _shuffled_visits(self, seed: int, worker: int, epoch: int) -> NDArray[np.int32]:
-        return np.random.default_rng([seed, worker, 0, epoch]).permutation(self._visits)
 
     def _healing(self, make: Callable[[], Example]) -> Example:
         """Carries on if the cache is cleared during a run."""
@@ -127,7 +121,7 @@ class Corpus:
         except OSError as error:
             _log.warning("Preparing features again: %s", error)
         cache = FeatureCache(self.featurizer)
-        results = map_pieces(cache.get, self._refs, "Preparing features")
+        results = map_items(cache.get, self._refs, "Preparing features")
         for old, new in zip(self._pieces, results, strict=True):
             if isinstance(new, UserError) or new.path != old.path:
                 raise UserError(f"{old.id} has changed or gone since the start: start again.")

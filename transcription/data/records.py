@@ -8,18 +8,21 @@ import threading
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 from estimator_trainer.audio.decode import audio_info
+from estimator_trainer.data.tfrecord import read_record
 from estimator_trainer.errors import UserError
 from transcription.data.piece import Piece, Preprocessed
 from transcription.data.sequences import NoteSequence, note_seq, to_performance
-from transcription.data.tfrecord import read_record
 from transcription.notes import NUM_KEYS
+
+if TYPE_CHECKING:
+    from estimator_trainer.data.examples import Example
 
 __all__ = ["RawRecord", "RecordRef", "parse_record", "serialize_preprocessed"]
 
@@ -88,14 +91,14 @@ class RecordRef:
 
 
 def parse_record(name: str, data: bytes) -> RawRecord | Preprocessed:
+    example = _examples().Example(name, data)
     try:
-        features = _example_class().FromString(data).features.feature
-        if set(features) >= _RAW:
-            return _raw(features)
-        if set(features) >= _PREPROCESSED:
-            return _preprocessed(features)
+        if all(key in example for key in _RAW):
+            return _raw(example)
+        if all(key in example for key in _PREPROCESSED):
+            return _preprocessed(example)
     except UserError as error:
-        raise UserError(f"{name}: {error}") from None
+        raise UserError(str(error) if name in str(error) else f"{name}: {error}") from None
     except (DecodeError, IndexError, ValueError):
         raise UserError(f"{name} is malformed: create the records again.") from None
     raise UserError(
@@ -122,10 +125,10 @@ def serialize_preprocessed(
     )
 
 
-def _raw(features: Mapping[str, Any]) -> RawRecord:
-    id, audio, sequence = (features[n].bytes_list.value[0] for n in ("id", "audio", "sequence"))
+def _raw(example: Example) -> RawRecord:
+    id, audio, sequence = map(example.bytes, ("id", "audio", "sequence"))
     audio_info(audio)
-    packed = b"".join(features["velocity_range"].bytes_list.value)
+    packed = example.bytes("velocity_range") if "velocity_range" in example else b""
     velocities = note_seq().music_pb2.VelocityRange.FromString(packed)
     return RawRecord(
         id.decode(errors="replace"),
@@ -135,38 +138,26 @@ def _raw(features: Mapping[str, Any]) -> RawRecord:
     )
 
 
-def _preprocessed(features: Mapping[str, Any]) -> Preprocessed:
-    def floats(name: str) -> NDArray[np.float32]:
-        return np.array(features[name].float_list.value, np.float32)
-
-    id = features["sequence_id"].bytes_list.value[0].decode(errors="replace")
-    sequence = note_seq().NoteSequence.FromString(features["note_sequence"].bytes_list.value[0])
+def _preprocessed(example: Example) -> Preprocessed:
+    id = example.bytes("sequence_id").decode(errors="replace")
+    sequence = note_seq().NoteSequence.FromString(example.bytes("note_sequence"))
     return Preprocessed(
         id,
-        features["length"].int64_list.value[0],
-        floats("spec"),
-        {ours: floats(theirs).reshape(-1, NUM_KEYS) for ours, theirs in _LABELS.items()},
+        example.integers("length")[0],
+        example.floats("spec"),
+        {ours: example.floats(theirs).reshape(-1, NUM_KEYS) for ours, theirs in _LABELS.items()},
         to_performance(sequence, id),
     )
 
 
 def _serialize(**values: bytes | int | NDArray[np.float32]) -> bytes:
-    example = _example_class()()
-    for name, value in values.items():
-        feature = example.features.feature[name]
-        if isinstance(value, bytes):
-            feature.bytes_list.value.append(value)
-        elif isinstance(value, int):
-            feature.int64_list.value.append(value)
-        else:
-            feature.float_list.value.extend(value.ravel().tolist())
-    return example.SerializeToString(deterministic=True)
+    return _examples().serialize_example(values)
 
 
-def _example_class() -> Any:
-    """Imported late, since both packages take seconds, and by one thread at a time."""
+def _examples() -> Any:
+    """Imported late, since TensorFlow and note-seq take seconds, and by one thread at a time."""
     with _IMPORTING:
-        from tensorflow.core.example import example_pb2
+        from estimator_trainer.data import examples
 
         note_seq()
-    return example_pb2.Example
+    return examples

@@ -8,27 +8,26 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import glob
 import logging
 import os
-import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from estimator_trainer.audio.files import find_files
+from estimator_trainer.data.files import find_files
+from estimator_trainer.data.patterns import expand_pattern, split_list
+from estimator_trainer.data.tfrecord import record_offsets
 from estimator_trainer.errors import UserError
 from transcription.data.folders import PAIRED_SUFFIXES, pair_files
 from transcription.data.metadata import METADATA_SUFFIXES, read_metadata, split_name
 from transcription.data.midi_reader import MIDI_SUFFIXES
 from transcription.data.piece import FilePair, PieceRef
 from transcription.data.records import RecordRef
-from transcription.data.tfrecord import record_offsets
 
-__all__ = ["Listing", "expand_pattern", "list_pieces", "shard_names"]
+__all__ = ["Listing", "list_pieces"]
 
 _log = logging.getLogger(__name__)
-_MAX_SHARDS = 99_999
+_FLAG = "--examples_path"
 
 
 @dataclasses.dataclass
@@ -45,13 +44,13 @@ def list_pieces(examples_path: str | os.PathLike[str], split: str | None = None)
     pattern = os.fspath(examples_path)
     listing = Listing()
     loose: set[Path] = set()
-    for part in _parts(pattern):
+    for part in split_list(pattern, _FLAG):
         table, _, chosen = part.rpartition("#")
         if Path(table).suffix.lower() in METADATA_SUFFIXES and not os.path.exists(part):
             part, part_split = table, None if chosen == "all" else split_name(chosen)
         else:
             part_split = split
-        paths = expand_pattern(part)
+        paths = expand_pattern(part, _FLAG)
         if recordings := [path for path in paths if _is_recording(path)]:
             # A glob over recordings also catches the text files that lie among them.
             paths = [path for path in paths if path.is_dir() or "tfrecord" in path.name]
@@ -76,47 +75,6 @@ def list_pieces(examples_path: str | os.PathLike[str], split: str | None = None)
         f"{pattern} holds no audio file with a MIDI file of the same stem{found}. "
         "Put such pairs there, or name the record files or the CSV file itself."
     )
-
-
-def expand_pattern(pattern: str) -> list[Path]:
-    """The paths that one file name, glob or `name@N` stands for: at least one, and all exist."""
-    if "\0" in pattern:
-        raise UserError(f"{pattern!r} is not a possible file name: check --examples_path.")
-    pattern = os.path.expanduser(pattern)
-    if os.path.exists(pattern):
-        return [Path(pattern)]
-    if re.match(r"[a-z][a-z0-9]+://", pattern):
-        raise UserError(f"{pattern} is not on this machine: download it, or mount the bucket.")
-    if shards := shard_names(pattern):
-        for shard in shards:
-            if not os.path.exists(shard):
-                raise UserError(f"{shard}, a shard of {pattern}, doesn't exist: check the count.")
-        return list(map(Path, shards))
-    matches = glob.glob(pattern, recursive=True)
-    if not matches:
-        sharded = glob.glob(f"{glob.escape(pattern)}-*-of-*")
-        cure = f"Its shards are '{pattern}-*'." if sharded else "Check --examples_path."
-        raise UserError(f"No file or folder matches {pattern}. {cure}")
-    return sorted(map(Path, matches))
-
-
-def shard_names(pattern: str) -> list[str]:
-    """The names that `name@N` stands for; none if `pattern` has another form."""
-    match = re.fullmatch(r"(.+)@([0-9]+)", pattern, re.DOTALL)
-    if not match:
-        return []
-    count = int(match[2]) if len(match[2]) < 10 else 0
-    if not 1 <= count <= _MAX_SHARDS:
-        raise UserError(f"{pattern} must have 1 to {_MAX_SHARDS} shards.")
-    return [f"{match[1]}-{index:05}-of-{count:05}" for index in range(count)]
-
-
-def _parts(pattern: str) -> list[str]:
-    # A comma may also be part of a name.
-    parts = [pattern] if os.path.exists(pattern) else [p.strip() for p in pattern.split(",")]
-    if not any(parts):
-        raise UserError("--examples_path is empty: give records, a folder or a CSV file.")
-    return [part for part in parts if part]
 
 
 def _is_recording(path: Path) -> bool:

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from estimator_trainer.audio.files import atomic_write
+from estimator_trainer.data.files import atomic_write
 from transcription.data.rows import Blocks, Rows, write_rows
 from transcription.notes import Notes
 

@@ -9,11 +9,10 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
-from transcription.cpu import usable_cores
+from estimator_trainer.cpu import usable_cores
 from transcription.harmonic import decoding, waveform
 from transcription.harmonic.defaults import NETWORK_HPARAMS, check_hparams
 from transcription.harmonic.featurizer import HarmonicFeaturizer
-from transcription.harmonic.muon import Muon
 from transcription.harmonic.network import context_frames, network
 from transcription.models.configs import Config
 from transcription.models.family import Chunking, Family, Outputs, Tensors
@@ -22,7 +21,6 @@ from transcription.notes import NUM_KEYS, Notes
 __all__ = ["Harmonic"]
 
 _WARM_UP_STEPS = 50
-_DECAYING_SHARE = 0.7  # Of the budget, at its end.
 _CHUNK_FRAMES = 256  # Longer ones take more memory and are hardly faster.
 _STORED_DILATIONS = "harmonic/dilations"
 _LOSS_WEIGHTS = {"onset": 1.0, "frame": 0.25, "offset": 0.125, "velocity": 3.0, "pedal": 0.5}
@@ -88,10 +86,7 @@ class Harmonic(Family):
         return {name: _LOSS_WEIGHTS[name] * tf.reduce_mean(x) for name, x in cells.items()}
 
     def train_op(self, loss: tf.Tensor) -> tf.Operation:
-        step = tf.cast(tf.train.get_or_create_global_step(), tf.float32)
-        warming = (step + 1) / _WARM_UP_STEPS
-        decaying = (1 - et.training_progress()) / _DECAYING_SHARE
-        rate = self.hparams.learning_rate * tf.clip_by_value(tf.minimum(warming, decaying), 0, 1)
+        rate = et.budget_decay(self.hparams.learning_rate, _WARM_UP_STEPS)
         et.summaries.scalar("learning_rate", rate)
         # They leave no trace in the weights, and a checkpoint may get parted from its run.json.
         with tf.variable_scope(tf.get_variable_scope(), reuse=tf.AUTO_REUSE):
@@ -102,7 +97,7 @@ class Harmonic(Family):
                 trainable=False,
                 collections=[tf.GraphKeys.GLOBAL_VARIABLES, et.OPTIONAL_VARIABLES],
             )
-        optimizer = Muon(rate, self.hparams.weight_decay)
+        optimizer = et.optimizers.Muon(rate, self.hparams.weight_decay)
         return et.create_train_op(loss, optimizer, clip_global_norm=self.hparams.clip_norm)
 
     def training_model_fn(self, model_fn: Callable[..., Any]) -> Callable[..., Any]:

@@ -118,15 +118,6 @@ class Family(abc.ABC):
         """What the infer command reports of one piece, beside `scores/*`."""
         return {}
 
-    def tune_decoding(
-        self, pieces: Callable[[], Sequence[tuple[Outputs, Notes]]]
-    ) -> dict[str, Any]:
-        """Chooses decoding hparams; `pieces()` gives each piece's outputs and its true notes."""
-        # Scoring is slow to import, and transcription has no need of it.
-        from transcription.models.thresholds import choose_thresholds
-
-        return choose_thresholds(self, pieces())
-
     def aliases(self, checkpoint: str) -> Callable[[str], Iterable[str]] | None:
         """Maps a variable's name to other names that it may have in `checkpoint`."""
         return None

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from estimator_trainer import HParams
 from transcription.metrics import match_notes
+from transcription.models.family import Family, Outputs
 from transcription.notes import Notes
-
-if TYPE_CHECKING:
-    from transcription.models.family import Family, Outputs
 
 __all__ = ["choose_thresholds"]
 

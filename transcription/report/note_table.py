@@ -6,7 +6,7 @@ import os
 
 import numpy as np
 
-from estimator_trainer.audio.files import atomic_write
+from estimator_trainer.data.files import atomic_write
 from transcription.notes import Notes
 
 __all__ = ["clock", "pitch_name", "save_notes_csv"]

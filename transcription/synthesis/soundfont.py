@@ -16,7 +16,7 @@ import soundfile
 from numpy.typing import NDArray
 
 from estimator_trainer.audio.decode import AUDIO_SUFFIXES
-from estimator_trainer.audio.files import atomic_write, find_files
+from estimator_trainer.data.files import atomic_write, find_files
 from estimator_trainer.errors import UserError
 
 __all__ = ["write_soundfont"]

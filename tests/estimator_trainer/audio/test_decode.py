@@ -9,7 +9,7 @@ import pytest
 import soundfile
 
 from estimator_trainer.audio.decode import audio_info, read_audio, stream_audio, wav_bytes
-from estimator_trainer.audio.files import atomic_write, find_files
+from estimator_trainer.data.files import atomic_write, find_files
 from estimator_trainer.errors import UserError
 
 
@@ -123,7 +123,7 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
 def test_a_writer_that_is_killed_leaves_the_old_file(tmp_path):
     (tmp_path / "out.mid").write_bytes(b"old")
     program = (
-        "import os, sys; from estimator_trainer.audio.files import atomic_write\n"
+        "import os, sys; from estimator_trainer.data.files import atomic_write\n"
         "with atomic_write(sys.argv[1]) as file:\n"
         "    file.write(b'half'); file.flush(); os.kill(os.getpid(), 9)"
     )

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
+from estimator_trainer.cli.flags import Flags
 from estimator_trainer.errors import UserError
-from transcription.cli.flags import Flags
 
 
 @pytest.fixture

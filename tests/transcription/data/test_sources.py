@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from estimator_trainer.data.tfrecord import framed
 from estimator_trainer.errors import UserError
 from transcription.data.metadata import read_metadata
 from transcription.data.sources import list_pieces
-from transcription.data.tfrecord import framed
 
 
 def touch(folder, *names):

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from transcription.harmonic.decoding import OUTPUT_NAMES, Thresholds, decode
 from transcription.harmonic.labels import draw_labels
 from transcription.models.runs import resolve_model
+from transcription.models.thresholds import choose_thresholds
 from transcription.notes import Notes
 
 HALF = Thresholds(onset=0.5, frame=0.5, offset=0.5, pedal=0.5)
@@ -87,7 +88,7 @@ def test_the_chosen_threshold_separates_true_peaks_from_false_ones():
     false = perfect_outputs(notes_of([(1, 2, 72, 80)]))
     outputs["onset_probs"] = 0.4 * outputs["onset_probs"] + 0.22 * false["onset_probs"]
     assert len(decode([outputs], HALF)) == 0
-    chosen = resolve_model(None, "harmonic", "").family().tune_decoding(lambda: [(outputs, true)])
+    chosen = choose_thresholds(resolve_model(None, "harmonic", "").family(), [(outputs, true)])
     assert resolve_model(None, "harmonic", chosen).family().notes([outputs]).pitches.tolist() == [
         60,
         64,

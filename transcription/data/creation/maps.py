@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from estimator_trainer.audio.decode import read_audio, wav_bytes
-from estimator_trainer.audio.files import atomic_write, find_files
+from estimator_trainer.data.files import atomic_write, find_files
+from estimator_trainer.data.tfrecord import framed
+from estimator_trainer.data.workers import map_items
 from estimator_trainer.errors import UserError
 from transcription.data.creation.parts import Cutting, new_record, wav_contents, with_sustain
 from transcription.data.folders import PAIRED_SUFFIXES, pair_files
@@ -17,8 +19,6 @@ from transcription.data.piece import FilePair
 from transcription.data.records import RawRecord
 from transcription.data.sequences import from_midi, note_seq
 from transcription.data.spectra import to_int16
-from transcription.data.tfrecord import framed
-from transcription.data.workers import map_pieces
 
 __all__ = ["write_maps"]
 
@@ -90,7 +90,7 @@ def _write(
 
     count = skipped = 0
     with atomic_write(path) as file:
-        for result in map_pieces(serialized, pairs, path.name):
+        for result in map_items(serialized, pairs, path.name):
             if isinstance(result, UserError):
                 _log.warning("Skipped: %s", result)
                 skipped += 1

@@ -12,6 +12,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, BinaryIO, NamedTuple
 
+from estimator_trainer.data.patterns import expand_pattern, shard_names
+from estimator_trainer.data.tfrecord import MAX_RECORD_BYTES, framed, read_record, record_offsets
 from estimator_trainer.errors import UserError
 from transcription.data.creation.mixes import choose_mixes, mix
 from transcription.data.creation.parts import (
@@ -25,8 +27,6 @@ from transcription.data.creation.plans import Plan
 from transcription.data.midi_reader import MAX_MIDI_BYTES, MidiFile
 from transcription.data.records import RawRecord, parse_record
 from transcription.data.sequences import from_midi
-from transcription.data.sources import expand_pattern, shard_names
-from transcription.data.tfrecord import MAX_RECORD_BYTES, framed, read_record, record_offsets
 
 try:
     import apache_beam as beam
@@ -109,7 +109,8 @@ def record_files(pattern: str) -> list[str]:
                 raise UserError(f"{part} matches nothing or lacks a shard: check its name.")
             files += [f.path for match in matches for f in match.metadata_list if f.size_in_bytes]
         else:
-            files += [str(path) for path in expand_pattern(part) if path.stat().st_size]
+            paths = expand_pattern(part, "its name")
+            files += [str(path) for path in paths if path.stat().st_size]
     if not files:
         raise UserError(f"{pattern} is empty: create the records again.")
     return files

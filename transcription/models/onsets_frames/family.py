@@ -10,8 +10,8 @@ import tensorflow.compat.v1 as tf
 from numpy.typing import NDArray
 
 import estimator_trainer as et
+from estimator_trainer.cpu import cpu_has_bfloat16, usable_cores
 from estimator_trainer.run_config import default_session_config
-from transcription.cpu import cpu_has_bfloat16, usable_cores
 from transcription.data.drum_maps import hit_map, map_roll
 from transcription.data.midi_writer import LEGACY_TICKS_PER_BEAT
 from transcription.data.onsets_frames import OnsetsFramesFeaturizer

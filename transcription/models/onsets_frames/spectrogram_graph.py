@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer.audio.spectrogram import mel_filters
+from estimator_trainer.audio.spectrogram_graph import stft_magnitudes
 from estimator_trainer.errors import UserError
 from transcription.data.spectra import FULL_SCALE, SpecSettings
 
@@ -62,6 +63,4 @@ def _tflite_compat_mel(samples: tf.Tensor, settings: SpecSettings) -> tf.Tensor:
 
 
 def _magnitudes(samples: tf.Tensor, settings: SpecSettings) -> tf.Tensor:
-    window = np.hanning(_FFT_SAMPLES + 1)[:-1].astype(np.float32)
-    frames = tf.signal.frame(samples, _FFT_SAMPLES, settings.spec_hop_length)
-    return tf.abs(tf.signal.rfft(frames * window, [_FFT_SAMPLES]))
+    return stft_magnitudes(samples, _FFT_SAMPLES, settings.spec_hop_length, _FFT_SAMPLES)

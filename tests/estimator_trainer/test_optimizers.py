@@ -1,7 +1,7 @@
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from transcription.harmonic.muon import Muon
+from estimator_trainer.optimizers import Muon
 
 
 def test_an_update_keeps_the_gradients_directions_and_evens_out_their_sizes():

@@ -1,7 +1,8 @@
-"""Command-line flags, parsed by absl as the original's were, without its global registry."""
+"""Command-line flags, parsed by absl as the originals' were, without its global registry."""
 
 from __future__ import annotations
 
+import math
 import os
 import sys
 import textwrap
@@ -13,12 +14,12 @@ from absl import flags as absl_flags
 
 from estimator_trainer.errors import UserError, did_you_mean
 
-__all__ = ["Args", "Flags", "HelpShown"]
+__all__ = ["HELP_FLAGS", "Args", "Flags", "HelpShown"]
 
 _LOG_LEVELS = ("DEBUG", "INFO", "WARN", "WARNING", "ERROR", "FATAL")
 # absl gave these to every program, so old command lines carry them. We always log there.
 _LOG_TO_STDERR = ("logtostderr", "alsologtostderr")
-_HELP = {"-h", "-?", "-help", "--help", "--helpshort", "--helpfull"}
+HELP_FLAGS = {"-h", "-?", "-help", "--help", "--helpshort", "--helpfull"}
 
 
 class HelpShown(Exception):
@@ -47,6 +48,7 @@ class Flags:
         self._required: list[str] = []
         self._paths: list[str] = []
         self._help: dict[str, str] = {}
+        self._aliases: dict[str, list[str]] = {}
         self.choice("log", "INFO", _LOG_LEVELS, "Least severe messages shown.")
         for name in _LOG_TO_STDERR:
             absl_flags.DEFINE_boolean(name, True, "", flag_values=self._values)
@@ -78,10 +80,15 @@ class Flags:
         absl_flags.DEFINE(parser, name, default, help, flag_values=self._values)
         self._describe(name, f"{help} One of {', '.join(choices)}.", default)
 
+    def alias(self, other: str, name: str) -> None:
+        """Lets the flag `name` be given as `other` too."""
+        self._values[other] = self._values[name]
+        self._aliases.setdefault(name, []).append(other)
+
     def parse(self, argv: Sequence[str] | None) -> Args:
         """Parses the arguments after the program's name; `None` means the process's own."""
         words = list(sys.argv[1:] if argv is None else argv)
-        if _HELP.intersection(words[: words.index("--")] if "--" in words else words):
+        if HELP_FLAGS.intersection(words[: words.index("--")] if "--" in words else words):
             print(self._usage())
             raise HelpShown
         try:
@@ -101,6 +108,9 @@ class Flags:
         for name in self._required:
             if not values[name]:
                 raise UserError(f"--{name} is required. See --help.")
+        for name, value in values.items():
+            if isinstance(value, float) and math.isnan(value):
+                raise UserError(f"--{name} takes a number, not {value}.")
         for name in self._paths:
             values[name] = values[name] and os.path.expanduser(values[name])
         given = frozenset(name for name in self._help if self._values[name].present)
@@ -122,7 +132,8 @@ class Flags:
         lines = [f"usage: {self._program} [flags] {self._positional}".rstrip(), ""]
         lines += [self._description.strip(), "", "flags:"]
         for name in sorted(self._help, key=lambda name: name == "log"):
-            lines.append(f"  --[no]{name}" if self._values[name].boolean else f"  --{name}")
+            start = "--[no]" if self._values[name].boolean else "--"
+            lines.append("  " + ", ".join(start + n for n in [name, *self._aliases.get(name, [])]))
             lines += textwrap.wrap(
                 self._help[name], 96, initial_indent=" " * 6, subsequent_indent=" " * 6
             )

@@ -1,7 +1,7 @@
 """Muon (K. Jordan et al., 2024): momentum whose singular values are all set to about 1.
 
-Weak directions of a weight matrix then learn as fast as strong ones. On matrices as small as ours
-that costs a few percent of a step.
+Weak directions of a weight matrix then learn as fast as strong ones. On matrices up to a few
+hundred wide that costs a few percent of a step.
 """
 
 from __future__ import annotations
@@ -21,9 +21,9 @@ _NARROWEST = 8
 
 
 class Muon(tf.train.Optimizer):
-    """Muon with weight decay for matrices, and Adam for vectors and the narrow output layers."""
+    """Muon with weight decay for matrices, and Adam for narrow ones and for all other shapes."""
 
-    def __init__(self, learning_rate: tf.Tensor, weight_decay: float) -> None:
+    def __init__(self, learning_rate: float | tf.Tensor, weight_decay: float = 0.0) -> None:
         super().__init__(use_locking=False, name="Muon")
         self._rate = learning_rate
         self._weight_decay = weight_decay

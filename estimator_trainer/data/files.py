@@ -1,15 +1,19 @@
-"""Finding users' files, and writing ours so that none is ever half-written."""
+"""Finding users' files, and naming and writing ours so that none is ever half-written."""
 
 from __future__ import annotations
 
 import contextlib
 import os
+import re
 import uuid
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-__all__ = ["atomic_write", "find_files"]
+__all__ = ["atomic_write", "distinct_names", "find_files", "safe_name"]
+
+_LONGEST_NAME = 200
 
 
 def find_files(folder: str | os.PathLike[str], suffixes: Collection[str]) -> list[Path]:
@@ -46,3 +50,26 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+def distinct_names(names: Sequence[str]) -> list[str]:
+    """`names`, with numbers added where two are equal. Some file systems ignore letter case."""
+    reserved = {name.casefold() for name in names}
+    uses: Counter[str] = Counter()
+    result = []
+    for name in names:
+        key, candidate = name.casefold(), name
+        uses[key] += 1
+        if uses[key] > 1:
+            while (candidate := f"{name}_{uses[key]}").casefold() in reserved:
+                uses[key] += 1
+            reserved.add(candidate.casefold())
+        result.append(candidate)
+    return result
+
+
+def safe_name(text: str, *, keep_end: bool = True) -> str:
+    """A user's text as the stem of a file name that stays inside its folder."""
+    # File systems count a name's bytes.
+    raw = re.sub(r"[/\\:\0]", "_", text).encode(errors="replace")
+    return (raw[-_LONGEST_NAME:] if keep_end else raw[:_LONGEST_NAME]).decode(errors="ignore")

@@ -54,14 +54,13 @@ def _size(file: BinaryIO, name: str, offset: int) -> int:
         if offset:
             raise UserError(f"{name} is damaged from byte {offset} on: copy it again.")
         raise UserError(
-            f"{name} is not an uncompressed TFRecord file. Give records, a folder of audio and "
-            "MIDI files, or a .csv or .json file that lists them."
+            f"{name} is not an uncompressed TFRecord file. See --help for what may be given."
         )
     size = int.from_bytes(header[:8], "little")
     if size > MAX_RECORD_BYTES:
         raise UserError(
             f"{name} has a record of {size >> 20} MB, and the limit is {MAX_RECORD_BYTES >> 20}: "
-            "split that piece."
+            "split that recording."
         )
     return size
 

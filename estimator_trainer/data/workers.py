@@ -1,4 +1,4 @@
-"""Working through many pieces on all cores, where one bad piece doesn't stop the rest."""
+"""Working through many items on all cores, where one bad item doesn't stop the rest."""
 
 from __future__ import annotations
 
@@ -9,19 +9,19 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
+from estimator_trainer.cpu import usable_cores
 from estimator_trainer.errors import UserError
-from transcription.cpu import usable_cores
 
-__all__ = ["map_pieces"]
+__all__ = ["map_items"]
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MAX_THREADS = 16
-_QUEUED = 2 * _MAX_THREADS  # Bounds the results that wait in memory for a slower piece.
+_QUEUED = 2 * _MAX_THREADS  # Bounds the results that wait in memory for a slower item.
 
 
-def map_pieces(
+def map_items(
     work: Callable[[Item], Result], items: Sequence[Item], description: str
 ) -> Iterator[Result | UserError]:
     """In order, `work(item)` or the `UserError` that it raised, with a bar on a terminal.
@@ -33,16 +33,14 @@ def map_pieces(
         try:
             return work(item)
         except UserError as error:
-            return UserError(str(error))  # Without the traceback, which holds the piece's data.
+            return UserError(str(error))  # Without the traceback, which holds the item's data.
 
     pool = ThreadPoolExecutor(min(usable_cores(), _MAX_THREADS))
     pending: deque[Future[Result | UserError]] = deque(
         pool.submit(attempt, item) for item in items[:_QUEUED]
     )
     try:
-        for index in tqdm(
-            range(len(items)), description, unit="piece", disable=None, delay=1, leave=False
-        ):
+        for index in tqdm(range(len(items)), description, disable=None, delay=1, leave=False):
             if index + _QUEUED < len(items):
                 pending.append(pool.submit(attempt, items[index + _QUEUED]))
             yield pending.popleft().result()

@@ -1,0 +1,1 @@
+"""What every command shares: flags, errors as one line, and starting TensorFlow."""

@@ -1,0 +1,1 @@
+"""The parts that any task's input is made of: files, tables, records, batches and queues."""

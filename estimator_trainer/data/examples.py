@@ -1,0 +1,97 @@
+"""`tf.train.Example` records as NumPy arrays, at any place in a set of TFRecord files."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
+from tensorflow.core.example import example_pb2
+
+from estimator_trainer.data.tfrecord import read_record, record_offsets
+from estimator_trainer.errors import UserError
+
+__all__ = ["Example", "ExampleFiles", "serialize_example"]
+
+_LISTED = 20
+
+
+class Example:
+    """One parsed record. Errors call it `name`."""
+
+    def __init__(self, name: str, data: bytes) -> None:
+        self.name = name
+        try:
+            self._features = example_pb2.Example.FromString(data).features.feature
+        except DecodeError:
+            raise UserError(f"{name} is malformed: create the records again.") from None
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._features
+
+    def floats(self, key: str) -> NDArray[np.float32]:
+        """A read-only array."""
+        values = self._list(key, "float")
+        values.DiscardUnknownFields()
+        # The packed values end the serialised list. Reading them one by one is 100 times slower.
+        packed, count = values.SerializeToString(), len(values.value)
+        return np.frombuffer(packed, "<f4", count, len(packed) - 4 * count)
+
+    def integers(self, key: str) -> list[int]:
+        return list(self._list(key, "int64").value)
+
+    def bytes(self, key: str) -> bytes:
+        return b"".join(self._list(key, "bytes").value)
+
+    def _list(self, key: str, kind: str) -> Any:
+        if key not in self._features:
+            keys = ", ".join(repr(name[:80]) for name in sorted(self._features)[:_LISTED])
+            raise UserError(f"{self.name} has no feature {key!r}. It has {keys or 'none'}.")
+        found = self._features[key].WhichOneof("kind")
+        if found not in (None, f"{kind}_list"):
+            raise UserError(f"{self.name}: the feature {key!r} is a {found}, not a {kind}_list.")
+        return getattr(self._features[key], f"{kind}_list")
+
+
+class ExampleFiles:
+    """The records of some files as one sequence. Only their offsets are held in memory."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self._paths = list(paths)
+        self._offsets: list[NDArray[np.int64]] = []
+        self._starts = [0]
+        for path in paths:
+            with path.open("rb", buffering=0) as file:
+                self._offsets.append(np.fromiter(record_offsets(file, str(path)), np.int64))
+            self._starts.append(self._starts[-1] + len(self._offsets[-1]))
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, index: int) -> Example:
+        number = bisect.bisect_right(self._starts, index) - 1
+        path, place = self._paths[number], index - self._starts[number]
+        try:
+            with path.open("rb") as file:
+                data = read_record(file, str(path), int(self._offsets[number][place]))
+        except OSError as error:
+            raise UserError(f"{path} can't be read: {error.strerror}.") from None
+        return Example(f"{path} (record {place})", data)
+
+
+def serialize_example(values: Mapping[str, bytes | int | Sequence[int] | NDArray[Any]]) -> bytes:
+    """An array becomes a float list, in row-major order."""
+    example = example_pb2.Example()
+    for name, value in values.items():
+        feature = example.features.feature[name]
+        if isinstance(value, bytes):
+            feature.bytes_list.value.append(value)
+        elif isinstance(value, np.ndarray):
+            feature.float_list.value.extend(value.ravel().tolist())
+        else:
+            feature.int64_list.value.extend([value] if isinstance(value, int) else value)
+    return example.SerializeToString(deterministic=True)
