@@ -33,12 +33,14 @@ setup(
         "absl-py",
         'audioop-lts; python_version >= "3.13"',  # For note-seq's pydub.
         "google-crc32c",
+        "keras>=3.5",
         "mir_eval>=0.8",
         "note-seq>=0.0.5",
         "numpy>=2",
         "pillow",
         "pretty_midi",
         "protobuf",
+        "pyyaml",
         "scipy",
         "soundfile>=0.13",
         "soxr",
@@ -47,10 +49,18 @@ setup(
         "tf-slim",
         "tqdm",
     ],
-    extras_require={"beam": ["apache-beam"]},
+    extras_require={
+        "beam": ["apache-beam"],
+        "litert": ["ai-edge-litert"],
+        "pinyin": ["pypinyin"],
+        "redis": ["redis>=5"],
+    },
     entry_points={
         "console_scripts": [
             "estimator_trainer_cluster = estimator_trainer.distributed.local_cluster:main",
+            "estimator_trainer_distill = estimator_trainer.recipes.distillation.cli:main",
+            "estimator_trainer_invert = estimator_trainer.recipes.inversion.cli:main",
+            "estimator_trainer_speech = estimator_trainer.recipes.speech.cli:main",
             *(
                 f"onsets_frames_transcription_{name} = transcription.cli.{name}:main"
                 for name in TRANSCRIPTION_COMMANDS

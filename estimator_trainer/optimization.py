@@ -110,11 +110,11 @@ def _clipped(
     if norm:
         gradients = [tf.clip_by_norm(gradient, float(norm)) for gradient in gradients]
     if global_norm or scope:
-        before = tf.global_norm(gradients)
+        before = _norm(gradients)
         if global_norm:
             gradients, _ = tf.clip_by_global_norm(gradients, float(global_norm), use_norm=before)
         if scope:
-            after = tf.global_norm(gradients)
+            after = _norm(gradients)
             summaries.scalar(f"{scope}/global_norm/gradient_norm", before)
             summaries.scalar(f"{scope}/global_norm/clipped_gradient_norm", after)
     return [(gradient, variable) for gradient, (_, variable) in zip(gradients, pairs, strict=True)]
@@ -125,7 +125,7 @@ def _summarize(pairs: Gradients) -> None:
         values = _values(gradient)
         tag = f"summarize_grads/{variable.op.name}_gradient"
         summaries.histogram(tag, values)
-        summaries.scalar(f"{tag}_norm", tf.global_norm([tf.cast(values, tf.float32)]))
+        summaries.scalar(f"{tag}_norm", _norm([values]))
 
 
 def _accumulated(pairs: Gradients, count: int) -> tuple[Gradients, list[tf.Variable]]:
@@ -167,6 +167,13 @@ def _apply_when_due(
     due = tf.equal((step.read_value() + 1) % count, 0)
     with tf.control_dependencies([tf.cond(due, apply_and_reset, tf.no_op)]):
         return tf.group(step.assign_add(1))
+
+
+def _norm(gradients: Iterable[Any]) -> tf.Tensor:
+    """A sum of squares overflows in 16 bits."""
+    values = list(map(_values, gradients))
+    dtype = tf.float64 if any(x.dtype == tf.float64 for x in values) else tf.float32
+    return tf.global_norm([tf.cast(x, dtype) for x in values])
 
 
 def _values(gradient: Any) -> tf.Tensor:

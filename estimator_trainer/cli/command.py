@@ -33,9 +33,7 @@ def run_actions(
         action.add_flags(flags)
         return run_command(flags, action.work, rest)
     if HELP_FLAGS.intersection([name, *rest]):
-        print(
-            f"usage: {program} ACTION [flags]\n\n{description}\n\nactions (each has a --help):"
-        )
+        print(f"usage: {program} ACTION [flags]\n\n{description}\n\nactions (each has a --help):")
         for known, action in actions.items():
             print(f"  {known:<9}{action.summary}")
         return 0

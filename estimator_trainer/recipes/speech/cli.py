@@ -1,0 +1,164 @@
+"""`estimator_trainer_speech`: train, eval, infer and produce."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from estimator_trainer import RunRecord
+from estimator_trainer.cli.command import Action, run_actions
+from estimator_trainer.cli.flags import Args, Flags
+from estimator_trainer.cli.runtime import start_tensorflow
+from estimator_trainer.data.patterns import expand_list
+from estimator_trainer.errors import UserError
+from estimator_trainer.recipes import runs
+from estimator_trainer.recipes.manifests import read_manifests
+from estimator_trainer.recipes.speech.choices import (
+    choose_model,
+    complete_from_data,
+    read_overrides,
+)
+from estimator_trainer.recipes.speech.configs import CONFIGS
+from estimator_trainer.recipes.speech.corpus import Clip, Corpus, measure
+from estimator_trainer.recipes.speech.recognizer import RECIPE
+
+__all__ = ["main"]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    actions = {
+        "train": Action("Trains a recogniser, or resumes its run.", _train_flags, _train),
+        "eval": Action("Scores a run on transcribed clips, or follows it.", _eval_flags, _evaluate),
+        "infer": Action("Transcribes clips into a CSV file.", _infer_flags, _infer),
+        "produce": Action("Sends training batches to a Redis list.", _produce_flags, _produce),
+    }
+    return run_actions("estimator_trainer_speech", "Speech to text.", actions, argv)
+
+
+def _shared_flags(flags: Flags) -> None:
+    flags.path(
+        "manifest",
+        None,
+        "CSV files with wav_filename and transcript, or lists of path<TAB>text; a comma list.",
+    )
+    flags.alias("dataset_files", "manifest")
+    flags.path("run_dir", None, "The run's folder.")
+    flags.alias("logdir", "run_dir")
+    flags.string("hparams", "", "Overrides, such as batch_size=16,objective=las.")
+    flags.path("data_config", None, "TensorflowASR's data file, in YAML.")
+    flags.path("model_config", None, "TensorflowASR's model file, in YAML.")
+
+
+def _batch_flags(flags: Flags) -> None:
+    _shared_flags(flags)
+    flags.choice("config", None, list(CONFIGS), "A new run's defaults; small unless YAML is given.")
+    flags.path("vocab_file", None, "A token a line. The default is the transcripts' characters.")
+    for number in 1, 2, 3:
+        flags.path(f"head{number}_vocab_file", None, f"That of multi-task CTC head {number}.")
+    flags.string("redis_host", None, "The server of the queue of batches. There is no default.")
+    flags.integer("redis_port", 6379, "Its port.", 1)
+    flags.string("redis_list", "data", "The list on it.")
+    flags.number("redis_timeout", 60, "Give up when it stays empty, or full, for these seconds.", 0)
+
+
+def _train_flags(flags: Flags) -> None:
+    _batch_flags(flags)
+    flags.path("eval_manifest", None, "Clips to score every eval_steps, and at the end.")
+    flags.path("load_model", None, "A run or checkpoint whose weights a new run starts from.")
+    flags.integer("max_steps", None, "The step at which training ends, in place of num_epochs.", 1)
+    flags.number("max_minutes", None, "How long to train. 10 if nothing else sets an end.", 0)
+
+
+def _eval_flags(flags: Flags) -> None:
+    _shared_flags(flags)
+    flags.string("eval_name", None, "Evaluate into RUN/eval_<this>.")
+    runs.add_evaluation_flags(flags)
+
+
+def _infer_flags(flags: Flags) -> None:
+    _shared_flags(flags)
+    flags.path("checkpoint_path", None, "A checkpoint to use instead of the run's newest.")
+    flags.path("output", None, "The CSV file to write.", required=True)
+
+
+def _produce_flags(flags: Flags) -> None:
+    _batch_flags(flags)
+    flags.integer("num_batches", None, "How many to send. The default is the rest of the run.", 1)
+    flags.integer("redis_capacity", 32, "Wait while the list holds this many.", 1)
+
+
+def _train(args: Args) -> None:
+    read_overrides(args)
+    _require(args, "run_dir", "manifest" if args.redis_host is None else "redis_host")
+    folder = Path(args.run_dir, "train")
+    record = runs.stored_record(folder, RECIPE)
+    model = choose_model(args, record) if record or not args.load_model else None
+    clips = _clips(args, "manifest") if args.manifest else []
+    held_out = _clips(args, "eval_manifest") if args.eval_manifest else []
+    with runs.holding(folder, args.log):
+        from estimator_trainer.recipes.speech import jobs
+
+        start = None if model else runs.find_trained(args.load_model, RECIPE)
+        model = model or choose_model(args, start and start.record)
+        complete_from_data(model, clips)
+        if record and record.hparams["vocabularies"] != model.record().hparams["vocabularies"]:
+            raise UserError(
+                f"The run in {args.run_dir} has another vocabulary. Leave --vocab_file out, or "
+                "start a new run from this one with --load_model."
+            )
+        corpus = Corpus(clips, model).for_training() if clips else None
+        jobs.train(args, model, corpus, Corpus(held_out, model) if held_out else None, start)
+
+
+def _evaluate(args: Args) -> None:
+    read_overrides(args, "eval_manifest")
+    _require(args, "run_dir", "manifest")
+    clips = _clips(args, "manifest")
+    trained = runs.trained_for_evaluation(args, Path(args.run_dir, "train"), RECIPE)
+    from estimator_trainer.recipes.speech import jobs
+
+    jobs.evaluate(args, Corpus(clips, choose_model(args, trained.record)), trained.checkpoint)
+
+
+def _infer(args: Args) -> None:
+    read_overrides(args, "eval_manifest")
+    _require(args, "manifest", "checkpoint_path" if args.checkpoint_path else "run_dir")
+    output = Path(args.output)
+    if output.is_dir() or output.resolve() in map(
+        Path.resolve, expand_list(args.manifest, "--manifest")
+    ):
+        raise UserError(f"--output={output} is a folder or the manifest itself. Name a new file.")
+    clips = measure(read_manifests(args.manifest, "--manifest"))
+    start_tensorflow(args.log)
+    from estimator_trainer.recipes.speech import jobs
+
+    trained = runs.find_trained(args.checkpoint_path or args.run_dir, RECIPE)
+    jobs.infer(Corpus(clips, choose_model(args, trained.record)), trained.checkpoint, output)
+
+
+def _produce(args: Args) -> None:
+    read_overrides(args)
+    _require(args, "manifest", "redis_host")
+    record = RunRecord.load(Path(args.run_dir, "train")) if args.run_dir else None
+    model, clips = choose_model(args, record), _clips(args, "manifest")
+    complete_from_data(model, clips)
+    start_tensorflow(args.log)
+    from estimator_trainer.recipes.speech import jobs
+
+    jobs.produce(args, Corpus(clips, model).for_training())
+
+
+def _require(args: Args, *names: str) -> None:
+    """These can't be required flags, since the YAML files may give them."""
+    for name in names:
+        if not getattr(args, name):
+            raise UserError(f"--{name} is required. See --help.")
+
+
+def _clips(args: Args, flag: str) -> list[Clip]:
+    return measure(read_manifests(getattr(args, flag), f"--{flag}", transcribed=True))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

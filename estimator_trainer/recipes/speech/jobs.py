@@ -1,0 +1,176 @@
+"""Training, evaluation, inference and producing batches, once the model and data are known."""
+
+from __future__ import annotations
+
+import itertools
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+
+import estimator_trainer as et
+from estimator_trainer.cli.flags import Args
+from estimator_trainer.data.tables import write_table
+from estimator_trainer.errors import UserError
+from estimator_trainer.recipes import runs
+from estimator_trainer.recipes.speech.configs import FIXED_HPARAMS
+from estimator_trainer.recipes.speech.corpus import Corpus
+from estimator_trainer.recipes.speech.input_fn import (
+    message_signature,
+    ordered_input_fn,
+    queue_input_fn,
+    training_input_fn,
+)
+from estimator_trainer.recipes.speech.model_fn import make_model_fn
+from estimator_trainer.recipes.speech.network import ENCODER_SCOPE, SCOPE
+from estimator_trainer.recipes.speech.recognizer import Recognizer
+
+__all__ = ["evaluate", "infer", "make_estimator", "produce", "train"]
+
+_log = logging.getLogger(__name__)
+
+_DEFAULT_MINUTES = 10
+
+
+def make_estimator(
+    model: Recognizer, folder: Path, start: runs.Trained | None = None
+) -> et.Estimator:
+    """A new run takes its weights from `start`; only the encoder's if the vocabulary differs."""
+    hp, model_fn = model.hp, make_model_fn(model)
+    if hp.num_gpus > 1:
+        count = len(tf.config.get_visible_devices("GPU"))
+        devices = [f"/gpu:{index % count}" if count else "" for index in range(hp.num_gpus)]
+        model_fn = et.replicate_model_fn(model_fn, devices)
+    config = runs.run_config(
+        folder,
+        hp.seed,
+        hp.save_checkpoint_steps,
+        keep_checkpoint_max=hp.keep_checkpoint_max,
+        save_summary_steps=hp.save_summaries_steps,
+        log_step_count_steps=hp.print_loss_steps,
+    )
+    warm_start = None
+    if start:
+        same = start.record.hparams["vocabularies"] == model.record().hparams["vocabularies"]
+        warm_start = et.WarmStartSettings(start.checkpoint, [SCOPE if same else ENCODER_SCOPE])
+    return et.Estimator(model_fn, config=config, warm_start_from=warm_start)
+
+
+def train(
+    args: Args,
+    model: Recognizer,
+    corpus: Corpus | None,
+    held_out: Corpus | None,
+    start: runs.Trained | None,
+) -> None:
+    """From the queue if `--redis_host` names one, else from `corpus`."""
+    hp, run = model.hp, Path(args.run_dir)
+    total_steps = model.total_steps(len(corpus)) if corpus else None
+    _fit_schedule(hp, total_steps or args.max_steps)
+    max_steps = args.max_steps or total_steps
+    if max_steps:
+        _log.info("The run ends at step %d.", max_steps)
+    minutes = _DEFAULT_MINUTES if not max_steps and args.max_minutes is None else args.max_minutes
+    estimator = make_estimator(model, run / "train", start)
+    validation = _scoring_input_fn(held_out) if held_out and estimator.config.is_chief else None
+    hooks = []
+    if validation and hp.eval_steps:
+        steps = hp.eval_batches or None
+        hooks = [
+            et.EvaluateEvery(
+                hp.eval_steps, estimator, validation, steps=steps, output_dir=run / "eval"
+            )
+        ]
+
+    def fit(input_fn: Callable[..., Any], data: str) -> None:
+        runs.begin_run(estimator.config, model.record(), FIXED_HPARAMS, data)
+        estimator.train(input_fn, hooks, max_steps=max_steps, max_minutes=minutes)
+
+    if args.redis_host is None:
+        assert corpus is not None
+        fit(training_input_fn(corpus), args.manifest)
+    else:
+        with _queue(args) as queue:
+            fit(input_fn := queue_input_fn(queue, model), f"the Redis list {args.redis_list}")
+        input_fn.raise_if_failed()
+    if validation:
+        runs.evaluate_once(estimator, validation, run / "eval")
+
+
+def evaluate(args: Args, corpus: Corpus, checkpoint: str) -> None:
+    run = Path(args.run_dir)
+    suffix = f"_{args.eval_name}" if args.eval_name else ""
+    runs.evaluate(
+        args,
+        make_estimator(corpus.model, run / "train"),
+        _scoring_input_fn(corpus),
+        checkpoint,
+        eval_dir=run / f"eval{suffix}",
+        best_dir=run / f"best{suffix}",
+        best_metric="wer",
+    )
+
+
+def infer(corpus: Corpus, checkpoint: str, output: Path) -> None:
+    """Writes a row for every clip. One that can't be read has an empty transcript."""
+    estimator = make_estimator(corpus.model, Path(checkpoint).parent)
+    predictions = estimator.predict(ordered_input_fn(corpus), checkpoint_path=checkpoint)
+    rows = (
+        (clip.recording.name, prediction["transcript"].decode())
+        for clip, prediction in zip(corpus.clips, predictions, strict=True)
+    )
+    output.parent.mkdir(parents=True, exist_ok=True)
+    write_table(output, itertools.chain([("wav_filename", "predicted_transcript")], rows))
+    _log.info("Wrote %d transcripts to %s.", len(corpus), output)
+    if corpus.failed:
+        raise UserError(
+            f"{len(corpus.failed)} of {len(corpus)} recordings can't be read, so their rows in "
+            f"{output} are empty. The warnings above name them."
+        )
+
+
+def produce(args: Args, corpus: Corpus) -> None:
+    """Sends the batches that the run would make itself, from its newest checkpoint on."""
+    model = corpus.model
+    resumed = args.run_dir and et.latest_checkpoint(Path(args.run_dir, "train"))
+    first = int(tf.train.load_variable(resumed, "global_step")) if resumed else 0
+    total_steps = model.total_steps(len(corpus))
+    count = args.num_batches or (total_steps and max(total_steps - first, 0))
+    context = et.InputContext(start_step=first, seed=model.hp.seed)
+    keys, sent = list(message_signature(model)), 0
+    with _queue(args) as queue:
+        try:
+            batches = training_input_fn(corpus)(context).as_numpy_iterator()
+            for batch in itertools.islice(batches, count):
+                queue.put({key: batch[key] for key in keys}, capacity=args.redis_capacity)
+                sent += 1
+        except et.QueueTimeout:
+            if count:
+                raise
+            _log.info("Nobody takes batches any more.")
+    _log.info("Sent %d batches.", sent)
+
+
+def _queue(args: Args) -> et.RedisQueue:
+    timeout_secs = args.redis_timeout
+    return et.RedisQueue(
+        args.redis_host, args.redis_port, args.redis_list, timeout_secs=timeout_secs
+    )
+
+
+def _scoring_input_fn(corpus: Corpus) -> Callable[[], tf.data.Dataset]:
+    corpus.report_flaws("In the error rates, but not in the loss")
+    return ordered_input_fn(corpus)
+
+
+def _fit_schedule(hp: et.HParams, total_steps: int | None) -> None:
+    """Works out the schedule's length once. The run stores it, so a resumed run keeps its rate."""
+    updates = max(total_steps // hp.iter_size, 1) if total_steps else 0
+    if hp.lr_policy == "polynomial":
+        hp.decay_steps = hp.decay_steps or updates
+    elif hp.lr_policy != "constant" and not hp.warmup_steps:
+        if not updates:
+            raise UserError("Set the hparam warmup_steps or num_epochs, or give --max_steps.")
+        hp.warmup_steps = max(updates // 10, 1)

@@ -1,0 +1,120 @@
+"""The one `model_fn` of every encoder and objective."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+import estimator_trainer as et
+from estimator_trainer.recipes.speech.decoder import Tokens
+from estimator_trainer.recipes.speech.error_rates import count_errors
+from estimator_trainer.recipes.speech.network import labels_of, network
+from estimator_trainer.recipes.speech.recognizer import LABEL, Recognizer
+from estimator_trainer.recipes.speech.updates import l2_penalty, train_op
+from estimator_trainer.recipes.speech.vocabulary import Vocabulary
+
+__all__ = ["error_rate_metrics", "make_model_fn"]
+
+_log = logging.getLogger(__name__)
+
+Metric = tuple[tf.Tensor, tf.Operation]
+
+
+def make_model_fn(model: Recognizer) -> Callable[..., et.EstimatorSpec]:
+    """It predicts `transcript`, and evaluates `wer`, `cer`, `loss` and each term of the loss."""
+    hp, vocabulary = model.hp, model.vocabularies[LABEL]
+
+    def model_fn(features: Mapping[str, tf.Tensor], mode: str) -> et.EstimatorSpec:
+        decoded, terms = network(features, model, mode)
+        # A clip that can't be read has no samples, and nothing was heard in it.
+        is_heard = tf.reduce_any(tf.not_equal(features["wavs"], 0.0), 1)
+        transcripts = tf.where_v2(is_heard, _spelt(decoded, vocabulary), "")
+        if mode == et.ModeKeys.PREDICT:
+            return et.EstimatorSpec(mode, {"transcript": transcripts})
+        losses = tf.add_n(list(terms.values()))
+        loss = tf.reduce_mean(losses)
+        if mode == et.ModeKeys.EVAL:
+            counted = tf.reduce_sum(tf.cast(losses > 0, tf.float32))
+            sums = {et.LOSS_OVERRIDE: losses, **terms}
+            metrics = {name: _ratio(tf.reduce_sum(x), counted) for name, x in sums.items()}
+            metrics |= error_rate_metrics(features["text"], transcripts)
+            hooks = [_EvaluationLog(features["text"], transcripts, metrics["wer"][0])]
+            return et.EstimatorSpec(
+                mode, loss=loss, eval_metric_ops=metrics, evaluation_hooks=hooks
+            )
+        for name, term in terms.items():
+            et.summaries.scalar(name, tf.reduce_mean(term))
+        if hp.regularizer_scale:
+            loss += l2_penalty(hp.regularizer_scale)
+        if "id" in features:
+            et.name_batch(features["id"])
+        pair = _spelt(labels_of(features, LABEL, model), vocabulary), transcripts
+        every = hp.print_samples_steps
+        reports = (
+            [et.ReportEvery(every, pair, lambda _, texts: _log_sample(*texts))] if every else []
+        )
+        return et.EstimatorSpec(
+            mode, loss=loss, train_op=train_op(loss, hp), training_hooks=reports
+        )
+
+    return model_fn
+
+
+def error_rate_metrics(references: tf.Tensor, predictions: tf.Tensor) -> dict[str, Metric]:
+    """`wer` and `cer` over all batches."""
+
+    def counts(*texts: Sequence[bytes]) -> Any:
+        return np.array(count_errors(*([x.decode() for x in column] for column in texts)), np.int64)
+
+    numbers = tf.numpy_function(counts, [references, predictions], tf.int64, stateful=False)
+    word_edits, words, character_edits, characters = tf.unstack(tf.reshape(numbers, [4]))
+    return {"wer": _ratio(word_edits, words), "cer": _ratio(character_edits, characters)}
+
+
+def _ratio(part: tf.Tensor, whole: tf.Tensor) -> Metric:
+    """The sum of `part` over the sum of `whole`; NaN while that is 0."""
+    local = [tf.GraphKeys.LOCAL_VARIABLES]
+    sums = tf.Variable(np.zeros(2), trainable=False, collections=local, use_resource=True)
+    update = sums.assign_add(tf.cast(tf.stack([part, whole]), tf.float64), read_value=False)
+    return tf.where_v2(sums[1] > 0, sums[0] / sums[1], np.float64("nan")), update
+
+
+def _spelt(tokens: Tokens, vocabulary: Vocabulary) -> tf.Tensor:
+    used = tf.sequence_mask(tokens.lengths, tf.shape(tokens.numbers)[1])
+    pieces = tf.gather(
+        [*vocabulary.tokens, ""], tf.where_v2(used, tokens.numbers, vocabulary.blank)
+    )
+    text = tf.strings.reduce_join(pieces, 1, separator=vocabulary.separator)
+    return tf.strings.strip(tf.strings.regex_replace(text, " +", " "))
+
+
+def _log_sample(references: Sequence[bytes], predictions: Sequence[bytes]) -> None:
+    reference, prediction = references[0].decode(), predictions[0].decode()
+    _log.info("Sample WER: %.4f", count_errors([reference], [prediction]).wer)
+    _log.info("Sample target:     %s", reference)
+    _log.info("Sample prediction: %s", prediction)
+
+
+class _EvaluationLog(et.SessionRunHook):
+    """Logs the first utterance of each evaluation, and the error rate over all."""
+
+    def __init__(self, references: tf.Tensor, predictions: tf.Tensor, wer: tf.Tensor) -> None:
+        self._request = et.SessionRunArgs((references, predictions))
+        self._wer = wer
+        self._is_first = True
+
+    def before_run(self, run_context: et.SessionRunContext) -> et.SessionRunArgs | None:
+        return self._request if self._is_first else None
+
+    def after_run(self, run_context: et.SessionRunContext, run_values: et.SessionRunValues) -> None:
+        if self._is_first:
+            _log_sample(*run_values.results)
+        self._is_first = False
+
+    def end(self, session: tf.Session) -> None:
+        _log.info("Eval WER: %.4f", session.run(self._wer))
+        self._is_first = True

@@ -1,0 +1,99 @@
+"""The tokens that a model writes, and a transcript as their numbers."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Self
+
+from estimator_trainer.data.tables import read_text
+from estimator_trainer.errors import UserError, import_extra
+
+__all__ = ["UnknownToken", "Vocabulary"]
+
+_MAX_MEGABYTES = 8
+_MAX_TOKEN_LENGTH = 100
+_HAN = re.compile("[\u3400-\u9fff]")
+_SPACE_NAMES = ("[space]", "<space>")
+
+
+class UnknownToken(UserError):
+    """A transcript holds something that the vocabulary cannot spell."""
+
+
+class Vocabulary:
+    """Tokens are numbered from 0. The next number, `blank`, also starts and ends a sentence.
+
+    With `only_chinese`, a transcript that has Chinese characters is cut down to them, and becomes
+    pinyin unless the tokens are such characters themselves.
+    """
+
+    def __init__(self, tokens: Sequence[str], only_chinese: bool = False) -> None:
+        self.tokens = list(tokens)
+        self.blank = len(tokens)
+        are_words = " " not in tokens and 2 * sum(len(t) > 1 for t in tokens) > len(tokens)
+        #: What stands between two tokens in a transcript.
+        self.separator = " " if are_words else ""
+        self._numbers = {token: number for number, token in enumerate(tokens)}
+        self._longest = max(map(len, tokens))
+        self._only_chinese = only_chinese
+        letters = "".join(token for token in tokens if not re.fullmatch(r"<.+>|\[.+\]", token))
+        self._is_chinese = bool(_HAN.search(letters))
+        self._fold = str.upper if letters.isupper() else str.lower if letters.islower() else str
+
+    @classmethod
+    def read(cls, path: Path, only_chinese: bool = False) -> Self:
+        """A token a line. A line of white space is the space, and `#` starts a comment."""
+        tokens = []
+        for number, line in enumerate(read_text(path, _MAX_MEGABYTES).split("\n"), 1):
+            token = unicodedata.normalize("NFC", line.strip())
+            if not line or (token.startswith("#") and len(token) > 1):
+                continue
+            if not token.isprintable() or len(token.split()) > 1 or len(token) > _MAX_TOKEN_LENGTH:
+                raise UserError(f"{path}, line {number} is not one token in UTF-8: correct it.")
+            tokens.append(" " if not token or token.lower() in _SPACE_NAMES else token)
+        if {"S", "/S"} <= set(tokens):  # TensorflowASR's start and end.
+            tokens.remove("S")
+            tokens.remove("/S")
+        if not "".join(tokens).strip():
+            raise UserError(f"{path} has no tokens. Write one on each line.")
+        return cls(list(dict.fromkeys(tokens)), only_chinese)
+
+    @classmethod
+    def of_transcripts(cls, transcripts: Iterable[str], only_chinese: bool = False) -> Self:
+        """Their characters in lower case, or with `only_chinese` their syllables."""
+        tokens: set[str] = set()
+        for transcript in transcripts:
+            text = unicodedata.normalize("NFC", transcript).lower()
+            tokens.update(_pinyin(text) if only_chinese and _HAN.search(text) else text)
+        if not tokens:
+            raise UserError("Every transcript is empty. Fill in the manifest.")
+        return cls(sorted(tokens), only_chinese)
+
+    def written(self, transcript: str) -> str:
+        """`transcript` as a perfect model would write it, in the tokens' case and script."""
+        text = self._fold(unicodedata.normalize("NFC", transcript))
+        if self._only_chinese and _HAN.search(text):
+            return "".join(_HAN.findall(text)) if self._is_chinese else " ".join(_pinyin(text))
+        return "".join(text.split()) if self._is_chinese and " " not in self._numbers else text
+
+    def encode(self, transcript: str) -> list[int]:
+        """Takes the longest token at each place. Where the space is no token, it only separates."""
+        text, start, numbers = self.written(transcript), 0, []
+        while start < len(text):
+            for stop in range(min(start + self._longest, len(text)), start, -1):
+                if text[start:stop] in self._numbers:
+                    numbers.append(self._numbers[text[start:stop]])
+                    break
+            else:
+                if text[start] != " ":
+                    raise UnknownToken(f"{text[start]!r} is not in the vocabulary")
+            start = stop
+        return numbers
+
+
+def _pinyin(text: str) -> list[str]:
+    syllables = import_extra("pypinyin", "pinyin").pinyin("".join(_HAN.findall(text)))
+    return [readings[0] for readings in syllables]
