@@ -24,6 +24,7 @@ from estimator_trainer.spec import ModeKeys
 __all__ = ["Predictor", "predict"]
 
 _Path = str | os.PathLike[str]
+_MODEL_PARTS = {"saved_model.pb", "fingerprint.pb", "variables", "assets", ".DS_Store"}
 
 
 def predict(
@@ -98,9 +99,13 @@ class Predictor:
             feeds = {self._features: features}
         return self._session.run(self._predictions, feeds)
 
-    def export_saved_model(self, folder: _Path) -> None:
-        """Writes a SavedModel with one default signature into `folder`, which must be new."""
-        if list_folder(os.fspath(folder)):
+    def export_saved_model(self, folder: _Path, *, replace: bool = False) -> None:
+        """Writes a SavedModel with one default signature into `folder`.
+
+        That must be new or, with `replace`, hold an earlier SavedModel and nothing else.
+        """
+        earlier = set(list_folder(os.fspath(folder)))
+        if earlier and not (replace and "saved_model.pb" in earlier and earlier <= _MODEL_PARTS):
             raise UserError(f"{folder} is not empty. Export to a new folder.")
         features = self._features
         inputs = features if isinstance(features, dict) else {"input": features}
@@ -112,6 +117,8 @@ class Predictor:
             signature = PredictOutput(self._predictions).as_signature_def(inputs)
             signatures = {tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY: signature}
             write_saved_model(self._session, self._scaffold, signatures, draft)
+            if earlier:
+                tf.io.gfile.rmtree(os.fspath(folder))
 
     def export_tflite(self, file: _Path, *, quantize: bool = False) -> None:
         """Writes a TFLite model with the same signature. `quantize` stores weights in 8 bits."""

@@ -9,7 +9,7 @@ def batch_norm(
     inputs: tf.Tensor,
     *,
     training: bool,
-    decay: float = 0.999,
+    decay: float | None = 0.999,
     epsilon: float = 0.001,
     scale: bool = False,
     scope: str = "BatchNorm",
@@ -17,7 +17,8 @@ def batch_norm(
     """Normalises over every axis but the last.
 
     The variables are `beta`, `moving_mean`, `moving_variance` and, with `scale`, `gamma`. In
-    training, the updates of the moving statistics join the collection `UPDATE_OPS`.
+    training, the updates of the moving statistics join the collection `UPDATE_OPS`. A `decay`
+    of None rises from 0 to 0.99 with the global step, so that a short run's statistics are right.
     """
     channels = int(inputs.shape[-1])
     zeros, ones = tf.zeros_initializer(), tf.ones_initializer()
@@ -37,6 +38,9 @@ def batch_norm(
             is_training=training,
         )
         if training:
+            if decay is None:
+                step = tf.cast(tf.train.get_or_create_global_step(), tf.float32)
+                decay = tf.minimum(0.99, step / (step + 10))
             for moving, batch in (mean, batch_mean), (variance, batch_variance):
                 update = tf.assign_sub(moving, (moving - batch) * (1 - decay))
                 tf.add_to_collection(tf.GraphKeys.UPDATE_OPS, update.op)

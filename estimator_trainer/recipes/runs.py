@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ __all__ = [
     "find_trained",
     "holding",
     "run_config",
+    "settings_of",
     "stored_record",
     "trained_for_evaluation",
 ]
@@ -54,6 +55,22 @@ def stored_record(folder: Path, recipe: str) -> et.RunRecord | None:
     if record is None or record.config.partition("/")[0] != recipe:
         raise UserError(f"The checkpoints in {folder} are not of the {recipe} recipe.")
     return record
+
+
+def settings_of(
+    args: Args, stored: Mapping[str, Any], fixed: Sequence[str], free: Sequence[str]
+) -> et.HParams:
+    """Each is the flag that was given, else what the run has stored, else the flag's default."""
+    values = {name: getattr(args, name, None) for name in (*fixed, *free)}
+    for name in values.keys() & stored.keys():
+        if name not in args.given:
+            values[name] = stored[name]
+        elif name in fixed and values[name] != stored[name]:
+            raise UserError(
+                f"The run has --{name}={stored[name]}, not {values[name]}. Leave the flag out, or "
+                "train in a new folder."
+            )
+    return et.HParams(**values)
 
 
 def find_trained(path: str | Path, recipe: str) -> Trained:

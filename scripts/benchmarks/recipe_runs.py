@@ -1,4 +1,4 @@
-"""What the recipes' benchmarks share: their arguments, and running a command in this process."""
+"""What the recipes' benchmarks share: their arguments, running a command, and a baseline."""
 
 import argparse
 import contextlib
@@ -8,6 +8,8 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
+
+import numpy as np
 
 
 def parser(doc: str) -> argparse.ArgumentParser:
@@ -59,6 +61,25 @@ def run(main: Callable[[list[str]], int], action: str, **flags: object) -> dict[
             sys.exit(1)
     pairs = (line.split(": ") for line in printed.getvalue().splitlines())
     return {name: float(value) for name, value in pairs}
+
+
+def flags_of(words: str) -> dict[str, str]:
+    return dict(word.split("=") for word in words.split())
+
+
+def ridge(inputs: np.ndarray, targets: np.ndarray, unseen: np.ndarray) -> np.ndarray:
+    """Predictions for `unseen`. The penalty is the best by generalised cross-validation."""
+    centre, offset = inputs.mean(0), targets.mean(0)
+    left, sizes, right = np.linalg.svd((inputs - centre).astype(np.float64), full_matrices=False)
+    along = left.T @ (targets - offset)
+    total, explained = np.square(targets - offset).sum(), np.square(along).sum(1)
+
+    def score(penalty: float) -> float:
+        kept = sizes**2 / (sizes**2 + penalty)
+        return (total - (kept * (2 - kept)) @ explained) / (len(inputs) - kept.sum()) ** 2
+
+    penalty = min(np.logspace(-3, 5, 33), key=score)
+    return (unseen - centre) @ right.T * (sizes / (sizes**2 + penalty)) @ along + offset
 
 
 def _data_folder(text: str) -> Path:

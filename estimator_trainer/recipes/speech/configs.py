@@ -155,6 +155,7 @@ CONFIGS: dict[str, dict[str, Any]] = {
     "openseq2seq": _ORIGINALS
     | {"encoder": "deepspeech2", "bn_momentum": 0.1, "pad_to": 8, "preemphasis": 0.0}
     | {"input_type": "spectrogram", "frame_ms": 20.0, "num_audio_features": 160}
+    | {"conv_dropout": 0.0, "rnn_dropout": 0.0, "loss_scaling": False}
     | {"optimizer": "momentum", "learning_rate": 0.001, "larc_eta": 0.001}
     | {"lr_policy": "polynomial", "decay_steps": 500, "num_epochs": 111, "batch_size": 10}
     | {"save_summaries_steps": 10, "print_loss_steps": 10, "print_samples_steps": 20}

@@ -1,0 +1,1 @@
+"""Distillation: a small student learns a large teacher's audio embedding, as FRILL did."""

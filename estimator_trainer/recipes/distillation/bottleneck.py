@@ -1,0 +1,87 @@
+"""FRILL's linear bottleneck: plain, trained for 8 bits, or phased into two thin matrices."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import tensorflow.compat.v1 as tf
+
+import estimator_trainer as et
+
+__all__ = ["FULL_SHARE", "bottleneck"]
+
+#: The variable that holds `a` of `a * W + (1 - a) * B @ C`.
+FULL_SHARE = "student/bottleneck/full_share"
+_RANGE_DECAY = 0.99
+
+Update = Callable[[], tf.Operation]
+
+
+def bottleneck(x: tf.Tensor, hp: et.HParams, training: bool) -> tuple[tf.Tensor, Update | None]:
+    """The embedding, and what `create_train_op` is to run after each update."""
+    shape, update = [x.shape[1], hp.bottleneck_dimension], None
+    with tf.variable_scope("bottleneck"):
+        bias = tf.get_variable("bias", shape[1:], initializer=tf.zeros_initializer())
+        if hp.compression_op:
+            product, update = _compressed(x, shape, hp, training)
+            return product + bias, update
+        kernel = tf.get_variable("kernel", shape, initializer=tf.glorot_uniform_initializer())
+        if not hp.quantize_aware_training:
+            return x @ kernel + bias, None
+        limit = tf.stop_gradient(tf.reduce_max(tf.abs(kernel)))
+        kernel = tf.fake_quant_with_min_max_vars(kernel, -limit, limit, narrow_range=True)
+        return _quantized(
+            _quantized(x, "inputs", training) @ kernel + bias, "outputs", training
+        ), None
+
+
+def _quantized(x: tf.Tensor, name: str, training: bool) -> tf.Tensor:
+    """Rounds to 256 levels over a running range."""
+    limits = tf.get_variable(f"{name}_range", initializer=[-1.0, 1.0], trainable=False)
+    if training:
+        seen = tf.stack([tf.minimum(tf.reduce_min(x), 0.0), tf.maximum(tf.reduce_max(x), 1e-6)])
+        step = tf.cast(tf.train.get_or_create_global_step(), tf.float32)
+        limits = limits.assign_add((seen - limits) * tf.maximum(1 - _RANGE_DECAY, 1 / (step + 1)))
+    return tf.fake_quant_with_min_max_vars(x, *tf.unstack(tf.stop_gradient(limits)))
+
+
+def _compressed(
+    x: tf.Tensor, shape: list[int], hp: et.HParams, training: bool
+) -> tuple[tf.Tensor, Update | None]:
+    rank = min(hp.comp_rank, *shape)
+    if not training:  # The full kernel is not even in the graph, so no export holds it.
+        left = tf.get_variable("left", [shape[0], rank])
+        return x @ left @ tf.get_variable("right", [rank, shape[1]]), None
+    kernel = tf.get_variable("kernel", shape, initializer=tf.glorot_uniform_initializer())
+    first = _factors(kernel.initial_value, rank)
+    left, right = (
+        tf.get_variable("left", initializer=first[0]),
+        tf.get_variable("right", initializer=first[1]),
+    )
+    share = tf.get_variable(FULL_SHARE.rpartition("/")[2], initializer=1.0, trainable=False)
+
+    def refactor() -> tf.Operation:
+        factors = _factors(kernel.read_value(), rank)
+        lower = share - hp.alpha_step_size
+        # Rounding must not leave a sliver for one more round.
+        lower = tf.where_v2(lower < hp.alpha_step_size / 100, 0.0, lower)
+        return tf.group(left.assign(factors[0]), right.assign(factors[1]), share.assign(lower))
+
+    def update() -> tf.Operation:
+        step = tf.train.get_global_step().read_value()
+        is_due = tf.equal((step - hp.comp_begin_step) % hp.comp_freq, 0) & (
+            step >= hp.comp_begin_step
+        )
+        if hp.comp_end_step >= 0:
+            is_due &= step <= hp.comp_end_step
+        # At 0 the full kernel gets no gradient, and a reset would only undo what the factors learn.
+        return tf.cond(is_due & (share.read_value() > 0), refactor, tf.no_op)
+
+    et.summaries.scalar("compression_alpha", share)
+    return share * (x @ kernel) + (1 - share) * (x @ left @ right), update
+
+
+def _factors(kernel: tf.Tensor, rank: int) -> tuple[tf.Tensor, tf.Tensor]:
+    sizes, left, right = tf.linalg.svd(kernel)
+    roots = tf.sqrt(sizes[:rank])
+    return left[:, :rank] * roots, tf.transpose(right[:, :rank] * roots)

@@ -1,0 +1,67 @@
+"""From a manifest to the records of each input mode."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from estimator_trainer.audio.decode import audio_info, read_audio
+from estimator_trainer.data.examples import serialize_example
+from estimator_trainer.data.files import atomic_write
+from estimator_trainer.data.tfrecord import framed
+from estimator_trainer.errors import UserError
+from estimator_trainer.recipes.distillation.input_fn import crop
+from estimator_trainer.recipes.embeddings.files import for_readable
+from estimator_trainer.recipes.embeddings.frontend import SAMPLE_RATE, patches_of
+from estimator_trainer.recipes.embeddings.teachers import Floats, Teacher
+from estimator_trainer.recipes.manifests import Recording
+
+__all__ = ["write_records"]
+
+_log = logging.getLogger(__name__)
+
+_VERSION = 1
+_MAX_CLIP_MINUTES = 30
+
+
+def write_records(
+    recordings: Sequence[Recording],
+    files: dict[str, Path],
+    teacher: Teacher | None,
+    min_length: int,
+    pad_short_clips: bool,
+) -> None:
+    """Writes a file for each mode in `files`. Targets and patches are of a clip's start."""
+
+    def read(recording: Recording) -> Floats:
+        if audio_info(recording.path).secs > 60 * _MAX_CLIP_MINUTES:
+            raise UserError(f"{recording.path} is over {_MAX_CLIP_MINUTES} minutes long: split it.")
+        samples = read_audio(recording.path, SAMPLE_RATE)
+        if not len(samples) or (len(samples) < min_length and not pad_short_clips):
+            raise UserError(
+                f"{recording.path} has {len(samples)} samples, fewer than {min_length}."
+            )
+        return crop(samples, max(len(samples), min_length))
+
+    count = 0
+    with contextlib.ExitStack() as stack:
+        for path in files.values():
+            path.parent.mkdir(parents=True, exist_ok=True)
+        writers = {mode: stack.enter_context(atomic_write(path)) for mode, path in files.items()}
+        for recording, samples in for_readable(read, recordings):
+            start = samples[None, :min_length]
+            target = {"target": teacher(start)} if teacher else {}
+            known = {"id": recording.name.encode(errors="replace"), "format_version": _VERSION}
+            for mode, writer in writers.items():
+                if mode == "live":
+                    values = {"samples": samples}
+                elif mode == "precomputed_targets":
+                    values = {"samples": start, **target}
+                else:
+                    values = {"frontend": patches_of(start)[0, 0], **target}
+                writer.write(framed(serialize_example({**values, **known})))
+            count += 1
+    for path in files.values():
+        _log.info("Wrote %d records to %s.", count, path)

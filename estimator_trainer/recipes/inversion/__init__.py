@@ -1,0 +1,1 @@
+"""Inversion: a generator rebuilds the spectrogram from a network's activations."""
