@@ -1,3 +1,6 @@
+import shutil
+import socket
+import subprocess
 import types
 
 import numpy as np
@@ -54,3 +57,20 @@ def at_step():
 def session():
     with tf.Graph().as_default(), tf.Session() as opened:
         yield opened
+
+
+@pytest.fixture(scope="session")
+def redis_port():
+    """The port of a Redis server of our own, on loopback."""
+    pytest.importorskip("redis", reason="needs the extra redis")
+    if not shutil.which("redis-server"):
+        pytest.skip("needs the program redis-server")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            assert any("ready to accept" in line.lower() for line in server.stdout)
+            yield port
+        finally:
+            server.kill()

@@ -1,6 +1,8 @@
 import numpy as np
+import pytest
 import tensorflow.compat.v1 as tf
 
+import estimator_trainer as et
 from estimator_trainer.optimizers import Muon
 
 
@@ -16,3 +18,48 @@ def test_an_update_keeps_the_gradients_directions_and_evens_out_their_sizes():
         sizes = left.T @ -session.run(weights) @ right.T
     assert 0.6 < np.diag(sizes).min() <= np.diag(sizes).max() < 1.25
     np.testing.assert_allclose(sizes, np.diag(np.diag(sizes)), atol=1e-3)
+
+
+def steps_of(optimizer, start, gradients, *, sparse=False, use_resource=True):
+    weights = tf.Variable(start, use_resource=use_resource)
+    gradient = tf.placeholder(tf.float32, start.shape)
+    given = tf.IndexedSlices(gradient, tf.range(len(start))) if sparse else gradient
+    step = optimizer.apply_gradients([(given, weights)])
+    session = tf.get_default_session()
+    session.run(tf.global_variables_initializer())
+    for value in gradients:
+        session.run(step, {gradient: value})
+    return session.run(weights)
+
+
+@pytest.mark.parametrize("settings", [{}, {"sparse": True}, {"use_resource": False}])
+def test_adamax_follows_the_papers_rule(session, settings):
+    start, *gradients = np.random.default_rng(0).normal(size=(5, 3, 2)).astype(np.float32)
+    expected, mean, largest = start.copy(), 0, 0
+    for number, gradient in enumerate(gradients, 1):
+        mean, largest = 0.9 * mean + 0.1 * gradient, np.maximum(0.98 * largest, abs(gradient))
+        expected -= 0.01 / (1 - 0.9**number) * mean / (largest + 1e-6)
+    found = steps_of(et.optimizers.Adamax(0.01, 0.9, 0.98, 1e-6), start, gradients, **settings)
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("weight", "gradient", "factor"), [(5.0, 100.0, 0.005), (5.0, 0.1, 1.0), (0.0, 1.0, 1e-7)]
+)
+def test_larc_only_ever_shrinks_a_gradient(session, weight, gradient, factor):
+    direction = np.float32([0.6, 0.8])
+    variable = tf.Variable(weight * direction)
+    ((scaled, _),) = et.optimizers.larc([(tf.constant(gradient * direction), variable)], 0.01)
+    session.run(variable.initializer)
+    np.testing.assert_allclose(session.run(scaled), factor * gradient * direction, rtol=1e-5)
+
+
+def test_two_networks_are_updated_from_one_pass_in_one_step(session):
+    a, b = (tf.get_variable(f"{scope}/w", initializer=2.0) for scope in "ab")
+    sgd = tf.train.GradientDescentOptimizer
+    pairs = [(tf.gradients(a * b, a)[0], a), (tf.gradients(-a * b, b)[0], b)]
+    optimizer = et.optimizers.ByScope({"a": sgd(1.0), "b": sgd(0.5)})
+    step = et.create_train_op(a * b, optimizer, gradients=pairs)
+    session.run(tf.global_variables_initializer())
+    session.run(step)
+    assert session.run([a, b, tf.train.get_global_step()]) == [0.0, 3.0, 1]

@@ -79,6 +79,7 @@ def _export_flags(flags: Flags) -> None:
     _run_flags(flags)
     flags.path("checkpoint_path", None, "A checkpoint to use instead of the run's newest.")
     flags.path("output_dir", None, "Where the models go. The default is LOGDIR/export.")
+    flags.boolean("quantize", False, "Store the TFLite weights in 8 bits, as --qat does anyway.")
 
 
 def _prepare(args: Args) -> None:
@@ -124,7 +125,7 @@ def _export(args: Args) -> None:
 
     trained = runs.find_trained(args.checkpoint_path or args.logdir, RECIPE)
     folder = Path(args.output_dir or Path(args.logdir, "export"))
-    jobs.export(read_settings(args, trained.record), trained.checkpoint, folder)
+    jobs.export(read_settings(args, trained.record), trained.checkpoint, folder, args.quantize)
 
 
 if __name__ == "__main__":

@@ -93,6 +93,7 @@ class Clips:
 
     def _batch(self, indices: Sequence[int], rng: np.random.Generator | None) -> Any:
         hp, examples = self._hp, [self._records[self._usable[index]] for index in indices]
+        features: dict[str, Any]
         if hp.precomputed_frontend_and_targets:
             patches = np.stack([example.floats(hp.frontend_key) for example in examples])
             features = {"patches": patches.reshape(-1, PATCH_FRAMES, BANDS)}

@@ -64,7 +64,7 @@ def evaluate(args: Args, hp: et.HParams, paths: Sequence[Path], checkpoint: str)
     )
 
 
-def export(hp: et.HParams, checkpoint: str, folder: Path) -> None:
+def export(hp: et.HParams, checkpoint: str, folder: Path, quantize: bool) -> None:
     """Writes `saved_model`, for any batch and length, and `student.tflite`, for one clip."""
     if hp.compression_op and (share := tf.train.load_variable(checkpoint, FULL_SHARE)) > 0:
         _log.warning(
@@ -80,5 +80,7 @@ def export(hp: et.HParams, checkpoint: str, folder: Path) -> None:
     with predictor([None, None]) as student:
         student.export_saved_model(folder / "saved_model", replace=True)
     with predictor([1, hp.min_length], ["embedding"]) as student:
-        student.export_tflite(folder / "student.tflite", quantize=hp.quantize_aware_training)
+        student.export_tflite(
+            folder / "student.tflite", quantize=quantize or hp.quantize_aware_training
+        )
     _log.info("Exported %s to %s.", checkpoint, folder)

@@ -53,7 +53,7 @@ def write_records(
         for recording, samples in for_readable(read, recordings):
             start = samples[None, :min_length]
             target = {"target": teacher(start)} if teacher else {}
-            known = {"id": recording.name.encode(errors="replace"), "format_version": _VERSION}
+            name = recording.name.encode(errors="replace")
             for mode, writer in writers.items():
                 if mode == "live":
                     values = {"samples": samples}
@@ -61,7 +61,8 @@ def write_records(
                     values = {"samples": start, **target}
                 else:
                     values = {"frontend": patches_of(start)[0, 0], **target}
-                writer.write(framed(serialize_example({**values, **known})))
+                data = serialize_example({**values, "id": name, "format_version": _VERSION})
+                writer.write(framed(data))
             count += 1
     for path in files.values():
         _log.info("Wrote %d records to %s.", count, path)

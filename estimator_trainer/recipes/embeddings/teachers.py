@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -102,7 +103,9 @@ class _Yamnet:
         self._lock = threading.Lock()
         self._index, self._shape = _YAMNET[output_key]
         try:
-            self._interpreter = litert.Interpreter(path, experimental_preserve_all_tensors=True)
+            # It warns of the memory that inner tensors take, and we need them.
+            with warnings.catch_warnings(action="ignore"):
+                self._interpreter = litert.Interpreter(path, experimental_preserve_all_tensors=True)
             self._interpreter.allocate_tensors()
             tensors = {tensor["index"]: tensor for tensor in self._interpreter.get_tensor_details()}
         except (ValueError, RuntimeError):

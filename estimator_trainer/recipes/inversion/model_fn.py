@@ -53,7 +53,11 @@ def _losses(
     def mean(values: tf.Tensor) -> tf.Tensor:
         return tf.reduce_mean(values, [1, 2, 3])
 
-    real, fake = discriminator(true, training), discriminator(rebuilt, training)
+    real = discriminator(true, training)
+    updates = tf.get_collection(tf.GraphKeys.UPDATE_OPS)
+    fake = discriminator(rebuilt, training)
+    # The moving statistics are those of real patches. Two updates in one step would race.
+    tf.get_collection_ref(tf.GraphKeys.UPDATE_OPS)[:] = updates
     l1, fooled = mean(tf.abs(rebuilt - true)), mean(tf.nn.softplus(-fake))
     # A term with no weight is left out, which spares its backward pass.
     terms = (hp.adv_loss_weight, fooled), (hp.l1_loss_weight, l1)

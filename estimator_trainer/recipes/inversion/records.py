@@ -62,8 +62,8 @@ def read_track(example: Example, layer_name: str) -> Track:
             f"{example.name} has {len(spectrogram)} patches, and outputs for {len(activations)}."
         )
     check_shape(layer_name, activations.shape[1:], f"{example.name}: a patch's {_ACTIVATIONS}")
-    offset = finite_floats(example, "log_offset") if "log_offset" in example else []
-    log_offset = float(str(offset[0])) if len(offset) else _VGGISH_LOG_OFFSET
+    stated = finite_floats(example, "log_offset").tolist() if "log_offset" in example else []
+    log_offset = float(f"{stated[0]:.6g}") if stated else _VGGISH_LOG_OFFSET
     return Track(
         example.bytes("track_id").decode(errors="replace"), spectrogram, activations, log_offset
     )

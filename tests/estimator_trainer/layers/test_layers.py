@@ -73,3 +73,25 @@ def test_a_dropout_mask_depends_on_the_seed_the_step_and_the_layer_alone():
     first, second = masks(1, 7)
     assert (first == masks(1, 7)[0]).all()
     assert all((first != other).any() for other in (second, masks(2, 7)[0], masks(1, 8)[0]))
+
+
+def test_gru_equals_a_numpy_loop_in_both_directions(session):
+    inputs, lengths = np.random.default_rng(0).normal(size=(2, 5, 3)).astype(np.float32), [5, 2]
+    cells = [layers.GRUCell(3, 4, tf.float32, scope) for scope in ("fw", "bw")]
+    outputs = layers.bidirectional_rnn(*cells, tf.constant(inputs), tf.constant(lengths))
+    session.run(tf.global_variables_initializer())
+    found, (forward, _, backward, _) = session.run([outputs, tf.global_variables()])
+
+    def run(kernel, sequence):
+        state, states = np.zeros(4), []
+        for x in sequence:
+            new, old = x @ kernel[:3], state @ kernel[3:]
+            reset, update = np.split(1 / (1 + np.exp(-(new + old)[:8])), 2)
+            state = update * state + (1 - update) * np.tanh(new[8:] + reset * old[8:])
+            states.append(state)
+        return np.array(states)
+
+    for row, sequence, length in zip(found, inputs, lengths, strict=True):
+        both = run(forward, sequence[:length]), run(backward, sequence[:length][::-1])[::-1]
+        np.testing.assert_allclose(row[:length], np.hstack(both), atol=1e-5)
+        assert not row[length:].any()

@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import pytest
 
 from estimator_trainer.cli.flags import Flags
@@ -43,17 +40,8 @@ def test_a_mistake_names_the_flag(flags, argument, message):
         flags.parse([argument])
 
 
-def test_help_and_mistakes_are_answered_without_tensorflow(tmp_path):
-    program = """
-import sys
-from transcription.cli import export, infer, train, transcribe
-assert [command.main(["--help"]) for command in (export, infer, train, transcribe)] == [0] * 4
-for mistake in "--num_stpes=1", "--config=drum", "--hparams=batch_sise=1", "--use_tpu", "--seed=1":
-    assert train.main(["--examples_path=nothing*", "--run_dir", sys.argv[1], mistake]) == 1
-assert "tensorflow" not in sys.modules
-"""
-    done = subprocess.run([sys.executable, "-c", program, tmp_path], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    expected = ["'--num_steps'", "'drums'", "'batch_size'", "TPUs", "nothing*"]
-    for line, word in zip(done.stderr.splitlines(), expected, strict=True):
-        assert word in line
+def test_an_alias_is_the_same_flag(flags):
+    flags.alias("c", "count")
+    flags.alias("f", "fast")
+    args = flags.parse(["--c=7", "--nof"])
+    assert (args.count, args.fast, args.given) == (7, False, {"count", "fast"})

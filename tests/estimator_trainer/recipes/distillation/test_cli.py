@@ -1,0 +1,145 @@
+import functools
+import json
+import subprocess
+import sys
+import threading
+import time
+
+import numpy as np
+import pytest
+import tensorflow.compat.v1 as tf
+
+import estimator_trainer as et
+from estimator_trainer.recipes.distillation.cli import main
+from estimator_trainer.recipes.distillation.model_fn import model_fn
+
+DEBUG = {"ms": "debug", "bd": 4, "output_dimension": 512, "tbs": 4}
+
+
+@pytest.fixture
+def distill(command):
+    return functools.partial(command, main)
+
+
+@pytest.fixture(scope="module")
+def modes(tones, teacher, tmp_path_factory):
+    """The input flags of each mode, on records that one command has written."""
+    folder = tmp_path_factory.mktemp("records")
+    flags = [f"--manifest={tones}", f"--output_dir={folder}", f"--teacher_model_hub={teacher}"]
+    assert main(["prepare", *flags]) == 0
+    keys = {
+        "live": {"teacher_model_hub": teacher, "output_key": "embedding", "samples_key": "samples"},
+        "precomputed_targets": {"samples_key": "samples", "target_key": "target"},
+        "precomputed_frontend_and_targets": {"frontend_key": "frontend", "target_key": "target"},
+    }
+    return [
+        {
+            "file_pattern": folder / mode / "*.tfrecord",
+            **named,
+            **({} if mode == "live" else {mode: True}),
+        }
+        for mode, named in keys.items()
+    ]
+
+
+def test_the_three_modes_train_to_the_same_figures(distill, modes, tmp_path):
+    figures = []
+    for number, mode in enumerate(modes):
+        logdir = tmp_path / str(number)
+        distill("train", logdir=logdir, training_steps=5, lr=0.01, **mode, **DEBUG)
+        distill(
+            "eval",
+            logdir=logdir,
+            file_pattern=mode["file_pattern"],
+            timeout=0,
+            batch_size=5 + number,
+        )
+        figures.append(json.loads((logdir / "eval/metrics.json").read_text()))
+    assert figures[1] == pytest.approx(figures[0], rel=1e-4) == figures[2]
+    # A run may be scored in another mode than it was trained in.
+    assert distill("eval", logdir=logdir, timeout=0, **modes[0]) == pytest.approx(
+        figures[0], abs=1e-6
+    )
+
+
+def test_a_run_stops_keeps_few_checkpoints_and_resumes_with_adams_state(
+    distill, modes, tmp_path, command
+):
+    flags = {"measurement_store_interval": 3, "checkpoint_max_to_keep": 2}
+    distill("train", logdir=tmp_path / "a", num_epochs=4, **flags, **modes[2], **DEBUG)
+    assert "step = 10, loss = " in command.log and "bottleneck" in command.log
+    assert sorted(path.stem for path in (tmp_path / "a").glob("*.index")) == [
+        "model.ckpt-12",
+        "model.ckpt-9",
+    ]
+    distill("train", logdir=tmp_path / "b", training_steps=5, **modes[2], **DEBUG)
+    distill("train", "--debug", logdir=tmp_path / "b", file_pattern=modes[2]["file_pattern"])
+    assert et.latest_checkpoint(tmp_path / "b").endswith("-5")
+    distill(
+        "train", logdir=tmp_path / "b", training_steps=12, file_pattern=modes[2]["file_pattern"]
+    )
+    whole, resumed = (tf.train.load_checkpoint(str(tmp_path / name)) for name in "ab")
+    assert whole.has_tensor("student/target/kernel/Adam_1")
+    for name in whole.get_variable_to_shape_map():
+        np.testing.assert_allclose(resumed.get_tensor(name), whole.get_tensor(name), rtol=1e-5)
+    plotted = et.summaries.read_metrics(str(tmp_path / "a"))
+    assert all({"mse_loss", "mse_loss_smoothed", "mae"} <= set(plotted[n]) for n in range(1, 13))
+    mean = np.mean([plotted[n]["mse_loss"] for n in range(1, 13)])
+    assert plotted[12]["mse_loss_smoothed"] == pytest.approx(mean)
+    assert "has --bottleneck_dimension=4" in distill(
+        "train", logdir=tmp_path / "a", bd=5, fails=True, **modes[2]
+    )
+
+
+def test_the_evaluator_follows_training_and_leaves_at_its_timeout(distill, modes, tmp_path):
+    data = {"logdir": tmp_path, "file_pattern": modes[1]["file_pattern"]}
+    words = ["eval", *(f"--{name}={value}" for name, value in data.items()), "--timeout=4"]
+    distill("train", logdir=tmp_path, training_steps=2, **modes[1], **DEBUG)
+    evaluator = threading.Thread(target=main, args=[words], daemon=True)
+    evaluator.start()
+    while evaluator.is_alive() and not (tmp_path / "eval/metrics.jsonl").exists():
+        time.sleep(0.05)
+    assert main(["train", *words[1:3], "--training_steps=4"]) == 0
+    evaluator.join(60)
+    scored = et.summaries.read_metrics(str(tmp_path / "eval"))
+    assert not evaluator.is_alive() and list(scored) == [2, 4]
+    again = distill(
+        "eval", eval_dir=tmp_path / "again", checkpoint_path=tmp_path / "model.ckpt-2", **data
+    )
+    assert (again["mse"], again["mae"]) == pytest.approx(
+        (scored[2]["mse"], scored[2]["mae"]), abs=1e-6
+    )
+
+
+def test_exports_give_the_checkpoints_embedding_in_a_new_process(distill, modes, tmp_path):
+    pytest.importorskip("ai_edge_litert", reason="needs the extra litert")
+    student = {
+        "ms": "tiny",
+        "al": 0.25,
+        "bd": 16,
+        "comp_rank": 4,
+        "output_dimension": 512,
+        "tbs": 4,
+    }
+    distill("train", "--cop", "--ap", logdir=tmp_path, training_steps=3, **modes[2], **student)
+    distill("export", logdir=tmp_path)
+    audio = np.random.default_rng(0).uniform(-1, 1, (1, 16000)).astype(np.float32)
+    np.save(tmp_path / "audio.npy", audio)
+    program = """
+import json, numpy, tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
+audio, model = numpy.load("audio.npy"), tf.saved_model.load("export/saved_model")
+lite = Interpreter("export/student.tflite").get_signature_runner()
+runs = model.signatures["serving_default"](samples=audio), lite(samples=audio)
+print(json.dumps([numpy.array(run["embedding"]).tolist() for run in runs]))
+"""
+    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
+    hp = et.HParams(**et.RunRecord.load(tmp_path).hparams)
+    with et.Predictor(model_fn, {"samples": tf.TensorSpec([1, 16000])}, tmp_path, params=hp) as run:
+        expected = run({"samples": audio})["embedding"]
+    assert expected.std() > 1e-3 and done.returncode == 0, done.stderr
+    np.testing.assert_allclose(
+        json.loads(done.stdout), [expected] * 2, atol=1e-3 * abs(expected).max()
+    )
+    exported = et.checkpoint_shapes(et.find_checkpoint(tmp_path / "export/saved_model"))
+    assert {name[19:] for name in exported if "bottleneck" in name} == {"left", "right", "bias"}
