@@ -10,7 +10,7 @@ import math
 import os
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -21,6 +21,9 @@ __all__ = ["Blocks", "Rows", "spool", "write_rows"]
 
 Blocks = NDArray[Any] | Iterable[NDArray[Any]]
 """An array, or its consecutive parts along the first axis."""
+
+Change = Callable[[NDArray[Any]], NDArray[Any]]
+"""A function of each value by itself, which keeps the array's shape and type."""
 
 _BLOCK_BYTES = 1 << 20
 
@@ -41,6 +44,8 @@ class Rows:
     offset: int
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
+    #: Applied in turn to whatever is read.
+    changes: tuple[Change, ...] = ()
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -58,7 +63,13 @@ class Rows:
             if not count:
                 raise OSError(f"{self.file} was cut off while in use")
             unread, position = unread[count:], position + count
+        for change in self.changes:
+            result = change(result)
         return result[::step]
+
+    def changed(self, change: Change) -> Rows:
+        """These rows with `change` applied as they are read, which needs no second file."""
+        return dataclasses.replace(self, changes=(*self.changes, change))
 
     def head(self, count: int) -> Rows:
         """The first `count` rows, still on disk."""

@@ -12,8 +12,10 @@ import soxr
 from numpy.typing import NDArray
 
 from estimator_trainer import HParams
-from transcription.data.featurizer import Example, Piece, Shapes, Stored
-from transcription.data.rows import Blocks, Rows, spool
+from transcription.data.featurizer import Example, Shapes
+from transcription.data.piece import Piece
+from transcription.data.rows import Blocks, Rows
+from transcription.data.stored import Stored
 from transcription.harmonic.augmentation import ROOM_ROWS, record
 from transcription.harmonic.labels import LABEL_SHAPES, draw_labels
 from transcription.harmonic.waveform import FRAMES_PER_SEC, HOP_SAMPLES, MARGIN_ROWS, levelled_rows
@@ -36,11 +38,12 @@ class HarmonicFeaturizer:
         self.excerpt_secs: float = hparams.excerpt_frames / FRAMES_PER_SEC
 
     def prepare(self, piece: Piece) -> Mapping[str, Blocks]:
-        return {"rows": (block.astype(np.float16) for block in levelled_rows(piece.audio))}
+        blocks = levelled_rows(piece.audio).blocks()
+        return {"rows": (block.astype(np.float16) for block in blocks)}
 
     def spectrogram(self, path: str | os.PathLike[str]) -> Rows:
         # Rounded as in the cache, so that evaluation scores the very notes that get written.
-        return spool(block.astype(np.float16).astype(np.float32) for block in levelled_rows(path))
+        return levelled_rows(path).changed(lambda rows: rows.astype(np.float16).astype(np.float32))
 
     def whole(self, stored: Stored) -> Example:
         rows, notes = stored["rows"][:].astype(np.float32), stored.notes()

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from estimator_trainer.audio.decode import AudioSource, stream_audio
-from transcription.data.rows import spool
+from transcription.data.rows import Rows, spool
 
 __all__ = [
     "FRAMES_PER_SEC",
@@ -35,8 +35,8 @@ LEVEL = 0.1
 QUIETEST = 1e-4
 
 
-def levelled_rows(source: AudioSource) -> Iterator[NDArray[np.float32]]:
-    """Blocks of [rows, HOP_SAMPLES] of the whole recording, scaled to `LEVEL`."""
+def levelled_rows(source: AudioSource) -> Rows:
+    """[rows, HOP_SAMPLES] of the whole recording, scaled to `LEVEL`."""
     rows = spool(_rows(stream_audio(source, SAMPLE_RATE)))
     power = amplitude = 0.0
     for block in rows.blocks():
@@ -44,8 +44,7 @@ def levelled_rows(source: AudioSource) -> Iterator[NDArray[np.float32]]:
         power += mean_squares.sum()
         amplitude += np.sqrt(mean_squares).sum()
     gain = np.float32(LEVEL / max(power / max(amplitude, 1e-30), QUIETEST))
-    for block in rows.blocks():
-        yield block * gain
+    return rows.changed(lambda block: block * gain)
 
 
 def _rows(blocks: Iterable[NDArray[np.float32]]) -> Iterator[NDArray[np.float32]]:

@@ -58,3 +58,10 @@ def test_a_recordings_gain_and_its_silences_do_not_change_its_level(beeps, tmp_p
 
 def test_a_piece_without_pedal_events_teaches_nothing_about_the_pedal(beeps):
     assert not load_corpus(beeps, featurizer()).whole(0).labels["pedal_weights"].any()
+
+
+def test_a_recording_is_transcribed_from_the_very_rows_that_are_cached(beeps):
+    cached = load_corpus(beeps, featurizer()).whole(0).spec
+    rows = featurizer().spectrogram(beeps / "a.wav")
+    np.testing.assert_array_equal(rows[:], cached, strict=True)
+    np.testing.assert_array_equal(rows[20:40], cached[20:40])
