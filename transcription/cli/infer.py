@@ -11,6 +11,7 @@ from pathlib import Path
 from estimator_trainer.cli.command import run_command
 from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.errors import UserError
+from estimator_trainer.figures import print_figures
 from transcription.cli.run_flags import (
     add_trained_model_flags,
     open_trained_model,
@@ -61,8 +62,7 @@ def _run(args: Args) -> None:
         numbered=not (args.acoustic_run_dir or args.run_dir),
         shuffle=args.shuffle_examples,
     )
-    for name, value in means.items():
-        print(f"{name}: {value:f}")
+    print_figures(means)
 
 
 def _apply_old_flags(args: Args, model: Model) -> None:

@@ -6,25 +6,24 @@ import os
 
 import numpy as np
 
-from estimator_trainer.data.files import atomic_write
+from estimator_trainer.data.tables import write_table
 from transcription.notes import Notes
 
 __all__ = ["clock", "pitch_name", "save_notes_csv"]
 
+_COLUMNS = ("onset_secs", "offset_secs", "pitch", "name", "velocity")
 _NAMES = ("C", "C#", "D", "D#", "E", "F", "F#", "G", "G#", "A", "A#", "B")
 
 
 def save_notes_csv(path: str | os.PathLike[str], notes: Notes) -> None:
     """Writes a row per note, in order of onset."""
     notes = notes.select(np.lexsort((notes.pitches, notes.onset_secs)))
-    with atomic_write(path) as file:
-        file.write(b"onset_secs,offset_secs,pitch,name,velocity\n")
-        for onset, offset, pitch, velocity in zip(
-            notes.onset_secs, notes.offset_secs, notes.pitches, notes.velocities, strict=True
-        ):
-            file.write(
-                f"{onset:.4f},{offset:.4f},{pitch},{pitch_name(pitch)},{velocity}\n".encode()
-            )
+    values = zip(notes.onset_secs, notes.offset_secs, notes.pitches, notes.velocities, strict=True)
+    rows = [
+        (f"{onset:.4f}", f"{offset:.4f}", str(pitch), pitch_name(pitch), str(velocity))
+        for onset, offset, pitch, velocity in values
+    ]
+    write_table(path, [_COLUMNS, *rows])
 
 
 def pitch_name(pitch: int) -> str:

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from estimator_trainer.data.patterns import expand_pattern, shard_names
 from estimator_trainer.data.tfrecord import MAX_RECORD_BYTES, framed, read_record, record_offsets
-from estimator_trainer.errors import UserError
+from estimator_trainer.errors import UserError, import_extra
 from transcription.data.creation.mixes import choose_mixes, mix
 from transcription.data.creation.parts import (
     Cutting,
@@ -29,12 +29,11 @@ from transcription.data.records import RawRecord, parse_record
 from transcription.data.sequences import from_midi
 
 try:
-    import apache_beam as beam
-    from apache_beam.io.filesystems import FileSystems
-except ImportError:
+    beam = import_extra("apache_beam", "beam")
+    FileSystems = import_extra("apache_beam.io.filesystems", "beam").FileSystems
+except UserError as error:
     raise UserError(
-        "This command runs on Apache Beam: pip install 'estimator-trainer[beam]'. "
-        "Training needs no records, and can read the folder or the CSV file as it is."
+        f"{error} Training needs no records, and can read the folder or the CSV file as it is."
     ) from None
 
 __all__ = [
