@@ -11,19 +11,10 @@ from numpy.typing import NDArray
 
 from transcription.data.piece import Piece, Preprocessed
 from transcription.data.rows import Blocks, Rows
-from transcription.data.stored import Stored, decode_notes, encode_notes
+from transcription.data.stored import Stored
 from transcription.notes import Notes
 
-__all__ = [
-    "Example",
-    "Featurizer",
-    "Piece",
-    "ReadsPreprocessed",
-    "Shapes",
-    "Stored",
-    "decode_notes",
-    "encode_notes",
-]
+__all__ = ["Example", "Featurizer", "ReadsPreprocessed", "Shapes"]
 
 
 class Example(NamedTuple):

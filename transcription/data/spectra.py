@@ -27,13 +27,22 @@ from estimator_trainer.audio.spectrogram import (
 from estimator_trainer.errors import UserError
 from transcription.data.rows import Rows, spool
 
-__all__ = ["FULL_SCALE", "SpecSettings", "normalized", "requantized", "to_int16", "wav_samples"]
+__all__ = [
+    "FFT_SAMPLES",
+    "FULL_SCALE",
+    "RANGE_DB",
+    "SpecSettings",
+    "normalized",
+    "requantized",
+    "to_int16",
+    "wav_samples",
+]
 
 Floats = NDArray[np.float32]
 
 FULL_SCALE = np.float32(32767)
-_FFT_SAMPLES = 2048
-_RANGE_DB = 80
+FFT_SAMPLES = 2048
+RANGE_DB = 80
 _SPEC_TYPES = ("mel", "cqt", "raw", "tflite_compat_mel")
 
 
@@ -130,7 +139,7 @@ class SpecSettings:
 
     def _floor(self, blocks: Iterable[Floats]) -> np.float32:
         if self.spec_log_amplitude and self.spec_type in ("mel", "cqt"):
-            return max(block.max(initial=-np.inf) for block in blocks) - _RANGE_DB
+            return max(block.max(initial=-np.inf) for block in blocks) - RANGE_DB
         return np.float32(-np.inf)
 
     def _blocks(self, samples: Samples, dtype: type[np.floating[Any]]) -> Iterator[Floats]:
@@ -147,9 +156,9 @@ class SpecSettings:
 
     def _mel(self, samples: Samples, dtype: type[np.floating[Any]]) -> Iterator[NDArray[Any]]:
         filters = mel_filters(
-            self.sample_rate, _FFT_SAMPLES, self.spec_n_bins, self.spec_fmin, self.spec_mel_htk
+            self.sample_rate, FFT_SAMPLES, self.spec_n_bins, self.spec_fmin, self.spec_mel_htk
         )
-        power = stft_power_blocks(samples, _FFT_SAMPLES, self.spec_hop_length, dtype=dtype)
+        power = stft_power_blocks(samples, FFT_SAMPLES, self.spec_hop_length, dtype=dtype)
         return apply_filters(power, filters)
 
     def _raw(self, samples: Samples) -> Iterator[Floats]:
@@ -160,11 +169,11 @@ class SpecSettings:
 
     def _tflite_mel(self, samples: Samples) -> Iterator[Floats]:
         """As with `tf.signal`: magnitudes, and triangles of height 1 on the HTK mel scale."""
-        mels = hz_to_mel(np.fft.rfftfreq(_FFT_SAMPLES, 1 / self.sample_rate), htk=True)
+        mels = hz_to_mel(np.fft.rfftfreq(FFT_SAMPLES, 1 / self.sample_rate), htk=True)
         edges = np.linspace(hz_to_mel(self.spec_fmin, htk=True), mels[-1], self.spec_n_bins + 2)
         filters = np.maximum(1 - np.abs(mels[:, None] - edges[1:-1]) / (edges[1] - edges[0]), 0)
         filters *= FULL_SCALE / 32768  # TensorFlow's scale for 16-bit samples.
-        power = stft_power_blocks(samples, _FFT_SAMPLES, self.spec_hop_length, centred=False)
+        power = stft_power_blocks(samples, FFT_SAMPLES, self.spec_hop_length, centred=False)
         for block in apply_filters((np.sqrt(block) for block in power), filters):
             yield np.log(block + 0.001)
 

@@ -89,7 +89,7 @@ def _score_ops(
     family: Family, outputs: Tensors, features: Features, on_piece: PieceListener | None
 ) -> dict[str, Any]:
     # Imported here, as in `_images`, to keep them off the start-up of transcription.
-    from transcription.data.featurizer import decode_notes
+    from transcription.data.stored import decode_notes
     from transcription.metrics import SCORE_NAMES, piece_scores, streaming
 
     def score(piece_id: bytes, notes: bytes, *arrays: Any) -> dict[str, float]:

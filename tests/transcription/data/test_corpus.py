@@ -11,9 +11,9 @@ from estimator_trainer import InputContext
 from estimator_trainer.data.tfrecord import framed
 from estimator_trainer.errors import UserError
 from transcription.data.corpus import load_corpus
-from transcription.data.featurizer import decode_notes
 from transcription.data.input_fn import make_input_fn
 from transcription.data.midi_writer import write_midi
+from transcription.data.stored import decode_notes
 
 
 @pytest.fixture

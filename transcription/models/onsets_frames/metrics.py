@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from transcription import metrics
 from transcription.data.drum_maps import HIT_NAMES
-from transcription.data.featurizer import decode_notes
+from transcription.data.stored import decode_notes
 from transcription.metrics import streaming
 from transcription.models.family import Tensors
 from transcription.notes import MIN_PITCH, NUM_KEYS, Notes

@@ -10,12 +10,9 @@ import tensorflow.compat.v1 as tf
 from estimator_trainer.audio.spectrogram import mel_filters
 from estimator_trainer.audio.spectrogram_graph import stft_magnitudes
 from estimator_trainer.errors import UserError
-from transcription.data.spectra import FULL_SCALE, SpecSettings
+from transcription.data.spectra import FFT_SAMPLES, FULL_SCALE, RANGE_DB, SpecSettings
 
 __all__ = ["spectrogram_graph"]
-
-_FFT_SAMPLES = 2048
-_RANGE_DB = 80
 
 
 def spectrogram_graph(samples: tf.Tensor, settings: SpecSettings, normalize: bool) -> tf.Tensor:
@@ -39,10 +36,10 @@ def spectrogram_graph(samples: tf.Tensor, settings: SpecSettings, normalize: boo
 
 
 def _mel(samples: tf.Tensor, settings: SpecSettings) -> tf.Tensor:
-    centred = tf.pad(samples, [[_FFT_SAMPLES // 2] * 2], "REFLECT")
+    centred = tf.pad(samples, [[FFT_SAMPLES // 2] * 2], "REFLECT")
     filters = mel_filters(
         settings.sample_rate,
-        _FFT_SAMPLES,
+        FFT_SAMPLES,
         settings.spec_n_bins,
         settings.spec_fmin,
         settings.spec_mel_htk,
@@ -51,16 +48,16 @@ def _mel(samples: tf.Tensor, settings: SpecSettings) -> tf.Tensor:
     if not settings.spec_log_amplitude:
         return power
     decibels = tf.log(tf.maximum(power, 1e-10)) * (10 / math.log(10))
-    return tf.maximum(decibels, tf.reduce_max(decibels) - _RANGE_DB)
+    return tf.maximum(decibels, tf.reduce_max(decibels) - RANGE_DB)
 
 
 def _tflite_compat_mel(samples: tf.Tensor, settings: SpecSettings) -> tf.Tensor:
     rate = settings.sample_rate
     filters = tf.signal.linear_to_mel_weight_matrix(
-        settings.spec_n_bins, _FFT_SAMPLES // 2 + 1, rate, settings.spec_fmin, rate / 2
+        settings.spec_n_bins, FFT_SAMPLES // 2 + 1, rate, settings.spec_fmin, rate / 2
     )
     return tf.log(tf.matmul(_magnitudes(samples * (FULL_SCALE / 32768), settings), filters) + 0.001)
 
 
 def _magnitudes(samples: tf.Tensor, settings: SpecSettings) -> tf.Tensor:
-    return stft_magnitudes(samples, _FFT_SAMPLES, settings.spec_hop_length, _FFT_SAMPLES)
+    return stft_magnitudes(samples, FFT_SAMPLES, settings.spec_hop_length, FFT_SAMPLES)
