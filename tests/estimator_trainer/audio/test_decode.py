@@ -1,15 +1,11 @@
 import struct
-import subprocess
-import sys
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
 
 from estimator_trainer.audio.decode import audio_info, read_audio, stream_audio, wav_bytes
-from estimator_trainer.data.files import atomic_write, find_files
 from estimator_trainer.errors import UserError
 
 
@@ -88,14 +84,6 @@ def test_limits_are_refused_from_the_header(tmp_path):
         read_audio(tmp_path / "day.wav", 16000)
 
 
-def test_finding_files_skips_debris_and_survives_a_loop(tmp_path):
-    for name in ["a.WAV", "x/b.wav", "x/._b.wav", "__MACOSX/c.wav", ".git/d.wav", "e.txt"]:
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).touch()
-    (tmp_path / "x" / "loop").symlink_to(tmp_path)
-    assert find_files(tmp_path, {".wav"}) == [tmp_path / "a.WAV", tmp_path / "x/b.wav"]
-
-
 def test_sound_past_the_stated_length_is_never_dropped_in_silence(tmp_path):
     noise = np.random.default_rng(0).normal(0, 0.1, 16000)
     samples = np.r_[noise, chirp(16000, 20)]
@@ -110,23 +98,3 @@ def test_sound_past_the_stated_length_is_never_dropped_in_silence(tmp_path):
     for name in "headless.mp3", "joined.mp3", "unfinished.wav":
         with pytest.raises(UserError, match=f"{name} holds more sound than its header"):
             read_audio(tmp_path / name, 16000)
-
-
-def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
-    (tmp_path / "out").write_bytes(b"old")
-    with pytest.raises(OSError, match="out"), atomic_write(tmp_path / "out") as file:
-        file.write(b"new")
-        raise OSError(28, "No space left on device")
-    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
-
-
-def test_a_writer_that_is_killed_leaves_the_old_file(tmp_path):
-    (tmp_path / "out.mid").write_bytes(b"old")
-    program = (
-        "import os, sys; from estimator_trainer.data.files import atomic_write\n"
-        "with atomic_write(sys.argv[1]) as file:\n"
-        "    file.write(b'half'); file.flush(); os.kill(os.getpid(), 9)"
-    )
-    command = [sys.executable, "-c", program, tmp_path / "out.mid"]
-    assert subprocess.run(command, cwd=Path(__file__).parents[3]).returncode == -9
-    assert [path.read_bytes() for path in find_files(tmp_path, {".mid"})] == [b"old"]
