@@ -14,7 +14,12 @@ _SUBMODULES = ("experimental", "export", "inputs", "layers", "optimizers", "summ
 _NAMES_BY_MODULE = {
     "budget": ("training_progress",),
     "checkpoints.errors": ("CheckpointMismatchError",),
-    "checkpoints.files": ("checkpoint_shapes", "find_checkpoint", "latest_checkpoint"),
+    "checkpoints.files": (
+        "checkpoint_shapes",
+        "checkpoint_step",
+        "find_checkpoint",
+        "latest_checkpoint",
+    ),
     "checkpoints.restore": ("OPTIONAL_VARIABLES",),
     "checkpoints.warm_start": ("VocabInfo", "WarmStartSettings"),
     "claim": ("claim_run",),
@@ -55,7 +60,7 @@ _NAMES_BY_MODULE = {
     "precision": ("FP32_MASTER_COPIES", "mixed_precision"),
     "prediction": ("Predictor",),
     "run_config": ("RunConfig",),
-    "run_record": ("RunRecord",),
+    "run_record": ("RunRecord", "holds_checkpoint"),
     "schedules": ("budget_decay", "exponential_decay", "polynomial_decay", "warmup_decay"),
     "spec": ("EstimatorSpec", "ModeKeys"),
     "jobs": ("EvalSpec", "TrainSpec", "train_and_evaluate"),

@@ -2,14 +2,25 @@
 
 import contextlib
 import signal
+import socket
 import threading
 import time
 from collections.abc import Iterator
 from typing import Any
 
-__all__ = ["deferred_interrupts"]
+__all__ = ["deferred_interrupts", "is_interrupted"]
 
 _SAME_SIGNAL_SECS = 1.0
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+_arrivals: list[socket.socket] = []
+
+
+def is_interrupted() -> bool:
+    """Whether a signal is being deferred. An input that waits should ask, from any thread."""
+    with contextlib.suppress(OSError, IndexError):
+        return any(number in _SIGNALS for number in _arrivals[-1].recv(4096, socket.MSG_PEEK))
+    return False
 
 
 @contextlib.contextmanager
@@ -33,10 +44,11 @@ def deferred_interrupts() -> Iterator[list[int]]:
         if number == signal.SIGINT and times[-1] - times[0] > _SAME_SIGNAL_SECS:
             raise KeyboardInterrupt
 
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in _SIGNALS:
         earlier[number] = signal.signal(number, defer) or signal.SIG_DFL
     try:
-        yield received
+        with _noting_arrivals():
+            yield received
     finally:
         for restored, handler in earlier.items():
             signal.signal(restored, handler)
@@ -48,3 +60,19 @@ def deferred_interrupts() -> Iterator[list[int]]:
             raise KeyboardInterrupt
         else:
             raise SystemExit(128 + received[0])
+
+
+@contextlib.contextmanager
+def _noting_arrivals() -> Iterator[None]:
+    """Python's handlers wait for `session.run` to return. Its wakeup socket is written at once."""
+    reader, writer = socket.socketpair()
+    with reader, writer:
+        reader.setblocking(False)
+        writer.setblocking(False)
+        earlier = signal.set_wakeup_fd(writer.fileno(), warn_on_full_buffer=False)
+        _arrivals.append(reader)
+        try:
+            yield
+        finally:
+            _arrivals.pop()
+            signal.set_wakeup_fd(earlier)

@@ -7,13 +7,19 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
+from estimator_trainer.data.files import atomic_write
 from estimator_trainer.errors import UserError
 from estimator_trainer.logs import logger
 
-__all__ = ["RunRecord"]
+__all__ = ["RunRecord", "holds_checkpoint"]
 
 _FILE = "run.json"
 _VERSION = 1
+
+
+def holds_checkpoint(folder: str | os.PathLike[str]) -> bool:
+    """Whether one has been saved there, whole or not. Asking needs no TensorFlow."""
+    return any(Path(folder).glob("*.index"))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,16 +54,15 @@ class RunRecord:
         """
         path = Path(folder) / _FILE
         text = json.dumps({"version": _VERSION, **vars(self)}, indent=1, sort_keys=True)
-        earlier = self.load(folder) if any(path.parent.glob("*.index")) else None
+        earlier = self.load(folder) if holds_checkpoint(folder) else None
         if earlier:
             changes = self._changes(earlier, json.loads(text)["hparams"], set(fixed), path.parent)
             if changes and announce:
                 logger().warning("Resuming with other hparams: %s.", "; ".join(changes))
-        draft = path.with_suffix(".tmp")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            draft.write_text(text + "\n")
-            draft.replace(path)
+            with atomic_write(path) as file:
+                file.write(text.encode() + b"\n")
         except OSError as error:
             raise UserError(f"Cannot write {path}: {error.strerror}.") from None
 

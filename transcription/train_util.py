@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import estimator_trainer as et
-from estimator_trainer.checkpoints.files import checkpoint_step
 from estimator_trainer.figures import print_figures, write_figures
 from transcription.data.corpus import load_corpus
 from transcription.data.input_fn import make_input_fn
@@ -102,7 +101,7 @@ def train(
             model.record().save(train_dir, fixed=family.fixed_hparams)
             _describe_job(train_dir, model, examples_path)
         if num_steps is not None and max_steps is not None:
-            done = checkpoint_step(resumed) if resumed else 0
+            done = et.checkpoint_step(resumed) if resumed else 0
             max_steps = min(done + num_steps, max_steps)
             num_steps = None
         elif num_steps is None and max_steps is None and max_minutes is None:

@@ -89,9 +89,9 @@ def apply_filters(blocks: Iterator[Floats], filters: NDArray[np.float64]) -> Ite
         yield np.add.reduceat(terms, starts, axis=1)
 
 
-def power_to_db(power: Floats, *, floor_db: float = -100.0) -> Floats:
-    """Decibels relative to a power of 1, and no fewer than `floor_db`."""
-    return np.maximum(10 * np.log10(np.maximum(power, 1e-30)), floor_db)
+def power_to_db(power: Floats) -> Floats:
+    """Decibels relative to a power of 1, and no fewer than -100."""
+    return np.maximum(10 * np.log10(np.maximum(power, 1e-30)), -100.0)
 
 
 def hz_to_mel(hz: float | Floats, htk: bool) -> NDArray[np.float64]:

@@ -61,6 +61,10 @@ class Flags:
         self._paths.append(name)
         self.string(name, default, help, required)
 
+    def paths(self, name: str, help: str, required: bool = False) -> None:
+        """A comma list for `data.patterns`. Giving the flag again adds to it."""
+        self._define(absl_flags.DEFINE_multi_string, name, None, help, required)
+
     def integer(
         self, name: str, default: int | None, help: str, minimum: int | None = None
     ) -> None:
@@ -105,6 +109,7 @@ class Flags:
                 "and quote a pattern so that the shell leaves it alone."
             )
         values: dict[str, Any] = {name: self._values[name].value for name in self._help}
+        values |= {name: ",".join(x) for name, x in values.items() if isinstance(x, list)}
         for name in self._required:
             if not values[name]:
                 raise UserError(f"--{name} is required. See --help.")

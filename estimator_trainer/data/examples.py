@@ -11,6 +11,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 from tensorflow.core.example import example_pb2
+from tensorflow.core.example.feature_pb2 import BytesList
 
 from estimator_trainer.data.tfrecord import read_record, record_offsets
 from estimator_trainer.errors import UserError
@@ -91,7 +92,13 @@ def serialize_example(values: Mapping[str, bytes | int | Sequence[int] | NDArray
         if isinstance(value, bytes):
             feature.bytes_list.value.append(value)
         elif isinstance(value, np.ndarray):
-            feature.float_list.value.extend(value.ravel().tolist())
+            feature.float_list.MergeFromString(_packed(value))
         else:
             feature.int64_list.value.extend([value] if isinstance(value, int) else value)
     return example.SerializeToString(deterministic=True)
+
+
+def _packed(array: NDArray[Any]) -> bytes:
+    """A serialised float list. Going through Python's floats would take 12 times the memory."""
+    # A packed list has the layout of a field of bytes with the same number.
+    return BytesList(value=[np.asarray(array, "<f4").tobytes()]).SerializeToString()

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from estimator_trainer.data.batches import numpy_batches
 from estimator_trainer.data.messages import MessageError, decode_batch, encode_batch
 from estimator_trainer.errors import UserError, import_extra
+from estimator_trainer.interrupts import is_interrupted
 from estimator_trainer.logs import logger
 
 __all__ = ["QueueInput", "QueueTimeout", "RedisQueue"]
@@ -79,6 +80,8 @@ class RedisQueue:
                 except MessageError as error:
                     logger().warning("Refused a message from the %s. %s", self._where, error)
                     refusal = f" The last message was refused: {error}"
+            if is_interrupted():
+                raise UserError(f"Interrupted while waiting for the {self._where}.")
             if time.monotonic() >= deadline:
                 raise self._timeout("empty", "a producer", refusal)
 

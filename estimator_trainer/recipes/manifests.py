@@ -6,6 +6,7 @@ lines, or, where no transcript is needed, a folder. Relative paths start from th
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +22,8 @@ __all__ = ["Recording", "read_manifest", "read_manifests"]
 
 _FILE, _TEXT = "wav_filename", "transcript"
 _MAX_MEGABYTES = 1024
+_QUOTED = re.compile('".*"')
+_SWALLOWED_ROW = re.compile(rf"\n.*({'|'.join(map(re.escape, AUDIO_SUFFIXES))})[,;\t|]", re.I)
 
 
 class Recording(NamedTuple):
@@ -62,6 +65,10 @@ def _entries(path: Path, transcribed: bool) -> Iterator[tuple[str, str, str]]:
         if transcribed and _TEXT not in header.columns:
             raise UserError(f"{path} has no column {_TEXT}: add it.")
         for place, row in table_rows(path, text, header):
+            if _SWALLOWED_ROW.search(row.get(_TEXT, "")):
+                raise UserError(
+                    f"{path}, {place} closes a quote from rows above: check the quotes."
+                )
             yield place, row[_FILE], row.get(_TEXT, "")
         return
     for number, line in enumerate(text.split("\n"), 1):
@@ -75,7 +82,13 @@ def _entries(path: Path, transcribed: bool) -> Iterator[tuple[str, str, str]]:
             )
         if "\t" in transcript.strip():
             raise UserError(f"{path}, line {number} has more than a path and a transcript.")
+        if _QUOTED.fullmatch(name.strip()):  # As a spreadsheet may save it.
+            name, transcript = (_unquoted(cell.strip()) for cell in (name, transcript))
         yield f"line {number}", name.strip(), transcript
+
+
+def _unquoted(cell: str) -> str:
+    return cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell
 
 
 def _recording(manifest: Path, line: str, name: str, transcript: str) -> Recording:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
+import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,6 +12,7 @@ from typing import Any, NamedTuple
 import estimator_trainer as et
 from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.cli.runtime import start_tensorflow
+from estimator_trainer.data.files import atomic_write
 from estimator_trainer.errors import UserError
 from estimator_trainer.figures import print_figures, write_figures
 
@@ -49,7 +52,7 @@ def add_evaluation_flags(flags: Flags, timeout_secs: float = 0) -> None:
 
 def stored_record(folder: Path, recipe: str) -> et.RunRecord | None:
     """The record of the run in `folder`, if it has a checkpoint. TensorFlow is not needed."""
-    if not any(folder.glob("*.index")):
+    if not et.holds_checkpoint(folder):
         return None
     record = et.RunRecord.load(folder)
     if record is None or record.config.partition("/")[0] != recipe:
@@ -58,10 +61,17 @@ def stored_record(folder: Path, recipe: str) -> et.RunRecord | None:
 
 
 def settings_of(
-    args: Args, stored: Mapping[str, Any], fixed: Sequence[str], free: Sequence[str]
+    args: Args,
+    stored: Mapping[str, Any],
+    fixed: Sequence[str],
+    free: Sequence[str],
+    ends: Sequence[str],
 ) -> et.HParams:
-    """Each is the flag that was given, else what the run has stored, else the flag's default."""
-    values = {name: getattr(args, name, None) for name in (*fixed, *free)}
+    """Each is the flag that was given, else what the run has stored, else the flag's default.
+
+    `ends` are the limits on training. If any is given, the others are None, not cutting it short.
+    """
+    values = {name: getattr(args, name, None) for name in (*fixed, *free, *ends)}
     for name in values.keys() & stored.keys():
         if name not in args.given:
             values[name] = stored[name]
@@ -70,13 +80,15 @@ def settings_of(
                 f"The run has --{name}={stored[name]}, not {values[name]}. Leave the flag out, or "
                 "train in a new folder."
             )
+    if args.given.intersection(ends):
+        values |= {name: None for name in ends if name not in args.given}
     return et.HParams(**values)
 
 
 def find_trained(path: str | Path, recipe: str) -> Trained:
     """The checkpoint that `path` means: a run, a folder of checkpoints, or a file of one."""
     inside = Path(path, "train")
-    checkpoint = et.find_checkpoint(inside if any(inside.glob("*.index")) else path)
+    checkpoint = et.find_checkpoint(inside if et.holds_checkpoint(inside) else path)
     record = stored_record(Path(checkpoint).parent, recipe)
     assert record is not None
     return Trained(checkpoint, record)
@@ -129,12 +141,18 @@ def evaluate(
     eval_dir: Path,
     best_dir: Path,
     best_metric: str,
+    data: object,
     steps: int | None = None,
 ) -> None:
-    """Scores once or follows the run, as `add_evaluation_flags` say, and prints the figures."""
+    """Scores once or follows the run, as `add_evaluation_flags` say, and prints the figures.
+
+    `data` is any JSON that tells what is scored, and how.
+    """
     if not _follows(args):
         evaluate_once(estimator, input_fn, eval_dir, checkpoint, steps)
-    elif figures := et.evaluate_repeatedly(
+        return
+    _keep_to_one_data_set(eval_dir, [data, steps])
+    if figures := et.evaluate_repeatedly(
         estimator,
         input_fn,
         eval_dir=eval_dir,
@@ -161,6 +179,19 @@ def evaluate_once(
     figures = et.scalar_metrics(results)
     write_figures(eval_dir, figures)
     print_figures(figures)
+
+
+def _keep_to_one_data_set(eval_dir: Path, data: object) -> None:
+    """A follower scores no checkpoint twice, so it would report another set's figures."""
+    stamp, digest = eval_dir / "data.sha256", hashlib.sha256(json.dumps(data).encode()).hexdigest()
+    if (eval_dir / "metrics.jsonl").exists() and stamp.exists() and stamp.read_text() != digest:
+        raise UserError(
+            f"{eval_dir} holds the figures of other data or settings. Evaluate into another "
+            "folder (see --help), or score once with --timeout=0."
+        )
+    eval_dir.mkdir(parents=True, exist_ok=True)
+    with atomic_write(stamp) as file:
+        file.write(digest.encode())
 
 
 def _follows(args: Args) -> bool:

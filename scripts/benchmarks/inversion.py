@@ -36,7 +36,7 @@ def ridge_l1(train: Path, test: Path) -> float:
 
 def main() -> int:
     arguments = parser(__doc__)
-    arguments.add_argument("--minutes", type=float, default=10, help="for both layers together")
+    arguments.add_argument("--minutes", type=float, default=6, help="for both layers together")
     arguments.add_argument("--flags", default=TRAINING, help="of train, as name=value words")
     args = arguments.parse_args()
     teacher = args.data / "teachers" / "yamnet_spectra_in.tflite"
@@ -45,9 +45,8 @@ def main() -> int:
         for layer, share in SHARES.items():
             train, test = work / layer / "train", work / layer / "test"
             for manifest, folder in zip(fsdd_manifests(args, work), (train, test), strict=True):
-                if not folder.exists():
-                    source = {"manifest": manifest, "teacher": teacher, "layer_name": layer}
-                    run(invert, "prepare", output_dir=folder, **source)
+                source = {"manifest": manifest, "teacher": teacher, "layer_name": layer}
+                run(invert, "prepare", output_dir=folder, **source)
             # Nothing is chosen by these figures: the last checkpoint is the one that counts.
             figures = run(
                 invert,

@@ -29,6 +29,8 @@ def work_folder(args: argparse.Namespace) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(args.work_dir or scratch)
         folder.mkdir(parents=True, exist_ok=True)
+        if any(folder.iterdir()):  # A run would resume, and so get more than its minutes.
+            sys.exit(f"{folder} is not empty. Name a new --work_dir.")
         yield folder
 
 

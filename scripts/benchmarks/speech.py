@@ -84,8 +84,7 @@ def toy(args: argparse.Namespace, work: Path) -> dict[str, Result]:
         x["passed"] = min(x["train_loss"], x["eval_loss"]) >= 400 and x["wer"] >= 0.9
 
     # The rate's schedule ignores the length of the run, so the first 111 epochs need no repeat.
-    if not (work / "inference").exists():
-        shutil.copytree(work / "converges_float32", work / "inference")
+    shutil.copytree(work / "converges_float32", work / "inference")
     x = trained("inference", "num_epochs=200")
     pairs = [transcribe(manifest, work / "inference", f"batch_size=4,num_gpus={n}") for n in (1, 2)]
     x["most_edits"] = max(max(map(edit_distance, *pair)) for pair in pairs)

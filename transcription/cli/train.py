@@ -74,7 +74,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(args: Args) -> None:
     _refuse_unsupported(args)
     run = named_run(args.run_dir, args.model_dir) or _default_run(args)
-    is_new = not any(run.checkpoints().glob("*.index"))
+    is_new = not et.holds_checkpoint(run.checkpoints())
     config = checked_config(
         args, run, args.checkpoint_path or (args.warm_start_from if is_new else None)
     )

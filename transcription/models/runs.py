@@ -59,7 +59,7 @@ class RunFolders:
     def checkpoints(self) -> Path:
         """The checkpoints' folder: `train`, unless the run turns out to have the other layout."""
         candidates = (self.train, self.root, self.root / "train")
-        return next((path for path in candidates if any(path.glob("*.index"))), self.train)
+        return next(filter(et.holds_checkpoint, candidates), self.train)
 
     def find_checkpoint(self, path: str | None = None) -> str:
         """The newest checkpoint, or that at `path`, which may be a file name inside the run."""
@@ -160,7 +160,7 @@ def expected_config(config: str | None, run: RunFolders | None, source: str | No
     else:
         path = Path(str(source))
         folder = RunFolders.of_model_dir(path).checkpoints() if path.is_dir() else path.parent
-    record = et.RunRecord.load(folder) if any(folder.glob("*.index")) else None
+    record = et.RunRecord.load(folder) if et.holds_checkpoint(folder) else None
     return get_config(record.config if record else run.default_config if run else DEFAULT_CONFIG)
 
 

@@ -36,13 +36,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _prepare_flags(flags: Flags) -> None:
-    flags.path(
-        "manifest", None, "CSV files, lists or folders of audio; a comma list.", required=True
-    )
+    flags.paths("manifest", "CSV files, lists or folders of audio; a comma list.", required=True)
     flags.path("output_dir", None, "Gets MODE/<manifest's stem>.tfrecord.", required=True)
     flags.path("teacher_model_hub", None, "A SavedModel folder, or YAMNet's .tflite file.")
     flags.string("output_key", "embedding", "Which of its outputs is the target.")
     flags.string("modes", ",".join(_MODES), "Which records to write.")
+    flags.integer("varied_copies", 0, "For a small training set: more records of each clip.", 0)
     flags.integer("min_length", 16000, "How many samples a target is computed from.", 1)
     flags.alias("ml", "min_length")
     flags.boolean("pad_short_clips", True, "Pad a shorter clip with zeros, instead of dropping it.")
@@ -51,18 +50,12 @@ def _prepare_flags(flags: Flags) -> None:
 def _run_flags(flags: Flags) -> None:
     flags.path("logdir", None, "The run's folder.", required=True)
     settings.add_student_flags(flags)
+    settings.add_training_flags(flags)  # The original's evaluator takes them too.
 
 
 def _train_flags(flags: Flags) -> None:
     _run_flags(flags)
     settings.add_input_flags(flags)
-    settings.add_training_flags(flags)
-    flags.integer("training_steps", 1000, "The step at which training ends.", 1)
-    flags.integer("num_epochs", 50, "Or the epoch. Of the three limits, those given count.", 1)
-    flags.alias("e", "num_epochs")
-    flags.number("max_minutes", None, "Or how long to train.", 0)
-    flags.integer("measurement_store_interval", 10, "Steps between checkpoints.", 1)
-    flags.integer("checkpoint_max_to_keep", 0, "How many checkpoints to keep; 0 keeps all.", 0)
     flags.boolean("debug", False, "Try the data, the model and the restore, and train nothing.")
 
 
@@ -99,7 +92,9 @@ def _prepare(args: Args) -> None:
     stems = distinct_names([path.resolve().stem for path in paths])
     for stem, recordings in zip(stems, manifests, strict=True):
         files = {mode: Path(args.output_dir, mode, f"{stem}.tfrecord") for mode in modes}
-        write_records(recordings, files, teacher, args.min_length, args.pad_short_clips)
+        write_records(
+            recordings, files, teacher, args.min_length, args.pad_short_clips, args.varied_copies
+        )
 
 
 def _train(args: Args) -> None:

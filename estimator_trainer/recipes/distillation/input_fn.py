@@ -40,12 +40,17 @@ class Clips:
     def __init__(self, paths: Sequence[Path], hp: et.HParams) -> None:
         self._hp = hp
         self._records = ExampleFiles(paths)
-        self._teacher = None
+        self._teacher, self._cuts_stored_audio = None, False
         if hp.teacher_model_hub:
             self._teacher = load_teacher(hp.teacher_model_hub, hp.output_key)
             size = self._teacher(np.zeros((1, hp.min_length), np.float32)).size
             self._check_width(size, f"The teacher's output {hp.output_key!r}")
         self._usable = np.flatnonzero(list(check_records(self._is_usable, self._records)))
+        if self._cuts_stored_audio:
+            _log.warning(
+                "Some clips are cut to --min_length=%d. If their targets are of more, raise it.",
+                hp.min_length,
+            )
         if dropped := len(self._records) - len(self._usable):
             problem = (
                 f"{dropped} of {len(self._records)} clips are shorter than --min_length="
@@ -110,9 +115,10 @@ class Clips:
             size = len(finite_floats(example, hp.target_key))
             self._check_width(size, f"{example.name}: {hp.target_key!r}")
         if not hp.precomputed_frontend_and_targets:
-            return (
-                len(finite_floats(example, hp.samples_key)) >= hp.min_length or hp.pad_short_clips
-            )
+            size = len(finite_floats(example, hp.samples_key))
+            if hp.target_key and size > hp.min_length:
+                self._cuts_stored_audio = True
+            return size >= hp.min_length or hp.pad_short_clips
         if (size := len(finite_floats(example, hp.frontend_key))) != PATCH_FRAMES * BANDS:
             raise UserError(
                 f"{example.name}: {hp.frontend_key!r} has {size} values, not a patch's "

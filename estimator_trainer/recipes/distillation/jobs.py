@@ -17,6 +17,7 @@ from estimator_trainer.recipes.distillation.bottleneck import FULL_SHARE
 from estimator_trainer.recipes.distillation.input_fn import Clips
 from estimator_trainer.recipes.distillation.model_fn import model_fn
 from estimator_trainer.recipes.distillation.settings import RECIPE, STUDENT_SETTINGS
+from estimator_trainer.recipes.embeddings.files import describe_files
 
 __all__ = ["evaluate", "export", "train"]
 
@@ -28,26 +29,24 @@ def train(args: Args, hp: et.HParams, paths: Sequence[Path]) -> None:
     config = runs.run_config(
         Path(args.logdir),
         hp.seed,
-        args.measurement_store_interval,
-        keep_checkpoint_max=args.checkpoint_max_to_keep,
+        hp.measurement_store_interval,
+        keep_checkpoint_max=hp.checkpoint_max_to_keep,
         save_summary_steps=1,
         log_step_count_steps=None,
     )
     estimator = et.Estimator(model_fn, config=config, params=hp)
     if args.debug:
+        with tf.Graph().as_default():
+            batch = tf.data.make_one_shot_iterator(clips.ordered_input_fn(1)()).get_next()
+            model_fn(batch[0], batch[1], et.ModeKeys.TRAIN, hp)
         with tempfile.TemporaryDirectory() as scratch:
             estimator.evaluate(clips.training_input_fn(), steps=1, output_dir=scratch)
         _log.info("The data and the model are in order. Nothing was trained.")
         return
-    ends = {
-        "training_steps": args.training_steps,
-        "num_epochs": math.ceil(args.num_epochs * len(clips) / hp.train_batch_size),
-    }
-    # A limit that was given is not cut short by another's default.
-    given = args.given & {*ends, "max_minutes"} or ends
-    max_steps = min((steps for name, steps in ends.items() if name in given), default=None)
+    by_epochs = hp.num_epochs and math.ceil(hp.num_epochs * len(clips) / hp.train_batch_size)
+    max_steps = min(filter(None, (hp.training_steps, by_epochs)), default=None)
     runs.begin_run(config, et.RunRecord(RECIPE, hp.values()), STUDENT_SETTINGS, args.file_pattern)
-    estimator.train(clips.training_input_fn(), max_steps=max_steps, max_minutes=args.max_minutes)
+    estimator.train(clips.training_input_fn(), max_steps=max_steps, max_minutes=hp.max_minutes)
 
 
 def evaluate(args: Args, hp: et.HParams, paths: Sequence[Path], checkpoint: str) -> None:
@@ -60,6 +59,7 @@ def evaluate(args: Args, hp: et.HParams, paths: Sequence[Path], checkpoint: str)
         eval_dir=eval_dir,
         best_dir=eval_dir / "best",
         best_metric="mse",
+        data=[describe_files(paths), hp.min_length, hp.pad_short_clips, hp.output_key],
         steps=args.take_fixed_data,
     )
 
@@ -79,8 +79,8 @@ def export(hp: et.HParams, checkpoint: str, folder: Path, quantize: bool) -> Non
 
     with predictor([None, None]) as student:
         student.export_saved_model(folder / "saved_model", replace=True)
+    # Given the simulated rounding, the converter would leave the whole trunk in floats.
+    quantize, hp.quantize_aware_training = quantize or hp.quantize_aware_training, False
     with predictor([1, hp.min_length], ["embedding"]) as student:
-        student.export_tflite(
-            folder / "student.tflite", quantize=quantize or hp.quantize_aware_training
-        )
+        student.export_tflite(folder / "student.tflite", quantize=quantize)
     _log.info("Exported %s to %s.", checkpoint, folder)

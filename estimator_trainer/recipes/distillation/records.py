@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from estimator_trainer.audio.decode import audio_info, read_audio
+from estimator_trainer.audio.effects import stretch
 from estimator_trainer.data.examples import serialize_example
 from estimator_trainer.data.files import atomic_write
 from estimator_trainer.data.tfrecord import framed
@@ -24,6 +27,7 @@ _log = logging.getLogger(__name__)
 
 _VERSION = 1
 _MAX_CLIP_MINUTES = 30
+_MAX_STRETCH, _MAX_GAIN_DB = 0.08, 4
 
 
 def write_records(
@@ -32,8 +36,12 @@ def write_records(
     teacher: Teacher | None,
     min_length: int,
     pad_short_clips: bool,
+    varied_copies: int = 0,
 ) -> None:
-    """Writes a file for each mode in `files`. Targets and patches are of a clip's start."""
+    """Writes a file for each mode in `files`. Targets are of a clip's start.
+
+    A record with a log-mel patch has the target of that patch's second alone.
+    """
 
     def read(recording: Recording) -> Floats:
         if audio_info(recording.path).secs > 60 * _MAX_CLIP_MINUTES:
@@ -43,26 +51,46 @@ def write_records(
             raise UserError(
                 f"{recording.path} has {len(samples)} samples, fewer than {min_length}."
             )
-        return crop(samples, max(len(samples), min_length))
+        return samples
 
     count = 0
     with contextlib.ExitStack() as stack:
         for path in files.values():
             path.parent.mkdir(parents=True, exist_ok=True)
         writers = {mode: stack.enter_context(atomic_write(path)) for mode, path in files.items()}
-        for recording, samples in for_readable(read, recordings):
-            start = samples[None, :min_length]
-            target = {"target": teacher(start)} if teacher else {}
-            name = recording.name.encode(errors="replace")
+        for recording, clip in _varied(for_readable(read, recordings), varied_copies):
+            samples = crop(clip, max(len(clip), min_length))
+            name, targets = recording.name.encode(errors="replace"), {}
             for mode, writer in writers.items():
+                length = (
+                    min_length if mode == "precomputed_targets" else min(min_length, SAMPLE_RATE)
+                )
+                start = samples[None, :length]
+                if teacher and mode != "live" and length not in targets:
+                    targets[length] = teacher(start)
                 if mode == "live":
                     values = {"samples": samples}
                 elif mode == "precomputed_targets":
-                    values = {"samples": start, **target}
+                    values = {"samples": start, "target": targets[length]}
                 else:
-                    values = {"frontend": patches_of(start)[0, 0], **target}
+                    values = {"frontend": patches_of(start)[0, 0], "target": targets[length]}
                 data = serialize_example({**values, "id": name, "format_version": _VERSION})
                 writer.write(framed(data))
             count += 1
     for path in files.values():
         _log.info("Wrote %d records to %s.", count, path)
+
+
+def _varied(
+    clips: Iterable[tuple[Recording, Floats]], copies: int
+) -> Iterator[tuple[Recording, Floats]]:
+    """Each clip, and then copies of it at other speeds and levels. The teacher hears each anew."""
+    rng = np.random.default_rng(0)
+    for recording, samples in clips:
+        yield recording, samples
+        for _ in range(copies):
+            longer, louder = rng.uniform(-1, 1, 2).tolist()
+            varied = stretch(samples, 1 + _MAX_STRETCH * longer) * 10 ** (
+                _MAX_GAIN_DB * louder / 20
+            )
+            yield recording, np.clip(varied, -1, 1)

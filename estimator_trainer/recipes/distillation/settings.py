@@ -52,7 +52,9 @@ _MODES = ("precomputed_targets", "precomputed_frontend_and_targets", "teacher_mo
 _SOURCE = (*_MODES, "output_key", "samples_key", "frontend_key", "target_key")
 _INPUT = (*_SOURCE, "min_length", "pad_short_clips", "normalize_to_pm_one")
 _TRAINING = """train_batch_size lr lr_schedule spec_augment shuffle_buffer_size seed comp_freq
-    alpha_step_size comp_begin_step comp_end_step"""
+    alpha_step_size comp_begin_step comp_end_step measurement_store_interval
+    checkpoint_max_to_keep"""
+_ENDS = ("training_steps", "num_epochs", "max_minutes")
 
 
 class Trunk(NamedTuple):
@@ -90,7 +92,7 @@ def add_student_flags(flags: Flags) -> None:
 
 
 def add_input_flags(flags: Flags) -> None:
-    flags.path("file_pattern", None, "TFRecord files: a comma list of globs.", required=True)
+    flags.paths("file_pattern", "TFRecord files: a comma list of globs.", required=True)
     flags.alias("file_patterns", "file_pattern")
     flags.path("teacher_model_hub", None, "The live teacher: a SavedModel folder, or YAMNet.")
     flags.string("output_key", None, "Which of its outputs to learn.")
@@ -108,6 +110,12 @@ def add_input_flags(flags: Flags) -> None:
 
 
 def add_training_flags(flags: Flags) -> None:
+    flags.integer("training_steps", 1000, "The step at which training ends.", 1)
+    flags.integer("num_epochs", 50, "Or the epoch. Of the three limits, those given count.", 1)
+    flags.alias("e", "num_epochs")
+    flags.number("max_minutes", None, "Or how long to train.", 0)
+    flags.integer("measurement_store_interval", 10, "Steps between checkpoints.", 1)
+    flags.integer("checkpoint_max_to_keep", 0, "How many checkpoints to keep; 0 keeps all.", 0)
     flags.integer("train_batch_size", 1, "Examples in a step.", 1)
     flags.alias("tbs", "train_batch_size")
     flags.number("lr", 0.001, "Adam's learning rate.", 0)
@@ -126,10 +134,11 @@ def add_training_flags(flags: Flags) -> None:
 
 def read_settings(args: Args, record: RunRecord | None) -> HParams:
     stored = dict(record.hparams) if record else {}
-    if args.given.intersection(_MODES):  # Another mode has no use for the last one's keys.
+    if any(getattr(args, name, None) for name in _MODES):
+        # Another mode has no use for the last one's keys.
         stored = {name: value for name, value in stored.items() if name not in _SOURCE}
     args.model_type = args.model_type and args.model_type.strip().lower()
-    hp = runs.settings_of(args, stored, STUDENT_SETTINGS, [*_INPUT, *_TRAINING.split()])
+    hp = runs.settings_of(args, stored, STUDENT_SETTINGS, [*_INPUT, *_TRAINING.split()], _ENDS)
     _check_student(hp, args.given)
     if hasattr(args, "file_pattern"):
         _check_input(hp)
@@ -178,7 +187,8 @@ def _check_input(hp: HParams) -> None:
     teacher = ["teacher_model_hub", "output_key"]
     if hp.precomputed_frontend_and_targets:
         mode, needed = "--precomputed_frontend_and_targets", ["frontend_key", "target_key"]
-        refused = [*teacher, "precomputed_targets"]
+        refused = ["precomputed_targets"]
+        hp.teacher_model_hub = hp.output_key = None  # The original passes over them too.
     elif hp.precomputed_targets:
         mode, needed, refused = "--precomputed_targets", ["samples_key", "target_key"], teacher
     else:

@@ -54,7 +54,7 @@ def load_saved_model(path: str | Path) -> Any:
     try:
         return tf.saved_model.load(str(path))
     except _LOADING_ERRORS as error:
-        raise UserError(f"{path} can't be loaded as a SavedModel: {_first_line(error)}") from None
+        raise UserError(f"{path} can't be loaded as a SavedModel: {_reason(error)}") from None
 
 
 class _SavedModelTeacher:
@@ -70,9 +70,12 @@ class _SavedModelTeacher:
         except _LOADING_ERRORS as error:
             raise UserError(
                 f"The teacher {self._path} doesn't take audio shaped {list(audio.shape)} and a "
-                f"sample rate: {_first_line(error)}"
+                f"sample rate: {_reason(error)}"
             ) from None
-        outputs = outputs if isinstance(outputs, Mapping) else {"embedding": outputs}
+        if isinstance(outputs, list | tuple):  # Named as a signature would name them.
+            outputs = {f"output_{index}": output for index, output in enumerate(outputs)}
+        elif not isinstance(outputs, Mapping):
+            outputs = {"embedding": outputs}
         _check_key(self._key, outputs, self._path)
         result = np.asarray(outputs[self._key], np.float32)
         if result.shape[:1] != audio.shape[:1]:
@@ -86,12 +89,13 @@ class _SavedModelTeacher:
         signature = self._model.signatures.get(tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY)
         if signature is None:
             return self._model(audio, SAMPLE_RATE)
-        return signature(
-            **{
-                name: tf.constant(SAMPLE_RATE, spec.dtype) if spec.shape.rank == 0 else audio
-                for name, spec in signature.structured_input_signature[1].items()
-            }
-        )
+        inputs = signature.structured_input_signature[1]
+        rates = {
+            name: tf.constant(SAMPLE_RATE, spec.dtype)
+            for name, spec in inputs.items()
+            if spec.shape.rank == 0 or spec.dtype.is_integer
+        }
+        return signature(**dict.fromkeys(inputs, audio) | rates)
 
 
 class _Yamnet:
@@ -140,5 +144,8 @@ def _check_key(key: str, known: Iterable[str], path: str) -> None:
         )
 
 
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0][:300]
+def _reason(error: Exception) -> str:
+    """TensorFlow's messages start with a stack or a dump of the input, and end with the cause."""
+    lines = [line.strip() for line in str(error).splitlines() if line.strip(" \t")]
+    causes = [line for line in lines if not line.startswith("[[")] or [repr(error)]
+    return causes[-1 if isinstance(error, tf.errors.OpError) else 0].partition("Received")[0][:200]

@@ -38,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _prepare_flags(flags: Flags) -> None:
-    flags.path("manifest", None, "CSV files or lists of audio; a comma list. Or use --audio_dir.")
+    flags.paths("manifest", "CSV files or lists of audio; a comma list. Or use --audio_dir.")
     flags.path("audio_dir", ".", "A folder of audio, searched at any depth.")
     flags.string("audio_format", "wav", "The extension of its files.")
     flags.integer("n_songs", 100, "How many to take; negative is all, as it is for a manifest.")
@@ -54,13 +54,13 @@ def _prepare_flags(flags: Flags) -> None:
 
 def _run_flags(flags: Flags) -> None:
     flags.path("train_log_dir", None, "The run's folder.", required=True)
-    flags.path("tfrecord_path_val", None, f"The held-out tracks. {_RECORDS}", required=True)
+    flags.paths("tfrecord_path_val", f"The held-out tracks. {_RECORDS}", required=True)
     settings.add_settings_flags(flags)
     flags.integer("gpu", 0, "Which GPU to use, if there are any. Negative is none.")
 
 
 def _train_flags(flags: Flags) -> None:
-    flags.path("tfrecord_path_train", None, f"The tracks to learn from. {_RECORDS}", required=True)
+    flags.paths("tfrecord_path_train", f"The tracks to learn from. {_RECORDS}", required=True)
     flags.path("saved_model_path", None, "The generator is exported below this.", required=True)
     _run_flags(flags)
     flags.integer("epochs", 300, "The epoch at which training ends.", 1)
@@ -79,7 +79,7 @@ def _eval_flags(flags: Flags) -> None:
 
 def _listen_flags(flags: Flags) -> None:
     flags.path("saved_model_path", None, "An exported generator, or a folder above.", required=True)
-    flags.path("tfrecord_path", None, f"The tracks to rebuild. {_RECORDS}", required=True)
+    flags.paths("tfrecord_path", f"The tracks to rebuild. {_RECORDS}", required=True)
     flags.alias("tfrecord_path_val", "tfrecord_path")
     flags.path("output_dir", None, "Gets a .npy and a .wav for each track.", required=True)
     settings.add_layer_flag(flags)

@@ -43,7 +43,9 @@ class Tracks:
         return read_track(self._records[index], self._layer_name)
 
     def steps_per_epoch(self, batch_size: int) -> int:
-        return math.ceil(len(self) / batch_size)
+        """A lone last vector joins the batch before: a dense layer's batch norm needs two."""
+        is_lone = len(self.shape) == 1 and len(self) % batch_size == 1 and len(self) > 1
+        return math.ceil(len(self) / batch_size) - is_lone
 
     def training_input_fn(
         self, batch_size: int, buffer_size: int, epochs: int | None = 1
@@ -61,7 +63,8 @@ class Tracks:
             def batch(step: int) -> Any:
                 epoch, number = divmod(step, per_epoch)
                 positions = range(epoch * len(self), (epoch + 1) * len(self))
-                indices = [order[at] for at in positions[number * batch_size :][:batch_size]]
+                size = batch_size if number + 1 < per_epoch else None
+                indices = [order[at] for at in positions[number * batch_size :][:size]]
                 patches = order.rng(step).integers(self._counts[indices])
                 return _pairs(self.__getitem__, indices, patches)
 

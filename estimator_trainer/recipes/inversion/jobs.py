@@ -15,6 +15,7 @@ from estimator_trainer.cli.flags import Args
 from estimator_trainer.data.files import atomic_write, distinct_names, safe_name
 from estimator_trainer.errors import UserError
 from estimator_trainer.recipes import runs
+from estimator_trainer.recipes.embeddings.files import describe_files
 from estimator_trainer.recipes.embeddings.frontend import SAMPLE_RATE
 from estimator_trainer.recipes.embeddings.teachers import load_saved_model
 from estimator_trainer.recipes.inversion.input_fn import SPECTROGRAM_SCALE, Tracks
@@ -38,27 +39,27 @@ def train(args: Args, hp: et.HParams, paths: Sequence[Path], held_out: Sequence[
     hp.shape, hp.log_offset = hp.shape or tracks.shape, hp.log_offset or tracks.log_offset
     _check_fit(tracks, hp, "--tfrecord_path_train")
     validation = _check_fit(Tracks(held_out, hp.layer_name), hp, "--tfrecord_path_val")
+    if len(hp.shape) == 1 and min(hp.batch_size, len(tracks)) == 1:
+        _log.warning("Batches of one patch teach a vector's generator nothing. Use larger ones.")
     config = runs.run_config(
         folder,
         hp.seed,
-        args.save_checkpoint_steps,
+        hp.save_checkpoint_steps,
         save_summary_steps=_SUMMARY_STEPS,
         log_step_count_steps=_LOG_STEPS,
     )
     estimator = et.Estimator(model_fn, config=config, params=hp)
     per_epoch = tracks.steps_per_epoch(hp.batch_size)
     validation_fn = validation.validation_input_fn(hp.batch_size)
-    hook = et.EvaluateEvery(args.validation_epochs * per_epoch, estimator, validation_fn)
-    # A limit in minutes is not cut short by the default one in epochs.
-    has_epochs = args.max_minutes is None or "epochs" in args.given
+    hook = et.EvaluateEvery(hp.validation_epochs * per_epoch, estimator, validation_fn)
     runs.begin_run(
         config, et.RunRecord(RECIPE, hp.values()), FIXED_SETTINGS, args.tfrecord_path_train
     )
     estimator.train(
         tracks.training_input_fn(hp.batch_size, hp.buffer_size, None),
         [hook] if config.is_chief else [],
-        max_steps=args.epochs * per_epoch if has_epochs else None,
-        max_minutes=args.max_minutes,
+        max_steps=hp.epochs and hp.epochs * per_epoch,
+        max_minutes=hp.max_minutes,
     )
     if config.is_chief:
         exported = export_folder(args.saved_model_path, hp)
@@ -81,6 +82,7 @@ def evaluate(args: Args, hp: et.HParams, paths: Sequence[Path], checkpoint: str)
         eval_dir=eval_dir,
         best_dir=eval_dir / "best",
         best_metric="gen_l1_loss_validation",
+        data=describe_files(paths),
     )
 
 
@@ -100,6 +102,10 @@ def listen(exported: Path, paths: Sequence[Path], folder: Path, count: int, roun
     names = distinct_names(
         [safe_name(tracks[index].id).lstrip(".") or "track" for index in indices]
     )
+    for name in names:
+        # A wav file with no patches beside it is not ours, and may be the recording itself.
+        if (folder / f"{name}.wav").exists() and not (folder / f"{name}.npy").exists():
+            raise UserError(f"{folder / name}.wav would be overwritten. Name another --output_dir.")
     folder.mkdir(parents=True, exist_ok=True)
     for index, name in zip(indices, names, strict=True):
         activations = tracks[index].activations

@@ -6,6 +6,7 @@ import itertools
 import logging
 import math
 import re
+import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +15,6 @@ import numpy as np
 
 from estimator_trainer.audio.decode import audio_info, read_audio
 from estimator_trainer.data.examples import Example, serialize_example
-from estimator_trainer.data.files import atomic_write
 from estimator_trainer.data.tfrecord import MAX_RECORD_BYTES, framed
 from estimator_trainer.errors import UserError
 from estimator_trainer.recipes.embeddings.files import finite_floats, for_readable
@@ -77,7 +77,13 @@ def tracks_of(
     def spectrogram_of(audio: Floats) -> Floats:
         return patches_of(audio, log_offset)[:, 0]
 
-    activations_of = teacher or spectrogram_of
+    def activations_of(audio: Floats) -> Floats:
+        if teacher is None:
+            return spectrogram_of(audio)
+        # Some teachers take exactly one second.
+        outputs = teacher(np.pad(audio, ((0, 0), (0, SAMPLE_RATE - PATCH_SAMPLES))))
+        return outputs if layer_name.startswith("pool") else outputs.reshape(len(audio), -1)
+
     shape = activations_of(np.zeros((1, PATCH_SAMPLES), np.float32)).shape[1:]
     check_shape(layer_name, shape, "The teacher's output")
     patch_bytes = 4 * (math.prod(shape) + PATCH_FRAMES * BANDS)
@@ -100,17 +106,18 @@ def tracks_of(
 
 
 def write_tracks(tracks: Iterator[Track], folder: Path, group: int) -> None:
-    """Writes `group` tracks to each numbered file, and then removes an earlier set's surplus."""
+    """Writes `group` tracks to each numbered file. An earlier set stays until the new is whole."""
     folder.mkdir(parents=True, exist_ok=True)
-    written, count = set(), 0
-    for number, first in enumerate(tracks):
-        written.add(path := folder / f"{number:010}.tfrecord")
-        with atomic_write(path) as file:
-            for track in itertools.chain([first], itertools.islice(tracks, group - 1)):
-                file.write(framed(_serialized(track)))
-                count += 1
-    for path in set(numbered_files(folder)) - written:
-        path.unlink()
+    count = 0
+    with tempfile.TemporaryDirectory(prefix=".", dir=folder) as drafts:
+        for number, first in enumerate(tracks):
+            with Path(drafts, f"{number:010}.tfrecord").open("wb") as file:
+                for track in itertools.chain([first], itertools.islice(tracks, group - 1)):
+                    file.write(framed(_serialized(track)))
+                    count += 1
+        for path in numbered_files(folder):
+            path.unlink()
+        written = [path.rename(folder / path.name) for path in numbered_files(Path(drafts))]
     _log.info("Wrote %d tracks to %d files in %s.", count, len(written), folder)
 
 

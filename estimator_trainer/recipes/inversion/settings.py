@@ -25,7 +25,7 @@ RECIPE = "inversion"
 #: The weights depend on these. The last two come from the records.
 FIXED_SETTINGS = ("layer_name", "dense_units", "shape", "log_offset")
 _FREE_SETTINGS = """embedding_generator batch_size buffer_size generator_lr discriminator_lr
-    lr_schedule adv_loss_weight l1_loss_weight seed"""
+    lr_schedule adv_loss_weight l1_loss_weight seed validation_epochs save_checkpoint_steps"""
 
 
 def add_layer_flag(flags: Flags) -> None:
@@ -50,7 +50,9 @@ def add_settings_flags(flags: Flags) -> None:
 
 def read_settings(args: Args, record: RunRecord | None) -> HParams:
     stored = record.hparams if record else {}
-    hp = runs.settings_of(args, stored, FIXED_SETTINGS, _FREE_SETTINGS.split())
+    hp = runs.settings_of(
+        args, stored, FIXED_SETTINGS, _FREE_SETTINGS.split(), ("epochs", "max_minutes")
+    )
     if not (hp.adv_loss_weight or hp.l1_loss_weight):
         raise UserError(
             "--adv_loss_weight and --l1_loss_weight are both 0: nothing would be learnt."

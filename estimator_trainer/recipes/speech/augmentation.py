@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import logging
 import math
+from pathlib import Path
 
 import numpy as np
 
@@ -16,6 +18,8 @@ from estimator_trainer.recipes.speech.recognizer import Recognizer
 
 __all__ = ["Augmenter"]
 
+_log = logging.getLogger(__name__)
+
 _KEPT_NOISES = 16
 
 
@@ -25,9 +29,10 @@ class Augmenter:
         self._effects = [getattr(self, f"_{name}") for name in model.effects]
         noises = read_manifests(hp.noise_dir, "noise_dir") if hp.augment_noise else []
         self._noises = [noise.path for noise in noises]
-        self._read = functools.lru_cache(_KEPT_NOISES)(read_audio)
-        if missing := [path for path in self._noises if not path.is_file()]:
-            raise UserError(f"{missing[0]}, which noise_dir lists, doesn't exist.")
+        self._unreadable: set[Path] = set()
+        self._read = functools.lru_cache(_KEPT_NOISES)(self._read_noise)
+        if noises and not any(len(self._read(path)) for path in self._noises):
+            raise UserError(f"No recording in noise_dir={hp.noise_dir} can be read.")
 
     def perturb(self, samples: Audio, rng: np.random.Generator) -> Audio:
         """OpenSeq2Seq's, for every clip: resampling, and white noise in dB below the peak."""
@@ -45,12 +50,22 @@ class Augmenter:
         return self._effects[rng.integers(len(self._effects))](samples, rng)
 
     def _noise(self, samples: Audio, rng: np.random.Generator) -> Audio:
-        noise = self._read(self._noises[rng.integers(len(self._noises))], self._hp.sample_rate)
+        noise = self._read(self._noises[rng.integers(len(self._noises))])
         if not len(noise):
             return samples
         noise = noise.take(np.arange(len(samples)) + rng.integers(len(noise)), mode="wrap")
         wanted = _rms(samples) / 10 ** (rng.uniform(*self._hp.noise_snr) / 20)
         return samples + noise * (wanted / max(_rms(noise), 1e-9))
+
+    def _read_noise(self, path: Path) -> Audio:
+        """No samples if it can't be read, so that one bad file ends no run."""
+        try:
+            return read_audio(path, self._hp.sample_rate)
+        except UserError as error:
+            if path not in self._unreadable:
+                _log.warning("This noise is not used: %s", error)
+            self._unreadable.add(path)
+            return np.zeros(0, np.float32)
 
     def _masking(self, samples: Audio, rng: np.random.Generator) -> Audio:
         result = samples.copy()

@@ -22,8 +22,7 @@ __all__ = ["choose_model", "complete_from_data", "read_overrides"]
 
 _HIGHEST_CHOSEN_RATE = 16_000
 _VOCABULARY_FLAGS = {LABEL: "vocab_file"} | {key: f"head{key[-1]}_vocab_file" for key in HEADS}
-# A run replaces a 0 in these with what it worked out, and keeps that.
-_WORKED_OUT = ("sample_rate", "warmup_steps", "decay_steps")
+_SCHEDULE = ("warmup_steps", "decay_steps")
 
 
 def read_overrides(args: Args, manifest_key: str = "manifest") -> None:
@@ -40,8 +39,11 @@ def read_overrides(args: Args, manifest_key: str = "manifest") -> None:
             setattr(args, name, value)
 
 
-def choose_model(args: Args, record: RunRecord | None) -> Recognizer:
-    """The model of `record` or a new one, with the overrides that `read_overrides` has seen."""
+def choose_model(args: Args, record: RunRecord | None, *, anew: bool = False) -> Recognizer:
+    """The model of `record` or a new one, with the overrides that `read_overrides` has seen.
+
+    A run that starts `anew` from `record` gets a schedule of its own.
+    """
     config = getattr(args, "config", None)
     if record is None:
         model = Recognizer.of_config(
@@ -51,12 +53,16 @@ def choose_model(args: Args, record: RunRecord | None) -> Recognizer:
         model = Recognizer.of_record(record)
         if config not in (None, model.config):
             raise UserError(f"The run has config {model.config}, not {config}. Leave --config out.")
+    for name in _SCHEDULE if anew else ():
+        model.hp.set_hparam(name, default_hparams(model.config).get(name))
     stored = copy.copy(model.hp)
     check_hparams(model.hp.override_from_dict(args.yaml_hparams).parse(args.hparams))
     if record:
         _keep_what_the_weights_need(model.hp, stored)
-    for key in model.label_keys:
-        if path := getattr(args, _VOCABULARY_FLAGS[key], None):
+    for key, flag in _VOCABULARY_FLAGS.items():
+        if path := getattr(args, flag, None):
+            if key not in model.label_keys:
+                raise UserError(f"--{flag} is for objective=multitask. Leave it out.")
             model.vocabularies[key] = Vocabulary.read(Path(path), model.hp.only_chinese)
     return model
 
@@ -78,7 +84,7 @@ def complete_from_data(model: Recognizer, clips: Sequence[Clip]) -> None:
 
 
 def _keep_what_the_weights_need(hp: HParams, stored: HParams) -> None:
-    for name in _WORKED_OUT:
+    for name in ("sample_rate", *_SCHEDULE):  # A run has replaced a 0 with what it worked out.
         hp.set_hparam(name, hp.get(name) or stored.get(name))
     changed = [name for name in FIXED_HPARAMS if hp.get(name) != stored.get(name)]
     if (hp.dtype == "float16") != (stored.dtype == "float16"):

@@ -37,10 +37,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _shared_flags(flags: Flags) -> None:
-    flags.path(
+    flags.paths(
         "manifest",
-        None,
-        "CSV files with wav_filename and transcript, or lists of path<TAB>text; a comma list.",
+        "A comma list of CSV files with wav_filename and transcript, or lists of path<TAB>text. "
+        "For infer, folders of audio too.",
     )
     flags.alias("dataset_files", "manifest")
     flags.path("run_dir", None, "The run's folder.")
@@ -64,7 +64,7 @@ def _batch_flags(flags: Flags) -> None:
 
 def _train_flags(flags: Flags) -> None:
     _batch_flags(flags)
-    flags.path("eval_manifest", None, "Clips to score every eval_steps, and at the end.")
+    flags.paths("eval_manifest", "Clips to score every eval_steps, and at the end.")
     flags.path("load_model", None, "A run or checkpoint whose weights a new run starts from.")
     flags.integer("max_steps", None, "The step at which training ends, in place of num_epochs.", 1)
     flags.number("max_minutes", None, "How long to train. 10 if nothing else sets an end.", 0)
@@ -100,7 +100,7 @@ def _train(args: Args) -> None:
         from estimator_trainer.recipes.speech import jobs
 
         start = None if model else runs.find_trained(args.load_model, RECIPE)
-        model = model or choose_model(args, start and start.record)
+        model = model or choose_model(args, start and start.record, anew=True)
         complete_from_data(model, clips)
         if record and record.hparams["vocabularies"] != model.record().hparams["vocabularies"]:
             raise UserError(

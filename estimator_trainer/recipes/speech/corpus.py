@@ -107,6 +107,8 @@ class Corpus:
             if index not in self.failed:
                 _log.warning("%s: %s", clip.recording.place, error)
             self.failed.add(index)
+            if len(self.failed) == len(self):
+                raise UserError(f"No recording can be decoded. {error}") from None
             return np.zeros(0, np.float32)
 
     def labels(self, index: int) -> Labels:

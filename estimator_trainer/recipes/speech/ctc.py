@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 
 import tensorflow.compat.v1 as tf
 
@@ -27,12 +28,16 @@ class Ctc(Decoder):
 
 
 def ctc_loss(logits: tf.Tensor, lengths: tf.Tensor, labels: Tokens) -> tf.Tensor:
-    """[batch]. It is 0, with no gradient, for a NaN or a label that the frames can't hold."""
+    """[batch]. It is 0, with no gradient, for a NaN or a label that the frames can't hold.
+
+    If no clip gives a number the weights have diverged, and that must show: then all are NaN.
+    """
     numbers, counts = labels
     width = tf.shape(numbers)[1]
     repeats = tf.equal(numbers[:, 1:], numbers[:, :-1]) & tf.sequence_mask(counts - 1, width - 1)
     needed = counts + tf.reduce_sum(tf.cast(repeats, tf.int32), 1)
-    usable = (counts > 0) & (needed <= lengths) & tf.reduce_all(tf.is_finite(logits), [1, 2])
+    fits = (counts > 0) & (needed <= lengths)
+    usable = fits & tf.reduce_all(tf.is_finite(logits), [1, 2])
     # The op refuses a whole batch for one bad example, so those get a label that always fits.
     places = tf.where_v2(tf.sequence_mask(tf.where_v2(usable, counts, 1), width))
     sparse = tf.SparseTensor(
@@ -40,7 +45,9 @@ def ctc_loss(logits: tf.Tensor, lengths: tf.Tensor, labels: Tokens) -> tf.Tensor
     )
     safe = tf.where_v2(usable[:, None, None], logits, 0.0)
     losses = tf.nn.ctc_loss(sparse, safe, lengths, time_major=False)
-    return tf.where_v2(usable & tf.is_finite(losses), losses, 0.0)
+    usable &= tf.is_finite(losses)
+    has_diverged = tf.reduce_any(fits) & ~tf.reduce_any(usable)
+    return tf.where_v2(usable, losses, tf.where_v2(has_diverged, math.nan, 0.0))
 
 
 def ctc_decode(logits: tf.Tensor, lengths: tf.Tensor, beam_width: int = 1) -> Tokens:

@@ -23,10 +23,6 @@ class Errors(NamedTuple):
     def wer(self) -> float:
         return self.word_edits / max(self.words, 1)
 
-    @property
-    def cer(self) -> float:
-        return self.character_edits / max(self.characters, 1)
-
 
 def count_errors(references: Iterable[str], predictions: Iterable[str]) -> Errors:
     totals = np.zeros(len(Errors._fields), np.int64)

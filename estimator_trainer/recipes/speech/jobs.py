@@ -68,8 +68,10 @@ def train(
     """From the queue if `--redis_host` names one, else from `corpus`."""
     hp, run = model.hp, Path(args.run_dir)
     total_steps = model.total_steps(len(corpus)) if corpus else None
-    _fit_schedule(hp, total_steps or args.max_steps)
     max_steps = args.max_steps or total_steps
+    if hp.num_epochs and not max_steps and args.max_minutes is None:
+        raise UserError("num_epochs needs --manifest, to count the clips. Or give --max_steps.")
+    _fit_schedule(hp, total_steps or max_steps, max_steps)
     if max_steps:
         _log.info("The run ends at step %d.", max_steps)
     minutes = _DEFAULT_MINUTES if not max_steps and args.max_minutes is None else args.max_minutes
@@ -110,6 +112,7 @@ def evaluate(args: Args, corpus: Corpus, checkpoint: str) -> None:
         eval_dir=run / f"eval{suffix}",
         best_dir=run / f"best{suffix}",
         best_metric="wer",
+        data=[corpus.model.hp.beam_width, *((x.name, x.transcript) for x, *_ in corpus.clips)],
     )
 
 
@@ -135,7 +138,7 @@ def produce(args: Args, corpus: Corpus) -> None:
     """Sends the batches that the run would make itself, from its newest checkpoint on."""
     model = corpus.model
     resumed = args.run_dir and et.latest_checkpoint(Path(args.run_dir, "train"))
-    first = int(tf.train.load_variable(resumed, "global_step")) if resumed else 0
+    first = et.checkpoint_step(resumed) if resumed else 0
     total_steps = model.total_steps(len(corpus))
     count = args.num_batches or (total_steps and max(total_steps - first, 0))
     context = et.InputContext(start_step=first, seed=model.hp.seed)
@@ -165,12 +168,14 @@ def _scoring_input_fn(corpus: Corpus) -> Callable[[], tf.data.Dataset]:
     return ordered_input_fn(corpus)
 
 
-def _fit_schedule(hp: et.HParams, total_steps: int | None) -> None:
+def _fit_schedule(hp: et.HParams, total_steps: int | None, max_steps: int | None) -> None:
     """Works out the schedule's length once. The run stores it, so a resumed run keeps its rate."""
     updates = max(total_steps // hp.iter_size, 1) if total_steps else 0
     if hp.lr_policy == "polynomial":
         hp.decay_steps = hp.decay_steps or updates
+        if 0 < (last := hp.decay_steps * hp.iter_size) < (max_steps or 0):
+            _log.warning("Nothing is learnt after step %d. Raise the hparam decay_steps.", last)
     elif hp.lr_policy != "constant" and not hp.warmup_steps:
         if not updates:
-            raise UserError("Set the hparam warmup_steps or num_epochs, or give --max_steps.")
+            raise UserError("The run's length is unknown: set warmup_steps, or give --max_steps.")
         hp.warmup_steps = max(updates // 10, 1)

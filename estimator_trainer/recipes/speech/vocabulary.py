@@ -16,6 +16,8 @@ __all__ = ["UnknownToken", "Vocabulary"]
 _MAX_MEGABYTES = 8
 _MAX_TOKEN_LENGTH = 100
 _HAN = re.compile("[\u3400-\u9fff]")
+_TONES = re.compile("[āáǎàēéěèīíǐìōóǒòūúǔù]")
+_CURLY = "\N{RIGHT SINGLE QUOTATION MARK}"
 _SPACE_NAMES = ("[space]", "<space>")
 
 
@@ -27,33 +29,35 @@ class Vocabulary:
     """Tokens are numbered from 0. The next number, `blank`, also starts and ends a sentence.
 
     With `only_chinese`, a transcript that has Chinese characters is cut down to them, and becomes
-    pinyin unless the tokens are such characters themselves.
+    pinyin unless the tokens have such characters and no tone marks.
     """
 
     def __init__(self, tokens: Sequence[str], only_chinese: bool = False) -> None:
         self.tokens = list(tokens)
         self.blank = len(tokens)
-        are_words = " " not in tokens and 2 * sum(len(t) > 1 for t in tokens) > len(tokens)
         #: What stands between two tokens in a transcript.
-        self.separator = " " if are_words else ""
+        self.separator = " " if " " not in tokens and _are_words(tokens) else ""
         self._numbers = {token: number for number, token in enumerate(tokens)}
         self._longest = max(map(len, tokens))
         self._only_chinese = only_chinese
         letters = "".join(token for token in tokens if not re.fullmatch(r"<.+>|\[.+\]", token))
-        self._is_chinese = bool(_HAN.search(letters))
+        self._is_chinese = bool(_HAN.search(letters)) and not _TONES.search(letters)
         self._fold = str.upper if letters.isupper() else str.lower if letters.islower() else str
 
     @classmethod
     def read(cls, path: Path, only_chinese: bool = False) -> Self:
-        """A token a line. A line of white space is the space, and `#` starts a comment."""
+        """A token a line. `#` starts a comment."""
         tokens = []
         for number, line in enumerate(read_text(path, _MAX_MEGABYTES).split("\n"), 1):
-            token = unicodedata.normalize("NFC", line.strip())
+            token = _composed(line.strip())
             if not line or (token.startswith("#") and len(token) > 1):
                 continue
             if not token.isprintable() or len(token.split()) > 1 or len(token) > _MAX_TOKEN_LENGTH:
                 raise UserError(f"{path}, line {number} is not one token in UTF-8: correct it.")
-            tokens.append(" " if not token or token.lower() in _SPACE_NAMES else token)
+            tokens.append(" " if token.lower() in _SPACE_NAMES else token)
+        # Among characters a line of white space is the space. Among words it is a slip.
+        are_words = _are_words([token for token in tokens if token.strip()])
+        tokens = [token or " " for token in tokens if token or not are_words]
         if {"S", "/S"} <= set(tokens):  # TensorflowASR's start and end.
             tokens.remove("S")
             tokens.remove("/S")
@@ -66,7 +70,7 @@ class Vocabulary:
         """Their characters in lower case, or with `only_chinese` their syllables."""
         tokens: set[str] = set()
         for transcript in transcripts:
-            text = unicodedata.normalize("NFC", transcript).lower()
+            text = _composed(transcript).replace(_CURLY, "'").lower()
             tokens.update(_pinyin(text) if only_chinese and _HAN.search(text) else text)
         if not tokens:
             raise UserError("Every transcript is empty. Fill in the manifest.")
@@ -74,14 +78,16 @@ class Vocabulary:
 
     def written(self, transcript: str) -> str:
         """`transcript` as a perfect model would write it, in the tokens' case and script."""
-        text = self._fold(unicodedata.normalize("NFC", transcript))
+        text = self._fold(_composed(transcript))
+        text = text if _CURLY in self._numbers else text.replace(_CURLY, "'")
         if self._only_chinese and _HAN.search(text):
             return "".join(_HAN.findall(text)) if self._is_chinese else " ".join(_pinyin(text))
         return "".join(text.split()) if self._is_chinese and " " not in self._numbers else text
 
     def encode(self, transcript: str) -> list[int]:
-        """Takes the longest token at each place. Where the space is no token, it only separates."""
+        """Takes the longest token at each place. Between words or syllables a space needs none."""
         text, start, numbers = self.written(transcript), 0, []
+        only_separates = self.separator or (self._only_chinese and _HAN.search(transcript))
         while start < len(text):
             for stop in range(min(start + self._longest, len(text)), start, -1):
                 if text[start:stop] in self._numbers:
@@ -90,8 +96,18 @@ class Vocabulary:
             else:
                 if text[start] != " ":
                     raise UnknownToken(f"{text[start]!r} is not in the vocabulary")
+                if not only_separates:
+                    raise UnknownToken("the space is not in it, which a line [SPACE] would cure")
             start = stop
         return numbers
+
+
+def _are_words(tokens: Sequence[str]) -> bool:
+    return 2 * sum(len(token) > 1 for token in tokens) > len(tokens)
+
+
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
 
 
 def _pinyin(text: str) -> list[str]:

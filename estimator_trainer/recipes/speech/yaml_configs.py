@@ -157,6 +157,8 @@ def _apply(key: str, value: Any, folder: Path, hp: _Values, flags: _Values) -> N
 
 def _set(values: _Values, name: str, value: Any) -> None:
     """YAML leaves `1e-9` and `(0.1,0.9)` as text, so every value goes through the hparam's type."""
+    if value is None:
+        raise UserError("it has no value.")
     items = value if isinstance(value, list) else [value]
     if any(not isinstance(item, str | int | float) for item in items):
         raise UserError(f"{reprlib.repr(value)} is not a number, a word or a list of them.")
@@ -194,7 +196,10 @@ def _mel_layer_type(hp: _Values, value: Any, _: Path) -> None:
     if kind not in ("melspectrogram", "spectrogram"):
         raise UserError(f"{reprlib.repr(value)} is not Melspectrogram or Spectrogram.")
     if hp.get("use_mel_layer", True):
-        hp["input_type"] = "spectrogram" if kind == "spectrogram" else "logfbank"
+        chosen = "spectrogram" if kind == "spectrogram" else "logfbank"
+        if hp.get("input_type", chosen) != chosen:
+            _log.info("speech_config.feature_type has no effect: mel_layer_type is used.")
+        hp["input_type"] = chosen
 
 
 def _conv_pairs(hp: _Values, name: str, value: Any) -> None:
@@ -252,7 +257,8 @@ def _load(path: Path) -> dict[Any, Any]:
             raise ValueError(f"it has over {_MAX_ALIASES} aliases")
         loaded = yaml.load(text, _Loader)
     except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise UserError(f"{path} is not plain YAML: {' '.join(str(error).split())}") from None
+        problem = " ".join(str(error).replace('"<unicode string>", ', "").split())
+        raise UserError(f"{path} is not plain YAML: {problem}") from None
     if not isinstance(loaded, dict):
         raise UserError(f"{path} must hold sections such as speech_config or model_config.")
     return loaded

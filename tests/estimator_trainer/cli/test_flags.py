@@ -45,3 +45,8 @@ def test_an_alias_is_the_same_flag(flags):
     flags.alias("f", "fast")
     args = flags.parse(["--c=7", "--nof"])
     assert (args.count, args.fast, args.given) == (7, False, {"count", "fast"})
+
+
+def test_a_repeated_list_of_paths_loses_none(flags):
+    flags.paths("files", "")
+    assert flags.parse(["--files=a,b", "--files=c"]).files == "a,b,c"

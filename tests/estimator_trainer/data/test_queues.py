@@ -1,3 +1,5 @@
+import os
+import signal
 import socket
 import threading
 import time
@@ -75,3 +77,15 @@ def test_a_missing_host_or_server_is_named():
         port = unused.getsockname()[1]
         with pytest.raises(et.UserError, match=f"127.0.0.1:{port}"):
             et.RedisQueue("127.0.0.1", port)
+
+
+def test_an_interrupt_ends_the_wait_for_a_batch_and_saves(redis_port, counter, at_step):
+    estimator = et.Estimator(
+        lambda features, mode: counter.model_fn(features["x"], mode), counter.folder
+    )
+    interrupt = at_step(1, threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start)
+    with et.RedisQueue("127.0.0.1", redis_port, "waiting", timeout_secs=600) as queue:
+        queue.put({"x": np.ones(2)}, capacity=1)
+        with pytest.raises(KeyboardInterrupt):
+            estimator.train(et.QueueInput(queue, {"x": tf.TensorSpec([2])}), [interrupt])
+    assert counter.steps() == [0, 1]

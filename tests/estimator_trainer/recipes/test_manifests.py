@@ -21,6 +21,7 @@ def read(folder, content, **options):
         'wav_filename,wav_filesize,transcript\nx/a.wav,1,"one, two"\nb.wav,2,three\n',
         "\ufeffList\r\n\r\nTranscript;WAV Filename\r\none, two;x\\a.wav\r\n;\r\nthree ; b.wav\r\n",
         "wav_filename\ttranscript\nx/a.wav\tone,  two\nwav_filename\ttranscript\nb.wav\tthree",
+        '"x/a.wav"\t"one, two"\n"b.wav"\t"three"\n',
         "# A list\nx/a.wav\tone, two\r\n\nb.wav\tthree\t\n",
     ],
 )
@@ -38,6 +39,7 @@ def test_every_way_of_saving_gives_the_same_rows(tmp_path, content):
         ("wav_filename,transcript\n", "lists no recordings"),
         ("wav_filename,transcript\na.wav,one, two\n", "line 2 has more cells"),
         ("wav_filename,transcript\n,one\n", "line 2 has no file name"),
+        ('wav_filename,transcript\na.wav,"one\nb.wav,two"\n', "closes a quote from rows above"),
         ("a.wav\tone\t1.5\n", "more than a path and a transcript"),
         ("a.wav\tcafé\n".encode("cp1252"), "not UTF-8"),
         ("a.wav\tone\n".encode("utf-16"), "not text in UTF-8"),

@@ -10,8 +10,10 @@ import pytest
 import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
+from estimator_trainer.data.examples import ExampleFiles
 from estimator_trainer.recipes.distillation.cli import main
 from estimator_trainer.recipes.distillation.model_fn import model_fn
+from estimator_trainer.recipes.embeddings.teachers import load_teacher
 
 DEBUG = {"ms": "debug", "bd": 4, "output_dimension": 512, "tbs": 4}
 
@@ -78,6 +80,8 @@ def test_a_run_stops_keeps_few_checkpoints_and_resumes_with_adams_state(
     distill(
         "train", logdir=tmp_path / "b", training_steps=12, file_pattern=modes[2]["file_pattern"]
     )
+    distill("train", logdir=tmp_path / "a", file_pattern=modes[2]["file_pattern"])
+    assert "nothing to train" in command.log  # The run has kept its own end.
     whole, resumed = (tf.train.load_checkpoint(str(tmp_path / name)) for name in "ab")
     assert whole.has_tensor("student/target/kernel/Adam_1")
     for name in whole.get_variable_to_shape_map():
@@ -143,3 +147,14 @@ print(json.dumps([numpy.array(run["embedding"]).tolist() for run in runs]))
     )
     exported = et.checkpoint_shapes(et.find_checkpoint(tmp_path / "export/saved_model"))
     assert {name[19:] for name in exported if "bottleneck" in name} == {"left", "right", "bias"}
+
+
+def test_varied_copies_get_targets_of_their_own(distill, tones, teacher, tmp_path):
+    flags = {"manifest": tones, "teacher_model_hub": teacher, "modes": "precomputed_targets"}
+    distill("prepare", output_dir=tmp_path, varied_copies=2, **flags)
+    records = ExampleFiles([tmp_path / "precomputed_targets/tones.tfrecord"])
+    audio, targets = (
+        np.stack([records[n].floats(key) for n in range(3)]) for key in ("samples", "target")
+    )
+    assert len(records) == 36 and len(set(audio.max(1))) == 3
+    np.testing.assert_allclose(targets, load_teacher(str(teacher), "embedding")(audio), atol=1e-5)

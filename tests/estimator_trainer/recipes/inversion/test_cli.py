@@ -116,3 +116,5 @@ def test_a_distilled_student_is_inverted_down_to_a_wav_file(invert, audio, tmp_p
         samples, rate = soundfile.read(tmp_path / f"heard/{name}.wav")
         assert len(samples) / rate == count * 0.96 and samples.std() > 1e-3
         assert np.load(tmp_path / f"heard/{name}.npy").shape == (count, 96, 64, 1)
+    flags = {"saved_model_path": tmp_path / "out", "tfrecord_path": tmp_path / "records"}
+    assert "a.wav would be overwritten" in invert("listen", output_dir=audio, fails=True, **flags)

@@ -49,6 +49,12 @@ def test_pairs_match_every_patch_turns_up_and_the_last_batch_is_short(tmp_path, 
     assert list(map(len, drawn)) == [4, 4, 2] * 3 and set(np.concatenate(drawn)) == {0, 1, 2}
 
 
+def test_a_lone_last_vector_joins_the_batch_before(tmp_path):
+    tracks = tracks_of(tmp_path, [record(1, (128,))] * 9, "fc2")
+    dataset = tracks.training_input_fn(4, 500, 2)(et.InputContext())
+    assert [len(x) for x, _ in dataset.as_numpy_iterator()] == [4, 5, 4, 5]
+
+
 def test_validation_has_every_patch_and_ends_with_one_whole_track(tmp_path):
     tracks = tracks_of(tmp_path, [record(count, (128,)) for count in (2, 4, 1, 5)], "fc2")
     found = [x[:, 0].tolist() for x, _ in tracks.validation_input_fn(3)().as_numpy_iterator()]

@@ -125,3 +125,10 @@ def test_the_digits_give_the_originals_counts(corpus_of, shared):
     frames = [(soundfile.info(clip.recording.path).frames - 120) // 80 for clip in corpus.clips]
     needed = [len(clip.recording.transcript.replace("ee", "e-e")) for clip in corpus.clips]
     assert len(corpus.for_training()) == np.sum(np.ceil(np.divide(frames, 4)) >= needed) < 2700
+
+
+def test_an_unreadable_noise_is_named_and_passed_over(corpus_of, tones, tmp_path, caplog):
+    (tmp_path / "junk.wav").write_text("text")
+    corpus = corpus_of(tones, "augment_noise=true,batch_size=12")
+    corpus.model.hp.noise_dir = f"{tmp_path},{tones.with_name('0.wav')}"
+    assert len(in_training(corpus, 2)) == 2 and caplog.text.count("junk.wav") == 1

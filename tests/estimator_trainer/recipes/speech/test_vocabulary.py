@@ -10,7 +10,7 @@ from estimator_trainer.recipes.speech.vocabulary import Vocabulary
     ("content", "tokens"),
     [
         (" \na\nb\n'\n", [" ", "a", "b", "'"]),
-        ("\ufeff# Tokens\r\nS\r\n/S\r\n\r\nnǐ \r\nhǎo\r\nnǐ", ["nǐ", "hǎo"]),
+        ("\ufeff# Tokens\r\nS\r\n/S\r\n  \r\nnǐ \r\nhǎo\r\nnǐ", ["nǐ", "hǎo"]),
         ("[SPACE]\nR\nS\n", [" ", "R", "S"]),
     ],
 )
@@ -44,3 +44,10 @@ def test_chinese_becomes_pinyin_unless_the_tokens_are_characters():
     syllables = Vocabulary.of_transcripts(["你好!"], only_chinese=True)
     assert (syllables.tokens, syllables.encode("你好 ok")) == (["hǎo", "nǐ"], [1, 0])
     assert Vocabulary(["好", "你"], only_chinese=True).encode("你 好!") == [1, 0]
+
+
+def test_a_vocabulary_of_letters_needs_the_space_but_no_curly_apostrophe():
+    vocabulary = Vocabulary(["a", "'"])
+    assert vocabulary.encode("A\u2019") == [0, 1]
+    with pytest.raises(UserError, match="SPACE"):
+        vocabulary.encode("a a")
