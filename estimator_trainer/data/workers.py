@@ -18,15 +18,18 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MAX_THREADS = 16
-_QUEUED = 2 * _MAX_THREADS  # Bounds the results that wait in memory for a slower item.
 
 
 def map_items(
-    work: Callable[[Item], Result], items: Sequence[Item], description: str
+    work: Callable[[Item], Result],
+    items: Sequence[Item],
+    description: str,
+    ahead: int = 2 * _MAX_THREADS,
 ) -> Iterator[Result | UserError]:
     """In order, `work(item)` or the `UserError` that it raised, with a bar on a terminal.
 
     Threads are enough, since decoding, resampling and Fourier transforms release Python's lock.
+    At most `ahead` results wait in memory, for a slower item or for the caller.
     """
 
     def attempt(item: Item) -> Result | UserError:
@@ -37,12 +40,12 @@ def map_items(
 
     pool = ThreadPoolExecutor(min(usable_cores(), _MAX_THREADS))
     pending: deque[Future[Result | UserError]] = deque(
-        pool.submit(attempt, item) for item in items[:_QUEUED]
+        pool.submit(attempt, item) for item in items[:ahead]
     )
     try:
         for index in tqdm(range(len(items)), description, disable=None, delay=1, leave=False):
-            if index + _QUEUED < len(items):
-                pending.append(pool.submit(attempt, items[index + _QUEUED]))
+            if index + ahead < len(items):
+                pending.append(pool.submit(attempt, items[index + ahead]))
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)

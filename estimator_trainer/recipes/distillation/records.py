@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -38,10 +39,7 @@ def write_records(
     pad_short_clips: bool,
     varied_copies: int = 0,
 ) -> None:
-    """Writes a file for each mode in `files`. Targets are of a clip's start.
-
-    A record with a log-mel patch has the target of that patch's second alone.
-    """
+    """Writes a file for each mode in `files`. Only the mode `live` needs no teacher."""
 
     def read(recording: Recording) -> Floats:
         if audio_info(recording.path).secs > 60 * _MAX_CLIP_MINUTES:
@@ -60,25 +58,29 @@ def write_records(
         writers = {mode: stack.enter_context(atomic_write(path)) for mode, path in files.items()}
         for recording, clip in _varied(for_readable(read, recordings), varied_copies):
             samples = crop(clip, max(len(clip), min_length))
-            name, targets = recording.name.encode(errors="replace"), {}
-            for mode, writer in writers.items():
-                length = (
-                    min_length if mode == "precomputed_targets" else min(min_length, SAMPLE_RATE)
-                )
-                start = samples[None, :length]
-                if teacher and mode != "live" and length not in targets:
-                    targets[length] = teacher(start)
-                if mode == "live":
-                    values = {"samples": samples}
-                elif mode == "precomputed_targets":
-                    values = {"samples": start, "target": targets[length]}
-                else:
-                    values = {"frontend": patches_of(start)[0, 0], "target": targets[length]}
+            name = recording.name.encode(errors="replace")
+            for mode, values in _features(samples, files, teacher, min_length):
                 data = serialize_example({**values, "id": name, "format_version": _VERSION})
-                writer.write(framed(data))
+                writers[mode].write(framed(data))
             count += 1
     for path in files.values():
         _log.info("Wrote %d records to %s.", count, path)
+
+
+def _features(
+    samples: Floats, modes: Container[str], teacher: Teacher | None, min_length: int
+) -> Iterator[tuple[str, dict[str, Floats]]]:
+    """A target is that of just the audio that its record's student will hear."""
+    if "live" in modes:
+        yield "live", {"samples": samples}
+    if teacher is None:
+        return
+    target_of = functools.cache(lambda length: teacher(samples[None, :length]))
+    if (mode := "precomputed_targets") in modes:
+        yield mode, {"samples": samples[:min_length], "target": target_of(min_length)}
+    if (mode := "precomputed_frontend_and_targets") in modes:
+        length = min(min_length, SAMPLE_RATE)
+        yield mode, {"frontend": patches_of(samples[None, :length]), "target": target_of(length)}
 
 
 def _varied(
@@ -90,7 +92,5 @@ def _varied(
         yield recording, samples
         for _ in range(copies):
             longer, louder = rng.uniform(-1, 1, 2).tolist()
-            varied = stretch(samples, 1 + _MAX_STRETCH * longer) * 10 ** (
-                _MAX_GAIN_DB * louder / 20
-            )
-            yield recording, np.clip(varied, -1, 1)
+            gain = 10 ** (_MAX_GAIN_DB * louder / 20)
+            yield recording, np.clip(gain * stretch(samples, 1 + _MAX_STRETCH * longer), -1, 1)

@@ -31,7 +31,9 @@ def for_readable(
 ) -> Iterator[tuple[Recording, Result]]:
     """`work` for each recording, in order. One that raises `UserError` is named and left out."""
     failures = []
-    for recording, result in zip(recordings, map_items(work, recordings, "Preparing"), strict=True):
+    # Whole recordings are large, and the teacher is slower than reading them.
+    results = map_items(work, recordings, "Preparing", ahead=1)
+    for recording, result in zip(recordings, results, strict=True):
         if isinstance(result, UserError):
             failures.append(f"{recording.place}: {result}")
             _log.warning("Skipped %s", failures[-1])
