@@ -38,7 +38,7 @@ class Example:
         """A read-only array."""
         values = self._list(key, "float")
         values.DiscardUnknownFields()
-        # The packed values end the serialised list. Reading them one by one is 100 times slower.
+        # The packed values end the serialised list. Reading them one by one is far slower.
         packed, count = values.SerializeToString(), len(values.value)
         return np.frombuffer(packed, "<f4", count, len(packed) - 4 * count)
 

@@ -72,7 +72,9 @@ def _header(message: bytes) -> tuple[dict[str, Any], int]:
         raise MessageError(f"The message has format version {version}. Upgrade estimator-trainer.")
     size = int.from_bytes(message[len(_MAGIC) + 1 : _PREAMBLE_BYTES], "little")
     try:
-        header = json.loads(message[_PREAMBLE_BYTES:][: min(size, _MAX_HEADER_BYTES)])
+        header = json.loads(
+            message[_PREAMBLE_BYTES : _PREAMBLE_BYTES + min(size, _MAX_HEADER_BYTES)]
+        )
     except (ValueError, RecursionError):
         header = None
     if size > _MAX_HEADER_BYTES or not isinstance(header, dict):

@@ -4,12 +4,12 @@ import tensorflow.compat.v1 as tf
 
 from estimator_trainer.layers.cells import Cell, LSTMCell
 
-__all__ = ["bidirectional_lstm", "bidirectional_rnn", "lstm", "rnn"]
+__all__ = ["bidirectional_lstm", "bidirectional_rnn", "lstm", "masked", "rnn"]
 
 
 def rnn(cell: Cell, inputs: tf.Tensor, lengths: tf.Tensor | None = None) -> tf.Tensor:
     """[batch, time, depth] to [batch, time, units]. Outputs past `lengths` are zero."""
-    return _masked(_scan(cell, inputs), lengths)
+    return masked(_scan(cell, inputs), lengths)
 
 
 def bidirectional_rnn(
@@ -18,7 +18,7 @@ def bidirectional_rnn(
     """[batch, time, depth] to [batch, time, 2 * units], the forward outputs first."""
     ahead = _scan(forward, inputs)
     behind = _reversed(_scan(backward, _reversed(inputs, lengths)), lengths)
-    return _masked(tf.concat([ahead, behind], 2), lengths)
+    return masked(tf.concat([ahead, behind], 2), lengths)
 
 
 def lstm(
@@ -62,7 +62,9 @@ def _reversed(sequences: tf.Tensor, lengths: tf.Tensor | None) -> tf.Tensor:
     return tf.reverse_sequence(sequences, lengths, seq_axis=1, batch_axis=0)
 
 
-def _masked(outputs: tf.Tensor, lengths: tf.Tensor | None) -> tf.Tensor:
+def masked(values: tf.Tensor, lengths: tf.Tensor | None) -> tf.Tensor:
+    """[batch, time, ...] with zeros past each length."""
     if lengths is None:
-        return outputs
-    return outputs * tf.sequence_mask(lengths, tf.shape(outputs)[1], outputs.dtype)[:, :, None]
+        return values
+    mask = tf.sequence_mask(lengths, tf.shape(values)[1], values.dtype)
+    return values * mask[(..., *[None] * (values.shape.rank - 2))]

@@ -19,7 +19,7 @@ Update = Callable[[], tf.Operation]
 
 def bottleneck(x: tf.Tensor, hp: et.HParams, training: bool) -> tuple[tf.Tensor, Update | None]:
     """The embedding, and what `create_train_op` is to run after each update."""
-    shape, update = [x.shape[1], hp.bottleneck_dimension], None
+    shape = [x.shape[1], hp.bottleneck_dimension]
     with tf.variable_scope("bottleneck"):
         bias = tf.get_variable("bias", shape[1:], initializer=tf.zeros_initializer())
         if hp.compression_op:

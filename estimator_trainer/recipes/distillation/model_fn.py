@@ -35,7 +35,7 @@ def model_fn(
     loss = tf.reduce_mean(mse)
     if mode == et.ModeKeys.EVAL:
         metrics = {"mse": tf.metrics.mean(mse), "mae": tf.metrics.mean(mae)}
-        metrics[et.LOSS_OVERRIDE] = tf.metrics.mean(mse)
+        metrics[et.LOSS_OVERRIDE] = metrics["mse"]
         hooks = [_EvaluationLog(tf.size(mse))]
         return et.EstimatorSpec(mode, loss=loss, eval_metric_ops=metrics, evaluation_hooks=hooks)
     _log_layout(outputs)

@@ -31,7 +31,7 @@ def model_fn(
     loss = means["gen_total_loss"]
     if mode == et.ModeKeys.EVAL:
         metrics = {f"{name}_validation": tf.metrics.mean(x) for name, x in losses.items()}
-        metrics[et.LOSS_OVERRIDE] = tf.metrics.mean(losses["gen_total_loss"])
+        metrics[et.LOSS_OVERRIDE] = metrics["gen_total_loss_validation"]
         metrics["true_above_rebuilt"] = et.summaries.last_batch_images(_picture(labels, rebuilt))
         return et.EstimatorSpec(mode, loss=loss, eval_metric_ops=metrics)
     for name, mean in means.items():

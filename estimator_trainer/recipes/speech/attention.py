@@ -10,7 +10,7 @@ import tensorflow.compat.v1 as tf
 import estimator_trainer as et
 from estimator_trainer.layers import dense
 from estimator_trainer.recipes.speech.conformer import hidden_past, layer_norm
-from estimator_trainer.recipes.speech.decoder import Decoder, Tokens
+from estimator_trainer.recipes.speech.decoder import Decoder, Tokens, step_cells
 
 __all__ = ["Speller", "guide_loss"]
 
@@ -124,11 +124,8 @@ class Speller(Decoder):
         return x
 
     def _step(self, memory: _Memory, state: _State, inputs: tf.Tensor) -> _State:
-        x, cells = tf.concat([inputs, state.context], 1), []
-        for cell, cell_state in zip(memory.cells, state.cells, strict=True):
-            cells.append(cell(cell_state, x))
-            x = cells[-1][-1]
-        width = self.hp.attention_dim
+        cells = step_cells(memory.cells, state.cells, tf.concat([inputs, state.context], 1))
+        x, width = cells[-1][-1], self.hp.attention_dim
         around = tf.nn.conv1d(tf.expand_dims(state.covered, 2), memory.location_filters, 1, "SAME")
         hidden = memory.keys + dense(around, width, use_bias=False, scope="where")
         hidden += tf.expand_dims(dense(x, width, use_bias=False, scope="query"), 1)

@@ -102,7 +102,7 @@ def _train(args: Args) -> None:
         start = None if model else runs.find_trained(args.load_model, RECIPE)
         model = model or choose_model(args, start and start.record, anew=True)
         complete_from_data(model, clips)
-        if record and record.hparams["vocabularies"] != model.record().hparams["vocabularies"]:
+        if record and not model.has_vocabularies_of(record):
             raise UserError(
                 f"The run in {args.run_dir} has another vocabulary. Leave --vocab_file out, or "
                 "start a new run from this one with --load_model."

@@ -185,11 +185,11 @@ _CHOICES = {
     "lr_policy": ("budget", "constant", "polynomial", "warmup"),
     "dtype": ("float32", "float16", "mixed"),
 }
-_ANY_SIGN = "noise_level_min noise_level_max noise_snr pitch_factor"
+_ANY_SIGN = "noise_level_min noise_level_max"
 _FRACTIONS = """dropout conv_dropout rnn_dropout fc_dropout embed_dropout prenet_dropout_rate
     bn_momentum momentum beta_1 beta_2 time_stretch_ratio"""
 _SHARES = "preemphasis mask_ratio masking_zone pitch_zone"
-_MAY_BE_ZERO = """sample_rate subsampling_channels rnn_layers row_conv_width n_prenet_layers
+_MAY_BE_ZERO = """subsampling_channels rnn_layers row_conv_width n_prenet_layers
     regularizer_scale freq_masks freq_mask_bands time_masks time_mask_frames warmup_steps
     decay_steps clip_norm larc_eta seed num_epochs save_checkpoint_steps keep_checkpoint_max
     save_summaries_steps print_samples_steps eval_steps eval_batches"""

@@ -7,12 +7,12 @@ import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
 from estimator_trainer.layers import dense
+from estimator_trainer.layers.recurrent import masked
 from estimator_trainer.recipes.speech.convolution import (
     depthwise_in_time,
     reduced,
     time_frequency_conv,
 )
-from estimator_trainer.recipes.speech.features import masked
 
 __all__ = ["conformer", "hidden_past", "layer_norm"]
 

@@ -86,7 +86,7 @@ class Corpus:
 
     def report_flaws(self, fate: str) -> list[str | None]:
         """Why each clip gives no loss, if it doesn't. `fate` starts the line that counts them."""
-        flaws = [self._flaw(clip) for clip in self.clips]
+        flaws = [x if isinstance(x, str) else None for x in map(self._labels_or_flaw, self.clips)]
         flawed = [(clip, flaw) for clip, flaw in zip(self.clips, flaws, strict=True) if flaw]
         for clip, flaw in flawed[:_NAMED]:
             _log.warning("%s: %s is %s.", clip.recording.place, clip.recording.name, flaw)
@@ -113,17 +113,17 @@ class Corpus:
 
     def labels(self, index: int) -> Labels:
         """By their key in a batch. They are empty for a clip that is to give no loss."""
-        clip = self.clips[index]
-        if index in self.failed or self._flaw(clip):
+        labels = self._labels_or_flaw(self.clips[index])
+        if index in self.failed or isinstance(labels, str):
             return dict.fromkeys(self.model.label_keys, np.zeros(0, np.int32))
-        return self._encoded(clip)
+        return labels
 
     def _encoded(self, clip: Clip) -> Labels:
         text, first = clip.recording.transcript, int(self.model.hp.blank_at_zero)
         vocabularies = self.model.vocabularies.items()
         return {key: np.array(v.encode(text), np.int32) + first for key, v in vocabularies}
 
-    def _flaw(self, clip: Clip) -> str | None:
+    def _labels_or_flaw(self, clip: Clip) -> Labels | str:
         model, hp = self.model, self.model.hp
         num_samples = round(clip.secs * hp.sample_rate)
         if clip.error:
@@ -144,4 +144,4 @@ class Corpus:
             is_ctc = key in HEADS or hp.objective == "ctc"
             if outputs < len(label) + is_ctc * np.count_nonzero(label[1:] == label[:-1]):
                 return "too short for the transcript"
-        return None
+        return labels

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import abc
 import dataclasses
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer import HParams
+from estimator_trainer.layers.cells import Cell, State
 
-__all__ = ["Decoder", "Tokens"]
+__all__ = ["Decoder", "Tokens", "step_cells"]
 
 
 class Tokens(NamedTuple):
@@ -40,3 +42,12 @@ class Decoder(abc.ABC):
     @abc.abstractmethod
     def decode(self) -> Tokens:
         """The most likely transcripts."""
+
+
+def step_cells(cells: Sequence[Cell], states: Sequence[State], x: tf.Tensor) -> list[State]:
+    """One step of stacked cells, each of which reads the output of the one below."""
+    following = []
+    for cell, state in zip(cells, states, strict=True):
+        following.append(cell(state, x))
+        x = following[-1][-1]
+    return following

@@ -11,9 +11,10 @@ import tensorflow.compat.v1 as tf
 import estimator_trainer as et
 from estimator_trainer.audio.spectrogram import mel_filters
 from estimator_trainer.audio.spectrogram_graph import stft_magnitudes
+from estimator_trainer.layers.recurrent import masked
 from estimator_trainer.recipes.speech.recognizer import Recognizer
 
-__all__ = ["compute_features", "masked"]
+__all__ = ["compute_features"]
 
 _FLOOR = 1e-9  # Near the rounding noise of 16-bit audio, so that padding looks like silence.
 _DELTA_REACH = 2
@@ -42,12 +43,6 @@ def compute_features(wavs: tf.Tensor, lengths: tf.Tensor, model: Recognizer) -> 
     features = masked(tf.concat(parts, 2), lengths)
     features.set_shape([None, None, model.feature_size])
     return features
-
-
-def masked(values: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
-    """[batch, time, ...] with zeros past each length."""
-    mask = tf.sequence_mask(lengths, tf.shape(values)[1], values.dtype)
-    return values * mask[(..., *[None] * (values.shape.rank - 2))]
 
 
 def _log_mel(power: tf.Tensor, bands: int, model: Recognizer) -> tf.Tensor:

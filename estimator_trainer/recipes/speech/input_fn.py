@@ -95,7 +95,9 @@ def message_signature(model: Recognizer) -> dict[str, tf.TensorSpec]:
     return signature
 
 
-def _dataset(make: Callable[[int], Batch], model: Recognizer, **span: int) -> tf.data.Dataset:
+def _dataset(
+    make: Callable[[int], Batch], model: Recognizer, *, start: int = 0, stop: int | None = None
+) -> tf.data.Dataset:
     signature = message_signature(model) | dict.fromkeys(
         ("id", "text"), tf.TensorSpec([None], tf.string)
     )
@@ -104,9 +106,7 @@ def _dataset(make: Callable[[int], Batch], model: Recognizer, **span: int) -> tf
         return batch | {"feature": compute_features(batch["wavs"], batch["input_length"], model)}
 
     then = with_features if signature.pop("feature", None) is not None else None
-    return numpy_batches(
-        make, signature, start=span.get("start", 0), stop=span.get("stop"), then=then
-    )
+    return numpy_batches(make, signature, start=start, stop=stop, then=then)
 
 
 def _batch(corpus: Corpus, indices: Sequence[int], clips: Sequence[Audio]) -> Batch:

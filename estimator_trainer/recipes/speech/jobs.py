@@ -53,7 +53,7 @@ def make_estimator(
     )
     warm_start = None
     if start:
-        same = start.record.hparams["vocabularies"] == model.record().hparams["vocabularies"]
+        same = model.has_vocabularies_of(start.record)
         warm_start = et.WarmStartSettings(start.checkpoint, [SCOPE if same else ENCODER_SCOPE])
     return et.Estimator(model_fn, config=config, warm_start_from=warm_start)
 

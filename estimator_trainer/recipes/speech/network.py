@@ -11,13 +11,14 @@ import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
 from estimator_trainer.audio import spec_augment
+from estimator_trainer.layers.recurrent import masked
 from estimator_trainer.recipes.speech.attention import Speller
 from estimator_trainer.recipes.speech.conformer import conformer
 from estimator_trainer.recipes.speech.convolution import reduced
 from estimator_trainer.recipes.speech.ctc import Ctc
 from estimator_trainer.recipes.speech.decoder import Decoder, Tokens
 from estimator_trainer.recipes.speech.deepspeech2 import deepspeech2
-from estimator_trainer.recipes.speech.features import compute_features, masked
+from estimator_trainer.recipes.speech.features import compute_features
 from estimator_trainer.recipes.speech.recognizer import HEADS, LABEL, Recognizer
 from estimator_trainer.recipes.speech.transducer import Transducer
 

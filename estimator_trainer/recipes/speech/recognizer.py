@@ -43,6 +43,9 @@ class Recognizer:
         tokens = {key: vocabulary.tokens for key, vocabulary in self.vocabularies.items()}
         return RunRecord(f"{RECIPE}/{self.config}", self.hp.values() | {"vocabularies": tokens})
 
+    def has_vocabularies_of(self, record: RunRecord) -> bool:
+        return record.hparams["vocabularies"] == self.record().hparams["vocabularies"]
+
     @property
     def label_keys(self) -> tuple[str, ...]:
         return (LABEL, *HEADS) if self.hp.objective == "multitask" else (LABEL,)

@@ -9,7 +9,7 @@ import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
 from estimator_trainer.layers import dense
-from estimator_trainer.recipes.speech.decoder import Decoder, Tokens
+from estimator_trainer.recipes.speech.decoder import Decoder, Tokens, step_cells
 
 __all__ = ["Transducer", "transducer_loss"]
 
@@ -32,11 +32,7 @@ class Transducer(Decoder):
         batch = tf.shape(heard)[0]
 
         def read(states: list[Any], tokens: tf.Tensor) -> list[Any]:
-            x, following = tf.gather(embedding, tokens), []
-            for cell, state in zip(cells, states, strict=True):
-                following.append(cell(state, x))
-                x = following[-1][-1]
-            return following
+            return step_cells(cells, states, tf.gather(embedding, tokens))
 
         def step(frames: tf.Tensor, counts: tf.Tensor, states: Any, kept: Any) -> tuple[Any, ...]:
             frame = tf.gather(heard, tf.minimum(frames, self.lengths - 1), batch_dims=1)
