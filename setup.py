@@ -28,12 +28,13 @@ setup(
     license_files=["LICENSE", "docs/model-card.md"],
     python_requires=">=3.11",
     packages=find_packages(include=["estimator_trainer*", "transcription*"]),
-    package_data={"": ["py.typed", "*.html"], "transcription": ["bundled/*"]},
+    package_data={"": ["py.typed", "*.pyi", "*.html"], "transcription": ["bundled/*"]},
     install_requires=[
         "absl-py",
         'audioop-lts; python_version >= "3.13"',  # For note-seq's pydub.
         "google-crc32c",
         "keras>=3.5",
+        "lazy-loader>=0.4",
         "mir_eval>=0.8",
         "note-seq>=0.0.5",
         "numpy>=2",
@@ -46,6 +47,7 @@ setup(
         "soxr",
         "tensorboard",
         "tensorflow>=2.20",
+        "tf-keras>=2.20",  # Each release asks for the TensorFlow of its own number.
         "tf-slim",
         "tqdm",
     ],
@@ -60,6 +62,7 @@ setup(
             "estimator_trainer_cluster = estimator_trainer.distributed.local_cluster:main",
             "estimator_trainer_distill = estimator_trainer.recipes.distillation.cli:main",
             "estimator_trainer_invert = estimator_trainer.recipes.inversion.cli:main",
+            "estimator_trainer_legacy = estimator_trainer.legacy.launcher:main",
             "estimator_trainer_speech = estimator_trainer.recipes.speech.cli:main",
             *(
                 f"onsets_frames_transcription_{name} = transcription.cli.{name}:main"

@@ -9,18 +9,18 @@ from typing import Any, Self
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from estimator_trainer import prediction, training
-from estimator_trainer.budget import Budget
 from estimator_trainer.checkpoints.files import checkpoint_shapes, latest_checkpoint
 from estimator_trainer.checkpoints.restore import Aliases
 from estimator_trainer.checkpoints.warm_start import as_warm_start_settings
 from estimator_trainer.errors import UserError
-from estimator_trainer.evaluation import Evaluation
 from estimator_trainer.export import saved_model
+from estimator_trainer.flows import prediction, training
+from estimator_trainer.flows.evaluation import Evaluation
+from estimator_trainer.graph.budget import Budget
+from estimator_trainer.graph.model import InputFn, Model, ModelFn, call_model_fn, check_model_fn
+from estimator_trainer.graph.sessions import chosen_checkpoint
 from estimator_trainer.logs import logger
-from estimator_trainer.model import InputFn, Model, ModelFn, call_model_fn, check_model_fn
 from estimator_trainer.run_config import RunConfig, default_session_config
-from estimator_trainer.sessions import chosen_checkpoint
 from estimator_trainer.spec import EstimatorSpec, ModeKeys, checked_hooks, checked_listeners
 
 __all__ = ["Estimator"]

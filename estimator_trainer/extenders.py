@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from estimator_trainer.estimator import Estimator
-from estimator_trainer.model import call_with_named, check_signature
+from estimator_trainer.graph.model import call_with_named, check_signature
 from estimator_trainer.run_config import RunConfig
 from estimator_trainer.spec import EstimatorSpec, ModeKeys
 

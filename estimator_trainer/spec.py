@@ -7,7 +7,7 @@ from typing import Any, Self
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer.export.outputs import with_default_output
-from estimator_trainer.keras_metrics import as_pair, is_keras_metric
+from estimator_trainer.graph.keras_metrics import as_pair, is_keras_metric
 
 __all__ = ["EstimatorSpec", "ModeKeys", "checked_hooks", "checked_items", "checked_listeners"]
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import estimator_trainer as et
-from estimator_trainer.figures import print_figures, write_figures
+from estimator_trainer.runs.figures import print_figures, write_figures
 from transcription.data.corpus import load_corpus
 from transcription.data.input_fn import make_input_fn
 from transcription.data.sources import list_pieces

@@ -12,7 +12,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer.distributed.towers import Gradients
-from estimator_trainer.model import current_config
+from estimator_trainer.graph.model import current_config
 
 __all__ = ["Exchange", "current_exchange", "start_exchange"]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from estimator_trainer.model import ModelFn, call_model_fn, check_model_fn
+from estimator_trainer.graph.model import ModelFn, call_model_fn, check_model_fn
 from estimator_trainer.run_config import RunConfig
 from estimator_trainer.spec import EstimatorSpec, ModeKeys
 from estimator_trainer.summaries import tag_of

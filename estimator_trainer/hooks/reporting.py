@@ -7,7 +7,7 @@ import sys
 
 import tensorflow.compat.v1 as tf
 
-from estimator_trainer.budget import Budget
+from estimator_trainer.graph.budget import Budget
 from estimator_trainer.hooks.step import StepReader
 from estimator_trainer.logs import logger
 from estimator_trainer.run_config import RunConfig

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer.layers.linear import matmul_last_axis
-from estimator_trainer.precision import mixed_precision
+from estimator_trainer.optimizers.precision import mixed_precision
 
 __all__ = ["Cell", "GRUCell", "LSTMCell", "State"]
 

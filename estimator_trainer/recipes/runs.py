@@ -14,7 +14,7 @@ from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.cli.runtime import start_tensorflow
 from estimator_trainer.data.files import atomic_write
 from estimator_trainer.errors import UserError
-from estimator_trainer.figures import print_figures, write_figures
+from estimator_trainer.runs.figures import print_figures, write_figures
 
 __all__ = [
     "Trained",

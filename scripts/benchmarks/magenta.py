@@ -21,7 +21,7 @@ import soundfile
 from estimator_trainer.audio.decode import AUDIO_SUFFIXES, read_audio
 from estimator_trainer.data.files import find_files
 from estimator_trainer.data.tfrecord import framed
-from transcription.data.creation.parts import new_record
+from transcription.creation.parts import new_record
 
 RATE = 16000
 EXAMPLE_SECS = 20

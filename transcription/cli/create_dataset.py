@@ -14,7 +14,7 @@ from estimator_trainer.cli.runtime import start_tensorflow
 from estimator_trainer.errors import UserError
 from transcription.cli.create_dataset_maps import add_flags, create_maps, generation_of
 from transcription.cli.create_tfrecords import add_beam_flags
-from transcription.data.creation.plans import read_plans
+from transcription.creation.plans import read_plans
 from transcription.models.configs import get_config
 
 __all__ = ["main"]
@@ -61,8 +61,8 @@ def _work(args: Args) -> None:
     plans = read_plans(args.dataset_config)
 
     start_tensorflow(args.log)  # First, because it also keeps Beam from taking over the log.
-    from transcription.data.creation.parts import Cutting, Preprocessor
-    from transcription.data.creation.pipelines import (
+    from transcription.creation.parts import Cutting, Preprocessor
+    from transcription.creation.pipelines import (
         FileSystems,
         Step,
         check_file_system,

@@ -11,7 +11,7 @@ from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.cli.runtime import start_tensorflow
 from estimator_trainer.errors import UserError
 from transcription.models.configs import get_config
-from transcription.models.generations import GENERATIONS
+from transcription.models.onsets_frames.generations import GENERATIONS
 
 __all__ = ["add_flags", "create_maps", "generation_of", "main"]
 
@@ -45,8 +45,8 @@ def create_maps(args: Args, config: str) -> None:
     if not args.input_dir or not Path(args.input_dir).is_dir():
         raise UserError(f"--input_dir={args.input_dir or ''} must be the folder that holds MAPS.")
     magenta_2 = generation_of(config) == "2022"
-    from transcription.data.creation.maps import write_maps
-    from transcription.data.creation.parts import Cutting
+    from transcription.creation.maps import write_maps
+    from transcription.creation.parts import Cutting
 
     cutting = Cutting(args.sample_rate, args.min_length, args.max_length, normalize=magenta_2)
     start_tensorflow(args.log)

@@ -48,7 +48,7 @@ def _work(args: Args) -> None:
     )
 
     start_tensorflow(args.log)  # First, because it also keeps Beam from taking over the log.
-    from transcription.data.creation.pipelines import (
+    from transcription.creation.pipelines import (
         FileSystems,
         Pair,
         check_file_system,

@@ -11,7 +11,7 @@ from pathlib import Path
 from estimator_trainer.cli.command import run_command
 from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.errors import UserError
-from estimator_trainer.figures import print_figures
+from estimator_trainer.runs.figures import print_figures
 from transcription.cli.run_flags import (
     add_trained_model_flags,
     open_trained_model,

@@ -12,8 +12,8 @@ from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.data.files import atomic_write
 from estimator_trainer.errors import UserError
 from transcription.cli.create_dataset_maps import generation_of
-from transcription.data.spectra import SpecSettings, wav_samples
 from transcription.models.configs import get_config
+from transcription.models.onsets_frames.spectra import SpecSettings, wav_samples
 
 __all__ = ["main"]
 

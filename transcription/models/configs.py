@@ -10,9 +10,9 @@ from typing import Any
 
 from estimator_trainer import HParams
 from estimator_trainer.errors import UserError, did_you_mean
-from transcription.harmonic import defaults as harmonic
-from transcription.models import generations
 from transcription.models.family import Family
+from transcription.models.harmonic import defaults as harmonic
+from transcription.models.onsets_frames import generations
 
 __all__ = ["CONFIGS", "Config", "get_config"]
 
@@ -38,7 +38,7 @@ class Config:
 
 
 _ONSETS_FRAMES = "transcription.models.onsets_frames.family:OnsetsFrames"
-_HARMONIC = "transcription.harmonic.family:Harmonic"
+_HARMONIC = "transcription.models.harmonic.family:Harmonic"
 
 CONFIGS = {
     config.name: config

@@ -3,9 +3,9 @@ import pytest
 import soundfile
 
 from transcription.data.midi_writer import write_midi
-from transcription.data.onsets_frames import OnsetsFramesFeaturizer
 from transcription.models.configs import get_config
-from transcription.models.generations import GENERATIONS
+from transcription.models.onsets_frames.featurizer import OnsetsFramesFeaturizer
+from transcription.models.onsets_frames.generations import GENERATIONS
 from transcription.notes import Notes
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from transcription.data.corpus import load_corpus
-from transcription.data.onsets_frames import OnsetsFramesFeaturizer
+from transcription.models.onsets_frames.featurizer import OnsetsFramesFeaturizer
 
 GENERATIONS = {"2018-paper": "paper", "2018-11": "2018", "2019-01": "2019", "2022": "2022"}
 LABELS = {

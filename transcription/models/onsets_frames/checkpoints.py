@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from transcription.models import generations
-from transcription.models.generations import Generation
+from transcription.models.onsets_frames import generations
+from transcription.models.onsets_frames.generations import Generation
 
 __all__ = ["aliases", "has_network_of", "implied_hparams"]
 

@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 import estimator_trainer as et
 from estimator_trainer.cpu import cpu_has_bfloat16, usable_cores
 from estimator_trainer.run_config import default_session_config
-from transcription.data.drum_maps import hit_map, map_roll
 from transcription.data.midi_writer import LEGACY_TICKS_PER_BEAT
-from transcription.data.onsets_frames import OnsetsFramesFeaturizer
 from transcription.models.configs import Config
 from transcription.models.family import Chunking, Family, Outputs, Tensors
-from transcription.models.generations import GENERATIONS
 from transcription.models.onsets_frames import checkpoints, decoding
+from transcription.models.onsets_frames.drum_maps import hit_map, map_roll
+from transcription.models.onsets_frames.featurizer import OnsetsFramesFeaturizer
+from transcription.models.onsets_frames.generations import GENERATIONS
 from transcription.models.onsets_frames.limits import check_hparams
 from transcription.models.onsets_frames.losses import losses
 from transcription.models.onsets_frames.network import Network

@@ -6,7 +6,7 @@ import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
 from transcription.models.family import Tensors
-from transcription.models.generations import Generation
+from transcription.models.onsets_frames.generations import Generation
 
 __all__ = ["losses"]
 

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from transcription import metrics
-from transcription.data.drum_maps import HIT_NAMES
 from transcription.data.stored import decode_notes
 from transcription.metrics import streaming
 from transcription.models.family import Tensors
+from transcription.models.onsets_frames.drum_maps import HIT_NAMES
 from transcription.notes import MIN_PITCH, NUM_KEYS, Notes
 
 if TYPE_CHECKING:

@@ -10,7 +10,12 @@ import tensorflow.compat.v1 as tf
 from estimator_trainer.audio.spectrogram import mel_filters
 from estimator_trainer.audio.spectrogram_graph import stft_magnitudes
 from estimator_trainer.errors import UserError
-from transcription.data.spectra import FFT_SAMPLES, FULL_SCALE, RANGE_DB, SpecSettings
+from transcription.models.onsets_frames.spectra import (
+    FFT_SAMPLES,
+    FULL_SCALE,
+    RANGE_DB,
+    SpecSettings,
+)
 
 __all__ = ["spectrogram_graph"]
 

@@ -15,8 +15,8 @@ import estimator_trainer as et
 from estimator_trainer.errors import UserError
 from transcription.models.chunks import map_chunks
 from transcription.models.family import Chunking
-from transcription.models.generations import Generation
 from transcription.models.onsets_frames import stack_ops
+from transcription.models.onsets_frames.generations import Generation
 
 __all__ = ["ConvStack"]
 

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from transcription.data.creation.cuts import cut_points
-from transcription.data.creation.mixes import choose_mixes
+from transcription.creation.cuts import cut_points
+from transcription.creation.mixes import choose_mixes
 from transcription.data.midi_reader import MidiFile
 from transcription.data.midi_writer import midi_bytes
 from transcription.notes import Notes

@@ -1,0 +1,97 @@
+"""The evaluation loop: one pass over the input with one checkpoint's weights."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from estimator_trainer import summaries
+from estimator_trainer.graph.budget import check_limits
+from estimator_trainer.graph.model import InputFn, Model
+from estimator_trainer.graph.sessions import SessionOpener
+from estimator_trainer.graph.tensorflow_errors import plain_errors
+from estimator_trainer.logs import logger
+from estimator_trainer.spec import EstimatorSpec, ModeKeys
+
+__all__ = ["LOSS_OVERRIDE", "Evaluation", "scalar_metrics"]
+
+LOSS_OVERRIDE = "loss_override"
+"""The key in `eval_metric_ops` of a metric to report as `loss`, not the mean over batches."""
+
+
+class Evaluation:
+    """An evaluation graph, built once, that scores any number of checkpoints."""
+
+    def __init__(
+        self,
+        model: Model,
+        input_fn: InputFn,
+        steps: int | None,
+        hooks: Sequence[tf.train.SessionRunHook],
+        output_dir: str,
+        checkpoint: str | None,
+    ) -> None:
+        """`checkpoint` is the first to be scored. With none, the model is warm-started."""
+        check_limits(steps=steps)
+        self._steps = steps
+        self._output_dir = output_dir
+        with model.new_graph(model.config.device_fn) as self._graph:
+            batch = model.batch(input_fn, ModeKeys.EVAL)
+            spec = model.spec(batch.features, batch.labels, ModeKeys.EVAL)
+            metrics = _metrics(spec)
+            self._update = tf.group(*tf.nest.flatten([update for _, update in metrics.values()]))
+            values = {key: value for key, (value, _) in metrics.items()}
+            self._results = tf.train.FinalOpsHook(
+                {**values, "global_step": tf.train.get_global_step()}
+            )
+            self._hooks = [*batch.hooks, *hooks, *spec.evaluation_hooks, self._results]
+            self._opener = SessionOpener(
+                model, spec.scaffold, lambda: checkpoint, master=model.config.evaluation_master
+            )
+
+    def run(self, checkpoint: str | None, *, shown_as: str | None = None) -> dict[str, Any]:
+        """The metrics, `loss` and `global_step`. They are also written as summaries."""
+        self._opener.checkpoint = lambda: checkpoint
+        batches = itertools.count() if self._steps is None else range(self._steps)
+        with plain_errors(self._output_dir):
+            with (
+                self._graph.as_default(),
+                tf.train.MonitoredSession(self._opener, self._hooks) as session,
+            ):
+                for _ in batches:
+                    if session.should_stop():
+                        break
+                    session.run(self._update)
+            results = dict(self._results.final_ops_values)
+            step = int(results["global_step"])
+            if checkpoint:
+                path = {"checkpoint_path": summaries.plain_text(shown_as or checkpoint)}
+                summaries.write_text(self._output_dir, path, step)
+            summaries.write_metrics(self._output_dir, results, step)
+        logger().info("Evaluated step %d: loss = %.6g.", step, results["loss"])
+        logger().debug("Metrics: %s", scalar_metrics(results))
+        return results
+
+
+def scalar_metrics(results: Mapping[str, Any]) -> dict[str, int | float | None]:
+    """The single numbers among an evaluation's results, as JSON takes them: a NaN is None."""
+    numbers = {
+        key: np.asarray(value).item()
+        for key, value in sorted(results.items())
+        if isinstance(value, int | float | np.integer | np.floating)
+    }
+    return {key: value if math.isfinite(value) else None for key, value in numbers.items()}
+
+
+def _metrics(spec: EstimatorSpec) -> dict[str, tuple[Any, Any]]:
+    metrics = dict(spec.eval_metric_ops)
+    if taken := sorted(metrics.keys() & {"loss", "global_step"}):
+        raise ValueError(
+            f"evaluate reports {taken[0]!r} itself, so eval_metric_ops cannot have that key. "
+            "Rename the metric, or put it under LOSS_OVERRIDE to have it reported as the loss."
+        )
+    metrics["loss"] = metrics.pop(LOSS_OVERRIDE, None) or tf.metrics.mean(spec.loss)
+    return metrics

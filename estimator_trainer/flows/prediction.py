@@ -1,0 +1,207 @@
+"""Prediction: over an `input_fn`, or with a model that stays loaded."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from estimator_trainer.checkpoints.files import checkpoint_shapes, find_checkpoint, list_folder
+from estimator_trainer.checkpoints.restore import Aliases, load_arrays, saved_name
+from estimator_trainer.errors import UserError
+from estimator_trainer.export.outputs import PredictOutput
+from estimator_trainer.export.saved_model import draft_of, write_saved_model
+from estimator_trainer.export.tflite import convert_to_tflite
+from estimator_trainer.graph.model import InputFn, Model, ModelFn, check_model_fn
+from estimator_trainer.graph.sessions import SessionOpener, chosen_checkpoint, has_own_saver
+from estimator_trainer.graph.tensorflow_errors import plain_errors
+from estimator_trainer.logs import logger
+from estimator_trainer.run_config import RunConfig, default_session_config
+from estimator_trainer.spec import ModeKeys
+
+__all__ = ["Predictor", "predict"]
+
+_Path = str | os.PathLike[str]
+_MODEL_PARTS = {"saved_model.pb", "fingerprint.pb", "variables", "assets", ".DS_Store"}
+
+
+def predict(
+    model: Model,
+    input_fn: InputFn,
+    predict_keys: Iterable[str] | None,
+    hooks: Sequence[tf.train.SessionRunHook],
+    checkpoint_path: _Path | None,
+    yield_single_examples: bool,
+) -> Iterator[Any]:
+    """Yields the predictions for each batch of `input_fn`, or for each example."""
+    checkpoint = chosen_checkpoint(model, checkpoint_path, "predict")
+    with model.new_graph() as graph:
+        batch = model.batch(input_fn, ModeKeys.PREDICT)
+        if not _can_end(graph):
+            logger().warning(
+                "This input_fn has no end, so neither has predict. Return a tf.data.Dataset, or "
+                "take only as many predictions as you need."
+            )
+        spec = model.spec(batch.features, None, ModeKeys.PREDICT)
+        predictions = _selected(spec.predictions, predict_keys)
+        opener = SessionOpener(model, spec.scaffold, lambda: checkpoint)
+        session = tf.train.MonitoredSession(opener, [*batch.hooks, *hooks, *spec.prediction_hooks])
+    # The graph is not the default while the caller has control, so the caller can run eagerly.
+    with plain_errors(model.config.model_dir), session:
+        while not session.should_stop():
+            with graph.as_default():
+                values = session.run(predictions)
+            yield from _examples(values) if yield_single_examples else [values]
+
+
+class Predictor:
+    """A model that is built and restored once, and then called like a function.
+
+    Args:
+        model_fn: Called once, in PREDICT mode.
+        signature: The features, as a `tf.TensorSpec` or a dict of them.
+        weights: A checkpoint, in any form that `find_checkpoint` takes, or arrays by name.
+    """
+
+    def __init__(
+        self,
+        model_fn: ModelFn,
+        signature: tf.TensorSpec | Mapping[str, tf.TensorSpec],
+        weights: _Path | Mapping[str, np.ndarray],
+        *,
+        params: Any = None,
+        config: RunConfig | None = None,
+        aliases: Aliases | None = None,
+        predict_keys: Iterable[str] | None = None,
+    ) -> None:
+        check_model_fn(model_fn, None)
+        model = Model(model_fn, config or RunConfig(), {} if params is None else params)
+        source = weights if isinstance(weights, Mapping) else find_checkpoint(weights)
+        with model.new_graph():
+            self._features = _placeholders(signature)
+            spec = model.spec(self._features, None, ModeKeys.PREDICT)
+            self._predictions = _selected(spec.predictions, predict_keys)
+            self._scaffold = spec.scaffold
+            if isinstance(source, str) and (
+                has_own_saver(spec.scaffold) or tf.get_collection(tf.GraphKeys.SAVEABLE_OBJECTS)
+            ):
+                self._session = SessionOpener(model, spec.scaffold, lambda: source).create_session()
+            else:
+                self._session = _quick_session(model.config, spec.scaffold, source, aliases)
+
+    def __call__(self, features: Any) -> Any:
+        """The predictions for one batch, whose features are laid out as in the signature."""
+        if isinstance(self._features, dict):
+            feeds = {placeholder: features[name] for name, placeholder in self._features.items()}
+        else:
+            feeds = {self._features: features}
+        return self._session.run(self._predictions, feeds)
+
+    def export_saved_model(self, folder: _Path, *, replace: bool = False) -> None:
+        """Writes a SavedModel with one default signature into `folder`.
+
+        That must be new or, with `replace`, hold an earlier SavedModel and nothing else.
+        """
+        earlier = set(list_folder(os.fspath(folder)))
+        if earlier and not (replace and "saved_model.pb" in earlier and earlier <= _MODEL_PARTS):
+            raise UserError(f"{folder} is not empty. Export to a new folder.")
+        features = self._features
+        inputs = features if isinstance(features, dict) else {"input": features}
+        with (
+            plain_errors(os.fspath(folder)),
+            self._session.graph.as_default(),
+            draft_of(os.fspath(folder)) as draft,
+        ):
+            signature = PredictOutput(self._predictions).as_signature_def(inputs)
+            signatures = {tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY: signature}
+            write_saved_model(self._session, self._scaffold, signatures, draft)
+            if earlier:
+                tf.io.gfile.rmtree(os.fspath(folder))
+
+    def export_tflite(self, file: _Path, *, quantize: bool = False) -> None:
+        """Writes a TFLite model with the same signature. `quantize` stores weights in 8 bits."""
+        with tempfile.TemporaryDirectory() as scratch, plain_errors(os.fspath(file)):
+            self.export_saved_model(os.path.join(scratch, "model"))
+            convert_to_tflite(os.path.join(scratch, "model"), os.fspath(file), quantize)
+
+    def close(self) -> None:
+        self._session.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _placeholders(signature: Any, name: str = "input") -> Any:
+    if isinstance(signature, Mapping):
+        return {key: _placeholders(spec, key) for key, spec in signature.items()}
+    return tf.placeholder(signature.dtype, signature.shape, name)
+
+
+def _quick_session(
+    config: RunConfig,
+    scaffold: tf.train.Scaffold,
+    weights: str | Mapping[str, np.ndarray],
+    aliases: Aliases | None,
+) -> tf.Session:
+    """A restored session, without the Saver and readiness checks that take most of the start."""
+    if isinstance(weights, str):
+        source, reader = weights, tf.train.NewCheckpointReader(weights)
+        names = [saved_name(variable) for variable in tf.global_variables()]
+        wanted = {
+            *names,
+            *(alias for name in names for alias in (aliases(name) if aliases else ())),
+        }
+        arrays = {name: reader.get_tensor(name) for name in wanted & {*checkpoint_shapes(source)}}
+    else:
+        source, arrays = "given as arrays", dict(weights)
+    local_ops = [
+        *(variable.initializer for variable in tf.local_variables()),
+        *tf.get_collection(tf.GraphKeys.TABLE_INITIALIZERS),
+    ]
+    session = tf.Session(config=config.session_config or default_session_config())
+    load_arrays(session, arrays, aliases, source)
+    if scaffold.local_init_op is not None:
+        session.run(scaffold.local_init_op, scaffold.local_init_feed_dict)
+    elif local_ops:
+        session.run(local_ops)
+    return session
+
+
+def _can_end(graph: tf.Graph) -> bool:
+    return bool(graph.get_collection(tf.GraphKeys.QUEUE_RUNNERS)) or any(
+        op.type.startswith(("Iterator", "OneShotIterator")) for op in graph.get_operations()
+    )
+
+
+def _selected(predictions: Any, keys: Iterable[str] | None) -> Any:
+    if keys is None:
+        return predictions
+    if not isinstance(predictions, dict):
+        raise ValueError(
+            f"predict_keys={keys!r} picks from a dict, and the predictions are one tensor. Leave "
+            "predict_keys out."
+        )
+    keys = [keys] if isinstance(keys, str) else list(keys)
+    selected = {key: value for key, value in predictions.items() if key in keys}
+    if not selected:
+        raise ValueError(
+            f"predict_keys={keys} matches no prediction. Choose from {list(predictions)}."
+        )
+    return selected
+
+
+def _examples(batch: Any) -> Iterable[Any]:
+    if not isinstance(batch, dict):
+        return batch
+    lengths = {key: len(value) if np.ndim(value) else None for key, value in batch.items()}
+    if len(set(lengths.values())) > 1 or None in lengths.values():
+        raise ValueError(
+            "The predictions cannot be cut into examples, because their first dimensions are "
+            f"{lengths}. For whole batches, pass yield_single_examples=False."
+        )
+    return (dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True))

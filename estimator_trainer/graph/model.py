@@ -1,0 +1,207 @@
+"""Calling a user's `model_fn` and `input_fn`, each with only the arguments that it names."""
+
+import contextlib
+import copy
+import dataclasses
+import functools
+import inspect
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import tensorflow.compat.v1 as tf
+
+from estimator_trainer.checkpoints.restore import Aliases
+from estimator_trainer.checkpoints.warm_start import WarmStartSettings
+from estimator_trainer.graph.keras_names import fresh_keras_names
+from estimator_trainer.run_config import RunConfig
+from estimator_trainer.spec import EstimatorSpec, ModeKeys
+
+__all__ = [
+    "Batch",
+    "InputContext",
+    "InputFn",
+    "Model",
+    "ModelFn",
+    "argument_names",
+    "call_model_fn",
+    "call_with_named",
+    "check_model_fn",
+    "check_signature",
+    "current_config",
+]
+
+ModelFn = Callable[..., EstimatorSpec]
+InputFn = Callable[..., Any]
+
+_MODEL_FN_ARGUMENTS = ("features", "labels", "mode", "params", "config")
+# A collection whose key is no string stays out of the saved graph.
+_CONFIG = ("estimator_trainer", "config")
+
+
+class InputContext(tf.distribute.InputContext):
+    """What an `input_fn` needs to take its own share of the data, from the right place.
+
+    Attributes:
+        start_step: The global step that training resumes from.
+        seed: The run's `tf_random_seed`, or a random number if it has none.
+    """
+
+    def __init__(
+        self,
+        num_input_pipelines: int = 1,
+        input_pipeline_id: int = 0,
+        *,
+        start_step: int = 0,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(num_input_pipelines, input_pipeline_id)
+        self.start_step = start_step
+        self.seed = seed
+
+
+class Batch(NamedTuple):
+    """The tensors of an `input_fn`, and the hooks that start it."""
+
+    features: Any
+    labels: Any
+    hooks: list[tf.train.SessionRunHook]
+
+
+@dataclasses.dataclass(frozen=True)
+class Model:
+    """Everything that the flows need to build and restore a model."""
+
+    model_fn: ModelFn
+    config: RunConfig
+    params: Any
+    warm_start: WarmStartSettings | None = None
+    aliases: Aliases | None = None
+
+    @contextlib.contextmanager
+    def new_graph(self, device_fn: Callable[..., str] | None = None) -> Iterator[tf.Graph]:
+        """A default graph with the run's seed and a global step."""
+        seed = self.config.tf_random_seed
+        with tf.Graph().as_default() as graph, graph.device(device_fn), fresh_keras_names():
+            graph.seed = 0 if seed is None and self.config.deterministic else seed
+            graph.add_to_collection(_CONFIG, self.config)
+            tf.train.create_global_step()
+            yield graph
+
+    def batch(self, input_fn: InputFn, mode: str, start_step: int = 0) -> Batch:
+        """Calls `input_fn`, which returns a data set or tensors."""
+        role, seed = self.config.role, tf.get_default_graph().seed
+        shard = (role.num_workers or 1, role.worker_index) if mode == ModeKeys.TRAIN else (1, 0)
+        context = InputContext(
+            *shard, start_step=start_step, seed=secrets.randbits(31) if seed is None else seed
+        )
+        hooks = []
+        with tf.device("/cpu:0"):
+            result = call_with_named(
+                input_fn,
+                mode=mode,
+                params=copy.deepcopy(self.params),
+                config=self.config,
+                input_context=context,
+            )
+            if isinstance(result, tf.compat.v2.data.Dataset):
+                iterator = tf.data.make_initializable_iterator(result)
+                hooks.append(_StartIterator(iterator.initializer))
+                result = iterator.get_next()
+        if not isinstance(result, list | tuple):
+            return Batch(result, None, hooks)
+        if len(result) != 2:
+            raise ValueError(
+                f"input_fn gave {len(result)} items. Give features, or the pair (features, "
+                "labels); several features go in a dict."
+            )
+        return Batch(result[0], result[1], hooks)
+
+    def spec(self, features: Any, labels: Any, mode: str) -> EstimatorSpec:
+        """Builds the model in the default graph."""
+        params = copy.deepcopy(self.params)
+        return call_model_fn(self.model_fn, features, labels, mode, params, self.config)
+
+
+def current_config() -> RunConfig | None:
+    """The config of the run that the default graph belongs to, if it belongs to one."""
+    return next(iter(tf.get_collection(_CONFIG)), None)
+
+
+def argument_names(function: Callable[..., Any]) -> list[str]:
+    """The arguments that `function` names, less those that a `functools.partial` has bound."""
+    bound = function.keywords if isinstance(function, functools.partial) else {}
+    return [
+        name
+        for name, parameter in inspect.signature(function).parameters.items()
+        if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+        and name not in bound
+    ]
+
+
+def call_with_named(function: Callable[..., Any], **offered: Any) -> Any:
+    """Calls `function` with those of `offered` that it names."""
+    names = argument_names(function)
+    return function(**{name: value for name, value in offered.items() if name in names})
+
+
+def check_signature(
+    role: str, function: Any, offered: Sequence[str], needed: Sequence[str] = ()
+) -> None:
+    """Raises `ValueError` unless `function` names all of `needed`, and `offered` can satisfy it."""
+    if not callable(function):
+        problem = f"is {function!r}"
+    else:
+        names, parameters = argument_names(function), inspect.signature(function).parameters
+        optional = [
+            n
+            for n, p in parameters.items()
+            if p.kind is p.KEYWORD_ONLY and p.default is not p.empty
+        ]
+        faults = [
+            *(f"lacks the argument {name}" for name in needed if name not in names),
+            *(
+                f"has the unknown argument {name}"
+                for name in names
+                if name not in (*offered, *optional)
+            ),
+        ]
+        problem = " and ".join(faults)
+    if problem:
+        raise ValueError(
+            f"{role} {problem}. Pass a function with arguments from: {', '.join(offered)}."
+        )
+
+
+def check_model_fn(model_fn: ModelFn | None, params: Any) -> None:
+    """Raises `ValueError` unless we can call `model_fn`, and hand it any `params`."""
+    needed = ["features"] if params is None else ["features", "params"]
+    check_signature("model_fn", model_fn, _MODEL_FN_ARGUMENTS, needed)
+
+
+def call_model_fn(
+    model_fn: ModelFn, features: Any, labels: Any, mode: str, params: Any, config: RunConfig | None
+) -> EstimatorSpec:
+    """Calls `model_fn` and checks what it returns."""
+    if labels is not None and "labels" not in argument_names(model_fn):
+        raise ValueError(
+            "The labels from input_fn have nowhere to go. Add the argument labels to model_fn, "
+            "or give features alone."
+        )
+    spec = call_with_named(
+        model_fn, features=features, labels=labels, mode=mode, params=params, config=config
+    )
+    if not isinstance(spec, EstimatorSpec):
+        raise ValueError(
+            f"model_fn returned a {type(spec).__name__}. Return an EstimatorSpec of "
+            "estimator_trainer."
+        )
+    return spec
+
+
+class _StartIterator(tf.train.SessionRunHook):
+    def __init__(self, initializer: tf.Operation) -> None:
+        self._initializer = initializer
+
+    def after_create_session(self, session: tf.Session, coord: tf.train.Coordinator) -> None:
+        session.run(self._initializer)

@@ -1,0 +1,95 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from transcription.models.harmonic.decoding import OUTPUT_NAMES, Thresholds, decode
+from transcription.models.harmonic.labels import draw_labels
+from transcription.models.runs import resolve_model
+from transcription.models.thresholds import choose_thresholds
+from transcription.notes import Notes
+
+HALF = Thresholds(onset=0.5, frame=0.5, offset=0.5, pedal=0.5)
+FIELDS = ("onset_secs", "offset_secs", "pitches", "velocities", "pedal_secs")
+
+
+def notes_of(rows, pedal=()):
+    onsets, offsets, pitches, velocities = np.array(sorted(rows), float).T
+    pedal = np.array(pedal, float).reshape(-1, 2)
+    return Notes(onsets, offsets, pitches.astype(int), velocities.astype(int), pedal)
+
+
+def perfect_outputs(notes, num_frames=200):
+    labels = draw_labels(notes, num_frames, knows_pedal=True)
+    names = ("onsets", "frames", "offsets", "velocities", "pedal")
+    return {output: labels[name] for output, name in zip(OUTPUT_NAMES, names, strict=True)}
+
+
+@given(
+    st.dictionaries(
+        st.integers(21, 108),
+        st.tuples(st.floats(0.1, 3), st.floats(0.1, 3), st.integers(1, 127)),
+        min_size=1,
+    )
+)
+def test_labels_decode_to_their_notes_far_more_finely_than_a_frame(by_pitch):
+    notes = notes_of([(at, at + secs, p, v) for p, (at, secs, v) in by_pitch.items()])
+    found = decode([perfect_outputs(notes)], HALF)
+    found, notes = (x.select(np.argsort(x.pitches)) for x in (found, notes))
+    assert found.pitches.tolist() == notes.pitches.tolist()
+    assert found.velocities.tolist() == notes.velocities.tolist()
+    np.testing.assert_allclose(found.onset_secs, notes.onset_secs, atol=0.004)
+    np.testing.assert_allclose(found.offset_secs, notes.offset_secs, atol=0.02)
+
+
+@given(st.integers(0, 1000), st.lists(st.integers(0, 60), max_size=8))
+def test_any_outputs_give_valid_notes_however_they_are_cut_into_blocks(seed, cuts):
+    rng = np.random.default_rng(seed)
+    outputs = {name: rng.random((60, 88), np.float32) ** 8 for name in OUTPUT_NAMES}
+    outputs["pedal_probs"] = rng.random((60, 1), np.float32)
+    edges = [0, *sorted(cuts), 60]
+    blocks = [
+        {name: rows[edges[i] : edges[i + 1]] for name, rows in outputs.items()}
+        for i in range(len(edges) - 1)
+    ]
+    whole, pieced = decode([outputs], HALF), decode(blocks, HALF)
+    assert len(whole) > 0
+    assert (whole.onset_secs >= 0).all() and (whole.offset_secs > whole.onset_secs).all()
+    for field in FIELDS:
+        np.testing.assert_allclose(getattr(pieced, field), getattr(whole, field), atol=1e-9)
+
+
+def test_a_key_struck_again_ends_its_first_note_and_the_pedal_is_found():
+    notes = notes_of([(0.5, 1.0, 60, 80), (1.0, 2.0, 60, 40)], pedal=[(0.7, 2.0)])
+    found = decode([perfect_outputs(notes)], HALF)
+    np.testing.assert_allclose(found.onset_secs, [0.5, 1.0], atol=0.004)
+    np.testing.assert_allclose(found.offset_secs, [1.0, 2.0], atol=0.02)
+    np.testing.assert_allclose(found.pedal_secs, [[0.7, 2.0]], atol=0.01)
+
+
+def test_a_note_that_fades_under_the_pedal_lasts_until_it_rises_but_a_flicker_holds_nothing():
+    notes = notes_of([(0.5, 1, 60, 80), (3, 4, 62, 80)], pedal=[(0.7, 2), (3.95, 4.1)])
+    outputs = perfect_outputs(notes)
+    np.testing.assert_allclose(decode([outputs], HALF).offset_secs, [2, 4], atol=0.02)
+    np.testing.assert_allclose(decode([outputs], HALF, False).offset_secs, [1, 4], atol=0.02)
+
+
+def test_a_note_and_a_pedal_held_to_the_end_stop_there():
+    found = decode([perfect_outputs(notes_of([(1, 99, 60, 80)], pedal=[(2, 99)]), 125)], HALF)
+    np.testing.assert_allclose([*found.offset_secs, found.pedal_secs[0, 1]], 4, atol=0.032)
+
+
+def test_no_outputs_are_no_notes():
+    assert len(decode([], HALF)) == 0
+
+
+def test_the_chosen_threshold_separates_true_peaks_from_false_ones():
+    true = notes_of([(1, 2, 60, 80), (3, 4, 64, 80)])
+    outputs = perfect_outputs(true)
+    false = perfect_outputs(notes_of([(1, 2, 72, 80)]))
+    outputs["onset_probs"] = 0.4 * outputs["onset_probs"] + 0.22 * false["onset_probs"]
+    assert len(decode([outputs], HALF)) == 0
+    chosen = choose_thresholds(resolve_model(None, "harmonic", "").family(), [(outputs, true)])
+    assert resolve_model(None, "harmonic", chosen).family().notes([outputs]).pitches.tolist() == [
+        60,
+        64,
+    ]

@@ -1,0 +1,142 @@
+"""Raw records made from files, and the parts and preprocessed records made from those."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import math
+import tempfile
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from estimator_trainer.audio.decode import UNNAMED_AUDIO, audio_info, read_audio, wav_bytes
+from estimator_trainer.errors import UserError
+from transcription.creation.cuts import cut_points
+from transcription.data.cache import store
+from transcription.data.records import RawRecord, serialize_preprocessed
+from transcription.data.sequences import NoteSequence, note_seq, to_performance
+from transcription.data.stored import Stored
+from transcription.models.onsets_frames.featurizer import OnsetsFramesFeaturizer
+from transcription.models.onsets_frames.spectra import Floats, to_int16, wav_samples
+
+__all__ = [
+    "Cutting",
+    "Preprocessor",
+    "new_record",
+    "padded_samples",
+    "wav_contents",
+    "with_sustain",
+]
+
+_MAX_PADDING_SECS = 5
+
+
+def new_record(id: str, audio: bytes, sequence: NoteSequence) -> RawRecord:
+    """The record of a whole work."""
+    velocities = [note.velocity for note in sequence.notes] or [0]
+    return RawRecord(id, audio, sequence, (min(velocities), max(velocities)))
+
+
+def wav_contents(source: Path | bytes, name: str) -> bytes:
+    """A WAV file as it is, and any other audio as 16-bit mono WAV at its own rate."""
+    try:
+        rate = audio_info(source).sample_rate
+        data = source if isinstance(source, bytes) else source.read_bytes()
+        return data if data[:4] == b"RIFF" else wav_bytes(to_int16(read_audio(source, rate)), rate)
+    except UserError as error:
+        raise UserError(str(error).replace(UNNAMED_AUDIO, name)) from None
+
+
+def with_sustain(record: RawRecord) -> RawRecord:
+    """The record with its notes lengthened by the pedal, as Magenta 2 stored them."""
+    sequence = note_seq().apply_sustain_control_changes(record.sequence)
+    return dataclasses.replace(record, sequence=sequence)
+
+
+def padded_samples(record: RawRecord, sample_rate: int, *, normalize: bool = True) -> Floats:
+    """The record's audio, with silence added if it ends a little before the notes."""
+    samples = np.concatenate([np.zeros(0, np.float32), *wav_samples(record.audio, sample_rate)])
+    if normalize:
+        samples /= np.abs(samples).max(initial=0) or 1
+    missing = math.ceil(record.sequence.total_time * sample_rate) - len(samples)
+    if missing > _MAX_PADDING_SECS * sample_rate:
+        raise UserError(
+            f"{record.id} ends {missing / sample_rate:.0f} s before its notes: check the pair."
+        )
+    return np.pad(samples, (0, max(missing, 0)))
+
+
+@dataclasses.dataclass(frozen=True)
+class Cutting:
+    """Makes 16-bit mono records at `sample_rate`. A `max_secs` of 0 leaves pieces whole."""
+
+    sample_rate: int
+    min_secs: float = 0
+    max_secs: float = 0
+    normalize: bool = True
+
+    def __post_init__(self) -> None:
+        if 0 < self.max_secs < self.min_secs:
+            raise UserError(f"--min_length={self.min_secs} is more than --max_length: lower it.")
+
+    def __call__(self, record: RawRecord) -> Iterator[RawRecord]:
+        """Parts that are too short or have no notes are left out."""
+        rate, whole = self.sample_rate, record.sequence
+        samples = padded_samples(record, rate, normalize=self.normalize)
+        cuts = [0.0, whole.total_time]
+        if self.max_secs > 0:
+            performance = to_performance(whole, record.id)
+            cuts = cut_points(performance, samples, rate, self.min_secs, self.max_secs)
+        if cuts == [0, whole.total_time]:
+            if whole.total_time >= self.min_secs and (whole.notes or self.max_secs <= 0):
+                yield dataclasses.replace(record, audio=wav_bytes(to_int16(samples), rate))
+            return
+        sequences = note_seq().split_note_sequence(whole, cuts[1:])
+        for (start, end), sequence in zip(itertools.pairwise(cuts), sequences, strict=False):
+            if sequence.notes and end - start >= self.min_secs:
+                part = samples[int(start * rate) :][: int((end - start) * rate)]
+                audio = wav_bytes(to_int16(part), rate)
+                yield dataclasses.replace(record, audio=audio, sequence=sequence)
+
+
+@dataclasses.dataclass(frozen=True)
+class Preprocessor:
+    """Makes serialized preprocessed records: `copies` of each, augmented anew if `training`."""
+
+    hparams: Mapping[str, Any]
+    generation: str
+    training: bool
+    copies: int = 1
+
+    def featurizer(self) -> OnsetsFramesFeaturizer:
+        # These hparams act when the records are read.
+        later = [
+            "drum_data_map",
+            "excerpt_secs",
+            "max_expected_train_example_len",
+            "splice_n_examples",
+            "truncated_length",
+            "truncated_length_secs",
+        ]
+        hparams = {name: value for name, value in self.hparams.items() if name not in later}
+        return OnsetsFramesFeaturizer(hparams, self.generation, training=self.training)
+
+    def __call__(self, record: RawRecord) -> Iterator[bytes]:
+        featurizer = self.featurizer()
+        rng = np.random.default_rng(zlib.crc32(record.audio))
+        with tempfile.TemporaryDirectory() as folder:
+            store(featurizer, record.piece(), Path(folder, "piece"), record.id)
+            stored = Stored.open(Path(folder, "piece"))
+            assert stored is not None
+            for _ in range(self.copies):
+                if self.training:
+                    example = featurizer.excerpt(stored, rng, lambda: stored)
+                else:
+                    example = featurizer.whole(stored)
+                yield serialize_preprocessed(
+                    record.id, example.spec, example.labels, record.sequence
+                )
