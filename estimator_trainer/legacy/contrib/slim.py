@@ -1,0 +1,23 @@
+"""`tf.contrib.slim`: tf-slim, with the layers, metrics and losses that it lacks."""
+
+import importlib
+
+from estimator_trainer.legacy.contrib import framework, layers, losses, metrics
+from estimator_trainer.legacy.contrib._borrow import borrow
+from estimator_trainer.legacy.contrib._tf_slim import tf_slim
+
+nets = importlib.import_module("tf_slim.nets")
+variables = framework
+
+__all__ = ["layers", "losses", "metrics", "nets", "variables"]
+__all__ += borrow(globals(), layers, " ".join(set(layers.__all__) - {"summaries"}))
+__all__ += borrow(globals(), framework, " ".join(framework.SCOPES_AND_VARIABLES))
+__all__ += borrow(globals(), framework, "deprecated deprecated_arg_values nest")
+__all__ += borrow(
+    globals(),
+    tf_slim,
+    """
+    data_decoder data_provider dataset dataset_data_provider parallel_reader prefetch_queue
+    tfexample_decoder evaluation learning model_analyzer queues summaries
+    """,
+)
