@@ -16,7 +16,7 @@ import estimator_trainer as et
 from estimator_trainer.data.files import distinct_names, safe_name
 from transcription.data.corpus import load_corpus
 from transcription.metrics import piece_scores
-from transcription.models.onsets_frames.decoding import Rolls, notes_from_rolls
+from transcription.models.rolls import Rolls, notes_from_rolls
 from transcription.models.runs import Model
 from transcription.notes import Notes
 from transcription.report import save_pianoroll
@@ -47,7 +47,7 @@ def infer(
         _describe(output_dir, model, examples_path)
         for step, (index, name) in enumerate(zip(order, names, strict=True), start=1):
             example = corpus.whole(index)
-            reference, frames = example.notes, example.labels["frames"]
+            reference = example.notes
             assert reference is not None
             outputs = [*transcriber.outputs(example.spec)]
             estimate = transcribed = family.notes(outputs)
@@ -55,11 +55,13 @@ def infer(
                 transcribed = family.notes(transcriber.outputs(example.transcribe_spec))
             transcriber.write(output_dir / f"{name}.mid", estimate)
             transcriber.write(output_dir / f"{name}_label.mid", reference)
-            if not numbered:
-                from_frames = _runs_as_notes(frames > 0.5, family.frames_per_second)
+            if not numbered and "frames" in example.labels:
+                from_frames = _runs_as_notes(
+                    example.labels["frames"] > 0.5, family.frames_per_second
+                )
                 transcriber.write(output_dir / f"{name}_label_from_frames.mid", from_frames)
             save_pianoroll(output_dir / f"{name}_pianoroll.png", estimate, reference)
-            measured = family.piece_metrics(reference, family.decode(outputs), frames)
+            measured = family.piece_metrics(reference, family.decode(outputs), example.labels)
             for tag, value in (measured | piece_scores(reference, transcribed)).items():
                 if not math.isnan(value):
                     figures[tag].append(value)

@@ -35,8 +35,8 @@ class Scoring:
 
     def __init__(self, model: Model, examples_path: str, split: str, num_batches: int | None):
         hp = model.hparams
-        self._model, self._family, self._examples_path = model, model.family(), examples_path
-        self._corpus = load_corpus(examples_path, self._family.featurizer(), split=split)
+        self._model, self._graph, self._examples_path = model, model.graph(), examples_path
+        self._corpus = load_corpus(examples_path, self._graph.family.featurizer(), split=split)
         self.input_fn = make_input_fn(self._corpus, batch_size=1, training=False)
         #: As many pieces as `num_batches` of the original's batches held, or `None` for all.
         self.num_pieces = (num_batches or 0) * hp.get("eval_batch_size", hp.batch_size) or None
@@ -49,10 +49,10 @@ class Scoring:
     def estimator(self, on_piece: PieceListener | None = None) -> et.Estimator:
         checkpoint = str(self._model.checkpoint)
         return et.Estimator(
-            make_model_fn(self._family, on_piece),
+            make_model_fn(self._graph, on_piece),
             os.path.dirname(checkpoint) or os.curdir,
-            et.RunConfig(session_config=self._family.session_config(training=False)),
-            aliases=self._family.aliases(checkpoint),
+            et.RunConfig(session_config=self._graph.session_config(training=False)),
+            aliases=self._graph.aliases(checkpoint),
         )
 
     def write_report(self, path: Path, pieces: Sequence[tuple[str, Notes, Notes]]) -> None:

@@ -14,6 +14,7 @@ from typing import Any
 
 import estimator_trainer as et
 from estimator_trainer.runs.figures import print_figures, write_figures
+from transcription.backends.checkpoint import check_fits_checkpoint
 from transcription.data.corpus import load_corpus
 from transcription.data.input_fn import make_input_fn
 from transcription.data.sources import list_pieces
@@ -69,10 +70,11 @@ def train(
         resumed = et.latest_checkpoint(train_dir)
         start = resumed or (warm_start_from and find_checkpoint(warm_start_from)) or None
         model = resolve_model(start, config, hparams, default_config)
-        family = model.family()
+        graph = model.graph()
+        family = graph.family
         if resumed and role.is_chief and not et.RunRecord.load(train_dir):
             # Hparams that don't fit another program's checkpoint must not be stored beside it.
-            Transcriber(model).close()
+            check_fits_checkpoint(model)
         if eval_examples_path and role.is_chief:
             list_pieces(eval_examples_path, "validation")
         # A parameter server never reads, and may not have the data.
@@ -82,7 +84,7 @@ def train(
             tf_random_seed=0 if deterministic and seed is None else seed,
             save_checkpoints_steps=save_checkpoint_steps,
             save_checkpoints_secs=None if save_checkpoint_steps else _SAVE_SECS,
-            session_config=family.session_config(training=True),
+            session_config=graph.session_config(training=True),
             keep_checkpoint_max=checkpoints_to_keep,
             keep_checkpoint_every_n_hours=keep_checkpoint_every_n_hours,
             checkpoint_save_graph_def=False,
@@ -90,12 +92,12 @@ def train(
             progress_bar=True,
         )
         estimator = et.Estimator(
-            family.training_model_fn(make_model_fn(family)),
+            graph.training_model_fn(make_model_fn(graph)),
             config=run_config,
             warm_start_from=None
             if resumed or not start
-            else et.WarmStartSettings(start, family.warm_start_variables),
-            aliases=family.aliases(start) if start else None,
+            else et.WarmStartSettings(start, graph.warm_start_variables),
+            aliases=graph.aliases(start) if start else None,
         )
         if role.is_chief:
             model.record().save(train_dir, fixed=family.fixed_hparams)

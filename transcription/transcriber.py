@@ -7,16 +7,14 @@ from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
-import tensorflow as tf
 from numpy.typing import NDArray
 
-import estimator_trainer as et
 from estimator_trainer.audio.decode import audio_info, stream_audio
+from transcription.backends.backend import open_backend
 from transcription.data.midi_writer import write_midi
 from transcription.data.rows import Rows
 from transcription.models.chunks import windows
 from transcription.models.family import Outputs
-from transcription.models.model_fn import make_model_fn
 from transcription.models.runs import Model
 from transcription.notes import Notes
 
@@ -30,23 +28,15 @@ class Transcriber:
     """The graph is built and restored once, for any number of recordings of any length."""
 
     def __init__(self, model: Model) -> None:
-        assert model.checkpoint, "load_model() gives a model with weights"
         self.family = model.family()
         self.featurizer = self.family.featurizer()
-        with model.explaining_mismatch():
-            self._predictor = et.Predictor(
-                make_model_fn(self.family),
-                {"spec": tf.TensorSpec((1, None, *self.featurizer.shapes.spec))},
-                model.checkpoint,
-                config=et.RunConfig(session_config=self.family.session_config(training=False)),
-                aliases=self.family.aliases(model.checkpoint),
-            )
+        self._backend = open_backend(model)
 
     def outputs(self, spec: Rows | NDArray[np.float32]) -> Iterator[Outputs]:
         """The network's outputs for a spectrogram, a chunk at a time."""
         for read, keep in windows(len(spec), self.family.chunking()):
-            outputs = self._predictor({"spec": spec[read][np.newaxis]})
-            yield {name: values[0, keep] for name, values in outputs.items()}
+            outputs = self._backend.outputs(spec[read])
+            yield {name: values[keep] for name, values in outputs.items()}
 
     def all_outputs(self, spec: Rows | NDArray[np.float32]) -> Outputs:
         """`outputs` as one block."""
@@ -65,7 +55,7 @@ class Transcriber:
         write_midi(midi_path, notes, ticks_per_beat=family.ticks_per_beat, drums=family.is_drum)
 
     def close(self) -> None:
-        self._predictor.close()
+        self._backend.close()
 
     def __enter__(self) -> Self:
         return self

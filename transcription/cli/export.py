@@ -36,23 +36,16 @@ def _run(args: Args) -> None:
     if saved_model.exists() or et.RunRecord.load(folder):
         raise UserError(f"--output_dir={folder} already holds a model. Give a new folder.")
     model = open_trained_model(args, args.run_dir)
-    import tensorflow as tf
+    from transcription.backends.checkpoint import audio_predictor
 
-    from transcription.models.model_fn import make_model_fn
-
-    family, checkpoint = model.family(portable=True), str(model.checkpoint)
-    signature = {"audio": tf.TensorSpec([None])}
-    with (
-        model.explaining_mismatch(),
-        et.Predictor(
-            make_model_fn(family), signature, checkpoint, aliases=family.aliases(checkpoint)
-        ) as predictor,
-    ):
+    with audio_predictor(model) as predictor:
         folder.mkdir(parents=True, exist_ok=True)
         predictor.export_tflite(tflite)
         predictor.export_saved_model(saved_model)
     model.record().save(folder)
-    _log.info("Wrote %s and %s. Outputs: %s.", saved_model, tflite, ", ".join(family.output_names))
+    _log.info(
+        "Wrote %s and %s. Outputs: %s.", saved_model, tflite, ", ".join(model.family().output_names)
+    )
 
 
 if __name__ == "__main__":

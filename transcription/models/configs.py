@@ -1,12 +1,22 @@
-"""The table of configs. It imports no TensorFlow, so a misspelt name is caught at once."""
+"""The table of configs: ours, and those that a user names or has installed.
+
+It imports no TensorFlow, so a misspelt name is caught at once.
+"""
 
 from __future__ import annotations
 
 import copy
+import importlib
+import importlib.metadata
+import os
 import pkgutil
+import re
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 from estimator_trainer import HParams
 from estimator_trainer.errors import UserError, did_you_mean
@@ -14,49 +24,171 @@ from transcription.models.family import Family
 from transcription.models.harmonic import defaults as harmonic
 from transcription.models.onsets_frames import generations
 
-__all__ = ["CONFIGS", "Config", "get_config"]
+if TYPE_CHECKING:
+    from transcription.models.graph import FamilyGraph
+
+__all__ = ["CONFIGS", "Config", "choose_config", "get_config"]
+
+_ENTRY_POINTS = "transcription.configs"
 
 
 @dataclass(frozen=True)
 class Config:
-    """A named model: `family` is the `module:Class` of its `Family`, imported when needed."""
+    """A named model.
+
+    Attributes:
+        name: What runs store, and commands print. Letters, digits, `_`, `-` and `.`.
+        family: Its `Family` subclass, or `"module:Class"` to import that only when needed.
+        graph: Its `FamilyGraph` subclass, likewise. A string keeps TensorFlow out until then.
+        defaults: Each hparam with its default. Training reads `batch_size`.
+        default_steps: The step at which training ends, when no flag says when.
+        onednn: Whether commands force oneDNN on. It speeds matrix products, but on AVX2 it slows
+            convolutions 25 times.
+    """
 
     name: str
-    family: str
+    family: type[Family] | str
+    graph: type[FamilyGraph] | str
     defaults: Mapping[str, Any]
-    #: What `--num_steps` is when no flag says when to stop.
     default_steps: int = 1_000_000
-    #: Whether to force oneDNN on. It speeds matrix products, but on AVX2 slows convolutions 25x.
     onednn: bool = False
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[\w.-]+", self.name):
+            raise UserError(f"A config's name has only letters, digits and _-. : {self.name!r}.")
+        if "batch_size" not in self.defaults:
+            raise UserError(f"Config {self.name} needs a batch_size among its defaults.")
+
+    @property
+    def fixed_hparams(self) -> tuple[str, ...]:
+        """The hparams that the weights depend on."""
+        return _resolve(self.family).fixed_hparams
 
     def hparams(self) -> HParams:
         """A fresh copy of the defaults."""
         return HParams(**copy.deepcopy(dict(self.defaults)))
 
-    def family_type(self) -> type[Family]:
-        return pkgutil.resolve_name(self.family)
+    def make_family(self, hparams: HParams) -> Family:
+        """The half of the model with these `hparams` that needs only NumPy."""
+        return _resolve(self.family)(hparams)
+
+    def make_graph(self, hparams: HParams, *, portable: bool = False) -> FamilyGraph:
+        """The half that needs TensorFlow, with these `hparams`. A `portable` one is for export."""
+        return _resolve(self.graph)(self.make_family(hparams), portable=portable)
+
+    def recognise(self, checkpoint: str, preferred: bool) -> dict[str, Any] | None:
+        """See `FamilyGraph.recognise`."""
+        return self.make_graph(self.hparams()).recognise(checkpoint, preferred)
 
 
-_ONSETS_FRAMES = "transcription.models.onsets_frames.family:OnsetsFrames"
-_HARMONIC = "transcription.models.harmonic.family:Harmonic"
+def _onsets_frames(generation: generations.Generation, family: str, steps: int) -> Config:
+    package = "transcription.models.onsets_frames"
+    graph = f"{package}.graph:OnsetsFramesGraph"
+    return Config(generation.name, f"{package}.family:{family}", graph, generation.hparams, steps)
+
 
 CONFIGS = {
     config.name: config
     for config in (
-        Config("onsets_frames_paper", _ONSETS_FRAMES, generations.PAPER.hparams, 50_000),
-        Config("onsets_frames_2018", _ONSETS_FRAMES, generations.NOVEMBER_2018.hparams, 50_000),
-        Config("onsets_frames_2019", _ONSETS_FRAMES, generations.JANUARY_2019.hparams),
-        Config("onsets_frames", _ONSETS_FRAMES, generations.MAGENTA_2.hparams),
-        Config("drums", _ONSETS_FRAMES, generations.DRUMS.hparams),
-        Config("harmonic", _HARMONIC, harmonic.HPARAMS, harmonic.DEFAULT_STEPS, onednn=True),
+        _onsets_frames(generations.PAPER, "Paper", 50_000),
+        _onsets_frames(generations.NOVEMBER_2018, "November2018", 50_000),
+        _onsets_frames(generations.JANUARY_2019, "January2019", 1_000_000),
+        _onsets_frames(generations.MAGENTA_2, "Magenta2", 1_000_000),
+        _onsets_frames(generations.DRUMS, "Drums", 1_000_000),
+        Config(
+            "harmonic",
+            "transcription.models.harmonic.family:Harmonic",
+            "transcription.models.harmonic.graph:HarmonicGraph",
+            harmonic.HPARAMS,
+            harmonic.DEFAULT_STEPS,
+            onednn=True,
+        ),
     )
 }
 
+# The user's own configs that this process was asked for, by name.
+_chosen: dict[str, Config] = {}
+
+
+def choose_config(choice: str | Config) -> Config:
+    """The config that the user asks for. From then on `get_config` knows it by its name.
+
+    This may import code, so it is never called with what a file says.
+
+    Args:
+        choice: A config, its name, or where to find it: `module:VARIABLE` or `file.py:VARIABLE`.
+    """
+    if isinstance(choice, str) and ":" not in choice:
+        return get_config(choice)
+    config = _import_config(choice) if isinstance(choice, str) else choice
+    if CONFIGS.get(config.name, config) != config:
+        raise UserError(f"The name {config.name!r} is that of a built-in config. Rename yours.")
+    _chosen[config.name] = config
+    return config
+
 
 def get_config(name: str) -> Config:
-    if name not in CONFIGS:
-        raise UserError(
-            f"Unknown --config {name!r}.{did_you_mean(name, CONFIGS)} "
-            f"The configs are {', '.join(CONFIGS)}."
-        )
-    return CONFIGS[name]
+    """The built-in, chosen or installed config that has this `name`, which may come from a file."""
+    if config := CONFIGS.get(name) or _chosen.get(name):
+        return config
+    installed = {
+        entry.name: entry for entry in importlib.metadata.entry_points(group=_ENTRY_POINTS)
+    }
+    if name in installed:
+        config = choose_config(installed[name].value)
+        if config.name != name:
+            raise UserError(f"The entry point {name!r} must have its config's name, {config.name}.")
+        return config
+    names = list(dict.fromkeys([*CONFIGS, *_chosen, *installed]))
+    raise UserError(
+        f"Unknown --config {name!r}.{did_you_mean(name, names)} The configs are "
+        f"{', '.join(names)}. For a model of your own, give --config=MODULE:VARIABLE."
+    )
+
+
+def _resolve(class_or_name: Any) -> Any:
+    if not isinstance(class_or_name, str):
+        return class_or_name
+    try:
+        return pkgutil.resolve_name(class_or_name)
+    except ModuleNotFoundError as error:
+        raise UserError(f"The model's class {class_or_name} can't be imported: {error}.") from None
+
+
+def _import_config(choice: str) -> Config:
+    source, _, variable = choice.rpartition(":")
+    try:
+        module = _import_file(Path(source)) if source.endswith(".py") else _import_module(source)
+    except ModuleNotFoundError as error:
+        raise UserError(f"--config={choice} can't be imported: {error}.") from None
+    configs = {name: value for name, value in vars(module).items() if isinstance(value, Config)}
+    if variable not in configs:
+        hint = did_you_mean(variable, configs)
+        raise UserError(f"--config={choice}: {source} has no Config named {variable!r}.{hint}")
+    return configs[variable]
+
+
+def _import_module(name: str) -> ModuleType:
+    if not all(part.isidentifier() for part in name.split(".")):
+        raise UserError(f"--config: {name!r} is neither a module's name nor a .py file.")
+    # Unlike `python -m`, a console command doesn't look in the working directory.
+    _search_in(Path.cwd())
+    return importlib.import_module(name)
+
+
+def _import_file(path: Path) -> ModuleType:
+    """As a module of its folder, so that it can import the files beside it."""
+    path = path.expanduser()
+    if not path.is_file():
+        raise UserError(f"--config: {path} does not exist. Check the path.")
+    _search_in(path.absolute().parent)
+    module = importlib.import_module(path.stem)
+    if not path.samefile(getattr(module, "__file__", None) or os.devnull):
+        raise UserError(f"--config: another module is already called {path.stem}. Rename {path}.")
+    return module
+
+
+def _search_in(folder: Path) -> None:
+    """Last, so that none of the user's files takes the place of a library."""
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
-from transcription.models.chunks import map_chunks
-from transcription.models.family import Family, Tensors
+from transcription.data.input_fn import Features
+from transcription.data.stored import decode_notes
+from transcription.models.chunks_graph import map_chunks
+from transcription.models.family import Family
+from transcription.models.graph import FamilyGraph, Tensors
 from transcription.notes import Notes
-
-if TYPE_CHECKING:
-    from transcription.data.input_fn import Features
 
 __all__ = ["PieceListener", "make_model_fn"]
 
@@ -24,63 +24,65 @@ PieceListener = Callable[[str, Notes, Notes], None]
 _IMAGE_FRAMES = 1500
 
 
-def make_model_fn(family: Family, on_piece: PieceListener | None = None) -> Callable[..., Any]:
+def make_model_fn(graph: FamilyGraph, on_piece: PieceListener | None = None) -> Callable[..., Any]:
     """Evaluation takes one piece at a time. Prediction takes `{"spec": [1, frames, ...]}`, or
     `{"audio": [samples]}`, for which the outputs have no batch axis."""
 
     def model_fn(features: Any, labels: Tensors, mode: str) -> Any:
         if mode == et.ModeKeys.TRAIN:
-            return _training(family, features, labels)
+            return _training(graph, features, labels)
         if mode == et.ModeKeys.EVAL:
-            return _evaluation(family, features, labels, on_piece)
+            return _evaluation(graph, features, labels, on_piece)
         if "audio" in features:
-            outputs = _infer(family, family.spectrogram_graph(features["audio"])[tf.newaxis])
+            outputs = _infer(graph, graph.spectrogram_graph(features["audio"])[tf.newaxis])
             outputs = {name: x[0] for name, x in outputs.items()}
         else:
-            outputs = _infer(family, features["spec"])
-        return et.EstimatorSpec(mode, {name: outputs[name] for name in family.output_names})
+            outputs = _infer(graph, features["spec"])
+        return et.EstimatorSpec(mode, {name: outputs[name] for name in graph.family.output_names})
 
     return model_fn
 
 
-def _infer(family: Family, spec: tf.Tensor) -> Tensors:
+def _infer(graph: FamilyGraph, spec: tf.Tensor) -> Tensors:
     size = tf.shape(spec)
-    return family.network(spec, tf.fill(size[:1], size[1]), training=False)
+    return graph.network(spec, tf.fill(size[:1], size[1]), training=False)
 
 
-def _training(family: Family, features: Features, labels: Tensors) -> et.EstimatorSpec:
+def _training(graph: FamilyGraph, features: Features, labels: Tensors) -> et.EstimatorSpec:
     et.name_batch(features.id)
-    outputs = family.network(features.spec, features.length, training=True)
-    losses = family.losses(outputs, labels, features.length)
+    outputs = graph.network(features.spec, features.length, training=True)
+    losses = graph.losses(outputs, labels, features.length)
     for name, value in losses.items():
         et.summaries.scalar(f"losses/{name}", value)
-    for name, image in _images(family, outputs, labels).items():
+    for name, image in _images(graph, outputs, labels).items():
         et.summaries.image(name, image)
     loss = tf.add_n(list(losses.values()))
-    return et.EstimatorSpec(et.ModeKeys.TRAIN, loss=loss, train_op=family.train_op(loss))
+    return et.EstimatorSpec(et.ModeKeys.TRAIN, loss=loss, train_op=graph.train_op(loss))
 
 
 def _evaluation(
-    family: Family, features: Features, labels: Tensors, on_piece: PieceListener | None
+    graph: FamilyGraph, features: Features, labels: Tensors, on_piece: PieceListener | None
 ) -> et.EstimatorSpec:
     # Some generations' transcribe commands change the level, which their evaluation didn't. The
     # scores are those of transcription, so that spectrogram goes along as a second example.
     specs = [spec for spec in (features.spec, features.transcribe_spec) if spec is not None]
-    both = map_chunks(lambda chunk: _infer(family, chunk), tf.concat(specs, 0), family.chunking())
+    both = map_chunks(
+        lambda chunk: _infer(graph, chunk), tf.concat(specs, 0), graph.family.chunking()
+    )
     outputs = {name: x[:1] for name, x in both.items()}
     transcribed = {name: x[-1:] for name, x in both.items()}
-    losses = family.losses(outputs, labels, features.length)
+    losses = graph.losses(outputs, labels, features.length)
     loss = tf.add_n(list(losses.values()))
-    weight = features.length[0] if family.pools_losses else 1
+    weight = features.length[0] if graph.pools_losses else 1
     metric_ops = {
         et.LOSS_OVERRIDE: tf.metrics.mean(loss, weight),
         **{f"losses/{name}": tf.metrics.mean(value, weight) for name, value in losses.items()},
         **{
             f"{name}_1/image": et.summaries.last_batch_images(image)
-            for name, image in _images(family, outputs, labels).items()
+            for name, image in _images(graph, outputs, labels).items()
         },
-        **family.metrics(outputs, features, labels),
-        **_score_ops(family, transcribed, features, on_piece),
+        **graph.metrics(outputs, features, labels),
+        **_score_ops(graph.family, transcribed, features, on_piece),
     }
     return et.EstimatorSpec(et.ModeKeys.EVAL, loss=loss, eval_metric_ops=metric_ops)
 
@@ -88,8 +90,7 @@ def _evaluation(
 def _score_ops(
     family: Family, outputs: Tensors, features: Features, on_piece: PieceListener | None
 ) -> dict[str, Any]:
-    # Imported here, as in `_images`, to keep them off the start-up of transcription.
-    from transcription.data.stored import decode_notes
+    # Imported here, as in `_images`, to keep the metrics off the start-up of transcription.
     from transcription.metrics import SCORE_NAMES, piece_scores, streaming
 
     def score(piece_id: bytes, notes: bytes, *arrays: Any) -> dict[str, float]:
@@ -103,10 +104,10 @@ def _score_ops(
     return streaming.mean_ops(score, tensors, SCORE_NAMES)
 
 
-def _images(family: Family, outputs: Tensors, labels: Tensors) -> Tensors:
+def _images(graph: FamilyGraph, outputs: Tensors, labels: Tensors) -> Tensors:
     from transcription.metrics.streaming import pianoroll_image
 
     return {
         name: pianoroll_image(truth[:, :_IMAGE_FRAMES], probs[:, :_IMAGE_FRAMES])
-        for name, (truth, probs) in family.images(outputs, labels).items()
+        for name, (truth, probs) in graph.images(outputs, labels).items()
     }

@@ -11,12 +11,15 @@ import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import estimator_trainer as et
 from estimator_trainer.errors import UserError
-from transcription.models.configs import CONFIGS, Config, get_config
+from transcription.models.configs import CONFIGS, Config, choose_config, get_config
 from transcription.models.family import Family
+
+if TYPE_CHECKING:
+    from transcription.models.graph import FamilyGraph
 
 __all__ = [
     "BUNDLED",
@@ -76,8 +79,13 @@ class Model:
     hparams: et.HParams
     checkpoint: str | None = None
 
-    def family(self, *, portable: bool = False) -> Family:
-        return self.config.family_type()(self.config, self.hparams, portable=portable)
+    def family(self) -> Family:
+        """The half of the model that needs only NumPy."""
+        return self.config.make_family(self.hparams)
+
+    def graph(self, *, portable: bool = False) -> FamilyGraph:
+        """The half that needs TensorFlow. A `portable` one is for export."""
+        return self.config.make_graph(self.hparams, portable=portable)
 
     def record(self) -> et.RunRecord:
         return et.RunRecord(self.config.name, self.hparams.values())
@@ -95,7 +103,7 @@ class Model:
             sizes = ",".join(
                 f"{name}={value}".replace(" ", "").lower()
                 for name, value in found.hparams.items()
-                if name in config.family_type().fixed_hparams and value != config.defaults[name]
+                if name in config.fixed_hparams and value != config.defaults[name]
             )
             flags = f"--config={config.name}" + (f" --hparams={sizes}" if sizes else "")
             raise UserError(f"{error} The checkpoint looks like {flags}.") from None
@@ -104,7 +112,7 @@ class Model:
 def load_model(
     run_dir: str | Path | RunFolders | None = None,
     checkpoint_path: str | None = None,
-    config: str | None = None,
+    config: str | Config | None = None,
     hparams: Overrides = "",
 ) -> Model:
     """A trained model. With neither a run nor a checkpoint, it is the bundled one."""
@@ -116,11 +124,12 @@ def load_model(
 
 def resolve_model(
     checkpoint: str | None,
-    config: str | None,
+    config: str | Config | None,
     hparams: Overrides,
     default_config: str = DEFAULT_CONFIG,
 ) -> Model:
     """The model of `checkpoint`, or a new one. An explicit `config` is never second-guessed."""
+    config = choose_config(config).name if config else None
     if not isinstance(hparams, str):
         hparams = hparams.values() if isinstance(hparams, et.HParams) else hparams
         default_config = max(
@@ -152,7 +161,7 @@ def expected_config(config: str | None, run: RunFolders | None, source: str | No
     `source` is a checkpoint as the user named it, which goes before the run's own.
     """
     if config:
-        return get_config(config)
+        return choose_config(config)
     if source == "bundled" or not (source or run):
         folder = BUNDLED
     elif run and not (source and _is_path(source)):
@@ -204,7 +213,7 @@ def _stored(checkpoint: str) -> et.RunRecord | None:
 def _recognise(checkpoint: str, preferred: str) -> et.RunRecord | None:
     for name in (preferred, *CONFIGS):
         config = get_config(name)
-        found = config.family_type().recognise(config, checkpoint, name == preferred)
+        found = config.recognise(checkpoint, name == preferred)
         if found is not None:
             return et.RunRecord(name, found)
     return None

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from estimator_trainer import HParams
 from transcription.metrics import match_notes
 from transcription.models.family import Family, Outputs
 from transcription.notes import Notes
@@ -41,7 +40,7 @@ def _mean_f1(
     pieces: Sequence[tuple[Outputs, Notes]],
     with_offsets: bool,
 ) -> float:
-    changed = type(family)(family.config, HParams(**{**family.hparams.values(), **thresholds}))
+    changed = family.with_hparams(thresholds)
     scores = []
     for outputs, reference in pieces:
         estimate = changed.notes([outputs])

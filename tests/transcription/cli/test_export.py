@@ -45,10 +45,10 @@ def test_both_exports_give_the_checkpoints_notes_in_a_new_process(shared, tmp_pa
 
 @pytest.mark.parametrize("spec_type", ["mel", "raw", "tflite_compat_mel"])
 def test_the_exported_spectrogram_is_the_featurizers(tone_pairs, spec_type):
-    family = resolve_model(None, "onsets_frames_2018", f"spec_type={spec_type}").family()
+    graph = resolve_model(None, "onsets_frames_2018", f"spec_type={spec_type}").graph()
     samples = soundfile.read(tone_pairs / "a.wav", dtype="float32")[0]
-    expected = family.featurizer().spectrogram(tone_pairs / "a.wav")[:]
-    np.testing.assert_allclose(family.spectrogram_graph(tf.constant(samples)), expected, atol=0.02)
+    expected = graph.family.featurizer().spectrogram(tone_pairs / "a.wav")[:]
+    np.testing.assert_allclose(graph.spectrogram_graph(tf.constant(samples)), expected, atol=0.02)
 
 
 def test_an_earlier_export_is_not_overwritten(tiny_run, tmp_path, capsys):

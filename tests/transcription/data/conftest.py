@@ -4,8 +4,6 @@ import soundfile
 
 from transcription.data.midi_writer import write_midi
 from transcription.models.configs import get_config
-from transcription.models.onsets_frames.featurizer import OnsetsFramesFeaturizer
-from transcription.models.onsets_frames.generations import GENERATIONS
 from transcription.notes import Notes
 
 
@@ -37,7 +35,7 @@ def make_pair():
 @pytest.fixture(scope="session")
 def make_featurizer():
     def make(config="onsets_frames_2018", hparams="", *, training=False):
-        values = get_config(config).hparams().parse(hparams).values()
-        return OnsetsFramesFeaturizer(values, GENERATIONS[config].features, training=training)
+        row = get_config(config)
+        return row.make_family(row.hparams().parse(hparams)).featurizer(training)
 
     return make

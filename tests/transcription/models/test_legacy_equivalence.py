@@ -119,12 +119,12 @@ def test_one_more_step_gives_the_originals_weights(shared, tmp_path, generation,
 
 def test_a_fresh_default_model_has_the_originals_variables(original):
     config = get_config(CONFIGS[original.name])
-    family = config.family_type()(config, config.hparams())
+    graph = config.make_graph(config.hparams())
     with tf.Graph().as_default():
         tf.train.create_global_step()
-        family.network(tf.zeros([1, 2, 229]), tf.constant([2]), training=True)
+        graph.network(tf.zeros([1, 2, 229]), tf.constant([2]), training=True)
         # The optimizer's variables don't depend on the loss, and this one's gradient is quick.
-        family.train_op(tf.add_n([tf.reduce_sum(v) for v in tf.trainable_variables()]))
+        graph.train_op(tf.add_n([tf.reduce_sum(v) for v in tf.trainable_variables()]))
         ours = {
             v.op.name: {"dtype": v.dtype.base_dtype.name, "shape": v.shape.as_list()}
             for v in tf.global_variables()

@@ -3,8 +3,8 @@ import pytest
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer.errors import UserError
-from transcription.models.chunks import map_chunks, windows
-from transcription.models.family import Chunking
+from transcription.models.chunks import Chunking, windows
+from transcription.models.chunks_graph import map_chunks
 from transcription.models.runs import resolve_model
 
 BINS = 23
@@ -12,10 +12,10 @@ SMALL = f"spec_n_bins={BINS},fc_size=8,dropout_keep_amts=[1,1,1],fc_dropout_keep
 PLAIN = f"{SMALL},share_conv_features=true,onset_lstm_units=0,combined_lstm_units=0"
 
 
-def family_of(hparams, config="onsets_frames_2018"):
+def graph_of(hparams, config="onsets_frames_2018"):
     model = resolve_model(None, config, "precision=float32")
     model.hparams.parse(hparams)
-    return model.family()
+    return model.graph()
 
 
 def textbook_velocities(spec, hparams, training):
@@ -50,7 +50,7 @@ def assert_close(ours, expected, tolerance=2e-4):
     ],
 )
 def test_the_rearranged_stack_equals_the_textbook_one(shape):
-    family = family_of(f"{PLAIN},{shape},batch_norm_decay=0")
+    graph = graph_of(f"{PLAIN},{shape},batch_norm_decay=0")
     values = np.random.default_rng(0).normal(-40, 15, (2, 263, BINS)).astype(np.float32)
     values[1, 200:] = 0  # Padding, where pooled cells tie.
     with tf.Graph().as_default(), tf.Session() as session:
@@ -58,10 +58,10 @@ def test_the_rearranged_stack_equals_the_textbook_one(shape):
         spec, lengths = tf.placeholder_with_default(values, values.shape), tf.constant([263, 200])
         with tf.variable_scope("", reuse=tf.AUTO_REUSE):
             trained, inferred = (
-                family.network(spec, lengths, training)["velocity_values"]
+                graph.network(spec, lengths, training)["velocity_values"]
                 for training in (True, False)
             )
-        expected, moments = textbook_velocities(spec, family.hparams, training=True)
+        expected, moments = textbook_velocities(spec, graph.hparams, training=True)
         variables = tf.trainable_variables("velocity")
         gradients = [tf.gradients(tf.square(y), variables) for y in (trained, expected)]
         session.run(tf.global_variables_initializer())
@@ -72,7 +72,7 @@ def test_the_rearranged_stack_equals_the_textbook_one(shape):
         session.run(tf.get_collection(tf.GraphKeys.UPDATE_OPS))
         for pair in session.run(moments):
             assert_close(*pair)
-        textbook, _ = textbook_velocities(spec, family.hparams, training=False)
+        textbook, _ = textbook_velocities(spec, graph.hparams, training=False)
         assert_close(*session.run([inferred, textbook]))
 
 
@@ -93,13 +93,13 @@ def test_chunks_on_the_host_and_in_the_graph_equal_one_pass(frames):
 
 def run_once(hparams, config="onsets_frames_2018"):
     """The outputs and losses in training, and which stacks the frame loss reaches."""
-    family, rng = family_of(hparams, config), np.random.default_rng(0)
+    graph, rng = graph_of(hparams, config), np.random.default_rng(0)
     with tf.Graph().as_default(), tf.Session() as session:
         spec, lengths = tf.constant(rng.normal(size=(1, 9, BINS)), tf.float32), tf.constant([7])
         names = ("onsets", "offsets", "frames", "velocities", "weights")
         labels = {name: tf.constant(rng.random((1, 9, 88)) < 0.2, tf.float32) for name in names}
-        outputs = family.network(spec, lengths, training=True)
-        losses = family.losses(outputs, labels, lengths)
+        outputs = graph.network(spec, lengths, training=True)
+        losses = graph.losses(outputs, labels, lengths)
         tf.train.get_or_create_global_step().load(0, session)
         for variable in tf.trainable_variables():
             is_bias = variable.shape.rank == 1
@@ -170,4 +170,4 @@ def test_bfloat16_is_close_to_float32():
 )
 def test_impossible_hparams_are_refused_by_name(config, hparams, cause):
     with pytest.raises(UserError, match=cause):
-        family_of(hparams, config)
+        graph_of(hparams, config)

@@ -68,23 +68,23 @@ def test_googles_variables_load_with_the_default_sizes(shared, tmp_path, listing
     ],
 )
 def test_unusual_sizes_are_recognised_from_the_variables(tmp_path, config, sizes):
-    family = resolve_model(None, config, sizes).family(portable=True)
+    graph = resolve_model(None, config, sizes).graph(portable=True)
     with tf.Graph().as_default():
-        family.network(tf.zeros([1, 2, family.hparams.spec_n_bins]), tf.constant([2]), False)
+        graph.network(tf.zeros([1, 2, graph.hparams.spec_n_bins]), tf.constant([2]), False)
         arrays = {v.op.name: np.zeros(v.shape, np.float32) for v in tf.global_variables()}
     model = load_model(checkpoint_path=write_checkpoint(tmp_path, arrays))
     assert model.config.name == config
-    for name in family.fixed_hparams:
-        assert model.hparams.get(name) == family.hparams.get(name), name
+    for name in graph.family.fixed_hparams:
+        assert model.hparams.get(name) == graph.hparams.get(name), name
 
 
 def test_a_checkpoint_with_other_lstm_names_and_no_slots_trains_on(
     tmp_path, tone_pairs, tiny_hparams, caplog
 ):
     hparams = tiny_hparams.replace("onset_lstm_units=0", "onset_lstm_units=3")
-    family = resolve_model(None, None, hparams).family(portable=True)
+    graph = resolve_model(None, None, hparams).graph(portable=True)
     with tf.Graph().as_default():
-        family.network(tf.zeros([1, 2, 48]), tf.constant([2]), False)
+        graph.network(tf.zeros([1, 2, 48]), tf.constant([2]), False)
         arrays = {v.op.name: np.full(v.shape, 0.25, np.float32) for v in tf.global_variables()}
     old_names = {
         "onsets/rnn/lstm_cell/kernel": "onsets/rnn/basic_lstm_cell/weights",

@@ -6,7 +6,7 @@ from typing import Any
 from estimator_trainer import HParams
 from estimator_trainer.errors import UserError
 
-__all__ = ["DEFAULT_STEPS", "HPARAMS", "NETWORK_HPARAMS", "check_hparams"]
+__all__ = ["DEFAULT_STEPS", "HPARAMS", "NETWORK_HPARAMS", "PEDAL_DILATIONS", "check_hparams"]
 
 DEFAULT_STEPS = 10_000
 
@@ -36,6 +36,7 @@ HPARAMS: dict[str, Any] = {
 }
 
 NETWORK_HPARAMS = ("channels", "stem_channels", "dilations")
+PEDAL_DILATIONS = (2, 5)
 
 _RANGES = {
     "channels": (1, 1024),

@@ -1,132 +1,47 @@
-"""`harmonic` as a family of models: its losses, schedule and use of the cores."""
+"""`harmonic` without TensorFlow: its features, chunks and decoder."""
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Iterable
 
-import tensorflow.compat.v1 as tf
-
-import estimator_trainer as et
-from estimator_trainer.cpu import usable_cores
-from transcription.models.configs import Config
-from transcription.models.family import Chunking, Family, Outputs, Tensors
-from transcription.models.harmonic import decoding, waveform
-from transcription.models.harmonic.defaults import NETWORK_HPARAMS, check_hparams
+from estimator_trainer import HParams
+from transcription.models.chunks import Chunking
+from transcription.models.family import Family, Outputs
+from transcription.models.harmonic import decoding
+from transcription.models.harmonic.defaults import NETWORK_HPARAMS, PEDAL_DILATIONS, check_hparams
 from transcription.models.harmonic.featurizer import HarmonicFeaturizer
-from transcription.models.harmonic.network import context_frames, network
-from transcription.notes import NUM_KEYS, Notes
+from transcription.models.harmonic.waveform import FRAMES_PER_SEC, MARGIN_ROWS
+from transcription.notes import Notes
 
 __all__ = ["Harmonic"]
 
-_WARM_UP_STEPS = 50
 _CHUNK_FRAMES = 256  # Longer ones take more memory and are hardly faster.
-_STORED_DILATIONS = "harmonic/dilations"
-_LOSS_WEIGHTS = {"onset": 1.0, "frame": 0.25, "offset": 0.125, "velocity": 3.0, "pedal": 0.5}
+_STEM_REACH = 1
 
 
 class Harmonic(Family):
     output_names = decoding.OUTPUT_NAMES
+    frames_per_second = FRAMES_PER_SEC
     fixed_hparams = NETWORK_HPARAMS
 
-    def __init__(self, config: Config, hparams: et.HParams, *, portable: bool = False) -> None:
-        super().__init__(config, hparams, portable=portable)
+    def __init__(self, hparams: HParams) -> None:
+        super().__init__(hparams)
         check_hparams(hparams)
-
-    @classmethod
-    def recognise(cls, config: Config, checkpoint: str, preferred: bool) -> dict[str, Any] | None:
-        shapes = et.checkpoint_shapes(checkpoint)
-        if "harmonic/stem/weights" not in shapes:
-            return None
-        found: dict[str, Any] = {
-            "stem_channels": shapes["harmonic/stem/weights"][1],
-            "channels": shapes["harmonic/harmonics/weights"][1],
-        }
-        if _STORED_DILATIONS in shapes:
-            found["dilations"] = tf.train.load_variable(checkpoint, _STORED_DILATIONS).tolist()
-        return found
 
     def featurizer(self, training: bool = False) -> HarmonicFeaturizer:
         return HarmonicFeaturizer(self.hparams)
 
-    def spectrogram_graph(self, samples: tf.Tensor) -> tf.Tensor:
-        """`waveform.levelled_rows`, in the graph."""
-        padding = waveform.HOP_SAMPLES - tf.size(samples) % waveform.HOP_SAMPLES
-        rows = tf.reshape(tf.pad(samples, [[0, padding]]), [-1, waveform.HOP_SAMPLES])
-        powers = tf.reduce_mean(tf.square(rows), 1)
-        level = tf.reduce_sum(powers) / tf.maximum(tf.reduce_sum(tf.sqrt(powers)), 1e-30)
-        return rows * (waveform.LEVEL / tf.maximum(level, waveform.QUIETEST))
-
-    def network(self, spec: tf.Tensor, lengths: tf.Tensor, training: bool) -> Tensors:
-        if not training:  # Training examples bring their own margins.
-            spec = tf.pad(spec, [[0, 0], [waveform.MARGIN_ROWS] * 2, [0, 0]])
-        with tf.variable_scope("harmonic", use_resource=True):
-            logits = network(spec, self.hparams)
-        outputs = {"velocity_values": logits.pop("velocity")}
-        for name, value in logits.items():
-            outputs |= {f"{name}_logits": value, f"{name}_probs": tf.sigmoid(value)}
-        return outputs
-
-    def losses(self, outputs: Tensors, labels: Tensors, lengths: tf.Tensor) -> Tensors:
-        """Sums over the keys and means over the frames, of which none is padding."""
-
-        def cross_entropy(name: str, label: str) -> tf.Tensor:
-            logits = outputs[f"{name}_logits"]
-            return tf.nn.softplus(logits) - logits * labels[label]
-
-        velocity_errors = tf.square(outputs["velocity_values"] - labels["velocities"])
-        cells = {
-            "onset": cross_entropy("onset", "onsets") * NUM_KEYS,
-            "frame": cross_entropy("frame", "frames") * NUM_KEYS,
-            "offset": cross_entropy("offset", "offsets") * NUM_KEYS,
-            "velocity": velocity_errors * labels["onsets"] * NUM_KEYS,
-            "pedal": cross_entropy("pedal", "pedal") * labels["pedal_weights"],
-        }
-        return {name: _LOSS_WEIGHTS[name] * tf.reduce_mean(x) for name, x in cells.items()}
-
-    def train_op(self, loss: tf.Tensor) -> tf.Operation:
-        rate = et.budget_decay(self.hparams.learning_rate, _WARM_UP_STEPS)
-        et.summaries.scalar("learning_rate", rate)
-        # They leave no trace in the weights, and a checkpoint may get parted from its run.json.
-        with tf.variable_scope(tf.get_variable_scope(), reuse=tf.AUTO_REUSE):
-            tf.get_variable(
-                _STORED_DILATIONS,
-                initializer=self.hparams.dilations,
-                dtype=tf.int32,
-                trainable=False,
-                collections=[tf.GraphKeys.GLOBAL_VARIABLES, et.OPTIONAL_VARIABLES],
-            )
-        optimizer = et.optimizers.Muon(rate, self.hparams.weight_decay)
-        return et.create_train_op(loss, optimizer, clip_global_norm=self.hparams.clip_norm)
-
-    def training_model_fn(self, model_fn: Callable[..., Any]) -> Callable[..., Any]:
-        towers = self._towers()
-        return et.replicate_model_fn(model_fn, [""] * towers) if towers > 1 else model_fn
-
-    def session_config(self, training: bool) -> tf.ConfigProto:
-        # The ops are too small to gain from being split among threads: a tower a core is faster.
-        threads = self._towers() if training else 1
-        return tf.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=threads)
-
     def chunking(self) -> Chunking:
-        return Chunking(_CHUNK_FRAMES, context_frames(self.hparams))
+        """The context is every row that can change a frame's outputs."""
+        reach = MARGIN_ROWS + _STEM_REACH + sum(self.hparams.dilations) + sum(PEDAL_DILATIONS)
+        return Chunking(_CHUNK_FRAMES, reach)
 
     def decode(self, blocks: Iterable[Outputs]) -> Notes:
-        return decoding.decode(blocks, self._thresholds(), self.hparams.apply_sustain)
-
-    def images(self, outputs: Tensors, labels: Tensors) -> dict[str, tuple[tf.Tensor, tf.Tensor]]:
-        return {
-            "OnsetPianorolls": (labels["onsets"], outputs["onset_probs"]),
-            "ActivationPianorolls": (labels["frames"], outputs["frame_probs"]),
-            "OffsetPianorolls": (labels["offsets"], outputs["offset_probs"]),
-        }
-
-    def _thresholds(self) -> decoding.Thresholds:
-        names = [field.name for field in dataclasses.fields(decoding.Thresholds)]
-        return decoding.Thresholds(*(self.hparams.get(f"predict_{n}_threshold") for n in names))
-
-    def _towers(self) -> int:
-        if tf.config.get_visible_devices("GPU"):
-            return self.hparams.towers or 1
-        return self.hparams.towers or min(usable_cores(), self.hparams.batch_size)
+        hp = self.hparams
+        thresholds = decoding.Thresholds(
+            onset=hp.predict_onset_threshold,
+            frame=hp.predict_frame_threshold,
+            offset=hp.predict_offset_threshold,
+            pedal=hp.predict_pedal_threshold,
+        )
+        return decoding.decode(blocks, thresholds, hp.apply_sustain)

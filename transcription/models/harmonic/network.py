@@ -8,12 +8,12 @@ from __future__ import annotations
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer import HParams
+from transcription.models.harmonic.defaults import PEDAL_DILATIONS
 from transcription.models.harmonic.shifts import convolve_in_time, pitch_shifts, time_shifts
 from transcription.models.harmonic.spectra import NUM_SEMITONES, semitone_features
-from transcription.models.harmonic.waveform import MARGIN_ROWS
 from transcription.notes import NUM_KEYS
 
-__all__ = ["HEADS", "context_frames", "network"]
+__all__ = ["HEADS", "network"]
 
 # Each key's outputs, with biases that start near the labels' own rates.
 HEADS = {"onset": -4.5, "frame": -3.0, "offset": -4.5, "velocity": 0.5}
@@ -24,13 +24,7 @@ _HARMONICS = (-12, 0, 12, 19, 24, 28, 31, 34, 36, 38, 42)
 _RELATIVES = (-28, -24, -19, -12, -1, 1, 12, 19)
 _SHARED_CHANNELS = 8
 _PEDAL_CHANNELS = 32
-_PEDAL_DILATIONS = (2, 5)
 _RELU_GAIN = 1.4
-
-
-def context_frames(hparams: HParams) -> int:
-    """How many rows to either side can change a frame's outputs."""
-    return MARGIN_ROWS + 1 + sum(hparams.dilations) + sum(_PEDAL_DILATIONS)
 
 
 def network(rows: tf.Tensor, hparams: HParams) -> dict[str, tf.Tensor]:
@@ -102,7 +96,7 @@ def _pedal(summaries: tf.Tensor, batch: tf.Tensor) -> tf.Tensor:
     """Without pedal labels nothing here is trained, and the answer stays "up"."""
     with tf.variable_scope("pedal"):
         x = _dense(summaries, _PEDAL_CHANNELS, "input", 1)
-        for index, dilation in enumerate(_PEDAL_DILATIONS):
+        for index, dilation in enumerate(PEDAL_DILATIONS):
             seen = tf.concat(time_shifts(x, dilation * batch), 1)
             x += tf.nn.relu(_dense(seen, _PEDAL_CHANNELS, f"hidden{index}", 0.5))
         return _dense(x, 1, "head", 0, bias=-1)

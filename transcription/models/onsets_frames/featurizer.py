@@ -115,6 +115,8 @@ class OnsetsFramesFeaturizer:
         limits = self.truncated_frames, excerpt_frames, self._padded_frames
         self._excerpt_frames = min(filter(None, limits), default=0)
         self.excerpt_secs = self._excerpt_frames / fps
+        #: Whether `spectrogram` first scales a recording to a peak of 1.
+        self.normalizes_recordings = self._rules.transcribe_normalizes or hparams["normalize_audio"]
         self.shapes = Shapes(
             (self.spec.frame_size,),
             dict.fromkeys(LABEL_NAMES, (NUM_KEYS,)),

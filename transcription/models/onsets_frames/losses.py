@@ -5,7 +5,7 @@ from __future__ import annotations
 import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
-from transcription.models.family import Tensors
+from transcription.models.graph import Tensors
 from transcription.models.onsets_frames.generations import Generation
 
 __all__ = ["losses"]

@@ -7,7 +7,7 @@ import math
 import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
-from transcription.models.family import Tensors
+from transcription.models.graph import Tensors
 from transcription.models.onsets_frames.stack import ConvStack
 from transcription.notes import NUM_KEYS
 

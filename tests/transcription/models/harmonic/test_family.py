@@ -71,7 +71,7 @@ def test_chunks_give_the_outputs_of_one_pass(pieces):
         rows = transcriber.featurizer.spectrogram(pieces / "a.wav")[:]
         chunks = list(transcriber.outputs(rows))
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
-        outputs = transcriber.family.network(tf.constant(rows[None]), None, training=False)
+        outputs = load_model().graph().network(tf.constant(rows[None]), None, training=False)
         tf.compat.v1.train.Saver().restore(session, load_model().checkpoint)
         one_pass = session.run(outputs)
     assert len(chunks) > 1

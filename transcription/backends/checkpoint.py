@@ -1,0 +1,58 @@
+"""A checkpoint, run by TensorFlow."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+import estimator_trainer as et
+from transcription.models.family import Outputs
+from transcription.models.graph import FamilyGraph
+from transcription.models.model_fn import make_model_fn
+from transcription.models.runs import Model
+
+__all__ = ["CheckpointBackend", "audio_predictor", "check_fits_checkpoint"]
+
+
+class CheckpointBackend:
+    """The graph is built and restored once, for any number of chunks of any length."""
+
+    def __init__(self, model: Model) -> None:
+        graph = model.graph()
+        frame_shape = graph.family.featurizer().shapes.spec
+        self._predictor = _restore(model, graph, {"spec": tf.TensorSpec((1, None, *frame_shape))})
+
+    def outputs(self, spec: NDArray[np.float32]) -> Outputs:
+        batch = self._predictor({"spec": spec[np.newaxis]})
+        return {name: values[0] for name, values in batch.items()}
+
+    def close(self) -> None:
+        self._predictor.close()
+
+
+def audio_predictor(model: Model) -> et.Predictor:
+    """The model as it is exported: from mono samples, in ops that TFLite has."""
+    return _restore(model, model.graph(portable=True), {"audio": tf.TensorSpec([None])})
+
+
+def check_fits_checkpoint(model: Model) -> None:
+    """Raises `UserError` unless the model's network has the variables of its checkpoint."""
+    CheckpointBackend(model).close()
+
+
+def _restore(
+    model: Model, graph: FamilyGraph, signature: Mapping[str, tf.TensorSpec]
+) -> et.Predictor:
+    if not model.checkpoint:
+        raise ValueError("This model has no weights. Get one that has from load_model().")
+    with model.explaining_mismatch():
+        return et.Predictor(
+            make_model_fn(graph),
+            signature,
+            model.checkpoint,
+            config=et.RunConfig(session_config=graph.session_config(training=False)),
+            aliases=graph.aliases(model.checkpoint),
+        )

@@ -1,0 +1,107 @@
+"""`harmonic` in TensorFlow: its outputs, losses, schedule and use of the cores."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+
+import estimator_trainer as et
+from estimator_trainer.cpu import usable_cores
+from transcription.models.graph import FamilyGraph, Tensors
+from transcription.models.harmonic import waveform
+from transcription.models.harmonic.family import Harmonic
+from transcription.models.harmonic.network import network
+from transcription.notes import NUM_KEYS
+
+__all__ = ["HarmonicGraph"]
+
+_WARM_UP_STEPS = 50
+_STORED_DILATIONS = "harmonic/dilations"
+_LOSS_WEIGHTS = {"onset": 1.0, "frame": 0.25, "offset": 0.125, "velocity": 3.0, "pedal": 0.5}
+
+
+class HarmonicGraph(FamilyGraph[Harmonic]):
+    def network(self, spec: tf.Tensor, lengths: tf.Tensor, training: bool) -> Tensors:
+        if not training:  # Training examples bring their own margins.
+            spec = tf.pad(spec, [[0, 0], [waveform.MARGIN_ROWS] * 2, [0, 0]])
+        with tf.variable_scope("harmonic", use_resource=True):
+            logits = network(spec, self.hparams)
+        outputs = {"velocity_values": logits.pop("velocity")}
+        for name, value in logits.items():
+            outputs |= {f"{name}_logits": value, f"{name}_probs": tf.sigmoid(value)}
+        return outputs
+
+    def losses(self, outputs: Tensors, labels: Tensors, lengths: tf.Tensor) -> Tensors:
+        """Sums over the keys and means over the frames, of which none is padding."""
+
+        def cross_entropy(name: str, label: str) -> tf.Tensor:
+            logits = outputs[f"{name}_logits"]
+            return tf.nn.softplus(logits) - logits * labels[label]
+
+        velocity_errors = tf.square(outputs["velocity_values"] - labels["velocities"])
+        cells = {
+            "onset": cross_entropy("onset", "onsets") * NUM_KEYS,
+            "frame": cross_entropy("frame", "frames") * NUM_KEYS,
+            "offset": cross_entropy("offset", "offsets") * NUM_KEYS,
+            "velocity": velocity_errors * labels["onsets"] * NUM_KEYS,
+            "pedal": cross_entropy("pedal", "pedal") * labels["pedal_weights"],
+        }
+        return {name: _LOSS_WEIGHTS[name] * tf.reduce_mean(x) for name, x in cells.items()}
+
+    def train_op(self, loss: tf.Tensor) -> tf.Operation:
+        rate = et.budget_decay(self.hparams.learning_rate, _WARM_UP_STEPS)
+        et.summaries.scalar("learning_rate", rate)
+        # Dilations leave no trace in the weights, and a checkpoint may lose its run.json.
+        with tf.variable_scope(tf.get_variable_scope(), reuse=tf.AUTO_REUSE):
+            tf.get_variable(
+                _STORED_DILATIONS,
+                initializer=self.hparams.dilations,
+                dtype=tf.int32,
+                trainable=False,
+                collections=[tf.GraphKeys.GLOBAL_VARIABLES, et.OPTIONAL_VARIABLES],
+            )
+        optimizer = et.optimizers.Muon(rate, self.hparams.weight_decay)
+        return et.create_train_op(loss, optimizer, clip_global_norm=self.hparams.clip_norm)
+
+    def spectrogram_graph(self, samples: tf.Tensor) -> tf.Tensor:
+        """`waveform.levelled_rows`, in the graph."""
+        padding = waveform.HOP_SAMPLES - tf.size(samples) % waveform.HOP_SAMPLES
+        rows = tf.reshape(tf.pad(samples, [[0, padding]]), [-1, waveform.HOP_SAMPLES])
+        powers = tf.reduce_mean(tf.square(rows), 1)
+        level = tf.reduce_sum(powers) / tf.maximum(tf.reduce_sum(tf.sqrt(powers)), 1e-30)
+        return rows * (waveform.LEVEL / tf.maximum(level, waveform.QUIETEST))
+
+    def images(self, outputs: Tensors, labels: Tensors) -> dict[str, tuple[tf.Tensor, tf.Tensor]]:
+        return {
+            "OnsetPianorolls": (labels["onsets"], outputs["onset_probs"]),
+            "ActivationPianorolls": (labels["frames"], outputs["frame_probs"]),
+            "OffsetPianorolls": (labels["offsets"], outputs["offset_probs"]),
+        }
+
+    def recognise(self, checkpoint: str, preferred: bool) -> dict[str, Any] | None:
+        shapes = et.checkpoint_shapes(checkpoint)
+        if "harmonic/stem/weights" not in shapes:
+            return None
+        found: dict[str, Any] = {
+            "stem_channels": shapes["harmonic/stem/weights"][1],
+            "channels": shapes["harmonic/harmonics/weights"][1],
+        }
+        if _STORED_DILATIONS in shapes:
+            found["dilations"] = tf.train.load_variable(checkpoint, _STORED_DILATIONS).tolist()
+        return found
+
+    def session_config(self, training: bool) -> tf.ConfigProto:
+        # The ops are too small to gain from being split among threads: a tower a core is faster.
+        threads = self._towers() if training else 1
+        return tf.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=threads)
+
+    def training_model_fn(self, model_fn: Callable[..., Any]) -> Callable[..., Any]:
+        towers = self._towers()
+        return et.replicate_model_fn(model_fn, [""] * towers) if towers > 1 else model_fn
+
+    def _towers(self) -> int:
+        if tf.config.get_visible_devices("GPU"):
+            return self.hparams.towers or 1
+        return self.hparams.towers or min(usable_cores(), self.hparams.batch_size)

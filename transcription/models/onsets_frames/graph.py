@@ -1,0 +1,105 @@
+"""Every generation of Onsets and Frames in TensorFlow: its network, losses and optimizer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+
+import estimator_trainer as et
+from estimator_trainer.cpu import cpu_has_bfloat16, usable_cores
+from estimator_trainer.run_config import default_session_config
+from transcription.data.input_fn import Features
+from transcription.models.graph import FamilyGraph, Tensors
+from transcription.models.onsets_frames import checkpoints
+from transcription.models.onsets_frames.family import OnsetsFrames
+from transcription.models.onsets_frames.losses import losses
+from transcription.models.onsets_frames.network import Network
+from transcription.models.onsets_frames.spectrogram_graph import spectrogram_graph
+from transcription.models.onsets_frames.stack import ConvStack
+
+__all__ = ["OnsetsFramesGraph"]
+
+_STACKS = 4
+_STORED_RATE = "training/learning_rate"
+
+
+class OnsetsFramesGraph(FamilyGraph[OnsetsFrames]):
+    # Batch norm's moving statistics too, which the original left at their initial values.
+    warm_start_variables = ("(onsets|offsets|velocity|frame)/(?!.*/Adam)",)
+
+    def __init__(self, family: OnsetsFrames, *, portable: bool = False) -> None:
+        super().__init__(family, portable=portable)
+        self.generation = family.generation
+        self.pools_losses = not self.generation.logit_losses
+
+    def network(self, spec: tf.Tensor, lengths: tf.Tensor, training: bool) -> Tensors:
+        precision = self.hparams.precision
+        if precision == "auto":
+            # Inference keeps to float32, so that old checkpoints give the original's numbers.
+            precision = "bfloat16" if training and cpu_has_bfloat16() else "float32"
+        dtype = tf.float32 if self.portable else tf.as_dtype(precision)
+        stack = ConvStack(self.generation, self.hparams, dtype, self.portable)
+        return Network(stack, training)(spec, lengths)
+
+    def losses(self, outputs: Tensors, labels: Tensors, lengths: tf.Tensor) -> Tensors:
+        return losses(self.generation, self.hparams, outputs, labels, lengths)
+
+    def train_op(self, loss: tf.Tensor) -> tf.Operation:
+        hp = self.hparams
+        rate = et.exponential_decay(hp.learning_rate, hp.decay_steps, hp.decay_rate)
+        optimizer = tf.train.AdamOptimizer(rate)
+        clip = hp.clip_norm or None
+        if self.generation.trainer == "slim":
+            et.summaries.scalar("learning_rate", rate)
+            return et.create_train_op(loss, optimizer, clip_norm=clip, summarize_gradients=True)
+        # Magenta 2 reads its rate from this variable. We only keep it up to date for its sake.
+        stored_rate = tf.get_variable(
+            _STORED_RATE,
+            initializer=hp.learning_rate,
+            trainable=False,
+            collections=[tf.GraphKeys.GLOBAL_VARIABLES, et.OPTIONAL_VARIABLES],
+        )
+        tf.add_to_collection(tf.GraphKeys.UPDATE_OPS, stored_rate.assign(hp.learning_rate).op)
+        et.summaries.scalar("training/learning_rate_1", rate)
+        return et.create_train_op(loss, optimizer, clip_global_norm=clip, scope="training")
+
+    def spectrogram_graph(self, samples: tf.Tensor) -> tf.Tensor:
+        featurizer = self.family.featurizer()
+        return spectrogram_graph(samples, featurizer.spec, featurizer.normalizes_recordings)
+
+    def images(self, outputs: Tensors, labels: Tensors) -> dict[str, tuple[tf.Tensor, tf.Tensor]]:
+        titles = {"onset": "Onset", "offset": "Offset", "frame": "Activation"}
+        return {
+            f"{title}Pianorolls": (labels[f"{head}s"], outputs[f"{head}_probs"])
+            for head, title in titles.items()
+            if f"{head}_probs" in self.family.output_names
+        }
+
+    def metrics(self, outputs: Tensors, features: Features, labels: Tensors) -> dict[str, Any]:
+        # Imported here to keep the metrics off the start-up of transcription.
+        from transcription.models.onsets_frames.metric_ops import metric_ops
+
+        return metric_ops(self.family, outputs, features, labels)
+
+    def recognise(self, checkpoint: str, preferred: bool) -> dict[str, Any] | None:
+        generation, shapes = self.generation, et.checkpoint_shapes(checkpoint)
+        if not checkpoints.has_network_of(generation, shapes, preferred):
+            return None
+        # Training goes on exactly as the original's would have.
+        found = {"batch_norm_warm_up": False, "precision": "float32"}
+        if _STORED_RATE in shapes and (rate := tf.train.load_variable(checkpoint, _STORED_RATE)):
+            found["learning_rate"] = float(str(rate))
+        return found | checkpoints.implied_hparams(generation, shapes)
+
+    def aliases(self, checkpoint: str) -> Callable[[str], Iterable[str]]:
+        return checkpoints.aliases(et.checkpoint_shapes(checkpoint))
+
+    def session_config(self, training: bool) -> tf.ConfigProto:
+        # Stacks, parts and LSTM directions run side by side. Splitting each op as well only pays
+        # in training, on more cores than there are stacks.
+        config = default_session_config()
+        if not training or usable_cores() <= _STACKS:
+            config.intra_op_parallelism_threads = 1
+        return config
