@@ -1,4 +1,4 @@
-"""Letting training finish its step and save before SIGTERM or Ctrl-C takes effect."""
+"""Letting training finish its step and save before Ctrl-C, SIGTERM or SIGHUP takes effect."""
 
 import contextlib
 import signal
@@ -8,10 +8,12 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-__all__ = ["deferred_interrupts", "is_interrupted"]
+__all__ = ["deferred_interrupts", "is_interrupted", "termination_as_exit"]
 
 _SAME_SIGNAL_SECS = 1.0
-_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+# Windows has no SIGHUP, which is what a closed terminal sends.
+_TERMINATIONS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_SIGNALS = (signal.SIGINT, *_TERMINATIONS)
 
 _arrivals: list[socket.socket] = []
 
@@ -25,10 +27,11 @@ def is_interrupted() -> bool:
 
 @contextlib.contextmanager
 def deferred_interrupts() -> Iterator[list[int]]:
-    """Collects the first SIGINT or SIGTERM in the list, and delivers it at the end of the block.
+    """Collects the first of those signals in the list, and delivers it at the end of the block.
 
     It then reaches the program's own handler if there is one. Otherwise SIGINT becomes
-    `KeyboardInterrupt` and SIGTERM `SystemExit(143)`. A second Ctrl-C is not deferred.
+    `KeyboardInterrupt`, and the others `SystemExit(128 + number)`. A second Ctrl-C is not deferred,
+    and a SIGHUP that is ignored, as under `nohup`, stays ignored.
     """
     received: list[int] = []
     if threading.current_thread() is not threading.main_thread():
@@ -45,6 +48,8 @@ def deferred_interrupts() -> Iterator[list[int]]:
             raise KeyboardInterrupt
 
     for number in _SIGNALS:
+        if number.name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN:
+            continue
         earlier[number] = signal.signal(number, defer) or signal.SIG_DFL
     try:
         with _noting_arrivals():
@@ -59,7 +64,25 @@ def deferred_interrupts() -> Iterator[list[int]]:
         elif received[0] == signal.SIGINT:
             raise KeyboardInterrupt
         else:
-            raise SystemExit(128 + received[0])
+            _exit(received[0], None)
+
+
+@contextlib.contextmanager
+def termination_as_exit() -> Iterator[None]:
+    """Turns a SIGTERM or SIGHUP that would kill us into `SystemExit`, so that clean-up runs."""
+    is_main = threading.current_thread() is threading.main_thread()
+    fatal = [n for n in _TERMINATIONS if is_main and signal.getsignal(n) == signal.SIG_DFL]
+    for number in fatal:
+        signal.signal(number, _exit)
+    try:
+        yield
+    finally:
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _exit(number: int, frame: object) -> None:
+    raise SystemExit(128 + number)
 
 
 @contextlib.contextmanager

@@ -1,17 +1,14 @@
-"""Finding users' files, and naming and writing ours so that none is ever half-written."""
+"""Finding users' files, and naming ours."""
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
-import uuid
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import BinaryIO
 
-__all__ = ["atomic_write", "distinct_names", "find_files", "safe_name"]
+__all__ = ["distinct_names", "find_files", "safe_name"]
 
 _LONGEST_NAME = 200
 
@@ -33,23 +30,6 @@ def find_files(folder: str | os.PathLike[str], suffixes: Collection[str]) -> lis
         paths = (Path(parent, name) for name in names if not name.startswith("."))
         found.extend(path for path in paths if path.suffix.lower() in suffixes)
     return sorted(found)
-
-
-@contextlib.contextmanager
-def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A binary file that takes the name `path` only if the block ends without an error."""
-    path = Path(path)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("wb") as file:
-            yield file
-        partial.replace(path)
-    except OSError as error:
-        if error.filename in (None, str(partial)):
-            error.filename = str(path)  # The user knows nothing of the temporary name.
-        raise
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:

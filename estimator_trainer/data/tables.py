@@ -16,8 +16,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from estimator_trainer.data.files import atomic_write
 from estimator_trainer.errors import UserError
+from estimator_trainer.writing import atomic_write
 
 __all__ = [
     "Header",

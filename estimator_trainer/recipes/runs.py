@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import estimator_trainer as et
 from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.cli.runtime import start_tensorflow
-from estimator_trainer.data.files import atomic_write
 from estimator_trainer.errors import UserError
 from estimator_trainer.runs.figures import print_figures, write_figures
+from estimator_trainer.writing import atomic_write
 
 __all__ = [
     "Trained",
@@ -190,7 +190,7 @@ def _keep_to_one_data_set(eval_dir: Path, data: object) -> None:
             "folder (see --help), or score once with --timeout=0."
         )
     eval_dir.mkdir(parents=True, exist_ok=True)
-    with atomic_write(stamp) as file:
+    with atomic_write(stamp, announce=False) as file:
         file.write(digest.encode())
 
 

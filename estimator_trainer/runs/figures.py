@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from estimator_trainer.data.files import atomic_write
+from estimator_trainer.writing import atomic_write
 
 __all__ = ["Figures", "print_figures", "write_figures"]
 

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from estimator_trainer.data.files import atomic_write
 from estimator_trainer.errors import UserError
 from estimator_trainer.logs import logger
+from estimator_trainer.writing import atomic_write
 
 __all__ = ["RunRecord", "holds_checkpoint"]
 
@@ -61,7 +61,7 @@ class RunRecord:
                 logger().warning("Resuming with other hparams: %s.", "; ".join(changes))
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            with atomic_write(path) as file:
+            with atomic_write(path, announce=False) as file:
                 file.write(text.encode() + b"\n")
         except OSError as error:
             raise UserError(f"Cannot write {path}: {error.strerror}.") from None

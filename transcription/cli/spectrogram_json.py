@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 from estimator_trainer.cli.command import run_command
 from estimator_trainer.cli.flags import Args, Flags
-from estimator_trainer.data.files import atomic_write
 from estimator_trainer.errors import UserError
+from estimator_trainer.writing import atomic_write
 from transcription.cli.create_dataset_maps import generation_of
 from transcription.models.configs import get_config
 from transcription.models.onsets_frames.spectra import SpecSettings, wav_samples

@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from estimator_trainer.audio.decode import read_audio, wav_bytes
-from estimator_trainer.data.files import atomic_write, find_files
+from estimator_trainer.data.files import find_files
 from estimator_trainer.data.tfrecord import framed
 from estimator_trainer.data.workers import map_items
 from estimator_trainer.errors import UserError
+from estimator_trainer.writing import atomic_write
 from transcription.creation.parts import Cutting, new_record, wav_contents, with_sustain
 from transcription.data.folders import PAIRED_SUFFIXES, pair_files
 from transcription.data.midi_reader import MidiFile

@@ -15,8 +15,8 @@ import os
 import time
 from pathlib import Path
 
-from estimator_trainer.data.files import atomic_write
 from estimator_trainer.errors import UserError
+from estimator_trainer.writing import atomic_write
 from transcription.data.featurizer import Featurizer, ReadsPreprocessed
 from transcription.data.piece import Piece, PieceRef, Preprocessed
 from transcription.data.stored import FORMAT, Stored
@@ -90,7 +90,7 @@ class FeatureCache:
         if stat.st_size > _REHASHED_BYTES and settled:
             with contextlib.suppress(OSError):  # It only saves time.
                 memo.parent.mkdir(parents=True, exist_ok=True)
-                with atomic_write(memo) as file:
+                with atomic_write(memo, announce=False) as file:
                     file.write(digest)
         return digest.hex()
 

@@ -8,7 +8,7 @@ import struct
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from estimator_trainer.data.files import atomic_write
+from estimator_trainer.writing import atomic_write
 from transcription.data.midi_reader import DRUM_CHANNEL
 from transcription.data.performance import SUSTAIN_CONTROL
 from transcription.notes import Notes

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from estimator_trainer.data.files import atomic_write
+from estimator_trainer.writing import atomic_write
 from transcription.data.rows import Blocks, Rows, write_rows
 from transcription.notes import Notes
 
@@ -53,7 +53,7 @@ class Stored:
     def write(path: Path, arrays: Mapping[str, Blocks], notes: Notes, **fields: Any) -> None:
         index = {}
         encoded = np.frombuffer(encode_notes(notes), np.uint8)
-        with atomic_write(path) as file:
+        with atomic_write(path, announce=False) as file:
             for name, blocks in {**arrays, _NOTES: encoded}.items():
                 offset = file.tell()
                 shape, dtype = write_rows(file, blocks)

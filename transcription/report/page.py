@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from estimator_trainer.data.files import atomic_write
+from estimator_trainer.writing import atomic_write
 from transcription.metrics import SCORE_NAMES, piece_scores
 from transcription.report import charts
 from transcription.report.comparison import COLOURS, Comparison, ScoredPiece, compare

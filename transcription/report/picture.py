@@ -7,7 +7,7 @@ import os
 
 from PIL import Image, ImageColor, ImageDraw
 
-from estimator_trainer.data.files import atomic_write
+from estimator_trainer.writing import atomic_write
 from transcription.notes import MIN_PITCH, NUM_KEYS, Notes
 from transcription.report.comparison import COLOURS, compare
 from transcription.report.note_table import clock, pitch_name

@@ -9,7 +9,7 @@ import numpy as np
 import soundfile
 from numpy.typing import NDArray
 
-from estimator_trainer.data.files import atomic_write
+from estimator_trainer.writing import atomic_write
 from transcription.data.midi_reader import read_midi
 from transcription.data.midi_writer import write_midi
 from transcription.notes import Notes

@@ -16,8 +16,9 @@ import soundfile
 from numpy.typing import NDArray
 
 from estimator_trainer.audio.decode import AUDIO_SUFFIXES
-from estimator_trainer.data.files import atomic_write, find_files
+from estimator_trainer.data.files import find_files
 from estimator_trainer.errors import UserError
+from estimator_trainer.writing import atomic_write
 
 __all__ = ["write_soundfont"]
 
@@ -51,7 +52,7 @@ def write_soundfont(folder: Path, path: Path) -> None:
     layers = _find_layers(folder)
     pitches = sorted(layers)
     bounds = [0, *((low + high + 1) // 2 for low, high in itertools.pairwise(pitches)), 128]
-    with atomic_write(path) as file:
+    with atomic_write(path, announce=False) as file:
         info = _chunk(b"ifil", struct.pack("<HH", 2, 1)) + _chunk(b"isng", b"EMU8000\0")
         head = b"sfbk" + _chunk(b"LIST", b"INFO" + info + _chunk(b"INAM", b"Piano\0"))
         # The samples go straight to disk; the sizes before them are filled in afterwards.

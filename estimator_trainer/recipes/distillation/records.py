@@ -13,7 +13,6 @@ import numpy as np
 from estimator_trainer.audio.decode import audio_info, read_audio
 from estimator_trainer.audio.effects import stretch
 from estimator_trainer.data.examples import serialize_example
-from estimator_trainer.data.files import atomic_write
 from estimator_trainer.data.tfrecord import framed
 from estimator_trainer.errors import UserError
 from estimator_trainer.recipes.distillation.input_fn import crop
@@ -21,6 +20,7 @@ from estimator_trainer.recipes.embeddings.files import for_readable
 from estimator_trainer.recipes.embeddings.frontend import SAMPLE_RATE, patches_of
 from estimator_trainer.recipes.embeddings.teachers import Floats, Teacher
 from estimator_trainer.recipes.manifests import Recording
+from estimator_trainer.writing import atomic_write
 
 __all__ = ["write_records"]
 

@@ -12,7 +12,7 @@ import tensorflow.compat.v1 as tf
 import estimator_trainer as et
 from estimator_trainer.audio.decode import wav_bytes
 from estimator_trainer.cli.flags import Args
-from estimator_trainer.data.files import atomic_write, distinct_names, safe_name
+from estimator_trainer.data.files import distinct_names, safe_name
 from estimator_trainer.errors import UserError
 from estimator_trainer.recipes import runs
 from estimator_trainer.recipes.embeddings.files import describe_files
@@ -23,6 +23,7 @@ from estimator_trainer.recipes.inversion.layers import layer_of
 from estimator_trainer.recipes.inversion.model_fn import model_fn
 from estimator_trainer.recipes.inversion.settings import FIXED_SETTINGS, RECIPE, export_folder
 from estimator_trainer.recipes.inversion.sound import samples_of
+from estimator_trainer.writing import atomic_write
 
 __all__ = ["evaluate", "listen", "train"]
 
