@@ -32,6 +32,7 @@ setup(
     install_requires=[
         "absl-py",
         'audioop-lts; python_version >= "3.13"',  # For note-seq's pydub.
+        "av>=18.1",
         "google-crc32c",
         "keras>=3.5",
         "lazy-loader>=0.4",

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from estimator_trainer.audio.decode import AUDIO_SUFFIXES, UNDECODABLE_SUFFIXES
+from estimator_trainer.audio.decode import AUDIO_SUFFIXES
 from estimator_trainer.data.files import distinct_names, find_files
 from estimator_trainer.errors import UserError
 
@@ -23,7 +23,7 @@ def list_recordings(arguments: Sequence[str]) -> list[Path]:
         raise UserError("Name at least one audio file or folder. See --help.")
     found: dict[str, Path] = {}
     for path in map(Path, arguments):
-        files = _recordings_in(path) if path.is_dir() else [path]
+        files = find_files(path, AUDIO_SUFFIXES) if path.is_dir() else [path]
         if not files:
             raise UserError(f"{path} holds no audio files ({', '.join(sorted(AUDIO_SUFFIXES))}).")
         for file in files:
@@ -31,14 +31,6 @@ def list_recordings(arguments: Sequence[str]) -> list[Path]:
     if not any(file.exists() for file in found.values()):
         raise UserError(f"{arguments[0]} does not exist. Check the path.")
     return list(found.values())
-
-
-def _recordings_in(folder: Path) -> list[Path]:
-    """One that can't be decoded is included, and so reported, until it has been converted."""
-    files = find_files(folder, AUDIO_SUFFIXES | UNDECODABLE_SUFFIXES)
-    usable = {file for file in files if file.suffix.lower() in AUDIO_SUFFIXES}
-    converted = {file.with_suffix("") for file in usable}
-    return [file for file in files if file in usable or file.with_suffix("") not in converted]
 
 
 def midi_paths(recordings: Sequence[Path], output_dir: str | None, suffix: str) -> dict[Path, Path]:

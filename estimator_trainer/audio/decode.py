@@ -1,56 +1,61 @@
-"""Audio files as mono float32 samples at a chosen rate, in blocks so that memory stays flat.
+"""Recordings as mono float32 samples at a chosen rate, in blocks so that memory stays flat.
 
-Integer samples are scaled as libsndfile does it: 16-bit ones are divided by 32768.
+Whatever FFmpeg reads will do, videos included. Full scale is 1: a 16-bit sample is divided by
+32768. Time starts at the first sample of sound, after any encoder's delay that the file states.
 """
 
 from __future__ import annotations
 
-import contextlib
 import io
-import os
+import itertools
 from collections.abc import Iterator
-from typing import BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
+import av
 import numpy as np
 import soundfile
 import soxr
 from numpy.typing import NDArray
 
+from estimator_trainer.audio.faults import report_fault
+from estimator_trainer.audio.sources import AUDIO_SUFFIXES, AudioSource
+from estimator_trainer.audio.track import Silence, Track, open_track
 from estimator_trainer.errors import UserError
 
 __all__ = [
     "AUDIO_SUFFIXES",
     "MAX_AUDIO_HOURS",
-    "UNDECODABLE_SUFFIXES",
-    "UNNAMED_AUDIO",
     "AudioInfo",
     "AudioSource",
     "audio_info",
+    "is_16_bit",
     "read_audio",
     "stream_audio",
     "wav_bytes",
 ]
 
-AudioSource = str | os.PathLike[str] | bytes
-"""A file's path, or its contents."""
+Samples = NDArray[np.float32]
 
-AUDIO_SUFFIXES = frozenset(
-    {".wav", ".wave", ".flac", ".aif", ".aiff", ".aifc", ".caf", ".w64", ".rf64", ".au"}
-    | {".ogg", ".oga", ".opus", ".mp3"}
-)
-#: A search for recordings should find these too, so that the user is told to convert them.
-UNDECODABLE_SUFFIXES = frozenset({".m4a", ".aac", ".wma"})
 MAX_AUDIO_HOURS = 24
-#: What messages call audio that is given as bytes.
-UNNAMED_AUDIO = "The embedded audio"
 _SAMPLE_RATES = range(1_000, 768_001)
-_BLOCK_VALUES = 1 << 18
-_UNKNOWN_LENGTH = 2**63 - 1  # What libsndfile reports for a stream that doesn't state one.
-_SPARE_BYTES = 1 << 12  # More than an MP3's last frames, which may be only padding.
+# FFmpeg's sample formats: NumPy's type, and the value of full scale.
+_SAMPLE_FORMATS: dict[str, tuple[type, int]] = {
+    "u8": (np.uint8, 2**7),
+    "s16": (np.int16, 2**15),
+    "s32": (np.int32, 2**31),
+    "s64": (np.int64, 2**63),
+    "flt": (np.float32, 1),
+    "dbl": (np.float64, 1),
+}
+# Packets hold an encoder's delay and padding too, which a stated length leaves out.
+_PADDING_SECS = 0.25
+# Channels cancel if their sum has less than this share of the first one's power.
+_CANCELLED_POWER = 0.04
+_POWER_STRIDE = 61
 
 
 class AudioInfo(NamedTuple):
-    """What a file's header says. `subtype` is libsndfile's, such as `PCM_16`."""
+    """`subtype` is `PCM_16` for lossless 16-bit sound, and otherwise the codec's name."""
 
     sample_rate: int
     num_samples: int
@@ -62,105 +67,156 @@ class AudioInfo(NamedTuple):
         return self.num_samples / self.sample_rate
 
 
-class _ForwardReader(soundfile.SoundFile):
-    """soundfile seeks after every read of a file that allows it, which restarts an MP3 decoder."""
-
-    def seekable(self) -> bool:
-        return False
-
-
 def audio_info(source: AudioSource) -> AudioInfo:
-    with _opened(source) as (file, _):
-        return AudioInfo(file.samplerate, file.frames, file.channels, file.subtype)
+    """The format and length of `source`, which is a path, a file's contents or an open file.
+
+    WAV and FLAC tell their length in the header. In other formats it may be missing or wrong, so
+    the packets are counted, which reads the file and is right to within the encoder's padding.
+    """
+    with open_track(source) as track:
+        _check_header(track)
+        secs = track.stated_secs
+        is_exact = track.codec.startswith(("pcm_", "flac"))
+        if secs is None or not is_exact or secs > MAX_AUDIO_HOURS * 3600:
+            counted_secs = 0.0
+            for counted_secs in itertools.accumulate(track.packet_secs()):
+                _check_length(track, counted_secs)
+            if secs is None or abs(counted_secs - secs) > _PADDING_SECS:
+                secs = counted_secs
+        subtype = "PCM_16" if _is_16_bit(track) else track.codec.upper()
+        rate = track.sample_rate
+        return AudioInfo(rate, round(secs * rate), track.channels, subtype)
 
 
-def stream_audio(source: AudioSource, sample_rate: int) -> Iterator[NDArray[np.float32]]:
-    """Consecutive blocks of `source`, averaged over its channels and resampled without delay."""
-    with _opened(source) as (file, raw):
-        blocks = _mono_blocks(file, raw, _name(source))
-        if file.samplerate == sample_rate:
-            yield from blocks
-            return
-        resampler = soxr.ResampleStream(file.samplerate, sample_rate, 1, dtype="float32")
-        for block in blocks:
-            yield resampler.resample_chunk(block)
-        yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
+def is_16_bit(source: AudioSource) -> bool:
+    """Whether `source` holds 16-bit samples without loss. Only its header is read."""
+    with open_track(source) as track:
+        return _is_16_bit(track)
 
 
-def read_audio(source: AudioSource, sample_rate: int) -> NDArray[np.float32]:
-    """All of `stream_audio` in one array."""
+def stream_audio(source: AudioSource, sample_rate: int) -> Iterator[Samples]:
+    """Consecutive blocks of a recording, averaged over its channels and resampled without delay.
+
+    Damage that can be passed over, and channels that cancel, are logged as warnings.
+
+    Args:
+        source: A path, a file's contents, or a file opened in binary mode. An open file is read
+            from its start, by one stream at a time, and is left open.
+        sample_rate: The rate of the blocks, in hertz.
+
+    Raises:
+        UserError: If the recording can't be read or decoded, or is past a limit.
+    """
+    with open_track(source) as track:
+        _check_header(track)
+        # Where two files were joined, the rate may change.
+        for rate, blocks in itertools.groupby(_mono_blocks(track), lambda block: block[0]):
+            if rate == sample_rate:
+                yield from (samples for _, samples in blocks)
+                continue
+            resampler = soxr.ResampleStream(rate, sample_rate, 1, dtype="float32")
+            for _, samples in blocks:
+                yield resampler.resample_chunk(samples)
+            yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
+
+
+def read_audio(source: AudioSource, sample_rate: int) -> Samples:
+    """All the blocks of `stream_audio`, which describes the arguments, in one array."""
     return np.concatenate([np.zeros(0, np.float32), *stream_audio(source, sample_rate)])
 
 
 def wav_bytes(samples: NDArray[np.int16], sample_rate: int) -> bytes:
-    """A 16-bit WAV file."""
+    """A 16-bit WAV file of `samples`, whose rate in hertz is `sample_rate`."""
     buffer = io.BytesIO()
     soundfile.write(buffer, samples, sample_rate, subtype="PCM_16", format="WAV")
     return buffer.getvalue()
 
 
-def _mono_blocks(
-    file: soundfile.SoundFile, raw: BinaryIO, name: str
-) -> Iterator[NDArray[np.float32]]:
-    while len(block := file.read(_BLOCK_VALUES // file.channels, "float32", always_2d=True)):
-        # Much faster than a mean along the short axis.
-        mono = sum(block.T[1:], block[:, 0]) / np.float32(file.channels)
-        if not np.isfinite(mono).all():
-            raise UserError(f"{name} has samples that are NaN or infinite: export it again.")
-        yield mono
-    if _stopped_early(file, raw):
-        raise UserError(f"{name} holds more sound than its header states: export it again.")
+def _mono_blocks(track: Track) -> Iterator[tuple[int, Samples]]:
+    """Each block's rate, and its samples."""
+    mixer = _Mixer(track.name)
+    secs = 0.0
+    for block in track.blocks():
+        _check_rate(track, block.sample_rate)
+        secs += block.samples / block.sample_rate
+        _check_length(track, secs)
+        if isinstance(block, Silence):
+            yield block.sample_rate, np.zeros(block.samples, np.float32)
+        else:
+            yield block.sample_rate, mixer.mono(block)
 
 
-def _stopped_early(file: soundfile.SoundFile, raw: BinaryIO) -> bool:
-    """libsndfile ends at the stated length, which for an MP3 that states none is a guess."""
-    position, following = raw.tell(), int.from_bytes(raw.read(2))
-    end = raw.seek(0, os.SEEK_END)
-    if file.format == "MP3":
-        at_frame = following >> 5 == 0x7FF  # Otherwise the rest is tags.
-        return at_frame and end - position > _SPARE_BYTES + end // 100
-    # A recorder that is interrupted leaves a length of 0.
-    return not file.frames and end > 16 * _SPARE_BYTES
+class _Mixer:
+    """Averages channels. If they cancel, as when a cable is wired wrongly, it takes the first."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        # Over the recording so far, as one note may be out of phase between two microphones.
+        self._sum_power = self._first_power = 0.0
+        self._warned = False
+
+    def mono(self, frame: av.AudioFrame) -> Samples:
+        sample_type, full_scale = _SAMPLE_FORMATS[frame.format.packed.name]
+        first, *others = _channels(frame, sample_type)
+        mean = first.astype(np.float32)
+        for channel in others:  # Much faster than a mean along the short axis.
+            np.add(mean, channel, out=mean, dtype=np.float32)
+        mean /= np.float32(full_scale * (1 + len(others)))
+        if full_scale == 1 and not np.isfinite(mean).all():
+            raise UserError(f"{self._name} has samples that are NaN or infinite: export it again.")
+        if not others:
+            return mean
+        self._sum_power += _power(mean) * (1 + len(others)) ** 2
+        self._first_power += _power(first) / full_scale**2
+        if self._sum_power >= _CANCELLED_POWER * self._first_power:
+            return mean
+        if not self._warned:
+            report_fault(self._name, "Its channels cancel each other, so only the first is used.")
+            self._warned = True
+        return first.astype(np.float32) / np.float32(full_scale)
 
 
-def _name(source: AudioSource) -> str:
-    return UNNAMED_AUDIO if isinstance(source, bytes) else os.fspath(source)
+def _power(samples: NDArray[Any]) -> float:
+    """The sum of the squares of a few of the samples, which is enough to compare two channels."""
+    return float(np.square(samples[::_POWER_STRIDE], dtype=np.float64).sum())
 
 
-@contextlib.contextmanager
-def _opened(source: AudioSource) -> Iterator[tuple[soundfile.SoundFile, BinaryIO]]:
-    name = _name(source)
-    try:
-        with contextlib.ExitStack() as stack:
-            raw: BinaryIO
-            if isinstance(source, bytes):
-                file = _ForwardReader(raw := io.BytesIO(source))
-            else:
-                # Opened here because libsndfile calls every failure to open a "System error".
-                raw = stack.enter_context(open(source, "rb", buffering=0))
-                file = _ForwardReader(os.dup(raw.fileno()))
-            stack.enter_context(file)
-            _check_limits(file, name)
-            yield file, raw
-    except soundfile.LibsndfileError as error:
+def _channels(frame: av.AudioFrame, sample_type: type) -> list[NDArray[Any]]:
+    """The signed samples of each channel."""
+    count = frame.layout.nb_channels
+    if frame.format.is_planar:
+        channels = [np.frombuffer(plane, sample_type, frame.samples) for plane in frame.planes]
+    else:
+        interleaved = np.frombuffer(frame.planes[0], sample_type, frame.samples * count)
+        channels = [interleaved[index::count] for index in range(count)]
+    if sample_type is np.uint8:
+        return [channel.astype(np.int16) - 128 for channel in channels]
+    return channels
+
+
+def _is_16_bit(track: Track) -> bool:
+    is_lossless = track.codec.startswith(("pcm_s16", "flac", "alac"))
+    return is_lossless and track.sample_format in ("s16", "s16p")
+
+
+def _check_header(track: Track) -> None:
+    _check_rate(track, track.sample_rate)
+    # FFmpeg holds the length of uncompressed sound against the file's size, so it can be trusted.
+    if track.codec.startswith("pcm_") and track.stated_secs:
+        _check_length(track, track.stated_secs)
+
+
+def _check_rate(track: Track, sample_rate: int) -> None:
+    if sample_rate not in _SAMPLE_RATES:
         raise UserError(
-            f"{name} can't be decoded ({error.error_string.rstrip('.')}): "
-            "convert it to WAV, FLAC, Ogg or MP3."
-        ) from None
-    except OSError as error:
-        raise UserError(f"{name} can't be read: {error.strerror}.") from None
-
-
-def _check_limits(file: soundfile.SoundFile, name: str) -> None:
-    if file.samplerate not in _SAMPLE_RATES:
-        raise UserError(
-            f"{name} has a sample rate of {file.samplerate} Hz: "
+            f"{track.name} has a sample rate of {sample_rate} Hz: "
             f"resample it to between {_SAMPLE_RATES[0]} and {_SAMPLE_RATES[-1]} Hz."
         )
-    if file.frames == _UNKNOWN_LENGTH:
-        raise UserError(f"{name} doesn't state its length, so it may be cut off: export it again.")
-    hours = file.frames / file.samplerate / 3600
-    if hours > MAX_AUDIO_HOURS:
+
+
+def _check_length(track: Track, secs: float) -> None:
+    if secs > MAX_AUDIO_HOURS * 3600:
         raise UserError(
-            f"{name} lasts {hours:.1f} hours, and the limit is {MAX_AUDIO_HOURS}: split it."
+            f"{track.name} lasts at least {secs / 3600:.1f} hours, "
+            f"and the limit is {MAX_AUDIO_HOURS}: split it."
         )

@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from estimator_trainer.audio.decode import UNNAMED_AUDIO, audio_info, read_audio, wav_bytes
+from estimator_trainer.audio.decode import audio_info, read_audio, wav_bytes
+from estimator_trainer.audio.sources import named_audio, open_source
 from estimator_trainer.errors import UserError
 from transcription.creation.cuts import cut_points
 from transcription.data.cache import store
@@ -43,12 +44,13 @@ def new_record(id: str, audio: bytes, sequence: NoteSequence) -> RawRecord:
 
 def wav_contents(source: Path | bytes, name: str) -> bytes:
     """A WAV file as it is, and any other audio as 16-bit mono WAV at its own rate."""
-    try:
-        rate = audio_info(source).sample_rate
-        data = source if isinstance(source, bytes) else source.read_bytes()
-        return data if data[:4] == b"RIFF" else wav_bytes(to_int16(read_audio(source, rate)), rate)
-    except UserError as error:
-        raise UserError(str(error).replace(UNNAMED_AUDIO, name)) from None
+    audio = named_audio(source, name) if isinstance(source, bytes) else source
+    rate = audio_info(audio).sample_rate
+    with open_source(audio) as file:
+        head = file.read(12)
+        if head.startswith(b"RIFF") and head.endswith(b"WAVE"):
+            return head + file.read()
+    return wav_bytes(to_int16(read_audio(audio, rate)), rate)
 
 
 def with_sustain(record: RawRecord) -> RawRecord:

@@ -7,15 +7,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from estimator_trainer.audio.decode import AUDIO_SUFFIXES, UNDECODABLE_SUFFIXES
+from estimator_trainer.audio.decode import AUDIO_SUFFIXES
 from transcription.data.midi_reader import MIDI_SUFFIXES
 from transcription.data.piece import FilePair
 
 __all__ = ["PAIRED_SUFFIXES", "pair_files"]
 
-PAIRED_SUFFIXES = AUDIO_SUFFIXES | UNDECODABLE_SUFFIXES | MIDI_SUFFIXES
+PAIRED_SUFFIXES = AUDIO_SUFFIXES | MIDI_SUFFIXES
 # Lossless formats rank 0, lossy ones 1, and those that can't be decoded 2.
-_RANKS = {".ogg": 1, ".oga": 1, ".opus": 1, ".mp3": 1} | dict.fromkeys(UNDECODABLE_SUFFIXES, 2)
+_RANKS = {".ogg": 1, ".oga": 1, ".opus": 1, ".mp3": 1}
 
 
 def pair_files(paths: Iterable[Path]) -> tuple[list[FilePair], list[Path]]:
