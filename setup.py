@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from setuptools import find_packages, setup
+from setuptools.command.install import install
 
 TRANSCRIPTION_COMMANDS = [
     "check_data",
@@ -18,6 +19,15 @@ TRANSCRIPTION_COMMANDS = [
     "transcribe",
 ]
 
+
+class InstallDataBesidePackages(install):
+    """Python reads `.pth` files only from the folder that holds the packages."""
+
+    def finalize_options(self) -> None:
+        super().finalize_options()
+        self.install_data = self.install_lib
+
+
 setup(
     name="estimator-trainer",
     version="0.1.0",
@@ -28,7 +38,9 @@ setup(
     license_files=["LICENSE", "docs/model-card.md"],
     python_requires=">=3.11",
     packages=find_packages(include=["estimator_trainer*", "transcription*"]),
-    package_data={"": ["py.typed", "*.pyi", "*.html"], "transcription": ["bundled/*"]},
+    package_data={"": ["py.typed", "*.pyi", "*.html", "*.js"], "transcription": ["bundled/*"]},
+    data_files=[("", ["estimator_trainer_legacy.pth"])],
+    cmdclass={"install": InstallDataBesidePackages},
     install_requires=[
         "absl-py",
         'audioop-lts; python_version >= "3.13"',  # For note-seq's pydub.
@@ -54,6 +66,7 @@ setup(
     ],
     extras_require={
         "beam": ["apache-beam"],
+        "gpu": ["tensorflow[and-cuda]>=2.20"],
         "litert": ["ai-edge-litert"],
         "pinyin": ["pypinyin"],
         "redis": ["redis>=5"],

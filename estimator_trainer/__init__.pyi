@@ -6,14 +6,17 @@ from . import inputs as inputs
 from . import layers as layers
 from . import optimizers as optimizers
 from . import summaries as summaries
+from .checkpoints.claim import claim_run as claim_run
 from .checkpoints.errors import CheckpointMismatchError as CheckpointMismatchError
 from .checkpoints.files import checkpoint_shapes as checkpoint_shapes
 from .checkpoints.files import checkpoint_step as checkpoint_step
 from .checkpoints.files import find_checkpoint as find_checkpoint
+from .checkpoints.files import holds_checkpoint as holds_checkpoint
 from .checkpoints.files import latest_checkpoint as latest_checkpoint
 from .checkpoints.restore import OPTIONAL_VARIABLES as OPTIONAL_VARIABLES
 from .checkpoints.warm_start import VocabInfo as VocabInfo
 from .checkpoints.warm_start import WarmStartSettings as WarmStartSettings
+from .checkpoints.watching import wait_for_checkpoint as wait_for_checkpoint
 from .data.messages import MessageError as MessageError
 from .data.messages import decode_batch as decode_batch
 from .data.messages import encode_batch as encode_batch
@@ -33,8 +36,6 @@ from .flows.exporters import BestExporter as BestExporter
 from .flows.exporters import Exporter as Exporter
 from .flows.exporters import FinalExporter as FinalExporter
 from .flows.exporters import LatestExporter as LatestExporter
-from .flows.following import evaluate_repeatedly as evaluate_repeatedly
-from .flows.following import wait_for_checkpoint as wait_for_checkpoint
 from .flows.prediction import Predictor as Predictor
 from .flows.train_and_evaluate import EvalSpec as EvalSpec
 from .flows.train_and_evaluate import TrainSpec as TrainSpec
@@ -63,6 +64,7 @@ from .hooks.stock import StopAtStepHook as StopAtStepHook
 from .hooks.stock import SummarySaverHook as SummarySaverHook
 from .hparams import HParams as HParams
 from .optimizers.precision import FP32_MASTER_COPIES as FP32_MASTER_COPIES
+from .optimizers.precision import faster_precision as faster_precision
 from .optimizers.precision import mixed_precision as mixed_precision
 from .optimizers.schedules import budget_decay as budget_decay
 from .optimizers.schedules import exponential_decay as exponential_decay
@@ -70,8 +72,7 @@ from .optimizers.schedules import polynomial_decay as polynomial_decay
 from .optimizers.schedules import warmup_decay as warmup_decay
 from .optimizers.train_op import create_train_op as create_train_op
 from .run_config import RunConfig as RunConfig
-from .runs.claim import claim_run as claim_run
+from .runs.following import evaluate_repeatedly as evaluate_repeatedly
 from .runs.record import RunRecord as RunRecord
-from .runs.record import holds_checkpoint as holds_checkpoint
 from .spec import EstimatorSpec as EstimatorSpec
 from .spec import ModeKeys as ModeKeys

@@ -30,7 +30,7 @@ _RULES: dict[str, _Rule] = {
     ),
     "experimental_max_worker_delay_secs": _WHOLE,
     "keep_checkpoint_every_n_hours": _POSITIVE,
-    "keep_checkpoint_max": _COUNT,
+    "keep_checkpoint_max": (lambda v: 0 <= v < 2**31, "0, which keeps all, to 2147483647"),
     "log_step_count_steps": _POSITIVE,
     "model_dir": (bool, "the name of a folder"),
     "protocol": (lambda v: v in ("grpc", "grpc+verbs"), "'grpc' or 'grpc+verbs'"),

@@ -18,11 +18,13 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 from google.protobuf.message import DecodeError
 
+from estimator_trainer import storage
 from estimator_trainer.errors import UserError
 from estimator_trainer.graph.tensorflow_errors import plain_errors
 
 __all__ = [
     "describe_job",
+    "forget_deleted_writers",
     "histogram",
     "image",
     "last_batch_images",
@@ -135,8 +137,8 @@ def write_summary(folder: str | os.PathLike[str], summary: tf.Summary, step: int
     """Writes `summary` at once, so that TensorBoard shows it and a kill cannot lose it."""
     with plain_errors(os.fspath(folder)):
         # The writer's thread would meet a full disk with a traceback.
-        if os.path.isdir(folder):
-            disk = shutil.disk_usage(folder)
+        if (local := storage.local_path(folder)) and local.is_dir():
+            disk = shutil.disk_usage(local)
             if disk.total and disk.free < summary.ByteSize() + _SPARE_BYTES:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         writer = writer_for(folder)
@@ -162,6 +164,7 @@ def read_metrics(folder: str, pattern: str = "*.tfevents.*") -> dict[int, dict[s
 
 def writer_for(folder: str | os.PathLike[str]) -> tf.summary.FileWriter:
     """The writer for `folder` that TensorFlow's hooks use too. TensorBoard follows only one."""
+    _forget_if_deleted(os.fspath(folder))
     # The cache stores the default graph in each new file, which takes seconds for a large one.
     with tf.Graph().as_default():
         try:
@@ -169,6 +172,24 @@ def writer_for(folder: str | os.PathLike[str]) -> tf.summary.FileWriter:
         except tf.errors.OpError as error:
             reason = error.message.splitlines()[0]
             raise UserError(f"Cannot write summaries to {folder}: {reason}") from None
+
+
+def forget_deleted_writers() -> None:
+    """Makes TensorFlow's hooks start a new event file wherever this process's has been deleted."""
+    for folder in list(tf.summary.FileWriterCache._cache):
+        _forget_if_deleted(folder)
+
+
+def _forget_if_deleted(folder: str) -> None:
+    # TensorFlow has no public way to drop one writer from its cache, or to ask for its file.
+    cache = tf.summary.FileWriterCache
+    with cache._lock:
+        writer = cache._cache.get(folder)
+        events = getattr(getattr(writer, "event_writer", None), "_ev_writer", None)
+        if events and not storage.exists(events.FileName()):
+            del cache._cache[folder]
+            with contextlib.suppress(tf.errors.OpError):
+                writer.close()
 
 
 def _retagged(key: str, serialised: bytes) -> list[tf.Summary.Value]:

@@ -102,7 +102,7 @@ def _check_can_hold_files(folder: Path, given: Place, flag: str) -> None:
         problem = f"{nearest} is read-only (Permission denied)"
     else:
         return
-    raise UserError(f"Cannot write to {flag}={os.fspath(given)}: {problem}. Name another place.")
+    raise UserError(f"Cannot write to {os.fspath(given)} ({flag}): {problem}. Name another place.")
 
 
 def _is_stream(path: Path) -> bool:

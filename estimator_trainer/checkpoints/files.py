@@ -1,53 +1,72 @@
 """Checkpoints as files: which there are, which is the newest, and whether it is whole.
 
-A checkpoint is known by its prefix, such as `run/model.ckpt-100`. Paths go through `tf.io.gfile`,
-so a folder may be a URL.
+A checkpoint is known by its prefix, such as `run/model.ckpt-100`. A folder may be a URL. Only
+reading a checkpoint's variables imports TensorFlow.
 """
 
 import contextlib
 import functools
+import hashlib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-import tensorflow.compat.v1 as tf
+from google.protobuf import text_encoding
 
+from estimator_trainer import storage
+from estimator_trainer.checkpoints.checksums import matches_checksums
 from estimator_trainer.errors import UserError
 from estimator_trainer.logs import logger
+from estimator_trainer.storage import Place, exists, list_folder
+from estimator_trainer.writing import atomic_write
 
 __all__ = [
     "BASENAME",
+    "check_readable_name",
     "checkpoint_files",
     "checkpoint_shapes",
     "checkpoint_step",
     "find_checkpoint",
+    "holds_checkpoint",
     "is_whole",
     "last_kept_time",
     "latest_checkpoint",
     "list_checkpoints",
-    "list_folder",
+    "number_of",
+    "read_state",
+    "remove_checkpoint",
     "remove_drafts",
     "rotating_checkpoints",
+    "saved_time",
+    "weights_digest",
+    "write_state",
 ]
 
 BASENAME = "model.ckpt"
 
+_STATE_FILE = "checkpoint"
+_STATE_LINE = re.compile(r"""^\s*(all_)?model_checkpoint_paths?\s*:\s*["'](.+)["']\s*$""", re.M)
 _SUFFIX = re.compile(r"\.(index|meta|data-\d{5}-of-\d{5})$")
 _EVENTS = re.compile(r"events\.out\.tfevents\.(\d+)")
 _DRAFT = re.compile(r"(model\.ckpt-\d+(_temp.*|\..*\.te?mp\w+)|(checkpoint|graph\.pbtxt)\.tmp\w+)")
 
 
-def find_checkpoint(path: str | os.PathLike[str]) -> str:
-    """The prefix of the whole checkpoint that a user means by `path`.
+def find_checkpoint(path: Place) -> str:
+    """The prefix of the whole checkpoint that a user means.
 
-    That may be a prefix, any file of a checkpoint, a SavedModel, or a folder of checkpoints or
-    its `checkpoint` file, which stand for the newest.
+    Args:
+        path: A prefix, any file of a checkpoint, or a SavedModel. A folder of checkpoints and its
+            `checkpoint` file stand for the newest.
+
+    Raises:
+        UserError: There is none, or it is damaged.
     """
     path = os.path.expanduser(os.fsdecode(path))
-    if os.path.basename(path) == "checkpoint" and not _exists(path + ".index"):
-        path = path if tf.io.gfile.isdir(path) else os.path.dirname(path) or "."
-    if tf.io.gfile.isdir(path) and not _exists(path + ".index"):
+    is_prefix = exists(path + ".index")
+    if os.path.basename(path) == _STATE_FILE and not (is_prefix or storage.is_folder(path)):
+        path = os.path.dirname(path) or "."
+    if storage.is_folder(path) and not is_prefix:
         found = (
             latest_checkpoint(path)
             or _first_whole(path, _newest_first(_indexed(path)))
@@ -56,7 +75,7 @@ def find_checkpoint(path: str | os.PathLike[str]) -> str:
         if not found:
             raise UserError(f"There is no checkpoint in {path}. Train first, or name another.")
         return found
-    _check_readable(path)
+    check_readable_name(path)
     prefix = _SUFFIX.sub("", path)
     if not checkpoint_files(prefix):
         raise UserError(f"There is no checkpoint at {path}. Name a checkpoint or its folder.")
@@ -65,11 +84,11 @@ def find_checkpoint(path: str | os.PathLike[str]) -> str:
     return prefix
 
 
-def latest_checkpoint(folder: str | os.PathLike[str]) -> str | None:
+def latest_checkpoint(folder: Place) -> str | None:
     """The newest whole checkpoint of the run in `folder`, or None if it has saved none.
 
     Raises:
-        UserError: It has saved some, and none is whole.
+        UserError: It has saved some, and none is whole, or one may not be read.
     """
     folder = os.fsdecode(folder)
     while True:
@@ -81,26 +100,32 @@ def latest_checkpoint(folder: str | os.PathLike[str]) -> str | None:
             return _first_whole(folder, prefixes)
 
 
+def holds_checkpoint(folder: Place) -> bool:
+    """Whether a checkpoint has been saved in `folder`, whole or not."""
+    return bool(_indexed(os.fspath(folder)))
+
+
 def list_checkpoints(folder: str) -> list[str]:
     """The checkpoints of the run in `folder`, whole or not, the newest first.
 
     The `checkpoint` file is a guide only: it may be missing, hold the paths of a folder that has
     moved, or be one save behind because the trainer was killed.
     """
-    _check_readable(folder)
+    check_readable_name(folder)
     found = [p for p in _indexed(folder) if os.path.basename(p).startswith(BASENAME + "-")]
-    named, listed = _stated(folder)
-    if not named:
+    current, listed = read_state(folder)
+    if not current:
         return _newest_first(found)
-    others = _newest_first({*found, *(p for p in listed if _exists(p + ".index"))} - {named})
+    present = {*found, *(prefix for prefix in listed if exists(prefix + ".index"))}
+    others = _newest_first(present - {current})
     # A higher step that is older than the file was passed over on purpose, to roll the run back.
-    stated_at = _fingerprint(os.path.join(folder, "checkpoint"))[0]
-    unstated = [
-        p
-        for p in others
-        if _number(p) > _number(named) and _fingerprint(p + ".index")[0] >= stated_at
+    stated_at, _ = storage.modified_and_size(os.path.join(folder, _STATE_FILE))
+    saved_since = [
+        prefix
+        for prefix in others
+        if number_of(prefix) > number_of(current) and saved_time(prefix) >= stated_at / 1e9
     ]
-    return [*unstated, named, *(p for p in others if p not in unstated)]
+    return [*saved_since, current, *(prefix for prefix in others if prefix not in saved_since)]
 
 
 def rotating_checkpoints(newest: str) -> list[str]:
@@ -109,9 +134,9 @@ def rotating_checkpoints(newest: str) -> list[str]:
     Those that the `checkpoint` file has stopped listing are the ones kept for good.
     """
     folder = os.path.dirname(newest)
-    _, listed = _stated(folder)
-    own = [p for p in listed if os.path.dirname(p) == folder and _number(p) < _number(newest)]
-    return [*own, newest]
+    _, listed = read_state(folder)
+    own = [prefix for prefix in listed if os.path.dirname(prefix) == folder]
+    return [*(prefix for prefix in own if number_of(prefix) < number_of(newest)), newest]
 
 
 def last_kept_time(folder: str, rotating: Iterable[str], started: float) -> float:
@@ -119,20 +144,68 @@ def last_kept_time(folder: str, rotating: Iterable[str], started: float) -> floa
 
     Only the names of its event files tell that a run began before this trainer `started`.
     """
-    oldest = min(map(_number, rotating), default=0)
-    if kept := [prefix for prefix in _indexed(folder) if 0 <= _number(prefix) < oldest]:
-        return max(_fingerprint(prefix + ".index")[0] for prefix in kept) / 1e9
+    oldest = min(map(number_of, rotating), default=0)
+    if kept := [prefix for prefix in _indexed(folder) if 0 <= number_of(prefix) < oldest]:
+        return max(map(saved_time, kept))
     events = filter(None, map(_EVENTS.match, list_folder(folder)))
     return min([started, *(float(match[1]) for match in events)])
 
 
+def read_state(folder: str) -> tuple[str | None, list[str]]:
+    """The current checkpoint and all of them, according to the `checkpoint` file."""
+    state_file = os.path.join(folder, _STATE_FILE)
+    text = b"" if storage.is_folder(state_file) else _read(state_file) or b""
+    current, listed = None, []
+    for is_listed, escaped in _STATE_LINE.findall(text.decode(errors="replace")):
+        with contextlib.suppress(ValueError):
+            prefix = _beside(folder, os.fsdecode(text_encoding.CUnescape(escaped)))
+            if is_listed:
+                listed.append(prefix)
+            else:
+                current = prefix
+    return current, listed if current else []
+
+
+def write_state(prefixes: Sequence[str]) -> None:
+    """Lists these checkpoints of one folder in its `checkpoint` file. The last is the current."""
+    names = [text_encoding.CEscape(os.fsencode(os.path.basename(p)), False) for p in prefixes]
+    lines = [f'model_checkpoint_path: "{names[-1]}"\n']
+    lines += [f'all_model_checkpoint_paths: "{name}"\n' for name in names]
+    state_file = os.path.join(os.path.dirname(prefixes[-1]), _STATE_FILE)
+    with atomic_write(state_file, announce=False) as file:
+        file.write("".join(lines).encode())
+
+
 def is_whole(prefix: str, *, report: bool = True) -> bool:
-    """Whether every tensor can be read and has the right checksum. Damage is logged once."""
-    files = tuple((file, _fingerprint(file)) for file in checkpoint_files(prefix))
-    whole = bool(files) and _reads_back(prefix, files)
+    """Whether every tensor is there and has the right checksum. Damage is logged once.
+
+    Raises:
+        UserError: A file may not be read. To call it damaged would get it overwritten.
+    """
+    files = tuple((file, storage.modified_and_size(file)) for file in checkpoint_files(prefix))
+    try:
+        whole = _matches_checksums(prefix, _read(prefix + ".index") or b"", files)
+    except PermissionError as error:
+        raise _unreadable(error) from None
     if not whole and report:
         _report(prefix, files)
     return whole
+
+
+def weights_digest(prefix: str) -> str:
+    """Tells one checkpoint's contents from another's: the index has every tensor's checksum."""
+    return hashlib.sha256(_read(prefix + ".index") or b"").hexdigest()
+
+
+def saved_time(prefix: str) -> float:
+    """When a checkpoint was saved, in the seconds of `time.time`."""
+    return storage.modified_and_size(prefix + ".index")[0] / 1e9
+
+
+def number_of(prefix: str) -> int:
+    """The step in a checkpoint's name, or -1 if that has none."""
+    digits = prefix.rpartition("-")[2]
+    return int(digits) if digits.isdecimal() else -1
 
 
 def checkpoint_files(prefix: str) -> list[str]:
@@ -147,40 +220,59 @@ def checkpoint_files(prefix: str) -> list[str]:
 
 
 def checkpoint_shapes(prefix: str) -> dict[str, tuple[int, ...]]:
-    """The shape of each variable in a checkpoint."""
-    shapes = tf.train.NewCheckpointReader(prefix).get_variable_to_shape_map()
+    """The shape of each variable in the checkpoint with this `prefix`."""
+    shapes = _reader(prefix).get_variable_to_shape_map()
     return {name: tuple(shape) for name, shape in shapes.items()}
 
 
 def checkpoint_step(prefix: str) -> int:
-    """The global step stored in a checkpoint, or 0 if it has none."""
-    reader = tf.train.NewCheckpointReader(prefix)
+    """The global step stored in the checkpoint with this `prefix`, or 0 if it has none."""
+    reader = _reader(prefix)
     return int(reader.get_tensor("global_step")) if reader.has_tensor("global_step") else 0
+
+
+def remove_checkpoint(prefix: str) -> None:
+    """Deletes the index first, so that what a kill leaves is no checkpoint."""
+    for file in reversed(checkpoint_files(prefix)):
+        storage.remove(file)
 
 
 def remove_drafts(folder: str) -> None:
     """Deletes what an interrupted save left behind."""
-    for name in list_folder(folder):
-        if _DRAFT.fullmatch(name):
-            path = os.path.join(folder, name)
-            with contextlib.suppress(tf.errors.OpError):
-                (tf.io.gfile.rmtree if tf.io.gfile.isdir(path) else tf.io.gfile.remove)(path)
+    for name in filter(_DRAFT.fullmatch, list_folder(folder)):
+        with contextlib.suppress(OSError):
+            storage.remove(os.path.join(folder, name))
 
 
-def list_folder(folder: str) -> list[str]:
-    """The names in `folder`; none if it is missing."""
-    try:
-        return sorted(name.rstrip("/") for name in tf.io.gfile.listdir(folder))
-    except tf.errors.NotFoundError:
-        return []
-
-
-def _check_readable(path: str) -> None:
+def check_readable_name(path: str) -> None:
+    """Refuses a path in which TensorFlow cannot find a checkpoint."""
     if re.search(r"\[.+\]", path):
-        raise UserError(
-            f"TensorFlow takes the brackets in {path} for a pattern, and cannot read checkpoints "
-            "there. Rename the folder, or use a symbolic link to it."
-        )
+        culprit = "brackets"
+    elif "\\" in path and os.sep != "\\":
+        culprit = "backslash"
+    else:
+        return
+    raise UserError(
+        f"TensorFlow takes the {culprit} in {path} for part of a pattern, and cannot read "
+        "checkpoints there. Rename the folder, or use a symbolic link to it."
+    )
+
+
+def _reader(prefix: str) -> Any:
+    import tensorflow.compat.v1 as tf
+
+    return tf.train.NewCheckpointReader(prefix)
+
+
+def _read(file: str) -> bytes | None:
+    try:
+        return storage.read_bytes(file)
+    except PermissionError as error:
+        raise _unreadable(error) from None
+
+
+def _unreadable(error: PermissionError) -> UserError:
+    return UserError(f"Cannot read {error.filename}: {error.strerror}. Get the right to read it.")
 
 
 def _first_whole(folder: str, prefixes: list[str]) -> str | None:
@@ -193,35 +285,16 @@ def _first_whole(folder: str, prefixes: list[str]) -> str | None:
     return found
 
 
-@functools.lru_cache(maxsize=64)
-def _reads_back(prefix: str, files: Any) -> bool:
+@functools.lru_cache(maxsize=16)
+def _matches_checksums(prefix: str, index: bytes, files: object) -> bool:
     del files  # Only a key for the cache.
-    try:
-        reader = tf.train.NewCheckpointReader(prefix)
-        for name, dtype in reader.get_variable_to_dtype_map().items():
-            if dtype != tf.variant:
-                reader.get_tensor(name)
-    except (tf.errors.OpError, IndexError, RuntimeError, ValueError):
-        return False
-    return True
+    return matches_checksums(prefix, index)
 
 
 @functools.lru_cache(maxsize=64)
-def _report(prefix: str, files: Any) -> None:
+def _report(prefix: str, files: object) -> None:
     problem = "incomplete or corrupt" if files else "gone"
     logger().warning("The checkpoint %s is %s, so it is skipped.", prefix, problem)
-
-
-def _fingerprint(path: str) -> tuple[int, int]:
-    """Modification time and size. gfile rounds the time of a local file to whole seconds."""
-    try:
-        if "://" in path:
-            remote = tf.io.gfile.stat(path)
-            return remote.mtime_nsec, remote.length
-        local = os.stat(path)
-        return local.st_mtime_ns, local.st_size
-    except (OSError, tf.errors.NotFoundError):
-        return 0, 0
 
 
 def _indexed(folder: str) -> list[str]:
@@ -229,31 +302,12 @@ def _indexed(folder: str) -> list[str]:
     return [os.path.join(folder, name.removesuffix(".index")) for name in names]
 
 
-def _stated(folder: str) -> tuple[str | None, list[str]]:
-    """The current checkpoint and all of them, according to the `checkpoint` file."""
-    try:
-        state = tf.train.get_checkpoint_state(folder)
-    except ValueError:
-        state = None
-    if not state:
-        return None, []
-    listed = [_beside(folder, path) for path in state.all_model_checkpoint_paths]
-    return _beside(folder, state.model_checkpoint_path), listed
-
-
-def _beside(folder: str, prefix: str) -> str:
-    local = os.path.join(folder, re.split(r"[/\\]", prefix)[-1])
-    return prefix if _exists(prefix + ".index") and not _exists(local + ".index") else local
+def _beside(folder: str, stated: str) -> str:
+    """The checkpoint of that name in `folder`, unless only the `stated` place has one."""
+    local = os.path.join(folder, re.split(r"[/\\]", stated)[-1])
+    elsewhere = stated if "://" in stated else os.path.join(folder, stated)
+    return elsewhere if not exists(local + ".index") and exists(elsewhere + ".index") else local
 
 
 def _newest_first(prefixes: Iterable[str]) -> list[str]:
-    return sorted(prefixes, key=lambda prefix: (_number(prefix), prefix), reverse=True)
-
-
-def _number(prefix: str) -> int:
-    digits = prefix.rpartition("-")[2]
-    return int(digits) if digits.isdecimal() else -1
-
-
-def _exists(path: str) -> bool:
-    return tf.io.gfile.exists(path)
+    return sorted(prefixes, key=lambda prefix: (number_of(prefix), prefix), reverse=True)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from estimator_trainer.cli.flags import HELP_FLAGS, Args, Flags, HelpShown
 from estimator_trainer.errors import UserError, did_you_mean
+from estimator_trainer.logs import show
 
 __all__ = ["Action", "run_actions", "run_command"]
 
@@ -59,7 +60,7 @@ def run_command(
 
 
 def _fail(message: str) -> int:
-    print("error:", " ".join(message.splitlines()), file=sys.stderr)
+    show(f"error: {' '.join(message.splitlines())}\n", sys.stderr)
     return 1
 
 
@@ -69,7 +70,7 @@ class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         erase = "\r\x1b[K" if sys.stderr.isatty() else ""
         level = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
-        print(f"{erase}{level}{self.format(record)}", file=sys.stderr, flush=True)
+        show(f"{erase}{level}{self.format(record)}\n", sys.stderr)
 
 
 _HANDLER = _StderrHandler()

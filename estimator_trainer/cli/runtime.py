@@ -11,7 +11,12 @@ import platform
 import sys
 from collections.abc import Iterator
 
-__all__ = ["start_tensorflow"]
+from estimator_trainer.cpu import usable_cores, visible_cores
+from estimator_trainer.logs import logger
+
+__all__ = ["log_device", "start_tensorflow"]
+
+_NVIDIA_DEVICE = "/dev/nvidiactl"
 
 # From glibc's malloc.h.
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
@@ -21,7 +26,12 @@ _EXTRAS = ("keras.src.optimizers", "scipy.sparse", "pandas")
 
 
 def start_tensorflow(log: str, onednn: bool = False) -> None:
-    """Imports TensorFlow, without its start-up noise unless `log` is DEBUG."""
+    """Imports TensorFlow, set up for a command.
+
+    Args:
+        log: The command's `--log`. Unless that is DEBUG, TensorFlow's own messages are hidden.
+        onednn: Whether to switch oneDNN on where TensorFlow would leave it off.
+    """
     if "tensorflow" in sys.modules:
         return
     quiet = log != "DEBUG"
@@ -31,6 +41,8 @@ def start_tensorflow(log: str, onednn: bool = False) -> None:
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     # Without this, the first session's thread count holds for all later ones.
     os.environ.setdefault("TF_OVERRIDE_GLOBAL_THREADPOOL", "1")
+    if usable_cores() < visible_cores():  # TensorFlow knows nothing of a container's quota.
+        os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(usable_cores()))
     _keep_freed_memory()
     # The import makes a million objects that live for good: collecting among them is waste.
     gc.disable()
@@ -44,6 +56,23 @@ def start_tensorflow(log: str, onednn: bool = False) -> None:
     logging.getLogger("tensorflow").propagate = False
     # Otherwise absl gives the root logger a handler that would repeat our lines.
     logging.getLogger().addHandler(logging.NullHandler())
+
+
+def log_device() -> None:
+    """Says what TensorFlow computes on, and warns of an NVIDIA GPU that it cannot use."""
+    import tensorflow as tf
+
+    gpus = tf.config.get_visible_devices("GPU")
+    names = [tf.config.experimental.get_device_details(g).get("device_name", g.name) for g in gpus]
+    if names:
+        logger().info("Computing on the GPU: %s.", ", ".join(names))
+        return
+    logger().info("Computing on the CPU, with %d cores.", usable_cores())
+    if os.path.exists(_NVIDIA_DEVICE) and "CUDA_VISIBLE_DEVICES" not in os.environ:
+        logger().warning(
+            "TensorFlow cannot use this machine's NVIDIA GPU. To get CUDA's libraries: "
+            "pip install 'estimator-trainer[gpu]'. --log=DEBUG shows what is missing."
+        )
 
 
 def _keep_freed_memory() -> None:

@@ -8,13 +8,14 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from estimator_trainer.checkpoints.files import find_checkpoint, latest_checkpoint, list_folder
+from estimator_trainer.checkpoints.files import find_checkpoint, latest_checkpoint
 from estimator_trainer.errors import UserError
 from estimator_trainer.graph.model import Model
 from estimator_trainer.graph.sessions import SessionOpener
 from estimator_trainer.graph.tensorflow_errors import plain_errors
 from estimator_trainer.logs import logger
 from estimator_trainer.spec import ModeKeys
+from estimator_trainer.storage import list_folder
 
 __all__ = ["draft_of", "export", "list_exports", "write_saved_model"]
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from estimator_trainer.checkpoints.files import checkpoint_shapes, find_checkpoint, list_folder
+from estimator_trainer.checkpoints.files import checkpoint_shapes, find_checkpoint
 from estimator_trainer.checkpoints.restore import Aliases, load_arrays, saved_name
 from estimator_trainer.errors import UserError
 from estimator_trainer.export.outputs import PredictOutput
@@ -20,6 +20,7 @@ from estimator_trainer.graph.tensorflow_errors import plain_errors
 from estimator_trainer.logs import logger
 from estimator_trainer.run_config import RunConfig, default_session_config
 from estimator_trainer.spec import ModeKeys
+from estimator_trainer.storage import list_folder
 
 __all__ = ["Predictor", "predict"]
 

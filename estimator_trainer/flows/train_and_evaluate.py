@@ -9,11 +9,11 @@ from typing import Any, Self
 
 import tensorflow.compat.v1 as tf
 
-from estimator_trainer.checkpoints.files import is_whole
+from estimator_trainer.checkpoints.files import checkpoint_step, is_whole
+from estimator_trainer.checkpoints.watching import new_checkpoints
 from estimator_trainer.errors import UserError
 from estimator_trainer.estimator import Estimator
 from estimator_trainer.flows.exporters import Exporter
-from estimator_trainer.flows.following import new_checkpoints
 from estimator_trainer.graph.budget import check_limits
 from estimator_trainer.graph.model import InputFn
 from estimator_trainer.spec import checked_hooks, checked_items, checked_listeners
@@ -159,8 +159,11 @@ class _Judge(tf.train.CheckpointSaverListener):
         """Goes on until a checkpoint has reached `max_steps`."""
         time.sleep(self._spec.start_delay_secs)
         folder, interval_secs = self._estimator.model_dir, self._spec.throttle_secs
-        for checkpoint, step in new_checkpoints(folder, self._scored, interval_secs, None, False):
+        judged: set[str] = set()
+        for checkpoint in new_checkpoints(folder, judged.__contains__, interval_secs):
+            judged.add(checkpoint)
             try:
+                step = checkpoint_step(checkpoint)
                 self._judge(checkpoint, step)
             except (ValueError, tf.errors.OpError):
                 if is_whole(checkpoint):

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer import summaries
+from estimator_trainer.checkpoints.claim import claim_run
 from estimator_trainer.checkpoints.files import checkpoint_step, latest_checkpoint
 from estimator_trainer.distributed.server import device_function, start_server
 from estimator_trainer.distributed.synchronous import current_exchange
@@ -16,12 +17,11 @@ from estimator_trainer.graph.model import InputFn, Model
 from estimator_trainer.graph.sessions import SessionOpener, has_own_saver
 from estimator_trainer.graph.tensorflow_errors import plain_errors
 from estimator_trainer.hooks.reporting import LogSteps, ProgressBar, SaveSummaries
-from estimator_trainer.hooks.saving import SaveCheckpoints
+from estimator_trainer.hooks.saving import GuardFolder, SaveCheckpoints
 from estimator_trainer.hooks.step import StepReader
 from estimator_trainer.interrupts import deferred_interrupts
 from estimator_trainer.logs import logger
 from estimator_trainer.run_config import RunConfig
-from estimator_trainer.runs.claim import claim_run
 from estimator_trainer.spec import EstimatorSpec, ModeKeys
 
 __all__ = ["train"]
@@ -47,6 +47,7 @@ def train(
         stack.enter_context(plain_errors(config.model_dir))
         if config.is_chief:
             stack.enter_context(claim_run(config.model_dir))
+            summaries.forget_deleted_writers()
         checkpoint = latest_checkpoint(config.model_dir)
         start_step = checkpoint_step(checkpoint) if checkpoint else 0
         if budget.is_spent(start_step):
@@ -129,7 +130,7 @@ def _complete_graph(spec: EstimatorSpec, config: RunConfig) -> None:
 def _with_chief_hooks(
     hooks: _Hooks, spec: EstimatorSpec, reader: StepReader, config: RunConfig, listeners: _Listeners
 ) -> list[tf.train.SessionRunHook]:
-    hooks = [*hooks, *spec.training_chief_hooks]
+    hooks = [GuardFolder(config.model_dir), *hooks, *spec.training_chief_hooks]
     if config.save_summary_steps:
         hooks.append(SaveSummaries(reader, config, spec.scaffold))
     own_savers = [hook for hook in hooks if isinstance(hook, tf.train.CheckpointSaverHook)]

@@ -9,7 +9,7 @@ import tensorflow.compat.v1 as tf
 
 from estimator_trainer.graph.budget import Budget
 from estimator_trainer.hooks.step import StepReader
-from estimator_trainer.logs import logger
+from estimator_trainer.logs import logger, show
 from estimator_trainer.run_config import RunConfig
 from estimator_trainer.summaries import write_summary, writer_for
 
@@ -111,4 +111,4 @@ class ProgressBar(tf.train.SessionRunHook):
         return True
 
     def _show(self, line: str) -> None:
-        print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
+        show(f"\r\x1b[K{line}", sys.stderr)

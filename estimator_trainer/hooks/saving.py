@@ -1,19 +1,53 @@
-"""The hook that saves checkpoints."""
+"""The hooks that save checkpoints, and only into the run's own folder."""
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import tensorflow.compat.v1 as tf
 
+from estimator_trainer import storage
 from estimator_trainer.checkpoints import files
+from estimator_trainer.checkpoints.claim import check_claim, claim_checker
 from estimator_trainer.hooks.step import StepReader
 from estimator_trainer.logs import logger
 from estimator_trainer.run_config import RunConfig
 
-__all__ = ["SaveCheckpoints"]
+__all__ = ["AfterFirstSave", "GuardFolder", "SaveCheckpoints"]
 
 _NEVER_HOURS = 10000  # How TensorFlow spells "keep none for good".
+
+
+class GuardFolder(tf.train.SessionRunHook):
+    """Stops training once its folder is moved or deleted. It goes before any hook that writes."""
+
+    def __init__(self, model_dir: str) -> None:
+        self._check = claim_checker(model_dir)
+
+    def after_create_session(self, session: tf.Session, coord: tf.train.Coordinator) -> None:
+        self._check()
+
+    def after_run(
+        self, run_context: tf.train.SessionRunContext, run_values: tf.train.SessionRunValues
+    ) -> None:
+        self._check()
+
+    def end(self, session: tf.Session) -> None:
+        self._check()
+
+
+class AfterFirstSave(tf.train.CheckpointSaverListener):
+    """Calls `action` once, when a checkpoint later than `start_step` has been saved."""
+
+    def __init__(self, start_step: int, action: Callable[[], None]) -> None:
+        self._start_step = start_step
+        self._action = action
+        self._is_done = False
+
+    def after_save(self, session: tf.Session, global_step_value: int) -> None:
+        if global_step_value > self._start_step and not self._is_done:
+            self._is_done = True
+            self._action()
 
 
 class SaveCheckpoints(tf.train.SessionRunHook):
@@ -85,6 +119,7 @@ class SaveCheckpoints(tf.train.SessionRunHook):
         if sum(session.run(self._are_finite)) < sum(self._were_finite):
             raise self._reader.nan_error("Stopped by infinite or NaN weights.")
         folder = self._config.model_dir
+        check_claim(folder)
         saver = self._scaffold.saver
         if 0 < (hours := saver.saver_def.keep_checkpoint_every_n_hours) < _NEVER_HOURS:
             # The Saver counts from its own creation, so a run that is often restarted would keep
@@ -102,8 +137,8 @@ class SaveCheckpoints(tf.train.SessionRunHook):
             files.remove_drafts(folder)
             raise
         logger().info("Saved the checkpoint %s.", prefix)
-        if prefix and "://" not in prefix:
-            _flush_to_disk(prefix)
+        if prefix and (local := storage.local_path(prefix)):
+            _flush_to_disk(str(local))
 
 
 def _flush_to_disk(prefix: str) -> None:

@@ -1,1 +1,4 @@
-"""A run's folder, and the steps that every task shares."""
+"""A run's folder, and the steps that every task shares. See docs/tasks.md.
+
+Importing this package imports no TensorFlow: that waits until something is trained or scored.
+"""

@@ -3,23 +3,29 @@
 import json
 import math
 import os
+import sys
 from collections.abc import Mapping
-from pathlib import Path
+from typing import TypeAlias
 
+from estimator_trainer.logs import show
+from estimator_trainer.storage import Place
 from estimator_trainer.writing import atomic_write
 
 __all__ = ["Figures", "print_figures", "write_figures"]
 
-Figures = Mapping[str, int | float | None]
+Figures: TypeAlias = Mapping[str, int | float | None]
 
 
-def write_figures(folder: str | os.PathLike[str], figures: Figures) -> None:
-    """Writes `metrics.json`: one flat object, in which a NaN is null."""
-    with atomic_write(Path(folder, "metrics.json")) as file:
+def write_figures(folder: Place, figures: Figures, *, announce: bool = True) -> None:
+    """Writes `metrics.json` in `folder`: one flat object, in which a NaN is null.
+
+    If one is there, a warning says that it is replaced, unless `announce` is false.
+    """
+    with atomic_write(os.path.join(folder, "metrics.json"), announce=announce) as file:
         file.write(json.dumps(figures, indent=1).encode() + b"\n")
 
 
 def print_figures(figures: Figures) -> None:
-    """Prints `name: %f` lines. Call it last: a reader such as `head` may end the program."""
+    """Prints `name: %f` lines on standard output."""
     for name, value in figures.items():
-        print(f"{name}: {math.nan if value is None else value:f}", flush=True)
+        show(f"{name}: {math.nan if value is None else value:f}\n", sys.stdout)

@@ -1,87 +1,109 @@
-"""The config name and hparams that a run was trained with, kept beside its checkpoints."""
+"""`run.json`: what a run was trained with, kept beside its checkpoints."""
 
 import dataclasses
 import json
 import os
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any, Self
 
+from estimator_trainer import storage
+from estimator_trainer.checkpoints.files import holds_checkpoint
 from estimator_trainer.errors import UserError
 from estimator_trainer.logs import logger
+from estimator_trainer.runs.settings import changed_hparams, check_fixed
+from estimator_trainer.storage import Place
 from estimator_trainer.writing import atomic_write
 
-__all__ = ["RunRecord", "holds_checkpoint"]
+__all__ = ["RunRecord"]
 
 _FILE = "run.json"
 _VERSION = 1
-
-
-def holds_checkpoint(folder: str | os.PathLike[str]) -> bool:
-    """Whether one has been saved there, whole or not. Asking needs no TensorFlow."""
-    return any(Path(folder).glob("*.index"))
+# Release 0.1 wrote none of these, and passes over them.
+_OPTIONAL = {"task": str, "run_id": str, "seed": int, "checkpoints_to_keep": int}
 
 
 @dataclasses.dataclass(frozen=True)
 class RunRecord:
-    """What is needed, beside a checkpoint, to build its model again."""
+    """What is needed, beside a checkpoint, to build its model again and to train on.
+
+    Two records are equal if they describe the same model. `Run.train` fills in the last four.
+
+    Attributes:
+        config: The name of the defaults that the hparams started from.
+        hparams: Every hparam, as JSON can hold it.
+        task: The name of the task whose run this is.
+        run_id: Tells this training from one that started afresh in the same folder.
+        seed: The seed of the weights, the data's order and the noise.
+        checkpoints_to_keep: How many stay. 0 is all.
+    """
 
     config: str
     hparams: Mapping[str, Any]
+    task: str = dataclasses.field(default="", compare=False)
+    run_id: str = dataclasses.field(default="", compare=False)
+    seed: int | None = dataclasses.field(default=None, compare=False)
+    checkpoints_to_keep: int | None = dataclasses.field(default=None, compare=False)
 
     @classmethod
-    def load(cls, folder: str | os.PathLike[str]) -> Self | None:
+    def load(cls, folder: Place) -> Self | None:
         """The record in `folder`, or None if it has none."""
-        path = Path(folder) / _FILE
-        if not path.is_file():
-            return None
+        path = os.path.join(folder, _FILE)
         try:
-            stored = json.loads(path.read_bytes())
-            version, record = stored["version"], cls(str(stored["config"]), {**stored["hparams"]})
-        except (OSError, ValueError, KeyError, TypeError) as error:
+            text = storage.read_bytes(path)
+            if text is None:
+                return None
+            stored = json.loads(text)
+            if stored["version"] == _VERSION:
+                optional = {
+                    name: kind(stored[name])
+                    for name, kind in _OPTIONAL.items()
+                    if stored.get(name) is not None
+                }
+                return cls(str(stored["config"]), {**stored["hparams"]}, **optional)
+        except OSError as error:
+            raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+        except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
             raise UserError(f"Cannot read {path} ({error!r}). Repair or delete it.") from None
-        if version != _VERSION:
-            raise UserError(f"{path} has format version {version!r}. Upgrade estimator-trainer.")
-        return record
+        raise UserError(
+            f"{path} has format version {stored['version']!r}. Upgrade estimator-trainer."
+        )
 
-    def save(
-        self, folder: str | os.PathLike[str], *, fixed: Iterable[str] = (), announce: bool = True
-    ) -> None:
+    def save(self, folder: Place, *, fixed: Iterable[str] = (), announce: bool = True) -> None:
         """Writes the record, after checking it against the run that is being resumed, if any.
 
-        The config and the hparams named in `fixed` may not change. Other changes are logged,
-        unless `announce` is false.
+        Args:
+            folder: The folder of the run's checkpoints.
+            fixed: The hparams that may not differ from that run's. Nor may the config.
+            announce: Whether to log the other hparams that differ.
         """
-        path = Path(folder) / _FILE
-        text = json.dumps({"version": _VERSION, **vars(self)}, indent=1, sort_keys=True)
         earlier = self.load(folder) if holds_checkpoint(folder) else None
         if earlier:
-            changes = self._changes(earlier, json.loads(text)["hparams"], set(fixed), path.parent)
-            if changes and announce:
-                logger().warning("Resuming with other hparams: %s.", "; ".join(changes))
+            self.check_resumes(earlier, folder)
+            check_fixed(earlier.hparams, self.hparams, fixed)
+            if announce:
+                self.log_changes(earlier)
+        self.write(folder)
+
+    def write(self, folder: Place) -> None:
+        """Writes the record into `folder`, whatever is there."""
+        path = os.path.join(folder, _FILE)
+        fields = {name: value for name, value in vars(self).items() if value not in ("", None)}
+        stored = {"version": _VERSION, "config": self.config, **fields}
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
             with atomic_write(path, announce=False) as file:
-                file.write(text.encode() + b"\n")
+                file.write(json.dumps(stored, indent=1, sort_keys=True).encode() + b"\n")
         except OSError as error:
             raise UserError(f"Cannot write {path}: {error.strerror}.") from None
 
-    def _changes(
-        self, earlier: "RunRecord", hparams: Mapping[str, Any], fixed: set[str], folder: Path
-    ) -> list[str]:
+    def check_resumes(self, earlier: "RunRecord", folder: Place) -> None:
+        """Raises `UserError` unless this has the config of `earlier`, the record in `folder`."""
         if earlier.config != self.config:
             raise UserError(
-                f"The run in {folder} has config {earlier.config!r}, not {self.config!r}. "
-                "Use that config, or train in a new folder."
+                f"The run in {os.fspath(folder)} has config {earlier.config!r}, not "
+                f"{self.config!r}. Use that config, or train in a new folder."
             )
-        changes = {
-            name: f"{name} was {earlier.hparams[name]!r}, now {value!r}"
-            for name, value in hparams.items()
-            if earlier.hparams.get(name, value) != value
-        }
-        if refused := [change for name, change in changes.items() if name in fixed]:
-            raise UserError(
-                f"The hparams do not fit the run in {folder}: {'; '.join(refused)}. "
-                "Use the run's values, or train in a new folder."
-            )
-        return list(changes.values())
+
+    def log_changes(self, earlier: "RunRecord") -> None:
+        """Warns of the hparams that `earlier` has other values for."""
+        if changes := changed_hparams(earlier.hparams, self.hparams):
+            logger().warning("Resuming with other hparams: %s.", "; ".join(changes.values()))

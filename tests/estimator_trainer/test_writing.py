@@ -87,7 +87,7 @@ def test_a_place_that_cannot_be_written_is_refused_and_nothing_is_made(tmp_path)
         (check_output_folder, "ram://out", "is a URL"),
         (check_output_folder, "", "is empty"),
     ]:
-        with pytest.raises(UserError, match=f"--out.* {cause}"):
+        with pytest.raises(UserError, match=f"--out.*{cause}"):
             check(place, "--out")
     assert check_output_folder(f"file://{tmp_path}/a/b", "--out") == tmp_path / "a/b"
     assert os.listdir(tmp_path) == ["file"]

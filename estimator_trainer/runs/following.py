@@ -1,0 +1,285 @@
+"""The continuous evaluator, which follows a run as it trains."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from estimator_trainer import storage
+from estimator_trainer.checkpoints.claim import is_still_at
+from estimator_trainer.checkpoints.copies import copy_checkpoint
+from estimator_trainer.checkpoints.files import check_readable_name, is_whole, weights_digest
+from estimator_trainer.checkpoints.watching import new_checkpoints
+from estimator_trainer.errors import UserError
+from estimator_trainer.interrupts import termination_as_exit
+from estimator_trainer.locks import locked
+from estimator_trainer.logs import logger
+from estimator_trainer.runs.best import BestCheckpoint
+from estimator_trainer.runs.digests import digest_of
+from estimator_trainer.runs.figures import Figures
+from estimator_trainer.runs.metrics_log import MetricsLog
+from estimator_trainer.runs.provenance import Provenance
+from estimator_trainer.runs.record import RunRecord
+from estimator_trainer.runs.scoring import ScoringPlan, Trained
+from estimator_trainer.storage import Place
+
+if TYPE_CHECKING:
+    from estimator_trainer.estimator import Estimator
+    from estimator_trainer.flows.evaluation import Evaluation
+
+__all__ = ["Follower", "Following", "evaluate_repeatedly"]
+
+
+class Following(NamedTuple):
+    """How often an evaluator scores, and when it stops. With neither end it goes on for good.
+
+    Attributes:
+        interval_secs: The least time from one evaluation's start to the next, during training.
+        timeout_secs: It stops after waiting this long for a new checkpoint.
+        stop_when_trained: It stops once the trainer has ended and the last checkpoint is scored.
+    """
+
+    interval_secs: float = 60
+    timeout_secs: float | None = None
+    stop_when_trained: bool = False
+
+
+def evaluate_repeatedly(
+    estimator: Estimator,
+    input_fn: Callable[..., Any],
+    *,
+    eval_dir: Place | None = None,
+    steps: int | None = None,
+    interval_secs: float = 60,
+    timeout_secs: float | None = None,
+    stop_when_trained: bool = False,
+    best_dir: Place | None = None,
+    best_metric: str = "loss",
+    higher_is_better: bool = False,
+    data_id: object = None,
+) -> dict[str, Any] | None:
+    """Scores the newest checkpoint again and again, and none twice, even across restarts.
+
+    Args:
+        estimator: The model. Its `model_dir` is followed.
+        input_fn: Gives the data, once through.
+        eval_dir: Gets the summaries and `metrics.jsonl`. The default is `estimator.eval_dir()`.
+        steps: How many batches to score. None is all.
+        interval_secs: The least time from one evaluation's start to the next, during training.
+        timeout_secs: Returns after waiting this long for a new checkpoint.
+        stop_when_trained: Returns once the trainer has ended and its last checkpoint is scored.
+        best_dir: Gets a copy of the best checkpoint, with its JSON side files.
+        best_metric: The figure that decides which is the best.
+        higher_is_better: Whether the highest wins, and not the lowest.
+        data_id: Any JSON that tells this data from other data. If the folders hold the scores
+            of another, that is a `UserError`.
+
+    Returns:
+        The figures of the newest checkpoint. None if there never was one.
+    """
+    plan = ScoringPlan(estimator, input_fn, steps, data_id=data_id)
+    best = BestCheckpoint(os.fspath(best_dir), best_metric, higher_is_better) if best_dir else None
+    folder = os.fspath(eval_dir or estimator.eval_dir())
+    with Follower.claim(folder, best, lambda trained: plan, lambda folder: None) as follower:
+        following = Following(interval_secs, timeout_secs, stop_when_trained)
+        return follower.follow(estimator.model_dir, following)
+
+
+class Follower:
+    """An evaluator that holds its folder. It makes a new plan when the run's record changes."""
+
+    def __init__(
+        self,
+        folder: str,
+        best: BestCheckpoint | None,
+        make_plan: Callable[[Trained], ScoringPlan],
+        read_record: Callable[[str], RunRecord | None],
+    ) -> None:
+        self._folder = folder
+        self._best = best
+        self._make_plan = make_plan
+        self._read_record = read_record
+        self._scratch = _scratch_of(folder)
+        self._local_scratch = storage.local_path(self._scratch)
+        self._claimed = self._local_scratch.stat() if self._local_scratch else None
+        self._log = MetricsLog(folder)
+        self._scorer: _Scorer | None = None
+        self._newest_figures: dict[str, Any] | None = None
+
+    @classmethod
+    @contextlib.contextmanager
+    def claim(
+        cls,
+        folder: str,
+        best: BestCheckpoint | None,
+        make_plan: Callable[[Trained], ScoringPlan],
+        read_record: Callable[[str], RunRecord | None],
+    ) -> Iterator[Follower]:
+        """Holds `folder` for the block. `read_record` is given a folder of checkpoints."""
+        check_readable_name(folder)
+        scratch = _scratch_of(folder)
+        with termination_as_exit(), contextlib.ExitStack() as stack:
+            try:
+                storage.make_folder(scratch)
+                if local_scratch := storage.local_path(scratch):
+                    stack.enter_context(locked(local_scratch))
+            except BlockingIOError:
+                raise UserError(
+                    f"Another evaluator is already running in {folder}. Stop it, or evaluate into "
+                    "another folder."
+                ) from None
+            except OSError as error:
+                raise UserError(f"Cannot write to {folder}: {error.strerror}.") from None
+            follower = cls(folder, best, make_plan, read_record)
+            stack.callback(follower._remove_scratch)
+            yield follower
+
+    def follow(self, model_dir: str, following: Following) -> dict[str, Any] | None:
+        """Scores until `following` says to stop, and returns the newest checkpoint's figures."""
+        for checkpoint in new_checkpoints(model_dir, self._is_scored, *following):
+            with self._snapshot(checkpoint) as copy:
+                if copy:
+                    self._score(copy, checkpoint)
+                else:
+                    logger().warning("The checkpoint %s has gone, so it is skipped.", checkpoint)
+        return self._newest_figures
+
+    def _is_scored(self, checkpoint: str) -> bool:
+        self._check_claim()
+        self._update_scorer(checkpoint)
+        assert self._scorer
+        line = self._log.line_of(self._scorer.provenance(checkpoint))
+        self._newest_figures = line or self._newest_figures
+        return line is not None
+
+    def _update_scorer(self, checkpoint: str) -> None:
+        record = self._read_record(os.path.dirname(checkpoint))
+        if self._scorer and self._scorer.serves(record):
+            return
+        scorer = _Scorer(self._make_plan(Trained(checkpoint, record)), record, self._folder)
+        of_best = self._best.provenance() if self._best else None
+        if self._log.is_of_other_data(scorer.data):
+            raise _other_data(self._folder)
+        if self._best and of_best and of_best.data != scorer.data:
+            raise _other_data(self._best.folder)
+        self._scorer = scorer
+
+    def _score(self, copy: str, checkpoint: str) -> None:
+        scorer = self._scorer
+        assert scorer
+        figures, provenance = scorer.score(copy, checkpoint), scorer.provenance(copy)
+        self._check_claim()
+        if self._best:
+            self._make_best_comparable(self._best, scorer)
+            if self._best.is_beaten_by(figures):
+                self._best.replace(copy, scorer.record, figures, provenance)
+        # Last, so that a kill repeats this checkpoint and cannot lose it as the best.
+        self._log.add(figures, provenance)
+        self._newest_figures = dict(figures)
+
+    def _make_best_comparable(self, best: BestCheckpoint, scorer: _Scorer) -> None:
+        """Scores the best again if its score is unknown, or its run's hparams have changed."""
+        checkpoint = best.checkpoint()
+        if checkpoint is None:
+            return
+        noted, record = best.provenance(), self._read_record(best.folder)
+        # The best of an earlier training in this folder keeps its own hparams.
+        is_ours = _training_of(record) == _training_of(scorer.record)
+        if noted and (not is_ours or noted == scorer.provenance(checkpoint)):
+            return
+        if is_ours and scorer.record:
+            record = scorer.record
+            record.write(best.folder)
+        logger().info("Scoring the best checkpoint, %s, again.", checkpoint)
+        # Its summaries would make the curves of the evaluation folder run backwards.
+        with tempfile.TemporaryDirectory() as elsewhere:
+            try:
+                plan = scorer.plan if is_ours else self._make_plan(Trained(checkpoint, record))
+                again = _Scorer(plan, record, elsewhere)
+                figures = again.score(checkpoint, checkpoint)
+            except UserError as error:
+                raise UserError(f"{error} Move {best.folder} away, to start a new best.") from None
+        best.remember(checkpoint, figures, again.provenance(checkpoint)._replace(data=scorer.data))
+
+    @contextlib.contextmanager
+    def _snapshot(self, checkpoint: str) -> Iterator[str | None]:
+        """A copy that the trainer cannot delete while it is scored; None if we came too late."""
+        from estimator_trainer.graph.tensorflow_errors import plain_errors
+
+        folder = os.path.join(self._scratch, "snapshot")
+        storage.remove(folder)
+        with plain_errors(self._folder):
+            copy = None
+            with contextlib.suppress(FileNotFoundError):
+                copy = copy_checkpoint(checkpoint, folder)
+            yield copy if copy and is_whole(copy, report=False) else None
+        storage.remove(folder)
+
+    def _check_claim(self) -> None:
+        if not is_still_at(self._claimed, self._local_scratch):
+            raise UserError(f"{self._folder} was moved or deleted, so this evaluator stops.")
+
+    def _remove_scratch(self) -> None:
+        if is_still_at(self._claimed, self._local_scratch):
+            storage.remove(self._scratch)
+
+
+class _Scorer:
+    """One plan. Its graph is built for the first checkpoint, and serves all later ones."""
+
+    def __init__(self, plan: ScoringPlan, record: RunRecord | None, summaries_dir: str) -> None:
+        self.plan = plan
+        self.record = record
+        self.data = digest_of([plan.data_id, plan.steps])
+        self._summaries_dir = summaries_dir
+        self._evaluation: Evaluation | None = None
+
+    def serves(self, record: RunRecord | None) -> bool:
+        return record == self.record and _training_of(record) == _training_of(self.record)
+
+    def provenance(self, checkpoint: str) -> Provenance:
+        run_id = self.record.run_id if self.record else ""
+        return Provenance(run_id, weights_digest(checkpoint), self._settings, self.data)
+
+    def score(self, checkpoint: str, shown_as: str) -> Figures:
+        from estimator_trainer.checkpoints.errors import CheckpointMismatchError
+        from estimator_trainer.flows.evaluation import Evaluation, scalar_metrics
+
+        plan = self.plan
+        if self._evaluation is None:
+            self._evaluation = Evaluation(
+                plan.estimator._definition,
+                plan.input_fn,
+                plan.steps,
+                (),
+                self._summaries_dir,
+                checkpoint,
+            )
+        try:
+            return scalar_metrics(self._evaluation.run(checkpoint, shown_as=shown_as))
+        except CheckpointMismatchError as error:
+            raise type(error)(shown_as, error.problem) from None
+
+    @functools.cached_property
+    def _settings(self) -> str:
+        return digest_of(dict(self.plan.hparams))
+
+
+def _training_of(record: RunRecord | None) -> tuple[str, str] | None:
+    return (record.config, record.run_id) if record else None
+
+
+def _scratch_of(folder: str) -> str:
+    """An evaluator locks this, and keeps its snapshot in it."""
+    return os.path.join(folder, ".scoring")
+
+
+def _other_data(folder: str) -> UserError:
+    return UserError(
+        f"{folder} holds the figures of other data or settings. Evaluate into another folder "
+        "(see --help), or move this one away."
+    )
