@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -18,6 +19,9 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MAX_THREADS = 16
+# NumPy imports each of these when it is first named. If two threads name one at the same moment,
+# the second can find it neither loading nor loaded, and recurse until Python stops it.
+_LAZY_NUMPY_MODULES = ("fft", "linalg", "ma", "polynomial", "random", "rec", "strings")
 
 
 def map_items(
@@ -38,6 +42,8 @@ def map_items(
         except UserError as error:
             return UserError(str(error))  # Without the traceback, which holds the item's data.
 
+    for name in _LAZY_NUMPY_MODULES:
+        importlib.import_module(f"numpy.{name}")
     pool = ThreadPoolExecutor(min(usable_cores(), _MAX_THREADS))
     pending: deque[Future[Result | UserError]] = deque(
         pool.submit(attempt, item) for item in items[:ahead]

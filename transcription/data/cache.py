@@ -1,7 +1,8 @@
 """The feature cache: a file for each piece, named after its content and the featurizer's settings.
 
 Files are written whole or not at all and never changed, so any number of processes can share the
-folder, and anything in it can be deleted at any time.
+folder, and anything in it can be deleted at any time. Past a size limit, the files that have
+gone unused for longest are.
 """
 
 from __future__ import annotations
@@ -11,8 +12,10 @@ import dataclasses
 import functools
 import hashlib
 import json
+import logging
 import os
 import time
+from collections.abc import Collection
 from pathlib import Path
 
 from estimator_trainer.errors import UserError
@@ -23,17 +26,31 @@ from transcription.data.stored import FORMAT, Stored
 
 __all__ = ["FeatureCache", "cache_folder", "store"]
 
-_VARIABLE = "ESTIMATOR_TRAINER_CACHE"
+_log = logging.getLogger(__name__)
+
+_FOLDER_VARIABLE = "ESTIMATOR_TRAINER_CACHE"
+_LIMIT_VARIABLE = "ESTIMATOR_TRAINER_CACHE_GB"
+_DEFAULT_LIMIT_GB = 30
+# Only what has the form of our own names is ever deleted, in case the folder holds other things.
+_HEX = "[0-9a-f]"
+_OUR_FILES = (f"features/{_HEX * 16}/{_HEX * 32}", f"digests/{_HEX * 32}")
 # The digest of a larger file is remembered, so that a data set isn't read again at each start.
 _REHASHED_BYTES = 1 << 20
 # A file changed this recently could change again without its times showing it.
 _SETTLED_SECS = 2
-_ABANDONED_SECS = 3600
 
 
 def cache_folder() -> Path:
     base = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    return Path(os.environ.get(_VARIABLE) or Path(base, "estimator-trainer")).expanduser()
+    return Path(os.environ.get(_FOLDER_VARIABLE) or Path(base, "estimator-trainer")).expanduser()
+
+
+def _limit_bytes() -> float:
+    text = os.environ.get(_LIMIT_VARIABLE) or _DEFAULT_LIMIT_GB
+    with contextlib.suppress(ValueError):
+        if float(text) >= 0:
+            return float(text) * 1e9
+    raise UserError(f"{_LIMIT_VARIABLE}={text} must be a number of gigabytes, such as 30.")
 
 
 class FeatureCache:
@@ -41,17 +58,35 @@ class FeatureCache:
 
     def __init__(self, featurizer: Featurizer) -> None:
         self._featurizer = featurizer
+        self._limit_bytes = _limit_bytes()
         settings = [FORMAT.decode(), featurizer.sustain, dict(featurizer.cache_key)]
         self.folder = cache_folder().absolute() / "features" / _key(settings)[:16]
         self._digests = cache_folder().absolute() / "digests"
         self._digest = functools.lru_cache(maxsize=64)(self._file_digest)
 
-    def tidy(self) -> None:
-        """Removes what killed processes left half-written."""
-        for path in self.folder.glob(".*.partial"):
+    def trim(self, in_use: Collection[Stored]) -> None:
+        """Brings the whole cache under its limit, as far as it can without the pieces `in_use`."""
+        files = {}
+        for pattern in _OUR_FILES:
+            for path in cache_folder().absolute().glob(pattern):
+                with contextlib.suppress(OSError):  # Another process may be trimming too.
+                    files[path] = path.stat()
+        excess = sum(stat.st_size for stat in files.values()) - self._limit_bytes
+        unused = files.keys() - {stored.file.path for stored in in_use}
+        freed = 0
+        for path in sorted(unused, key=lambda path: files[path].st_atime_ns):
+            if freed >= excess:
+                break
             with contextlib.suppress(OSError):
-                if time.time() - path.stat().st_mtime > _ABANDONED_SECS:
-                    path.unlink()
+                path.unlink()
+                freed += files[path].st_size
+        limit = f"{_LIMIT_VARIABLE}={self._limit_bytes / 1e9:g}"
+        if freed:
+            _log.info(
+                "Removed %.0f MB of the least recently used features (%s).", freed / 1e6, limit
+            )
+        if freed < excess:
+            _log.warning("These features alone are over %s. They stay while in use.", limit)
 
     def get(self, ref: PieceRef) -> Stored:
         """The piece's features, prepared now if they are missing or damaged.
@@ -70,11 +105,12 @@ class FeatureCache:
             except OSError as error:
                 raise OSError(
                     f"Can't write features to {cache_folder()} ({error.strerror or error}): "
-                    f"make room, or set {_VARIABLE} to another folder."
+                    f"make room, or set {_FOLDER_VARIABLE} to another folder."
                 ) from error
             stored = Stored.open(path)
         if stored is None:
             raise OSError(f"{path} went missing as soon as it was written.")
+        _mark_used(path)
         return dataclasses.replace(stored, id=stored.id or ref.name)
 
     def _file_digest(self, path: Path) -> str:
@@ -84,6 +120,7 @@ class FeatureCache:
             memo = self._digests / _key(identity)
             with contextlib.suppress(OSError, ValueError):
                 if len(remembered := memo.read_bytes()) == hashlib.sha256().digest_size:
+                    _mark_used(memo)
                     return remembered.hex()
             settled = time.time() - stat.st_ctime > _SETTLED_SECS
             digest = hashlib.file_digest(file, "sha256").digest()
@@ -116,6 +153,12 @@ def store(featurizer: Featurizer, piece: Piece | Preprocessed, path: Path, name:
         secs=secs,
         num_off_keyboard=len(notes) - len(on_keyboard),
     )
+
+
+def _mark_used(path: Path) -> None:
+    """Many file systems don't note a read by themselves."""
+    with contextlib.suppress(OSError):  # The file may be another user's.
+        os.utime(path, ns=(time.time_ns(), path.stat().st_mtime_ns))
 
 
 def _key(value: object) -> str:

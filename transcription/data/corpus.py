@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import logging
 import os
+from collections import Counter
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from estimator_trainer.data.order import Order
 from estimator_trainer.data.workers import map_items
 from estimator_trainer.errors import UserError
 from transcription.data.cache import FeatureCache
+from transcription.data.checksums import DamageError
 from transcription.data.featurizer import Example, Featurizer
 from transcription.data.piece import Piece, PieceRef
 from transcription.data.sources import list_pieces
@@ -21,7 +24,8 @@ from transcription.data.stored import Stored
 __all__ = ["Corpus", "load_corpus"]
 
 _log = logging.getLogger(__name__)
-_NAMED = 50
+_MOST_NAMED = 50
+_MOST_REPAIRS = 3
 
 
 def load_corpus(
@@ -30,7 +34,6 @@ def load_corpus(
     """Lists the pieces and prepares those that aren't in the cache. Bad ones are named and left."""
     listing = list_pieces(examples_path, split)
     cache = FeatureCache(featurizer)
-    cache.tidy()
     refs, pieces, problems = [], [], listing.problems
     results = map_items(cache.get, listing.refs, "Preparing features")
     for ref, result in zip(listing.refs, results, strict=True):
@@ -41,6 +44,7 @@ def load_corpus(
             pieces.append(result)
     if not pieces:
         raise UserError(f"No piece in {os.fspath(examples_path)} can be used. {problems[-1]}")
+    cache.trim(in_use=pieces)
 
     _warn([f"Unpaired, so not used: {path}" for path in listing.unpaired])
     _warn([f"Skipped: {problem}" for problem in problems])
@@ -70,7 +74,7 @@ class Corpus:
         self, featurizer: Featurizer, refs: Sequence[PieceRef], pieces: Sequence[Stored]
     ) -> None:
         self.featurizer = featurizer
-        self._refs, self._pieces = refs, pieces
+        self._refs, self._pieces = refs, list(pieces)
         # An epoch visits each piece as often as excerpts fit into it, so all audio counts alike.
         excerpt_secs = featurizer.excerpt_secs or np.inf
         visits = [max(1, round(piece.secs / excerpt_secs)) for piece in pieces]
@@ -106,30 +110,42 @@ class Corpus:
     ) -> tuple[Stored, Example]:
         """The training example at `position` in an endless series that the arguments decide."""
         order = Order(len(self._visits), seed=seed, worker=worker, shuffle=not in_order)
-        stored = self[self._visits[order[position]]]
+        index = self._visits[order[position]]
 
         def make() -> Example:
             rng = order.rng(position)
-            return self.featurizer.excerpt(stored, rng, lambda: self.draw(rng))
+            return self.featurizer.excerpt(self[index], rng, lambda: self.draw(rng))
 
-        return stored, self._healing(make)
+        return self[index], self._healing(make)
 
     def _healing(self, make: Callable[[], Example]) -> Example:
-        """Carries on if the cache is cleared during a run."""
-        try:
-            return make()
-        except OSError as error:
-            _log.warning("Preparing features again: %s", error)
+        """Carries on if files of the cache are damaged or removed during a run."""
+        failures: Counter[Path] = Counter()
+        while True:
+            try:
+                return make()
+            except (DamageError, FileNotFoundError) as error:
+                path = error.path if isinstance(error, DamageError) else Path(error.filename)
+                failures[path] += 1
+                if failures[path] > _MOST_REPAIRS:
+                    raise
+                _log.warning("Preparing features again: %s", error)
+                path.unlink(missing_ok=True)
+                self._prepare_missing()
+
+    def _prepare_missing(self) -> None:
         cache = FeatureCache(self.featurizer)
-        results = map_items(cache.get, self._refs, "Preparing features")
-        for old, new in zip(self._pieces, results, strict=True):
-            if isinstance(new, UserError) or new.path != old.path:
+        for index, new in enumerate(map_items(cache.get, self._refs, "Preparing features")):
+            old = self._pieces[index]
+            if isinstance(new, UserError) or new.file.path != old.file.path:
                 raise UserError(f"{old.id} has changed or gone since the start: start again.")
-        return make()
+            self._pieces[index] = new
 
 
 def _warn(lines: Sequence[str]) -> None:
-    for line in lines[:_NAMED]:
+    for line in lines[:_MOST_NAMED]:
         _log.warning("%s", line)
-    if len(lines) > _NAMED:
-        _log.warning("... and %d more like that. The data check lists all.", len(lines) - _NAMED)
+    if len(lines) > _MOST_NAMED:
+        _log.warning(
+            "... and %d more like that. The data check lists all.", len(lines) - _MOST_NAMED
+        )

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
+from estimator_trainer.audio.sources import AudioSource
 from transcription.data.piece import Piece, Preprocessed
 from transcription.data.rows import Blocks, Rows
 from transcription.data.stored import Stored
@@ -68,8 +68,8 @@ class Featurizer(Protocol):
     def whole(self, stored: Stored) -> Example:
         """The piece's evaluation example."""
 
-    def spectrogram(self, path: str | os.PathLike[str]) -> Rows:
-        """The network's input for an audio file that is to be transcribed."""
+    def spectrogram(self, source: AudioSource) -> Rows:
+        """The network's input for a recording that is to be transcribed."""
 
 
 @runtime_checkable

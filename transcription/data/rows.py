@@ -11,11 +11,12 @@ import os
 import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from transcription.data.checksums import CheckedFile, ChecksumWriter
 
 __all__ = ["Blocks", "Rows", "spool", "write_rows"]
 
@@ -28,19 +29,29 @@ Change = Callable[[NDArray[Any]], NDArray[Any]]
 _BLOCK_BYTES = 1 << 20
 
 
-class _Descriptor:
-    """An open file, closed when the last reference to it goes."""
+class _TemporaryFile:
+    """An open file with no name, which is closed and gone when the last reference to it goes."""
 
-    def __init__(self, number: int) -> None:
-        self.number = number
-        weakref.finalize(self, os.close, number)
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        weakref.finalize(self, os.close, descriptor)
+
+    def read(self, position: int, count: int) -> NDArray[np.uint8]:
+        data = np.empty(count, np.uint8)
+        unread = data.data
+        while unread:
+            done = os.preadv(self._descriptor, [unread], position)
+            if not done:
+                raise OSError("A temporary file was cut off while in use.")
+            unread, position = unread[done:], position + done
+        return data
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Rows:
-    """An array at `offset` in a file, which is a path or is open. `rows[a:b]` reads."""
+    """An array at `offset` in a file. `rows[a:b]` reads."""
 
-    file: Path | _Descriptor
+    file: CheckedFile | _TemporaryFile
     offset: int
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
@@ -52,17 +63,9 @@ class Rows:
 
     def __getitem__(self, rows: slice) -> NDArray[Any]:
         start, stop, step = rows.indices(len(self))
-        result = np.empty((max(stop - start, 0), *self.shape[1:]), self.dtype)
-        unread = result.reshape(-1).view(np.uint8).data
-        position = self.offset + start * self._row_bytes
-        file = self.file
-        if isinstance(file, Path):
-            file = _Descriptor(os.open(file, os.O_RDONLY))
-        while unread:
-            count = os.preadv(file.number, [unread], position)
-            if not count:
-                raise OSError(f"{self.file} was cut off while in use")
-            unread, position = unread[count:], position + count
+        count = max(stop - start, 0)
+        data = self.file.read(self.offset + start * self._row_bytes, count * self._row_bytes)
+        result = data.view(self.dtype).reshape(count, *self.shape[1:])
         for change in self.changes:
             result = change(result)
         return result[::step]
@@ -86,7 +89,9 @@ class Rows:
         return math.prod(self.shape[1:]) * self.dtype.itemsize
 
 
-def write_rows(file: IO[bytes], blocks: Blocks) -> tuple[tuple[int, ...], np.dtype[Any]]:
+def write_rows(
+    file: IO[bytes] | ChecksumWriter, blocks: Blocks
+) -> tuple[tuple[int, ...], np.dtype[Any]]:
     """Appends `blocks` to `file`, and returns the shape and type of the whole."""
     count, row_shape, dtype = 0, (), np.dtype(np.float32)
     for block in [blocks] if isinstance(blocks, np.ndarray) else blocks:
@@ -96,8 +101,8 @@ def write_rows(file: IO[bytes], blocks: Blocks) -> tuple[tuple[int, ...], np.dty
 
 
 def spool(blocks: Blocks) -> Rows:
-    """`blocks` in a temporary file, which goes when the result does."""
+    """An array, or its consecutive `blocks`, in a temporary file that goes with the result."""
     with tempfile.TemporaryFile() as file:
         shape, dtype = write_rows(file, blocks)
         file.flush()
-        return Rows(_Descriptor(os.dup(file.fileno())), 0, shape, dtype)
+        return Rows(_TemporaryFile(os.dup(file.fileno())), 0, shape, dtype)

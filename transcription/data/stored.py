@@ -1,11 +1,12 @@
 """A prepared piece on disk: one file of named arrays.
 
-The file is the arrays' bytes, a JSON index of them with its CRC-32, and a footer with the index's
-size and the format's name and version.
+The file is the arrays' bytes, a JSON index of them and of their checksums, the index's CRC-32, and
+a footer with the index's size and the format's name and version.
 """
 
 from __future__ import annotations
 
+import array
 import dataclasses
 import json
 import os
@@ -18,21 +19,23 @@ from typing import Any
 import numpy as np
 
 from estimator_trainer.writing import atomic_write
+from transcription.data.checksums import CheckedFile, ChecksumWriter
 from transcription.data.rows import Blocks, Rows, write_rows
 from transcription.notes import Notes
 
 __all__ = ["FORMAT", "Stored", "decode_notes", "encode_notes"]
 
-FORMAT = b"ETPIECE1"
+FORMAT = b"ETPIECE2"
 _FOOTER = struct.Struct("<Q8s")
 _NOTES = "_notes"
+_ALIGNMENT_BYTES = 16
 
 
 @dataclasses.dataclass(frozen=True, eq=False, slots=True)
 class Stored:
-    """`stored[name]` is an array that the featurizer prepared."""
+    """`stored[name]` is an array that the featurizer prepared. Each read of it is checked."""
 
-    path: Path
+    file: CheckedFile
     id: str
     secs: float
     num_off_keyboard: int
@@ -40,7 +43,7 @@ class Stored:
 
     def __getitem__(self, name: str) -> Rows:
         offset, shape, dtype = self.arrays[name]
-        return Rows(self.path, offset, tuple(shape), np.dtype(dtype))
+        return Rows(self.file, offset, tuple(shape), np.dtype(dtype))
 
     def __contains__(self, name: str) -> bool:
         return name in self.arrays
@@ -54,11 +57,14 @@ class Stored:
         index = {}
         encoded = np.frombuffer(encode_notes(notes), np.uint8)
         with atomic_write(path, announce=False) as file:
+            writer = ChecksumWriter(file)
             for name, blocks in {**arrays, _NOTES: encoded}.items():
-                offset = file.tell()
-                shape, dtype = write_rows(file, blocks)
+                writer.write(memoryview(bytes(-writer.size % _ALIGNMENT_BYTES)))
+                offset = writer.size
+                shape, dtype = write_rows(writer, blocks)
                 index[name] = offset, shape, dtype.str
-            header = json.dumps({"arrays": index, "at": file.tell(), **fields}).encode()
+            contents = {"arrays": index, "size": writer.size, "checksums": writer.checksums}
+            header = json.dumps(contents | fields).encode()
             header += struct.pack("<I", zlib.crc32(header))
             file.write(header + _FOOTER.pack(len(header), FORMAT))
             file.flush()
@@ -80,7 +86,8 @@ class Stored:
         if zlib.crc32(header) != checksum:
             return None
         fields = json.loads(header)
-        return cls(path, **fields) if fields.pop("at") == end - size else None
+        checked = CheckedFile(path, fields.pop("size"), array.array("I", fields.pop("checksums")))
+        return cls(checked, **fields) if checked.size == end - size else None
 
 
 def encode_notes(notes: Notes) -> bytes:

@@ -152,3 +152,48 @@ def test_evaluation_sees_each_piece_once_at_any_batch_size(folder, make_featuriz
             expected = getattr(corpus.whole(index), name)
             np.testing.assert_array_equal(row[name][: row["length"]], expected)
             assert not row[name][row["length"] :].any()
+
+
+@pytest.mark.parametrize("when", ["before the run", "during the run"])
+def test_a_zeroed_block_is_noticed_and_never_trained_on(
+    folder, cache, make_featurizer, caplog, when
+):
+    featurizer = make_featurizer(hparams="excerpt_secs=1", training=True)
+    corpus = load_corpus(folder, featurizer)
+    expected = [corpus.excerpt(at, seed=1)[1].spec for at in range(16)]
+    for path in entries(cache):
+        with path.open("r+b") as file:
+            file.seek(path.stat().st_size // 2)
+            file.write(bytes(4096))
+    if when == "before the run":
+        corpus = load_corpus(folder, featurizer)
+    np.testing.assert_equal([corpus.excerpt(at, seed=1)[1].spec for at in range(16)], expected)
+    assert "is damaged" in caplog.text
+
+
+def test_past_its_limit_the_cache_drops_what_was_used_longest_ago(
+    folder, cache, make_featurizer, monkeypatch
+):
+    def use(bins):
+        before = set(entries(cache))
+        load_corpus(folder, make_featurizer(hparams=f"spec_n_bins={bins}"))
+        return set(entries(cache)) - before
+
+    first, _ = use(102), use(101)
+    size = sum(path.stat().st_size for path in entries(cache))
+    monkeypatch.setenv("ESTIMATOR_TRAINER_CACHE_GB", str(size / 1e9))
+    (cache / "features/notes.txt").write_text("not ours")
+    use(102)
+    third = use(100)
+    assert set(entries(cache)) == first | third
+
+    monkeypatch.setenv("ESTIMATOR_TRAINER_CACHE_GB", "0")
+    use(100)
+    assert set(entries(cache)) == third
+    assert (cache / "features/notes.txt").exists()
+
+
+def test_a_cache_limit_that_is_no_number_is_refused(folder, make_featurizer, monkeypatch):
+    monkeypatch.setenv("ESTIMATOR_TRAINER_CACHE_GB", "lots")
+    with pytest.raises(UserError, match="ESTIMATOR_TRAINER_CACHE_GB"):
+        load_corpus(folder, make_featurizer())
