@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from setuptools import find_packages, setup
+from setuptools import Distribution, find_packages, setup
 from setuptools.command.install import install
 
 TRANSCRIPTION_COMMANDS = [
@@ -28,6 +28,13 @@ class InstallDataBesidePackages(install):
         self.install_data = self.install_lib
 
 
+class WithDataWhenEditable(Distribution):
+    """An editable install asks this before it copies data files, and setuptools lacks it."""
+
+    def has_data(self) -> bool:
+        return True
+
+
 setup(
     name="estimator-trainer",
     version="0.1.0",
@@ -41,6 +48,7 @@ setup(
     package_data={"": ["py.typed", "*.pyi", "*.html", "*.js"], "transcription": ["bundled/*"]},
     data_files=[("", ["estimator_trainer_legacy.pth"])],
     cmdclass={"install": InstallDataBesidePackages},
+    distclass=WithDataWhenEditable,
     install_requires=[
         "absl-py",
         'audioop-lts; python_version >= "3.13"',  # For note-seq's pydub.

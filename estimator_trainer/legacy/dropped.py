@@ -1,0 +1,42 @@
+"""Small functions and classes of TensorFlow 1.15 that have no successor under any name."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+
+__all__ = [
+    "RegisterShape",
+    "experimental_list_devices",
+    "is_sequence",
+    "matrix",
+    "scalar",
+    "vector",
+]
+
+
+def experimental_list_devices() -> list[str]:
+    """The devices' full names."""
+    devices = tf.config.list_logical_devices()
+    return [f"/job:localhost/replica:0/task:0{device.name}" for device in devices]
+
+
+def scalar() -> tf.TensorShape:
+    return tf.TensorShape([])
+
+
+def vector(length: int | None) -> tf.TensorShape:
+    return tf.TensorShape([length])
+
+
+def matrix(rows: int | None, cols: int | None) -> tf.TensorShape:
+    return tf.TensorShape([rows, cols])
+
+
+def is_sequence(seq: Any) -> bool:
+    return tf.nest.is_nested(seq)
+
+
+def RegisterShape(op_type: str) -> Callable[[Any], Any]:
+    """A decorator with no effect: an op's shape function has long come from its C++."""
+    return lambda function: function

@@ -1,0 +1,66 @@
+"""The private names that programs took from `tensorflow.python.estimator`'s modules."""
+
+import os
+import time
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+
+import estimator_trainer as et
+from estimator_trainer.graph.model import argument_names, as_batch
+
+__all__ = [
+    "AVERAGE_LOSS_METRIC_KEY",
+    "LOSS_METRIC_KEY",
+    "EstimatorV2",
+    "TaskType",
+    "fn_args",
+    "get_timestamped_dir",
+    "parse_input_fn_result",
+    "parse_iterator_result",
+]
+
+LOSS_METRIC_KEY = "loss"
+AVERAGE_LOSS_METRIC_KEY = "average_loss"
+EstimatorV2 = et.Estimator
+
+
+class TaskType:
+    """The kinds of task in TF_CONFIG."""
+
+    CHIEF = "chief"
+    EVALUATOR = "evaluator"
+    MASTER = "master"
+    PS = "ps"
+    WORKER = "worker"
+
+
+def fn_args(fn: Any) -> tuple[str, ...]:
+    """The names of the arguments that `fn` still takes."""
+    return tuple(argument_names(fn))
+
+
+def get_timestamped_dir(dir_base: str | bytes) -> bytes:
+    """A path in `dir_base` that is named by the time, and not taken."""
+    secs = int(time.time())
+    while tf.io.gfile.exists(path := os.path.join(os.fsencode(dir_base), b"%d" % secs)):
+        secs += 1
+    return path
+
+
+get_timestamped_export_dir = get_timestamped_dir
+
+
+def parse_iterator_result(result: Any) -> tuple[Any, Any]:
+    """(features, labels) of one batch, which may have no labels."""
+    return tuple(result) if isinstance(result, tuple | list) else (result, None)
+
+
+def parse_input_fn_result(result: Any) -> tuple[Any, Any, list[tf.train.SessionRunHook]]:
+    """(features, labels, the hooks that start them) of what an `input_fn` returned."""
+    return as_batch(result)
+
+
+def _load_global_step_from_checkpoint_dir(checkpoint_dir: str) -> int:
+    checkpoint = et.latest_checkpoint(checkpoint_dir)
+    return et.checkpoint_step(checkpoint) if checkpoint else 0

@@ -1,0 +1,110 @@
+"""Deciding, at each import, who gets the old TensorFlow and who keeps the real one.
+
+`sys.modules` only ever holds real modules. Old code is told apart by the module that imports.
+"""
+
+import builtins
+import functools
+import importlib
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from estimator_trainer.legacy import old_aliases
+
+__all__ = ["OLD_PACKAGES", "installed_generation", "old_module", "redirect"]
+
+OLD_PACKAGES = ("tensorflow", "tensorflow_core", "tensorflow_estimator", "keras")
+"""Old code that imports one of these gets a facade."""
+
+_CURRENT_PACKAGES = (
+    "ai_edge_litert",
+    "estimator_trainer",
+    "keras",
+    "tensorboard",
+    "tensorflow",
+    "tf_keras",
+    "tf_slim",
+)
+# These import for someone else, and then look the module up in `sys.modules`.
+_GO_BETWEENS = ("importlib", "lazy_loader", "multiprocessing", "pickle", "pkgutil", "runpy")
+# `tf.load_op_library` generates a module, and names it by a hash.
+_OP_LIBRARY = re.compile("[0-9a-f]{40}")
+_OWN_TRANSCRIPTION = Path(__file__).parents[2] / "transcription"
+# From these releases on, a library needs no tf.estimator and may insist on a recent TensorFlow.
+_FIRST_CURRENT_RELEASE = {
+    "jax": (0, 4),
+    "tensorflow_datasets": (4, 9),
+    "tensorflow_hub": (0, 16),
+    "tensorflow_io": (0, 37),
+    "tensorflow_probability": (0, 24),
+    "tensorflow_text": (2, 16),
+    "transformers": (4, 38),
+}
+
+_generation: int | None = None
+
+
+def installed_generation() -> int | None:
+    """What `redirect` was called with, if it was."""
+    return _generation
+
+
+def redirect(generation: int) -> None:
+    """Takes over the `import` statement and `importlib.import_module`."""
+    global _generation
+    _generation = generation
+    real_import, real_import_module = builtins.__import__, importlib.import_module
+
+    def import_statement(
+        name: str,
+        globals: Mapping[str, Any] | None = None,
+        locals: Mapping[str, Any] | None = None,
+        fromlist: Sequence[str] | None = (),
+        level: int = 0,
+    ) -> ModuleType:
+        package = name.partition(".")[0] if level == 0 else ""
+        if package in OLD_PACKAGES and _is_old(globals or sys._getframe(1).f_globals):
+            module = old_module(name, generation, fromlist or ())
+            return module if fromlist else old_module(package, generation)
+        module = real_import(name, globals, locals, fromlist or (), level)
+        old_aliases.restore(package)
+        return module
+
+    def import_module(name: str, package: str | None = None) -> ModuleType:
+        if name.partition(".")[0] in OLD_PACKAGES and _is_old(sys._getframe(1).f_globals):
+            return old_module(name, generation)
+        return real_import_module(name, package)
+
+    builtins.__import__ = import_statement
+    importlib.import_module = import_module
+
+
+def old_module(name: str, generation: int, wanted: Sequence[str] = ()) -> ModuleType:
+    """The facade of the module `name`. Raises `ImportError` if it lacks any of `wanted`."""
+    from estimator_trainer.legacy import facade  # It loads TensorFlow.
+
+    return facade.import_old(name, generation, wanted)
+
+
+def _is_old(importer: Mapping[str, Any]) -> bool:
+    package = str(importer.get("__name__")).partition(".")[0]
+    if package == "transcription":  # Old programs have modules of this name too.
+        return _OWN_TRANSCRIPTION not in Path(importer.get("__file__") or "").parents
+    if package in _CURRENT_PACKAGES or package in _GO_BETWEENS or _OP_LIBRARY.fullmatch(package):
+        return False
+    return package not in _FIRST_CURRENT_RELEASE or _is_old_release(package)
+
+
+@functools.cache
+def _is_old_release(package: str) -> bool:
+    from importlib import metadata
+
+    try:
+        major, minor = metadata.version(package).split(".")[:2]
+    except metadata.PackageNotFoundError:  # A copy inside the program's own repository.
+        return True
+    return (int(major), int(minor)) < _FIRST_CURRENT_RELEASE[package]

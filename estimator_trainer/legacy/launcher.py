@@ -1,0 +1,86 @@
+"""The command that takes the place of `python` for an old program.
+
+It sets the environment and then becomes Python itself, so arguments, `sys.path`, signals and the
+exit status are Python's own. The start-up file that the package installs does the rest.
+"""
+
+import os
+import site
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from estimator_trainer.errors import UserError, did_you_mean
+from estimator_trainer.legacy.installation import export_to_children, install
+
+__all__ = ["main"]
+
+_START_UP_FILE = "estimator_trainer_legacy.pth"
+_OWN_FLAGS = ("--tensorflow", "--check", "--help")
+_HELP = """\
+usage: estimator_trainer_legacy [--tensorflow=1|2] PROGRAM.py|-m MODULE [ARGUMENT...]
+       estimator_trainer_legacy [--tensorflow=1|2] --check PATH...
+
+Runs a program that was written for an old TensorFlow. Type this where you typed python; Python's
+own options, such as -u and -c, work too.
+
+  --tensorflow=1  TensorFlow 1.15, with tf.contrib and graph mode (the default)
+  --tensorflow=2  TensorFlow 2.15, the last with tf.estimator
+  --check         Reads files and folders without running them, and lists the names that are missing
+"""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Returns an exit status after `--check`, `--help` or a mistake, and otherwise never."""
+    try:
+        return _launch(list(sys.argv[1:] if argv is None else argv))
+    except (UserError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+
+
+def _launch(arguments: list[str]) -> int:
+    flags = _take_own_flags(arguments)
+    if "--help" in flags:
+        print(_HELP, end="")
+        return 0
+    if flags.get("--tensorflow", "1") not in ("1", "2"):
+        raise UserError(f"--tensorflow takes 1 or 2, not {flags['--tensorflow']!r}.")
+    generation = int(flags.get("--tensorflow", "1"))
+    if "--check" in flags:
+        return _check([path for path in (flags["--check"], *arguments) if path], generation)
+    if not arguments:
+        raise UserError("Name the program to run, as you would after python. See --help.")
+    folders = [*site.getsitepackages(), site.getusersitepackages()]
+    if not any(Path(folder, _START_UP_FILE).exists() for folder in folders):
+        raise UserError(
+            f"{sys.executable} has no {_START_UP_FILE}. Install estimator-trainer there with pip, "
+            "or use scripts/legacy.sh."
+        )
+    export_to_children(generation)
+    os.execv(sys.executable, [sys.executable, *arguments])
+
+
+def _take_own_flags(arguments: list[str]) -> dict[str, str]:
+    """Removes our flags from the front of `arguments`. Those after the program are its own."""
+    flags = {}
+    while arguments and (arguments[0].startswith("--") or arguments[0] == "-h"):
+        name, has_value, value = arguments.pop(0).partition("=")
+        name = "--help" if name == "-h" else name
+        if name not in _OWN_FLAGS:
+            hint = did_you_mean(name, _OWN_FLAGS) or " A program's flags come after its name."
+            raise UserError(f"The launcher has no flag {name}.{hint}")
+        if name == "--tensorflow" and not has_value and arguments:
+            value = arguments.pop(0)
+        flags[name] = value
+    return flags
+
+
+def _check(paths: list[str], generation: int) -> int:
+    from estimator_trainer.cli.runtime import start_tensorflow
+    from estimator_trainer.legacy import check
+
+    files = check.python_files(paths)
+    install(generation)
+    start_tensorflow("ERROR")
+    return check.report(files, generation)
