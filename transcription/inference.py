@@ -35,7 +35,12 @@ def infer(
 ) -> dict[str, float]:
     """Writes the files and summaries, and returns the means over pieces.
 
-    `numbered` chooses Magenta 2's files and names over those of 2018.
+    Args:
+        model: A trained one.
+        examples_path: The labelled pieces, in any form that training takes.
+        output_dir: Where the files and summaries go.
+        numbered: Whether to write Magenta 2's files and names, or else those of 2018.
+        shuffle: Whether to go through the pieces in random order.
     """
     figures: dict[str, list[float]] = defaultdict(list)
     with Transcriber(model) as transcriber:
@@ -50,6 +55,8 @@ def infer(
             reference = example.notes
             assert reference is not None
             outputs = [*transcriber.outputs(example.spec)]
+            # The files hold evaluation's notes, as the original's did. `scores/*` are always
+            # those of the notes that the transcribe command would write.
             estimate = transcribed = family.notes(outputs)
             if example.transcribe_spec is not None:
                 transcribed = family.notes(transcriber.outputs(example.transcribe_spec))

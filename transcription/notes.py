@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,16 +30,25 @@ class Notes:
     def __len__(self) -> int:
         return len(self.pitches)
 
-    def on_keyboard(self) -> Notes:
+    def on_keyboard(self) -> Self:
         """The notes that one of the 88 keys can play."""
         return self.select((self.pitches >= MIN_PITCH) & (self.pitches < MIN_PITCH + NUM_KEYS))
 
-    def select(self, which: NDArray[np.bool_] | NDArray[np.int64]) -> Notes:
+    def select(self, which: NDArray[np.bool_] | NDArray[np.int64]) -> Self:
         """The notes picked by a mask or by indices, with the whole pedal."""
-        return Notes(
-            self.onset_secs[which],
-            self.offset_secs[which],
-            self.pitches[which],
-            self.velocities[which],
-            self.pedal_secs,
+        return replace(
+            self,
+            onset_secs=self.onset_secs[which],
+            offset_secs=self.offset_secs[which],
+            pitches=self.pitches[which],
+            velocities=self.velocities[which],
+        )
+
+    def shifted(self, secs: float) -> Self:
+        """The notes and the pedal, `secs` later."""
+        return replace(
+            self,
+            onset_secs=self.onset_secs + secs,
+            offset_secs=self.offset_secs + secs,
+            pedal_secs=self.pedal_secs + secs,
         )

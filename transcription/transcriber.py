@@ -9,23 +9,31 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from estimator_trainer.audio.decode import audio_info, stream_audio
+from estimator_trainer.audio.sources import AudioSource, source_name
+from estimator_trainer.errors import UserError
 from transcription.backends.backend import open_backend
-from transcription.data.midi_writer import write_midi
+from transcription.data.midi_writer import DEFAULT_TEMPO, as_written, write_midi
 from transcription.data.rows import Rows
 from transcription.models.chunks import windows
-from transcription.models.family import Outputs
+from transcription.models.family import Family, Outputs
 from transcription.models.runs import Model
 from transcription.notes import Notes
+from transcription.options import Options
+from transcription.recordings import Audio, has_sound, open_recording, part_of
+from transcription.result import Transcription
 
 __all__ = ["Transcriber"]
 
-_SHORTEST_SECS = 0.128  # One window of the spectrogram.
-_SILENT_PEAK = 2 / 32768  # 16-bit silence, dithered.
+# Heard before a start and after an end, so that a cut through a note isn't taken for its onset.
+_MARGIN_SECS = 4
 
 
 class Transcriber:
-    """The graph is built and restored once, for any number of recordings of any length."""
+    """The weights are loaded once, for any number of recordings of any length.
+
+    Args:
+        model: What `load_model` returned.
+    """
 
     def __init__(self, model: Model) -> None:
         self.family = model.family()
@@ -33,28 +41,61 @@ class Transcriber:
         self._backend = open_backend(model)
 
     def outputs(self, spec: Rows | NDArray[np.float32]) -> Iterator[Outputs]:
-        """The network's outputs for a spectrogram, a chunk at a time."""
+        """The network's outputs for the featurizer's `spec`, a chunk at a time."""
         for read, keep in windows(len(spec), self.family.chunking()):
-            outputs = self._backend.outputs(spec[read])
-            yield {name: values[keep] for name, values in outputs.items()}
+            yield {name: values[keep] for name, values in self._backend.outputs(spec[read]).items()}
 
     def all_outputs(self, spec: Rows | NDArray[np.float32]) -> Outputs:
-        """`outputs` as one block."""
+        """The `outputs` for `spec`, as one block."""
         blocks = list(self.outputs(spec))
         return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
 
-    def transcribe(self, audio_path: str | os.PathLike[str]) -> Notes:
-        """The notes of an audio file, as `write` puts them in a MIDI file."""
-        if not _has_sound(audio_path):
+    def transcribe(
+        self, audio_path: Audio, sample_rate: float | None = None, options: Options | None = None
+    ) -> Transcription:
+        """The notes of a recording, as its MIDI file holds them.
+
+        Args:
+            audio_path: A file's path, or any other form that `transcription.transcribe` takes.
+            sample_rate: The rate of an array of samples.
+            options: Thresholds, which notes to keep, and the tempo.
+        """
+        options = options or Options()
+        family = self.family.with_hparams(options.hparams())
+        with open_recording(audio_path, sample_rate) as source:
+            notes = options.select(self._notes(family, source, options.start, options.end))
+        # A family's own ticks could be too coarse at a slower tempo.
+        ticks_per_beat = family.ticks_per_beat if options.tempo == DEFAULT_TEMPO else None
+        return Transcription(
+            **vars(as_written(notes, ticks_per_beat, options.tempo)),
+            is_drum=family.is_drum,
+            tempo=options.tempo,
+            ticks_per_beat=ticks_per_beat,
+            span_secs=(options.start, options.end),
+        )
+
+    def _notes(self, family: Family, source: AudioSource, start: float, end: float) -> Notes:
+        """At least those between two times."""
+        # On a frame of the whole recording, so that the notes' times don't depend on the start.
+        rate = family.frames_per_second
+        first_secs = float(np.floor(max(start - _MARGIN_SECS, 0) * rate) / rate)
+        with part_of(source, first_secs, end + _MARGIN_SECS) as (part, last_secs):
+            if start and start >= last_secs:
+                raise UserError(f"{source_name(source)} ends before start={start:g}.")
             # A network that never heard silence may answer it with anything.
-            return self.family.notes([])
-        return self.family.notes(self.outputs(self.featurizer.spectrogram(audio_path)))
+            blocks = self.outputs(self.featurizer.spectrogram(part)) if has_sound(part) else []
+            return family.notes(blocks).shifted(first_secs)
 
     def write(self, midi_path: str | os.PathLike[str], notes: Notes) -> None:
-        family = self.family
-        write_midi(midi_path, notes, ticks_per_beat=family.ticks_per_beat, drums=family.is_drum)
+        """Writes any `notes` to `midi_path`, with this model's channel and resolution."""
+        if isinstance(notes, Transcription):
+            notes.write_midi(midi_path)
+        else:
+            family = self.family
+            write_midi(midi_path, notes, ticks_per_beat=family.ticks_per_beat, drums=family.is_drum)
 
     def close(self) -> None:
+        """Frees the weights."""
         self._backend.close()
 
     def __enter__(self) -> Self:
@@ -62,11 +103,3 @@ class Transcriber:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-def _has_sound(path: str | os.PathLike[str]) -> bool:
-    info = audio_info(path)
-    return info.secs >= _SHORTEST_SECS and any(
-        np.abs(block).max(initial=0) > _SILENT_PEAK
-        for block in stream_audio(path, info.sample_rate)
-    )

@@ -1,6 +1,7 @@
 """Mixed precision: compute in 16 bits, and keep and update the weights in float32."""
 
 import contextlib
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -8,11 +9,15 @@ import tensorflow.compat.v1 as tf
 
 from estimator_trainer import summaries
 from estimator_trainer.checkpoints.restore import OPTIONAL_VARIABLES
+from estimator_trainer.cpu import cpu_has_bfloat16
+from estimator_trainer.graph.model import current_config
+from estimator_trainer.logs import logger
 
 __all__ = [
     "FP32_MASTER_COPIES",
     "LossScale",
     "all_finite",
+    "faster_precision",
     "has_float16_weights",
     "mixed_precision",
 ]
@@ -24,6 +29,10 @@ _FLOAT16_WEIGHTS = ("estimator_trainer", "float16_weights")
 _FIRST_SCALE = 2.0**15
 _MAX_SCALE = 2.0**24
 _STEPS_TO_DOUBLE = 2000
+_TIMED_RUNS = 3
+# A smaller gain than this may be the clock's noise, and isn't worth the rounding.
+_LEAST_SPEED_UP = 1.15
+_FIRST_BFLOAT16_GPU = (8, 0)
 
 _Pairs = Sequence[tuple[Any, tf.Variable]]
 
@@ -38,6 +47,45 @@ def mixed_precision() -> Iterator[None]:
     scope = tf.get_variable_scope()
     with tf.variable_scope(scope, custom_getter=_cast_of_master, auxiliary_name_scope=False):
         yield
+
+
+def faster_precision(build_sample: Callable[[tf.DType], Any]) -> tf.DType:
+    """bfloat16 if it is clearly the faster on the device that computes, and otherwise float32.
+
+    That a device has the instructions promises no speed, so there both are timed. A deterministic
+    run gets float32, since a timing could come out otherwise when it is resumed.
+
+    Args:
+        build_sample: Builds a small but typical piece of work in the given type, in a new default
+            graph, and returns what to fetch.
+    """
+    config = current_config()
+    if (config and config.deterministic) or not _device_has_bfloat16():
+        return tf.float32
+    with tf.Graph().as_default(), tf.Session(config=config and config.session_config) as session:
+        tf.train.create_global_step()
+        samples = {}
+        for dtype in tf.float32, tf.bfloat16:
+            with tf.variable_scope(dtype.name):
+                samples[dtype] = build_sample(dtype)
+        session.run(tf.global_variables_initializer())
+        secs = dict.fromkeys(samples, float("inf"))
+        for _ in range(_TIMED_RUNS):  # In turn, so that other work on the machine slows both.
+            for dtype, sample in samples.items():
+                start = time.perf_counter()
+                session.run(sample)
+                secs[dtype] = min(secs[dtype], time.perf_counter() - start)
+    speed_up = secs[tf.float32] / secs[tf.bfloat16]
+    chosen = tf.bfloat16 if speed_up > _LEAST_SPEED_UP else tf.float32
+    logger().info("Using %s: bfloat16 is %.2f times as fast as float32.", chosen.name, speed_up)
+    return chosen
+
+
+def _device_has_bfloat16() -> bool:
+    if gpus := tf.config.get_visible_devices("GPU"):
+        details = tf.config.experimental.get_device_details(gpus[0])
+        return details.get("compute_capability", (0, 0)) >= _FIRST_BFLOAT16_GPU
+    return cpu_has_bfloat16()
 
 
 def has_float16_weights() -> bool:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import json
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from estimator_trainer.checkpoints.files import weights_digest
 from transcription.models.family import Outputs
 from transcription.models.runs import Model
 
-__all__ = ["Backend", "open_backend"]
+__all__ = ["Backend", "fingerprint", "open_backend"]
 
 
 class Backend(Protocol):
@@ -21,6 +23,12 @@ class Backend(Protocol):
 
     def close(self) -> None:
         """Frees the weights."""
+
+
+def fingerprint(model: Model) -> str:
+    """The same for two models only if they have the same config, hparams and weights."""
+    facts = [model.config.name, model.hparams.values(), weights_digest(str(model.checkpoint))]
+    return json.dumps(facts, sort_keys=True)
 
 
 def open_backend(model: Model) -> Backend:

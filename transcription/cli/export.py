@@ -5,17 +5,18 @@ from __future__ import annotations
 import logging
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
-import estimator_trainer as et
 from estimator_trainer.cli.command import run_command
 from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.errors import UserError
+from estimator_trainer.writing import check_output_folder, draft_folder
 from transcription.cli.run_flags import add_trained_model_flags, open_trained_model
 
 __all__ = ["main"]
 
 _log = logging.getLogger("transcription.cli.export")
+
+_SAVED_MODEL, _TFLITE = "saved_model", "model.tflite"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -31,21 +32,21 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(args: Args) -> None:
-    folder = Path(args.output_dir)
-    saved_model, tflite = folder / "saved_model", folder / "model.tflite"
-    if saved_model.exists() or et.RunRecord.load(folder):
+    folder = check_output_folder(args.output_dir, "--output_dir")
+    if any((folder / name).exists() for name in (_SAVED_MODEL, _TFLITE, "run.json")):
         raise UserError(f"--output_dir={folder} already holds a model. Give a new folder.")
     model = open_trained_model(args, args.run_dir)
     from transcription.backends.checkpoint import audio_predictor
 
-    with audio_predictor(model) as predictor:
-        folder.mkdir(parents=True, exist_ok=True)
-        predictor.export_tflite(tflite)
-        predictor.export_saved_model(saved_model)
-    model.record().save(folder)
-    _log.info(
-        "Wrote %s and %s. Outputs: %s.", saved_model, tflite, ", ".join(model.family().output_names)
-    )
+    # Made out of sight, so that a failure leaves nothing that would block the next try.
+    with audio_predictor(model) as predictor, draft_folder(folder) as draft:
+        predictor.export_tflite(draft / _TFLITE)
+        predictor.export_saved_model(draft / _SAVED_MODEL)
+        model.record().save(draft)
+        for part in list(draft.iterdir()):
+            part.rename(folder / part.name)
+    outputs = ", ".join(model.family().output_names)
+    _log.info("Wrote %s and %s. Outputs: %s.", folder / _SAVED_MODEL, folder / _TFLITE, outputs)
 
 
 if __name__ == "__main__":

@@ -6,12 +6,12 @@ import math
 import os
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
 from estimator_trainer.cli.command import run_command
 from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.errors import UserError
 from estimator_trainer.runs.figures import print_figures
+from estimator_trainer.writing import check_output_folder
 from transcription.cli.run_flags import (
     add_trained_model_flags,
     open_trained_model,
@@ -50,6 +50,8 @@ def _run(args: Args) -> None:
     named = args.model_dir or args.acoustic_run_dir
     if args.run_dir and not (named or args.checkpoint_path or args.acoustic_checkpoint_filename):
         raise UserError("Here --run_dir is for the output. Name the model with --acoustic_run_dir.")
+    place = args.output_dir or args.run_dir or os.path.expanduser(_DEFAULT_OUTPUT)
+    folder = check_output_folder(place, "--run_dir" if place == args.run_dir else "--output_dir")
     list_pieces(args.examples_path, "test")
     model = open_trained_model(args, None)
     _apply_old_flags(args, model)
@@ -58,7 +60,7 @@ def _run(args: Args) -> None:
     means = infer(
         model,
         args.examples_path,
-        Path(args.output_dir or args.run_dir or os.path.expanduser(_DEFAULT_OUTPUT)),
+        folder,
         numbered=not (args.acoustic_run_dir or args.run_dir),
         shuffle=args.shuffle_examples,
     )

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from tqdm import tqdm
@@ -12,66 +14,114 @@ from tqdm import tqdm
 from estimator_trainer.cli.command import run_command
 from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.errors import UserError
+from estimator_trainer.writing import check_output_folder
+from transcription.backends.backend import fingerprint
 from transcription.cli.run_flags import add_trained_model_flags, open_trained_model
-from transcription.notes import Notes
-from transcription.output_names import list_recordings, midi_paths, set_labels_aside
+from transcription.options import Options
+from transcription.output_files import Destination, OutputFiles
+from transcription.output_names import list_recordings, output_stems
+from transcription.recordings import Audio, open_recording
+from transcription.result import Transcription
+from transcription.transcriber import Transcriber
 
 __all__ = ["main"]
 
 _log = logging.getLogger("transcription.cli.transcribe")
 
+_EXTRAS = {"save_pianoroll": ".png", "save_csv": ".notes.csv", "save_report": ".html"}
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     flags = Flags(
         "onsets_frames_transcription_transcribe",
-        "Transcribes recordings to MIDI. With no run or checkpoint, uses the bundled piano model.",
+        "Transcribes recordings and videos to MIDI.\n"
+        "With no run or checkpoint, uses the bundled piano model.",
         positional="FILE_OR_FOLDER...",
     )
-    flags.path("run_dir", None, "The run whose newest checkpoint to use.")
-    add_trained_model_flags(flags)
     flags.path("output_dir", None, "Write <stem>.mid here, not <file>.midi beside each input.")
-    flags.string("transcribed_file_suffix", "", "Text to put before the MIDI file's extension.")
+    flags.boolean("mirror_folders", False, "Repeat the inputs' subfolders in --output_dir.")
+    flags.boolean(
+        "skip_done", False, "Skip what was made from the same recording, model and flags."
+    )
+    flags.boolean("save_report", False, "Also write a page that plays it, as <MIDI stem>.html.")
     flags.boolean("save_pianoroll", False, "Also write a picture of the notes, as <MIDI stem>.png.")
     flags.boolean("save_csv", False, "Also write a table of the notes, as <MIDI stem>.notes.csv.")
+    flags.string("transcribed_file_suffix", "", "Text to put before the MIDI file's extension.")
+
+    flags.number("min_note_duration_ms", None, "Leave out shorter notes.")
+    flags.string("min_pitch", None, "Leave out lower notes. A MIDI number or a name: 60 is C4.")
+    flags.string("max_pitch", None, "Leave out higher notes.")
+    flags.string("start", None, "Where to start, in seconds or as 1:30. Notes keep their times.")
+    flags.string("end", None, "Where to end.")
+    flags.number("tempo", None, "The MIDI file's beats a minute, if not 120. It moves no note.")
+
+    flags.path("run_dir", None, "The run whose newest checkpoint to use.")
+    add_trained_model_flags(flags)
     flags.boolean("load_audio_with_librosa", False, "Not needed: every format is read one way.")
     return run_command(flags, _run, argv)
 
 
 def _run(args: Args) -> int:
-    recordings = list_recordings(args.positional)
-    outputs = midi_paths(recordings, args.output_dir, args.transcribed_file_suffix)
+    options = Options.parse(**{x.name: getattr(args, x.name) for x in dataclasses.fields(Options)})
+    destinations = _destinations(args)
+    extensions = [".mid" if args.output_dir else ".midi"]
+    extensions += [extension for flag, extension in _EXTRAS.items() if getattr(args, flag)]
     model = open_trained_model(args, args.run_dir)
-    from transcription.transcriber import Transcriber
+    files = OutputFiles(destinations, settings=[fingerprint(model), repr(options)])
 
+    def missing(destination: Destination) -> list[str]:
+        return [x for x in extensions if not (args.skip_done and files.is_done(destination, x))]
+
+    to_do = [destination for destination in destinations if missing(destination)]
+    if args.skip_done:
+        _log.info(
+            "%d of %d files are done already.", len(destinations) - len(to_do), len(destinations)
+        )
+    if not to_do:
+        return 0
     failures = 0
     with Transcriber(model) as transcriber:
-        for audio_path, midi_path in tqdm(outputs.items(), unit="file", disable=None, leave=False):
+        for destination in tqdm(to_do, unit="file", disable=None, leave=False):
             try:
-                notes = transcriber.transcribe(audio_path)
-                midi_path.parent.mkdir(parents=True, exist_ok=True)
-                set_labels_aside(audio_path, midi_path)
-                transcriber.write(midi_path, notes)
-                _write_extras(args, midi_path, notes)
+                with open_recording(destination.recording) as audio:
+                    notes = transcriber.transcribe(audio, options=options)
+                    writers = _writers(notes, audio)
+                    paths = [files.write(destination, x, writers[x]) for x in missing(destination)]
             except (UserError, OSError) as error:
-                if len(outputs) == 1:
+                if len(destinations) == 1:
                     raise
                 failures += 1
                 _log.error("%s", error)
             else:
-                _log.info("Wrote %s (%d notes).", midi_path, len(notes))
+                _log.info("Wrote %s (%d notes).", ", ".join(map(str, paths)), len(notes))
     if failures:
-        _log.error("%d of %d files could not be transcribed.", failures, len(outputs))
+        _log.error("%d of %d files could not be transcribed.", failures, len(destinations))
     return 1 if failures else 0
 
 
-def _write_extras(args: Args, midi_path: Path, notes: Notes) -> None:
-    if args.save_pianoroll or args.save_csv:
-        from transcription import report
+def _destinations(args: Args) -> list[Destination]:
+    suffix = args.transcribed_file_suffix
+    if "/" in suffix:
+        raise UserError("--transcribed_file_suffix is part of a file's name, so it can't hold a /.")
+    subfolders = list_recordings(args.positional)
+    if args.output_dir is None:
+        if args.mirror_folders:
+            raise UserError("--mirror_folders needs an --output_dir to make the folders in.")
+        return [Destination(path, path.parent, path.name, suffix) for path in subfolders]
+    top = check_output_folder(args.output_dir, "--output_dir")
+    folders = {path: top / sub if args.mirror_folders else top for path, sub in subfolders.items()}
+    stems = output_stems(folders)
+    return [Destination(path, folder, stems[path], suffix) for path, folder in folders.items()]
 
-        if args.save_pianoroll:
-            report.save_pianoroll(midi_path.with_suffix(".png"), notes)
-        if args.save_csv:
-            report.save_notes_csv(midi_path.with_suffix(".notes.csv"), notes)
+
+def _writers(notes: Transcription, audio: Audio) -> dict[str, Callable[[Path], None]]:
+    return {
+        ".mid": notes.write_midi,
+        ".midi": notes.write_midi,
+        ".png": notes.write_pianoroll,
+        ".notes.csv": notes.write_csv,
+        ".html": functools.partial(notes.write_report, audio=audio),
+    }
 
 
 if __name__ == "__main__":

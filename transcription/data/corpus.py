@@ -16,7 +16,7 @@ from estimator_trainer.data.workers import map_items
 from estimator_trainer.errors import UserError
 from transcription.data.cache import FeatureCache
 from transcription.data.checksums import DamageError
-from transcription.data.featurizer import Example, Featurizer
+from transcription.data.featurizer import Featurizer, LabelledFrames
 from transcription.data.piece import Piece, PieceRef
 from transcription.data.sources import list_pieces
 from transcription.data.stored import Stored
@@ -95,10 +95,10 @@ class Corpus:
         """A piece, with a chance in proportion to its length."""
         return self[self._visits[rng.integers(len(self._visits))]]
 
-    def whole(self, index: int) -> Example:
+    def whole(self, index: int) -> LabelledFrames:
         """A piece's evaluation example, with its true notes."""
 
-        def make() -> Example:
+        def make() -> LabelledFrames:
             example = self.featurizer.whole(self[index])
             notes = self[index].notes() if example.notes is None else example.notes
             return example._replace(notes=notes)
@@ -107,18 +107,18 @@ class Corpus:
 
     def excerpt(
         self, position: int, *, seed: int, worker: int = 0, in_order: bool = False
-    ) -> tuple[Stored, Example]:
+    ) -> tuple[Stored, LabelledFrames]:
         """The training example at `position` in an endless series that the arguments decide."""
         order = Order(len(self._visits), seed=seed, worker=worker, shuffle=not in_order)
         index = self._visits[order[position]]
 
-        def make() -> Example:
+        def make() -> LabelledFrames:
             rng = order.rng(position)
             return self.featurizer.excerpt(self[index], rng, lambda: self.draw(rng))
 
         return self[index], self._healing(make)
 
-    def _healing(self, make: Callable[[], Example]) -> Example:
+    def _healing(self, make: Callable[[], LabelledFrames]) -> LabelledFrames:
         """Carries on if files of the cache are damaged or removed during a run."""
         failures: Counter[Path] = Counter()
         while True:

@@ -14,11 +14,11 @@ from transcription.data.rows import Blocks, Rows
 from transcription.data.stored import Stored
 from transcription.notes import Notes
 
-__all__ = ["Example", "Featurizer", "ReadsPreprocessed", "Shapes"]
+__all__ = ["Featurizer", "LabelledFrames", "ReadsPreprocessed", "Shapes"]
 
 
-class Example(NamedTuple):
-    """Arrays with a row per frame."""
+class LabelledFrames(NamedTuple):
+    """One example: the network's input and its labels, with a row per frame."""
 
     spec: NDArray[np.float32]
     labels: Mapping[str, NDArray[np.float32]]
@@ -62,14 +62,17 @@ class Featurizer(Protocol):
 
     def excerpt(
         self, stored: Stored, rng: np.random.Generator, draw_another: Callable[[], Stored]
-    ) -> Example:
+    ) -> LabelledFrames:
         """A training example. All of its randomness comes from `rng` and `draw_another`."""
 
-    def whole(self, stored: Stored) -> Example:
+    def whole(self, stored: Stored) -> LabelledFrames:
         """The piece's evaluation example."""
 
-    def spectrogram(self, source: AudioSource) -> Rows:
-        """The network's input for a recording that is to be transcribed."""
+    def spectrogram(self, source: AudioSource) -> Rows | NDArray[np.float32]:
+        """The network's input for a recording that is to be transcribed.
+
+        As `Rows`, from `spool`, it stays on disk, and memory is flat for any length.
+        """
 
 
 @runtime_checkable

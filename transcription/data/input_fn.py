@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from estimator_trainer.data.batches import numpy_batches, padded
 from transcription.data.corpus import Corpus
-from transcription.data.featurizer import Example, Shapes
+from transcription.data.featurizer import LabelledFrames, Shapes
 from transcription.data.stored import Stored, encode_notes
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def make_input_fn(
     return input_fn
 
 
-def _arrays(pairs: Sequence[tuple[Stored, Example]], shapes: Shapes) -> dict[str, Any]:
+def _arrays(pairs: Sequence[tuple[Stored, LabelledFrames]], shapes: Shapes) -> dict[str, Any]:
     examples = [example for _, example in pairs]
     notes = [b"" if e.notes is None else encode_notes(e.notes) for e in examples]
     return {

@@ -87,4 +87,4 @@ class Family(abc.ABC):
 
     def with_hparams(self, changes: Mapping[str, Any]) -> Self:
         """This family with `changes` to its hparams, such as other thresholds."""
-        return type(self)(HParams(**{**self.hparams.values(), **changes}))
+        return type(self)(HParams(**self.hparams.values()).override_from_dict(changes))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import math
 import os
 
@@ -12,7 +13,7 @@ from transcription.notes import MIN_PITCH, NUM_KEYS, Notes
 from transcription.report.comparison import COLOURS, compare
 from transcription.report.note_table import clock, pitch_name
 
-__all__ = ["save_pianoroll"]
+__all__ = ["pianoroll_png", "save_pianoroll"]
 
 _PIXELS_PER_SEC = 50
 _MIN_SECS = 6
@@ -26,6 +27,12 @@ _INK, _SOFT, _LOUD = "#444b53", "#b5d0e6", "#08306b"
 def save_pianoroll(
     path: str | os.PathLike[str], estimate: Notes, reference: Notes | None = None
 ) -> None:
+    """Writes `pianoroll_png` to `path`."""
+    with atomic_write(path) as file:
+        file.write(pianoroll_png(estimate, reference))
+
+
+def pianoroll_png(estimate: Notes, reference: Notes | None = None) -> bytes:
     """Draws the notes, louder ones darker; with a reference, as hits, misses and false notes."""
     sides = [estimate] if reference is None else [estimate, reference]
     secs = max(side.offset_secs.max(initial=_MIN_SECS) for side in sides)
@@ -53,8 +60,9 @@ def save_pianoroll(
         left = _LEFT + 70 * index
         draw.rectangle((left, 7, left + 14, 12), colour)
         draw.text((left + 19, 3), name, _INK)
-    with atomic_write(path) as file:
-        image.save(file, "PNG")
+    file = io.BytesIO()
+    image.save(file, "PNG")
+    return file.getvalue()
 
 
 def _draw_grid(draw: ImageDraw.ImageDraw, secs: float, scale: float) -> None:

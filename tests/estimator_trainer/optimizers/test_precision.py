@@ -1,7 +1,10 @@
+from types import SimpleNamespace
+
 import pytest
 import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
+from estimator_trainer.optimizers import precision
 
 
 @pytest.mark.parametrize(("dtype", "is_scaled"), [(tf.float16, True), (tf.bfloat16, False)])
@@ -18,3 +21,24 @@ def test_masters_take_updates_and_penalties_too_small_for_16_bits(session, dtype
     assert (weight.dtype, master.dtype, master.op.name) == (dtype, tf.float32, "w")
     assert 1 - session.run(master) == pytest.approx(3e-5, rel=0.01)
     assert bool(tf.global_variables("loss_scale")) == is_scaled
+
+
+@pytest.mark.parametrize(
+    ("has_instructions", "slower", "expected"),
+    [
+        (True, tf.float32, tf.bfloat16),
+        (True, tf.bfloat16, tf.float32),
+        (False, tf.float32, tf.float32),
+    ],
+)
+def test_the_faster_precision_is_found_by_timing(monkeypatch, has_instructions, slower, expected):
+    monkeypatch.setattr(precision, "cpu_has_bfloat16", lambda: has_instructions)
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: [])
+    clock = [0.0]
+    monkeypatch.setattr(precision, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+
+    def build_sample(dtype):
+        return tf.py_func(lambda: clock.insert(0, clock[0] + (2 if dtype == slower else 1)), [], [])
+
+    with tf.Graph().as_default():
+        assert et.faster_precision(build_sample) == expected

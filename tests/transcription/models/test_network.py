@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 
+from estimator_trainer import cpu
 from estimator_trainer.errors import UserError
 from transcription.models.chunks import Chunking, windows
 from transcription.models.chunks_graph import map_chunks
@@ -171,3 +172,14 @@ def test_bfloat16_is_close_to_float32():
 def test_impossible_hparams_are_refused_by_name(config, hparams, cause):
     with pytest.raises(UserError, match=cause):
         graph_of(hparams, config)
+
+
+def test_auto_precision_is_float32_where_a_cpus_bfloat16_is_the_slower(monkeypatch, tmp_path):
+    if cpu.cpu_has_bfloat16() or tf.config.get_visible_devices("GPU"):
+        pytest.skip("needs a device on which bfloat16 is emulated, and so many times slower")
+    (tmp_path / "cpuinfo").write_text("flags : avx2 avx512_bf16")
+    monkeypatch.setattr(cpu, "_CPU_INFO", tmp_path / "cpuinfo")
+    graph = graph_of(f"{PLAIN},precision=auto")
+    with tf.Graph().as_default() as built:
+        graph.network(tf.zeros([1, 8, BINS]), tf.constant([8]), training=True)
+    assert not any(x.dtype == tf.bfloat16 for op in built.get_operations() for x in op.outputs)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from transcription.models.harmonic.waveform import HOP_SAMPLES, LEVEL, SAMPLE_RATE
 
-__all__ = ["ROOM_ROWS", "Recording", "record"]
+__all__ = ["ROOM_ROWS", "Rerecorded", "record"]
 
 # The length of a room's response. That many rows at the start of a `Recording` are spoilt.
 ROOM_ROWS = 24
@@ -28,7 +28,7 @@ _MIDDLE_OCTAVE = 4.3  # 500 Hz.
 _FAR_SECS = 0.028
 
 
-class Recording(NamedTuple):
+class Rerecorded(NamedTuple):
     """`delay_secs` is how long the sound is taken to have travelled: its notes are that earlier."""
 
     samples: NDArray[np.float32]
@@ -37,7 +37,7 @@ class Recording(NamedTuple):
 
 def record(
     samples: NDArray[np.float32], rng: np.random.Generator, reverb_share: float
-) -> Recording:
+) -> Rerecorded:
     """`samples` through a random microphone, and for `reverb_share` of the calls in a room."""
     size = len(samples)
     spectrum = scipy.fft.rfft(samples)
@@ -56,7 +56,7 @@ def record(
     noise_db = _curve(rng, 6, 4) + _tilt(-rng.uniform(1, 6)) + rng.uniform(-75, -35)
     start = rng.integers(size // 2)
     spectrum += _white_noise(size)[start : start + len(spectrum)] * _gains(noise_db, size)
-    return Recording(scipy.fft.irfft(spectrum, size), wet * _FAR_SECS)
+    return Rerecorded(scipy.fft.irfft(spectrum, size), wet * _FAR_SECS)
 
 
 def _curve(rng: np.random.Generator, points: int, deviation_db: float) -> NDArray[np.float64]:

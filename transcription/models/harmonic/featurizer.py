@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import math
-import os
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -12,7 +11,8 @@ import soxr
 from numpy.typing import NDArray
 
 from estimator_trainer import HParams
-from transcription.data.featurizer import Example, Shapes
+from estimator_trainer.audio.sources import AudioSource
+from transcription.data.featurizer import LabelledFrames, Shapes
 from transcription.data.piece import Piece
 from transcription.data.rows import Blocks, Rows
 from transcription.data.stored import Stored
@@ -46,17 +46,19 @@ class HarmonicFeaturizer:
         blocks = levelled_rows(piece.audio).blocks()
         return {"rows": (block.astype(np.float16) for block in blocks)}
 
-    def spectrogram(self, path: str | os.PathLike[str]) -> Rows:
+    def spectrogram(self, source: AudioSource) -> Rows:
         # Rounded as in the cache, so that evaluation scores the very notes that get written.
-        return levelled_rows(path).changed(lambda rows: rows.astype(np.float16).astype(np.float32))
+        return levelled_rows(source).changed(
+            lambda rows: rows.astype(np.float16).astype(np.float32)
+        )
 
-    def whole(self, stored: Stored) -> Example:
+    def whole(self, stored: Stored) -> LabelledFrames:
         rows, notes = stored["rows"][:].astype(np.float32), stored.notes()
-        return Example(rows, draw_labels(notes, len(rows), len(notes.pedal_secs) > 0))
+        return LabelledFrames(rows, draw_labels(notes, len(rows), len(notes.pedal_secs) > 0))
 
     def excerpt(
         self, stored: Stored, rng: np.random.Generator, draw_another: Callable[[], Stored]
-    ) -> Example:
+    ) -> LabelledFrames:
         hparams = self._hparams
         lead_rows = ROOM_ROWS + MARGIN_ROWS
         num_rows = lead_rows + hparams.excerpt_frames + MARGIN_ROWS
@@ -73,7 +75,9 @@ class HarmonicFeaturizer:
             samples, delay_secs = record(samples, rng, hparams.reverb_share)
             lead_secs += delay_secs
         labels = draw_labels(_moved(notes, lead_secs), hparams.excerpt_frames, knows_pedal)
-        return Example(samples.reshape(num_rows, -1)[ROOM_ROWS:], labels, hparams.excerpt_frames)
+        return LabelledFrames(
+            samples.reshape(num_rows, -1)[ROOM_ROWS:], labels, hparams.excerpt_frames
+        )
 
     def _cut(
         self, stored: Stored, rng: np.random.Generator, num_rows: int

@@ -7,7 +7,6 @@ are drawn for each example from the notes, which costs less than reading them.
 from __future__ import annotations
 
 import dataclasses
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -16,7 +15,7 @@ from numpy.typing import NDArray
 
 from estimator_trainer.audio.decode import AudioSource, audio_info, stream_audio
 from estimator_trainer.errors import UserError
-from transcription.data.featurizer import Example, Shapes
+from transcription.data.featurizer import LabelledFrames, Shapes
 from transcription.data.piece import Piece, Preprocessed
 from transcription.data.rows import Blocks, Rows
 from transcription.data.stored import Stored, decode_notes, encode_notes
@@ -172,13 +171,13 @@ class OnsetsFramesFeaturizer:
         arrays = {"spec": piece.spec.reshape(rows, self.spec.frame_size), **piece.labels}
         return {name: _fit(array, piece.length) for name, array in arrays.items()}
 
-    def spectrogram(self, path: str | os.PathLike[str] | bytes) -> Rows:
-        blocks = self._rules.read(path, self.spec.sample_rate)
+    def spectrogram(self, source: AudioSource) -> Rows:
+        blocks = self._rules.read(source, self.spec.sample_rate)
         if self._rules.transcribe_normalizes:
             blocks = normalized(blocks)
         return self.spec.of_recording(self._normalized_if_asked(requantized(blocks)))
 
-    def whole(self, stored: Stored) -> Example:
+    def whole(self, stored: Stored) -> LabelledFrames:
         total = len(stored["spec"])
         count = min(total, self.truncated_frames or total)
         notes = stored.notes()
@@ -194,7 +193,7 @@ class OnsetsFramesFeaturizer:
 
     def excerpt(
         self, stored: Stored, rng: np.random.Generator, draw_another: Callable[[], Stored]
-    ) -> Example:
+    ) -> LabelledFrames:
         if not self._training:
             raise ValueError("Excerpts need a featurizer that was made with training=True.")
         parts = [self._part(stored, rng)]
@@ -207,9 +206,9 @@ class OnsetsFramesFeaturizer:
             return _fit(np.concatenate(arrays), rows)
 
         labels = {name: spliced([part.labels[name] for part in parts]) for name in LABEL_NAMES}
-        return Example(spliced([part.spec for part in parts]), labels, length)
+        return LabelledFrames(spliced([part.spec for part in parts]), labels, length)
 
-    def _part(self, stored: Stored, rng: np.random.Generator) -> Example:
+    def _part(self, stored: Stored, rng: np.random.Generator) -> LabelledFrames:
         if "samples" not in stored:
             first, count = self._choose_frames(stored, len(stored["spec"]), rng)
             return self._example(stored, stored["spec"][first : first + count], first)
@@ -247,7 +246,7 @@ class OnsetsFramesFeaturizer:
 
     def _example(
         self, stored: Stored, spec: Floats, first: int, delay_secs: float = 0, stretch: float = 1
-    ) -> Example:
+    ) -> LabelledFrames:
         """`spec`, which starts at frame `first`, with its labels."""
         if "label_notes" in stored:
             notes = decode_notes(stored["label_notes"][:].tobytes())
@@ -264,7 +263,7 @@ class OnsetsFramesFeaturizer:
             labels = {name: stored[name][first : first + len(spec)] for name in LABEL_NAMES}
         if drum_map := self._hparams["drum_data_map"]:
             labels = {name: drum_maps.map_roll(roll, drum_map) for name, roll in labels.items()}
-        return Example(spec, labels)
+        return LabelledFrames(spec, labels)
 
     def _normalized_if_asked(self, blocks: Iterator[Floats]) -> Iterator[Floats]:
         return requantized(normalized(blocks)) if self._hparams["normalize_audio"] else blocks

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
-from estimator_trainer.cpu import cpu_has_bfloat16, usable_cores
+from estimator_trainer.cpu import usable_cores
 from estimator_trainer.run_config import default_session_config
 from transcription.data.input_fn import Features
 from transcription.models.graph import FamilyGraph, Tensors
@@ -22,6 +23,8 @@ from transcription.models.onsets_frames.stack import ConvStack
 __all__ = ["OnsetsFramesGraph"]
 
 _STACKS = 4
+# The examples and frames with which precision=auto times a stack.
+_TIMED_BATCH = (4, 125)
 _STORED_RATE = "training/learning_rate"
 
 
@@ -35,12 +38,7 @@ class OnsetsFramesGraph(FamilyGraph[OnsetsFrames]):
         self.pools_losses = not self.generation.logit_losses
 
     def network(self, spec: tf.Tensor, lengths: tf.Tensor, training: bool) -> Tensors:
-        precision = self.hparams.precision
-        if precision == "auto":
-            # Inference keeps to float32, so that old checkpoints give the original's numbers.
-            precision = "bfloat16" if training and cpu_has_bfloat16() else "float32"
-        dtype = tf.float32 if self.portable else tf.as_dtype(precision)
-        stack = ConvStack(self.generation, self.hparams, dtype, self.portable)
+        stack = ConvStack(self.generation, self.hparams, self._dtype(training), self.portable)
         return Network(stack, training)(spec, lengths)
 
     def losses(self, outputs: Tensors, labels: Tensors, lengths: tf.Tensor) -> Tensors:
@@ -103,3 +101,21 @@ class OnsetsFramesGraph(FamilyGraph[OnsetsFrames]):
         if not training or usable_cores() <= _STACKS:
             config.intra_op_parallelism_threads = 1
         return config
+
+    def _dtype(self, training: bool) -> tf.DType:
+        if self.portable:
+            return tf.float32
+        if self.hparams.precision != "auto":
+            return tf.as_dtype(self.hparams.precision)
+        # Inference keeps to float32, so that old checkpoints give the original's numbers.
+        return self._faster_dtype if training else tf.float32
+
+    @functools.cached_property
+    def _faster_dtype(self) -> tf.DType:
+        def gradients_of_a_stack(dtype: tf.DType) -> tf.Tensor:
+            spec = tf.random_normal([*_TIMED_BATCH, *self.family.featurizer().shapes.spec])
+            x = ConvStack(self.generation, self.hparams, dtype, portable=False)(spec, training=True)
+            weights = tf.get_variable_scope().trainable_variables()
+            return tf.reduce_sum([tf.norm(g) for g in tf.gradients(tf.square(x), weights)])
+
+        return et.faster_precision(gradients_of_a_stack)

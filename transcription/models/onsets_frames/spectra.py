@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from estimator_trainer.audio.constant_q import constant_q_blocks
-from estimator_trainer.audio.decode import AudioSource, audio_info, stream_audio
+from estimator_trainer.audio.decode import AudioSource, is_16_bit, stream_audio
 from estimator_trainer.audio.spectrogram import (
     Samples,
     apply_filters,
@@ -48,9 +48,9 @@ _SPEC_TYPES = ("mel", "cqt", "raw", "tflite_compat_mel")
 
 def wav_samples(source: AudioSource, sample_rate: int) -> Iterator[Floats]:
     """Audio as the original read WAV data: a 16-bit sample is divided by 32767."""
-    is_16_bit = audio_info(source).subtype == "PCM_16"
+    rescales = is_16_bit(source)
     for block in stream_audio(source, sample_rate):
-        yield block * np.float32(32768) / FULL_SCALE if is_16_bit else block
+        yield block * np.float32(32768) / FULL_SCALE if rescales else block
 
 
 def to_int16(samples: NDArray[np.floating[Any]]) -> NDArray[np.int16]:

@@ -1,0 +1,118 @@
+"""What a person can ask of a transcription, the same on the command line and from Python."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import numbers
+import re
+from typing import Any, Self
+
+import numpy as np
+
+from estimator_trainer.errors import UserError
+from transcription.data.midi_writer import DEFAULT_TEMPO
+from transcription.notes import Notes
+
+__all__ = ["Options"]
+
+_TEMPOS = (10, 1000)
+_PITCH_NAME = re.compile(r"([A-G])([#♯B♭]?)(-?[0-9])")
+_SEMITONES = {"C": 0, "D": 2, "E": 4, "F": 5, "G": 7, "A": 9, "B": 11}
+_ACCIDENTALS = {"": 0, "#": 1, "♯": 1, "B": -1, "♭": -1}
+_CLOCK = re.compile(r"(?:[0-9]{1,4}:){1,2}[0-5]?[0-9](?:\.[0-9]*)?")
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """Checked values, in MIDI numbers and seconds. `transcription.transcribe` describes each."""
+
+    onset_threshold: float | None = None
+    frame_threshold: float | None = None
+    min_note_duration_ms: float = 0
+    min_pitch: int = 0
+    max_pitch: int = 127
+    start: float = 0
+    end: float = math.inf
+    tempo: float = DEFAULT_TEMPO
+
+    @classmethod
+    def parse(cls, **given: Any) -> Self:
+        """From values as people give them, such as `min_pitch="C3"`. `None` means the default."""
+        values = {name: value for name, value in given.items() if value is not None}
+        for name, value in values.items():
+            if name in ("min_pitch", "max_pitch"):
+                values[name] = _pitch(name, value)
+            elif name in ("start", "end"):
+                values[name] = _secs(name, value)
+            elif not isinstance(value, numbers.Real):
+                raise UserError(f"{name}={value!r} must be a number.")
+            else:
+                values[name] = float(value)
+        return cls(**values)
+
+    def __post_init__(self) -> None:
+        ranges = {
+            "onset_threshold": (0, 1),
+            "frame_threshold": (0, 1),
+            "min_note_duration_ms": (0, math.inf),
+            "min_pitch": (0, 127),
+            "max_pitch": (0, 127),
+            "start": (0, math.inf),
+            "tempo": _TEMPOS,
+        }
+        for name, (low, high) in ranges.items():
+            value = getattr(self, name)
+            if value is not None and not low <= value <= high:
+                allowed = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+                raise UserError(f"{name}={value:g} must be {allowed}.")
+        if self.min_pitch > self.max_pitch:
+            raise UserError(f"min_pitch={self.min_pitch} is above max_pitch={self.max_pitch}.")
+        if not self.start < self.end:
+            raise UserError(f"end={self.end:g} must come after start={self.start:g}.")
+
+    def hparams(self) -> dict[str, float]:
+        """The thresholds that were given, as hparams."""
+        thresholds = {"onset": self.onset_threshold, "frame": self.frame_threshold}
+        return {f"predict_{head}_threshold": x for head, x in thresholds.items() if x is not None}
+
+    def select(self, notes: Notes) -> Notes:
+        """The notes that were asked for. What still sounds at `end` is cut off there."""
+        # Rounded, or of two notes that last the same, one might fall just short.
+        durations_ms = np.round((notes.offset_secs - notes.onset_secs) * 1000, 3)
+        notes = notes.select(
+            (durations_ms >= self.min_note_duration_ms)
+            & (notes.pitches >= self.min_pitch)
+            & (notes.pitches <= self.max_pitch)
+            & (notes.onset_secs >= self.start)
+            & (notes.onset_secs < self.end)
+        )
+        presses = notes.pedal_secs.clip(self.start, self.end)
+        return dataclasses.replace(
+            notes,
+            offset_secs=np.minimum(notes.offset_secs, self.end),
+            pedal_secs=presses[presses[:, 1] > presses[:, 0]],
+        )
+
+
+def _pitch(name: str, value: object) -> int:
+    text = str(value).strip().upper()
+    if re.fullmatch(r"[0-9]{1,3}(\.0)?", text):
+        return int(float(text))
+    if match := _PITCH_NAME.fullmatch(text):
+        letter, accidental, octave = match.groups()
+        return 12 * (int(octave) + 1) + _SEMITONES[letter] + _ACCIDENTALS[accidental]
+    raise UserError(f"{name}={value} must be a MIDI number or a note, such as 60, C4 or Bb2.")
+
+
+def _secs(name: str, value: object) -> float:
+    text = str(value).strip()
+    if _CLOCK.fullmatch(text):
+        parts = reversed(text.split(":"))
+        return sum(float(part) * 60**place for place, part in enumerate(parts))
+    try:
+        return float(text)
+    except ValueError:
+        raise UserError(
+            f"{name}={value} must be seconds or a time, such as 90.5 or 1:30."
+        ) from None

@@ -1,0 +1,148 @@
+"""A recording in any form that a caller may have it, as something that the decoder reads."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import math
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO, cast
+
+import numpy as np
+import soundfile
+from numpy.typing import ArrayLike, NDArray
+
+from estimator_trainer.audio.decode import stream_audio
+from estimator_trainer.audio.faults import collected_faults, report_fault
+from estimator_trainer.audio.sources import AudioSource, named_audio, open_source, source_name
+from estimator_trainer.audio.track import open_track
+from estimator_trainer.errors import UserError
+
+__all__ = ["Audio", "has_sound", "open_recording", "part_of", "stream_part"]
+
+Audio = AudioSource | ArrayLike
+"""A file's path, its contents, an open binary file, or samples."""
+
+_LISTENING_RATE = 16_000
+_FEWEST_SAMPLES = 2048  # One window of the spectrogram.
+_SILENT_PEAK = 2 / 32768  # 16-bit silence, dithered.
+_MOST_CHANNELS = 64
+_SAMPLE_RATES = range(1_000, 768_001)
+
+
+@contextlib.contextmanager
+def open_recording(audio: Audio, sample_rate: float | None = None) -> Iterator[BinaryIO]:
+    """`audio` as a file that can be decoded several times. Each of its faults is logged once.
+
+    Samples, and only they, need their `sample_rate`.
+    """
+    is_file = isinstance(audio, str | os.PathLike | bytes | bytearray | memoryview)
+    if is_file or hasattr(audio, "read"):
+        if sample_rate is not None:
+            raise UserError("sample_rate is for an array. A file states its own: leave it out.")
+        source = cast(AudioSource, os.path.expanduser(audio) if isinstance(audio, str) else audio)
+    else:
+        source = named_audio(_wav_of_samples(audio, sample_rate), "The array")
+    with open_source(source) as file, collected_faults() as faults:
+        yield file
+    for fault in faults:
+        report_fault(source_name(source), fault)
+
+
+def has_sound(source: AudioSource) -> bool:
+    """Whether there is anything to transcribe. It reads no further than it must."""
+    num_samples, peak = 0, 0.0
+    for block in stream_audio(source, _LISTENING_RATE):
+        num_samples += len(block)
+        peak = max(peak, np.abs(block).max(initial=0))
+        if num_samples >= _FEWEST_SAMPLES and peak > _SILENT_PEAK:
+            return True
+    return False
+
+
+def stream_part(
+    source: AudioSource, sample_rate: int, start_secs: float, end_secs: float
+) -> Iterator[NDArray[np.float32]]:
+    """The blocks of `stream_audio` between two times. Decoding stops at the second."""
+    position = 0
+    for block in stream_audio(source, sample_rate):
+        bounds = np.array([start_secs, end_secs]) * sample_rate - position
+        first, stop = bounds.clip(0, len(block)).round().astype(int)
+        yield block[first:stop]
+        position += len(block)
+        if position >= end_secs * sample_rate:
+            return
+
+
+@contextlib.contextmanager
+def part_of(
+    source: AudioSource, start_secs: float, end_secs: float
+) -> Iterator[tuple[AudioSource, float]]:
+    """The recording between two times as a temporary file, and the time at which that ends.
+
+    The whole recording is given as it is, and ends at infinity.
+    """
+    if start_secs == 0 and end_secs == math.inf:
+        yield source, math.inf
+        return
+    with open_track(source) as track:
+        rate = track.sample_rate
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "part.wav")
+        # RF64 is WAV without the limit of 4 GB.
+        with soundfile.SoundFile(path, "w", rate, 1, "FLOAT", format="RF64") as file:
+            for block in stream_part(source, rate, start_secs, end_secs):
+                file.write(block)
+            secs = file.frames / rate
+        yield path, start_secs + secs
+
+
+def _wav_of_samples(audio: Any, sample_rate: float | None) -> bytes:
+    """The file that these samples would be saved as, so that both take the same way from here."""
+    try:
+        samples = np.asarray(audio)
+    except ValueError:  # Such as a pair of an array and its rate.
+        samples = np.asarray(None)
+    if samples.dtype.kind not in "fiu" or samples.ndim not in (1, 2):
+        raise UserError(
+            "audio must be a path, a file's bytes, an open binary file, or an array of samples "
+            f"with one or two axes, not this {type(audio).__name__}."
+        )
+    if sample_rate is None:
+        raise UserError("An array of samples needs its rate: add sample_rate=44100, for instance.")
+    if sample_rate not in _SAMPLE_RATES:
+        raise UserError(
+            f"sample_rate={sample_rate!r} must be a whole number of hertz from "
+            f"{_SAMPLE_RATES[0]} to {_SAMPLE_RATES[-1]}."
+        )
+    if samples.ndim == 2 and samples.size:
+        # soundfile gives [samples, channels], and librosa and torchaudio [channels, samples].
+        samples = samples.T if len(samples) < samples.shape[1] else samples
+        if samples.shape[1] > _MOST_CHANNELS:
+            raise UserError(
+                f"An array of shape {samples.shape} has over {_MOST_CHANNELS} channels."
+            )
+    else:
+        samples = samples.ravel()
+    file = io.BytesIO()
+    subtype = "PCM_16" if samples.dtype == np.int16 else "FLOAT"
+    soundfile.write(file, _writable(samples), int(sample_rate), subtype, format="RF64")
+    return file.getvalue()
+
+
+def _writable(samples: NDArray[Any]) -> NDArray[np.float32] | NDArray[np.int16]:
+    """Integers are scaled by their type's range."""
+    if samples.dtype == np.int16:
+        return samples
+    if samples.dtype.kind == "f":
+        return samples.astype(np.float32, copy=False)
+    if samples.dtype.itemsize > 4:
+        raise UserError(
+            f"Samples of type {samples.dtype} have no usual scale. Give floats or int16."
+        )
+    half_range = np.float32(2 ** (8 * samples.dtype.itemsize - 1))
+    scaled = samples.astype(np.float32) / half_range
+    return scaled - 1 if samples.dtype.kind == "u" else scaled

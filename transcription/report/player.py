@@ -1,0 +1,95 @@
+"""A page for a recording with no labels: it plays the recording and its notes under a piano roll.
+
+The recording goes into the page as MP3, a part at a time, so that memory stays flat. The notes are
+played by the browser, from `player.js`.
+"""
+
+from __future__ import annotations
+
+import base64
+import json
+import os
+import tempfile
+from html import escape
+from importlib import resources
+from string import Template
+from typing import IO
+
+import numpy as np
+import soundfile
+
+from estimator_trainer.audio.sources import AudioSource
+from estimator_trainer.writing import atomic_write
+from transcription.data.rows import Rows, spool
+from transcription.notes import Notes
+from transcription.recordings import stream_part
+
+__all__ = ["write_player"]
+
+_SAMPLE_RATE = 24_000
+_LONG_SECS = 20 * 60
+# libsndfile's compression levels for 64 and 32 kbit/s at that rate.
+_COMPRESSION, _LONG_COMPRESSION = 0.63, 0.84
+_PEAK = 0.9
+_QUIETEST_PEAK = 0.01
+# Browsers limit the length of one string.
+_PART_BYTES = 3 << 20
+
+
+def write_player(
+    path: str | os.PathLike[str],
+    notes: Notes,
+    audio: AudioSource,
+    *,
+    title: str,
+    span_secs: tuple[float, float],
+) -> None:
+    """Writes the page to `path`, with the part of `audio` that lies within `span_secs`."""
+    samples = spool(x.astype(np.float16) for x in stream_part(audio, _SAMPLE_RATE, *span_secs))
+    start = span_secs[0]
+    piece = _piece(notes, start, start + len(samples) / _SAMPLE_RATE)
+    files = resources.files(__package__)
+    top, bottom = files.joinpath("player.html").read_text("utf-8").split("$recording")
+    script = files.joinpath("player.js").read_text("utf-8")
+    with tempfile.TemporaryFile() as mp3, atomic_write(path) as page:
+        _encode(samples, mp3)
+        # File names need not be valid Unicode.
+        page.write(Template(top).substitute(title=escape(title)).encode(errors="replace"))
+        mp3.seek(0)
+        while part := mp3.read(_PART_BYTES):
+            page.write(b'<script type="text/plain" class="recording">')
+            page.write(base64.b64encode(part) + b"</script>\n")
+        page.write(Template(bottom).substitute(piece=piece, script=script).encode())
+
+
+def _piece(notes: Notes, start_secs: float, end_secs: float) -> str:
+    """Numbers only, so that it is safe inside a script element."""
+    notes = notes.select(np.argsort(notes.onset_secs, kind="stable"))
+    piece = {
+        "start": start_secs,
+        "end": end_secs,
+        "onsets": notes.onset_secs.round(3).tolist(),
+        "offsets": notes.offset_secs.round(3).tolist(),
+        "pitches": notes.pitches.tolist(),
+        "velocities": notes.velocities.tolist(),
+        "pedal": notes.pedal_secs.round(3).tolist(),
+    }
+    return json.dumps(piece, separators=(",", ":"))
+
+
+def _encode(samples: Rows, mp3: IO[bytes]) -> None:
+    """At a standard level, and at a constant bit rate, without which browsers seek inexactly."""
+    peak = max(float(np.abs(block).max(initial=0)) for block in samples.blocks())
+    gain = np.float32(_PEAK / max(peak, _QUIETEST_PEAK))
+    is_long = len(samples) > _LONG_SECS * _SAMPLE_RATE
+    with soundfile.SoundFile(
+        mp3,
+        "w",
+        _SAMPLE_RATE,
+        channels=1,
+        format="MP3",
+        bitrate_mode="CONSTANT",
+        compression_level=_LONG_COMPRESSION if is_long else _COMPRESSION,
+    ) as file:
+        for block in samples.blocks():
+            file.write(block.astype(np.float32) * gain)

@@ -1,0 +1,130 @@
+"""What transcribing returns: notes that convert, write and show themselves.
+
+Each method imports what it needs, so that only a caller who uses a library waits for it.
+"""
+
+from __future__ import annotations
+
+import base64
+import io
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple, overload
+
+import numpy as np
+
+from estimator_trainer.audio.sources import source_name
+from transcription.data.midi_writer import DEFAULT_TEMPO, midi_bytes, write_midi
+from transcription.notes import Notes
+from transcription.recordings import Audio, open_recording
+
+if TYPE_CHECKING:
+    import note_seq
+    import pretty_midi
+
+__all__ = ["Note", "Transcription"]
+
+
+class Note(NamedTuple):
+    """Times are from the recording's start. `pitch` is MIDI's (60 is C4), as is `velocity`."""
+
+    onset_secs: float
+    offset_secs: float
+    pitch: int
+    velocity: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Transcription(Notes):
+    """A sequence of `Note`s in order of onset, just as its MIDI file holds them.
+
+    It also has the arrays of `Notes`. In a notebook it shows as a piano roll.
+
+    Attributes:
+        is_drum: Whether the notes go on MIDI's drum channel.
+        tempo: The MIDI file's beats a minute.
+        ticks_per_beat: The MIDI file's resolution. `None` is about half a millisecond.
+        span_secs: The part of the recording that was transcribed.
+    """
+
+    is_drum: bool = False
+    tempo: float = DEFAULT_TEMPO
+    ticks_per_beat: int | None = None
+    span_secs: tuple[float, float] = (0, math.inf)
+
+    def __iter__(self) -> Iterator[Note]:
+        return (self[index] for index in range(len(self)))
+
+    @overload
+    def __getitem__(self, index: int) -> Note: ...
+    @overload
+    def __getitem__(self, index: slice) -> Transcription: ...
+    def __getitem__(self, index: int | slice) -> Note | Transcription:
+        if isinstance(index, slice):
+            return self.select(np.arange(len(self))[index])
+        columns = self.onset_secs, self.offset_secs, self.pitches, self.velocities
+        return Note(*(column[index].item() for column in columns))
+
+    def __repr__(self) -> str:
+        return f"<Transcription: {len(self)} notes in {self.offset_secs.max(initial=0):.1f} s>"
+
+    def to_midi_bytes(self) -> bytes:
+        """The contents of the MIDI file."""
+        return midi_bytes(
+            self, ticks_per_beat=self.ticks_per_beat, drums=self.is_drum, tempo=self.tempo
+        )
+
+    def to_pretty_midi(self) -> pretty_midi.PrettyMIDI:
+        """The MIDI file as pretty_midi reads it, with the pedal as control 64."""
+        import pretty_midi
+
+        return pretty_midi.PrettyMIDI(io.BytesIO(self.to_midi_bytes()))
+
+    def to_note_sequence(self) -> note_seq.NoteSequence:
+        """The MIDI file as note-seq reads it."""
+        import note_seq
+
+        return note_seq.midi_to_note_sequence(self.to_pretty_midi())
+
+    def write_midi(self, path: str | os.PathLike[str]) -> None:
+        """Writes a standard MIDI file to `path`."""
+        write_midi(
+            path, self, ticks_per_beat=self.ticks_per_beat, drums=self.is_drum, tempo=self.tempo
+        )
+
+    def write_csv(self, path: str | os.PathLike[str]) -> None:
+        """Writes a table to `path`, with a row for each note."""
+        from transcription.report import save_notes_csv
+
+        save_notes_csv(path, self)
+
+    def write_pianoroll(self, path: str | os.PathLike[str]) -> None:
+        """Writes a PNG picture of the notes to `path`."""
+        from transcription.report import save_pianoroll
+
+        save_pianoroll(path, self)
+
+    def write_report(
+        self, path: str | os.PathLike[str], audio: Audio, sample_rate: float | None = None
+    ) -> None:
+        """Writes a web page that plays the recording and these notes under a piano roll.
+
+        Args:
+            path: The HTML file to write.
+            audio: The recording, in any form that `transcribe` takes.
+            sample_rate: Its rate, if it is an array.
+        """
+        from transcription.report.player import write_player
+
+        with open_recording(audio, sample_rate) as source:
+            title = os.path.basename(source_name(source))
+            write_player(path, self, source, title=title, span_secs=self.span_secs)
+
+    def _repr_html_(self) -> str:
+        from transcription.report.picture import pianoroll_png
+
+        url = f"data:image/png;base64,{base64.b64encode(pianoroll_png(self)).decode()}"
+        image = f'<img src="{url}" alt="A piano roll of {len(self)} notes" style="max-width: none">'
+        return f'<div style="overflow-x: auto">{image}</div>'
