@@ -4,10 +4,14 @@ import functools
 
 import tensorflow.compat.v1 as tf
 
-__all__ = ["VERSION_1", "VERSION_2", "start"]
+from estimator_trainer.legacy import old_keras
+
+__all__ = ["KERAS_VERSION_1", "KERAS_VERSION_2", "VERSION_1", "VERSION_2", "start"]
 
 VERSION_1 = "1.15.5"
 VERSION_2 = "2.15.1"
+KERAS_VERSION_1 = "2.2.4-tf"
+KERAS_VERSION_2 = "2.15.0"
 
 
 @functools.cache
@@ -19,3 +23,4 @@ def start(generation: int) -> None:
         tf.get_logger().setLevel("ERROR")
         tf.disable_v2_behavior()
         tf.get_logger().setLevel(verbosity)
+        old_keras.restore_methods()

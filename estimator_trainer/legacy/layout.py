@@ -69,7 +69,6 @@ _ROWS: dict[str, tuple[str, ...]] = {
     "python.feature_column.dense_features": (f"{_KERAS}.feature_column.dense_features",),
     "python.framework.ops": (f"{_PYTHON}.framework.ops", f"{_OWN}.dropped"),
     "python.framework.tensor_shape": (f"{_PYTHON}.framework.tensor_shape", f"{_OWN}.dropped"),
-    "python.keras": ("tf_keras.api._v1.keras", _KERAS),
     "python.keras.engine": (f"{_KERAS}.engine", "tf_keras.api._v1.keras.layers", "tf_keras"),
     "python.keras.optimizer_v2": (f"{_KERAS}.optimizers.legacy", f"{_KERAS}.optimizers.schedules"),
     "python.keras.utils.tf_utils": (
@@ -82,6 +81,10 @@ _ROWS: dict[str, tuple[str, ...]] = {
     "python.ops.rnn_cell": _CELLS,
     "python.ops.rnn_cell_impl": _CELLS,
     "python.ops.rnn_cell_wrapper_impl": _CELLS,
+    "python.ops.summary_op_util": (
+        f"{_PYTHON}.ops.summary_op_util",
+        f"{_PYTHON}.distribute.summary_op_util",
+    ),
     "python.ops.variables": (
         f"{_PYTHON}.ops.variables",
         f"{_PYTHON}.ops.variable_v1",
@@ -125,8 +128,16 @@ _ESTIMATOR_MODULES = """estimator estimator_lib export export_lib export_output 
 def rows(generation: int) -> dict[str, tuple[str, ...]]:
     """Each place that has sources of its own."""
     version = (f"{_OWN}.behaviour:VERSION_{generation}",)
-    names = ("v1.VERSION", "v1.__version__", "v1.version.VERSION")
-    return _ROWS | dict.fromkeys((*names, "v2.__version__", "v2.version.VERSION"), version)
+    keras_version = (f"{_OWN}.behaviour:KERAS_VERSION_{generation}",)
+    own: dict[str, tuple[str, ...]] = {
+        "v1.VERSION": version,
+        "python.keras": (f"tf_keras.api._v{generation}.keras", _KERAS),
+        "python.keras.__version__": keras_version,
+    }
+    for api in "v1", "v2":
+        own[f"{api}.__version__"] = own[f"{api}.version.VERSION"] = version
+        own[f"{api}.keras.__version__"] = keras_version
+    return _ROWS | own
 
 
 @functools.cache
@@ -157,7 +168,7 @@ def shown_name(place: str, generation: int) -> str:
 
 
 def is_flattened(place: str) -> bool:
-    """Whether the old modules here were cut up differently, so that each sees its parent's names."""
+    """Whether the old modules here were cut up differently: each sees its parent's names too."""
     if place.startswith("contrib."):
         return "python" in place.split(".")
     return place.startswith(("estimator", "python.keras."))

@@ -1,1 +1,1 @@
-"""The source of an old package that held nothing but other packages, which have rows in `layout`."""
+"""The source of an old package whose every name has a row of its own in `layout`."""

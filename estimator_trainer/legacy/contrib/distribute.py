@@ -56,7 +56,7 @@ class MirroredStrategy(tf.distribute.MirroredStrategy):
 
 
 class CollectiveAllReduceStrategy(tf.distribute.experimental.MultiWorkerMirroredStrategy):
-    """Synchronous workers. Each uses the GPUs that it can see, whatever `num_gpus_per_worker` is."""
+    """Synchronous workers. Each uses the GPUs that it can see."""
 
     def __init__(self, num_gpus_per_worker: int = 0, communication: Any = None) -> None:
         super().__init__()
