@@ -72,7 +72,15 @@ from .optimizers.schedules import polynomial_decay as polynomial_decay
 from .optimizers.schedules import warmup_decay as warmup_decay
 from .optimizers.train_op import create_train_op as create_train_op
 from .run_config import RunConfig as RunConfig
+from .runs.best import BestCheckpoint as BestCheckpoint
+from .runs.digests import digest_of_files as digest_of_files
+from .runs.following import Following as Following
 from .runs.following import evaluate_repeatedly as evaluate_repeatedly
 from .runs.record import RunRecord as RunRecord
+from .runs.run import Run as Run
+from .runs.scoring import ScoringPlan as ScoringPlan
+from .runs.scoring import Trained as Trained
+from .runs.settings import merge_hparams as merge_hparams
+from .runs.task import Task as Task
 from .spec import EstimatorSpec as EstimatorSpec
 from .spec import ModeKeys as ModeKeys

@@ -6,7 +6,6 @@ import functools
 import logging
 import os
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,7 +54,7 @@ class Scoring:
             aliases=self._graph.aliases(checkpoint),
         )
 
-    def write_report(self, path: Path, pieces: Sequence[tuple[str, Notes, Notes]]) -> None:
+    def write_report(self, path: str, pieces: Sequence[tuple[str, Notes, Notes]]) -> None:
         """`pieces` is what the estimator's listener heard."""
         from transcription.report import ScoredPiece, write_report
 

@@ -1,30 +1,32 @@
 """Training, continuous evaluation and the one-shot test, as the original's three functions.
 
-`hparams` is an `HParams`, a dict or a `name=value,...` string. It overrides what a run has stored.
+Each folder may be a URL. `examples_path` is a folder of audio and label files, a CSV, or TFRecords.
 """
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import logging
+import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import estimator_trainer as et
-from estimator_trainer.runs.figures import print_figures, write_figures
-from transcription.backends.checkpoint import check_fits_checkpoint
+from estimator_trainer.errors import UserError
+from estimator_trainer.storage import Place
 from transcription.data.corpus import load_corpus
 from transcription.data.input_fn import make_input_fn
 from transcription.data.sources import list_pieces
+from transcription.models.configs import Config, choose_config
 from transcription.models.family import Family
-from transcription.models.model_fn import make_model_fn
+from transcription.models.model_fn import PieceListener, make_model_fn
 from transcription.models.runs import (
     DEFAULT_CONFIG,
     Model,
     Overrides,
-    find_checkpoint,
+    explaining_mismatch,
+    find_trained,
+    open_run,
     resolve_model,
 )
 from transcription.models.thresholds import choose_thresholds
@@ -38,151 +40,204 @@ _log = logging.getLogger(__name__)
 
 _SAVE_SECS = 300
 _BEST_METRIC = "scores/note_f1"
-
-PathLike = str | Path
+_TAG_SUFFIX = "_1"  # The original's text summaries have it.
+_THE_RUNS_OWN: Any = object()  # None is taken: it keeps all.
 
 
 def train(
-    train_dir: PathLike,
-    examples_path: PathLike,
+    train_dir: Place,
+    examples_path: Place,
     hparams: Overrides = "",
-    checkpoints_to_keep: int = 5,
+    checkpoints_to_keep: int | None = _THE_RUNS_OWN,
     keep_checkpoint_every_n_hours: float = 1,
     num_steps: int | None = None,
     *,
-    config: str | None = None,
+    config: str | Config | None = None,
     default_config: str = DEFAULT_CONFIG,
+    default_to_keep: int = 5,
     max_steps: int | None = None,
     max_minutes: float | None = None,
-    warm_start_from: str | None = None,
-    eval_examples_path: PathLike | None = None,
+    warm_start_from: Place | None = None,
+    eval_examples_path: Place | None = None,
     seed: int | None = None,
     deterministic: bool = False,
     save_checkpoint_steps: int | None = None,
 ) -> None:
-    """Trains, or resumes, until the first limit: `num_steps` more, step `max_steps`, `max_minutes`.
+    """Trains, or resumes, until the first limit. With none, until the config's own last step.
 
-    A new run is of `config`, else of the model at `warm_start_from`, else of `default_config`.
+    Args:
+        train_dir: Gets the checkpoints, the summaries and `run.json`.
+        examples_path: The training data.
+        hparams: Overrides of what the run has stored, or of the config's defaults: a
+            `name=value,...` string, a dict or an `HParams`.
+        checkpoints_to_keep: How many stay; 0 or None keeps all. The run remembers the number.
+        keep_checkpoint_every_n_hours: One checkpoint in so many hours stays for good.
+        num_steps: How many more steps to take.
+        config: The model of a new run: a name, or a `Config` of your own.
+        default_config: That model, if neither `config` nor `warm_start_from` says.
+        default_to_keep: `checkpoints_to_keep`, if neither the caller nor the run says.
+        max_steps: The global step at which training ends.
+        max_minutes: How long to train in this call, not counting the preparation of features.
+        warm_start_from: A checkpoint, a run or `"bundled"`, whose weights and hparams start a new
+            run at step 0.
+        eval_examples_path: Held-out data, on which the decoding thresholds are then chosen.
+        seed: Seeds the weights, the data's order, augmentation and dropout. The run remembers it.
+        deterministic: Makes a resumed run end with the same weights as an undisturbed one.
+        save_checkpoint_steps: Saves at this interval, and not every 300 seconds.
     """
-    train_dir, examples_path = str(train_dir), str(examples_path)
+    run, examples_path = _run_around(train_dir), os.fspath(examples_path)
     role = et.ClusterRole.from_environment()
-    with et.claim_run(train_dir) if role.is_chief else contextlib.nullcontext():
-        resumed = et.latest_checkpoint(train_dir)
-        start = resumed or (warm_start_from and find_checkpoint(warm_start_from)) or None
-        model = resolve_model(start, config, hparams, default_config)
+    with run.claimed():
+        resumed = et.latest_checkpoint(run.train_dir)
+        if warm_start_from and not resumed:
+            source = find_trained(None, warm_start_from).checkpoint
+            model = resolve_model(source, config, hparams, default_config, is_warm_start=True)
+        else:
+            model = resolve_model(resumed, config, hparams, default_config)
         graph = model.graph()
-        family = graph.family
-        if resumed and role.is_chief and not et.RunRecord.load(train_dir):
-            # Hparams that don't fit another program's checkpoint must not be stored beside it.
-            check_fits_checkpoint(model)
-        if eval_examples_path and role.is_chief:
-            list_pieces(eval_examples_path, "validation")
-        # A parameter server never reads, and may not have the data.
-        input_fn = tuple if role.task_type == "ps" else _training_input_fn(examples_path, family)
-        run_config = et.RunConfig(
-            model_dir=train_dir,
-            tf_random_seed=0 if deterministic and seed is None else seed,
-            save_checkpoints_steps=save_checkpoint_steps,
-            save_checkpoints_secs=None if save_checkpoint_steps else _SAVE_SECS,
+        run_config = run.run_config(
+            seed=seed,
+            checkpoints_to_keep=_number_to_keep(checkpoints_to_keep),
+            default_to_keep=default_to_keep,
+            save_steps=save_checkpoint_steps,
+            save_secs=_SAVE_SECS,
             session_config=graph.session_config(training=True),
-            keep_checkpoint_max=checkpoints_to_keep,
             keep_checkpoint_every_n_hours=keep_checkpoint_every_n_hours,
-            checkpoint_save_graph_def=False,
             deterministic=deterministic,
-            progress_bar=True,
         )
+        warm_start = None
+        if model.checkpoint and not resumed:
+            warm_start = et.WarmStartSettings(model.checkpoint, graph.warm_start_variables)
         estimator = et.Estimator(
             graph.training_model_fn(make_model_fn(graph)),
             config=run_config,
-            warm_start_from=None
-            if resumed or not start
-            else et.WarmStartSettings(start, graph.warm_start_variables),
-            aliases=graph.aliases(start) if start else None,
+            warm_start_from=warm_start,
+            aliases=graph.aliases(model.checkpoint) if model.checkpoint else None,
         )
-        if role.is_chief:
-            model.record().save(train_dir, fixed=family.fixed_hparams)
-            _describe_job(train_dir, model, examples_path)
-        if num_steps is not None and max_steps is not None:
-            done = et.checkpoint_step(resumed) if resumed else 0
-            max_steps = min(done + num_steps, max_steps)
-            num_steps = None
-        elif num_steps is None and max_steps is None and max_minutes is None:
+        held_out = os.fspath(eval_examples_path) if eval_examples_path and role.is_chief else None
+        if held_out:
+            list_pieces(held_out, "validation")  # A wrong path is refused before the training.
+        if num_steps is None and max_steps is None and max_minutes is None:
             max_steps = model.config.default_steps
+        is_server = role.task_type == "ps"
         with model.explaining_mismatch():
-            estimator.train(input_fn, steps=num_steps, max_steps=max_steps, max_minutes=max_minutes)
-        if eval_examples_path and role.is_chief:
-            trained = dataclasses.replace(model, checkpoint=et.find_checkpoint(train_dir))
-            _tune_decoding(trained, str(eval_examples_path))
+            run.train(
+                estimator,
+                _no_input if is_server else _training_input_fn(examples_path, graph.family),
+                model.record(),
+                steps=num_steps,
+                max_steps=max_steps,
+                max_minutes=max_minutes,
+                facts={"examples_path": examples_path, "model_dir": run.train_dir},
+                tag_suffix=_TAG_SUFFIX,
+            )
+        if held_out:
+            trained = dataclasses.replace(model, checkpoint=run.checkpoint().checkpoint)
+            run.amend(model.record(), _tuned_thresholds(trained, held_out))
 
 
 def evaluate(
-    train_dir: PathLike,
-    eval_dir: PathLike,
-    examples_path: PathLike,
+    train_dir: Place,
+    eval_dir: Place,
+    examples_path: Place,
     hparams: Overrides = "",
     num_batches: int | None = None,
     *,
-    config: str | None = None,
+    config: str | Config | None = None,
     default_config: str = DEFAULT_CONFIG,
-    best_dir: PathLike | None = None,
+    best_dir: Place | None = None,
     interval_secs: float = 60,
     timeout_secs: float | None = None,
     stop_when_trained: bool = False,
-) -> dict[str, float] | None:
-    """Scores each new checkpoint of `train_dir`, waiting for the first. Returns the last scores."""
-    train_dir, examples_path = str(train_dir), str(examples_path)
-    list_pieces(examples_path, "validation")
-    first = et.wait_for_checkpoint(train_dir, timeout_secs, stop_when_trained)
-    model = resolve_model(first, config, hparams, default_config)
-    scoring = Scoring(model, examples_path, "validation", num_batches)
-    _describe_job(str(eval_dir), model, examples_path)
-    with model.explaining_mismatch():
-        result = et.evaluate_repeatedly(
-            scoring.estimator(),
-            scoring.input_fn,
-            eval_dir=str(eval_dir),
-            steps=scoring.num_pieces,
-            interval_secs=interval_secs,
-            timeout_secs=timeout_secs,
-            stop_when_trained=stop_when_trained,
-            best_dir=best_dir and str(best_dir),
-            best_metric=_BEST_METRIC,
-            higher_is_better=True,
-        )
-    return result and et.scalar_metrics(result)
+) -> dict[str, Any] | None:
+    """Scores each new checkpoint of a run, waiting for the first.
+
+    Args:
+        train_dir: The folder that the trainer saves into.
+        eval_dir: Gets the summaries and `metrics.jsonl`. It serves one data set.
+        examples_path: The held-out data.
+        hparams: Overrides of what the run has stored, as for `train`.
+        num_batches: Scores only the pieces of so many batches. None is all.
+        config: Needed only for a model of your own, or to overrule what is recognised.
+        default_config: Is preferred where a checkpoint's variables fit several configs.
+        best_dir: Gets a copy of the checkpoint with the best `scores/note_f1`.
+        interval_secs: The least time from one evaluation's start to the next, during training.
+        timeout_secs: Returns after waiting this long for a new checkpoint.
+        stop_when_trained: Returns once the trainer has ended and its last checkpoint is scored.
+
+    Returns:
+        The figures of the newest checkpoint, which are also printed.
+    """
+    eval_dir, examples_path = os.fspath(eval_dir), os.fspath(examples_path)
+    pieces = list_pieces(examples_path, "validation").refs
+
+    def make_plan(trained: et.Trained) -> et.ScoringPlan:
+        model = resolve_model(trained.checkpoint, config, hparams, default_config)
+        plan = _plan(model, Scoring(model, examples_path, "validation", num_batches))
+        _describe_job(eval_dir, model, examples_path)
+        data_id = et.digest_of_files(file for piece in pieces for file in piece.files)
+        return dataclasses.replace(plan, data_id=data_id)
+
+    best = et.BestCheckpoint(os.fspath(best_dir), _BEST_METRIC, True) if best_dir else None
+    following = et.Following(interval_secs, timeout_secs, stop_when_trained)
+    with explaining_mismatch(choose_config(config or default_config).name):
+        figures = _run_around(train_dir).follow(make_plan, eval_dir, best, following)
+    return dict(figures) if figures else None
 
 
 def test(
-    checkpoint_path: PathLike,
-    test_dir: PathLike,
-    examples_path: PathLike,
+    checkpoint_path: Place,
+    test_dir: Place,
+    examples_path: Place,
     hparams: Overrides = "",
     num_batches: int | None = None,
     *,
-    config: str | None = None,
+    config: str | Config | None = None,
     default_config: str = DEFAULT_CONFIG,
-) -> dict[str, float]:
-    """Scores one checkpoint. Prints and returns the figures, and writes them with a report."""
-    test_dir, examples_path = Path(test_dir), str(examples_path)
-    model = resolve_model(find_checkpoint(str(checkpoint_path)), config, hparams, default_config)
+) -> dict[str, Any]:
+    """Scores one checkpoint.
+
+    Args:
+        checkpoint_path: Any of its files, its prefix, its folder, its run, or `"bundled"`.
+        test_dir: Gets the summaries, `metrics.json` and `report.html`.
+        examples_path: The test data.
+        hparams: Overrides of what the run has stored, as for `train`.
+        num_batches: Scores only the pieces of so many batches. None is all.
+        config: Needed only for a model of your own, or to overrule what is recognised.
+        default_config: Is preferred where a checkpoint's variables fit several configs.
+
+    Returns:
+        The figures, which are also printed.
+    """
+    test_dir, examples_path = os.fspath(test_dir), os.fspath(examples_path)
+    trained = find_trained(None, checkpoint_path)
+    model = resolve_model(trained.checkpoint, config, hparams, default_config)
     scoring = Scoring(model, examples_path, "test", num_batches)
     pieces: list[tuple[str, Notes, Notes]] = []
+    plan = _plan(model, scoring, lambda *piece: pieces.append(piece))
     with model.explaining_mismatch():
-        result = scoring.estimator(lambda *piece: pieces.append(piece)).evaluate(
-            scoring.input_fn,
-            steps=scoring.num_pieces,
-            checkpoint_path=model.checkpoint,
-            output_dir=str(test_dir),
-        )
-    figures = et.scalar_metrics(result)
-    _describe_job(str(test_dir), model, examples_path)
-    write_figures(test_dir, figures)
-    scoring.write_report(test_dir / "report.html", pieces)
-    print_figures(figures)
-    return figures
+        figures = open_run(trained.folder).score(plan, trained.checkpoint, test_dir)
+    _describe_job(test_dir, model, examples_path)
+    scoring.write_report(os.path.join(test_dir, "report.html"), pieces)
+    return dict(figures)
 
 
 test.__test__ = False  # type: ignore[attr-defined]  # For pytest, in modules that import it.
+
+
+def _run_around(train_dir: Place) -> et.Run:
+    """The run whose checkpoints are in `train_dir`. Its best ones lie beside a `train` folder."""
+    parent, name = os.path.split(os.fspath(train_dir).rstrip("/"))
+    return open_run((parent or os.curdir) if name == "train" else train_dir, train_dir=train_dir)
+
+
+def _number_to_keep(given: int | None) -> int | None:
+    """As `Run.run_config` takes it."""
+    return None if given is _THE_RUNS_OWN else given or 0
+
+
+def _no_input() -> None:
+    raise UserError("A parameter server reads no data, and may not have any.")
 
 
 def _training_input_fn(examples_path: str, family: Family) -> Callable[..., Any]:
@@ -195,8 +250,13 @@ def _training_input_fn(examples_path: str, family: Family) -> Callable[..., Any]
     )
 
 
-def _tune_decoding(model: Model, examples_path: str) -> None:
-    """Chooses the decoding thresholds on held-out pieces, and stores them."""
+def _plan(model: Model, scoring: Scoring, on_piece: PieceListener | None = None) -> et.ScoringPlan:
+    estimator = scoring.estimator(on_piece)
+    return et.ScoringPlan(estimator, scoring.input_fn, scoring.num_pieces, model.hparams.values())
+
+
+def _tuned_thresholds(model: Model, examples_path: str) -> dict[str, float]:
+    """The decoding thresholds that do best on held-out pieces."""
     pieces = []
     with Transcriber(model) as transcriber:
         corpus = load_corpus(examples_path, transcriber.featurizer, split="validation")
@@ -206,11 +266,9 @@ def _tune_decoding(model: Model, examples_path: str) -> None:
             pieces.append((transcriber.all_outputs(spec), example.notes))
     chosen = choose_thresholds(model.family(), pieces)
     _log.info("Chosen on %s: %s", examples_path, ",".join(f"{k}={v}" for k, v in chosen.items()))
-    model.hparams.override_from_dict(chosen)
-    model.record().save(Path(str(model.checkpoint)).parent, announce=False)
+    return chosen
 
 
 def _describe_job(folder: str, model: Model, examples_path: str) -> None:
-    """Text summaries, under the original's tags."""
-    texts = {"config": model.config.name, "examples_path": examples_path, "model_dir": folder}
-    et.summaries.describe_job(folder, model.hparams.values(), texts, suffix="_1")
+    facts = {"config": model.config.name, "examples_path": examples_path, "model_dir": folder}
+    et.summaries.describe_job(folder, model.hparams.values(), facts, suffix=_TAG_SUFFIX)

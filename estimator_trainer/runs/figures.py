@@ -16,12 +16,9 @@ __all__ = ["Figures", "print_figures", "write_figures"]
 Figures: TypeAlias = Mapping[str, int | float | None]
 
 
-def write_figures(folder: Place, figures: Figures, *, announce: bool = True) -> None:
-    """Writes `metrics.json` in `folder`: one flat object, in which a NaN is null.
-
-    If one is there, a warning says that it is replaced, unless `announce` is false.
-    """
-    with atomic_write(os.path.join(folder, "metrics.json"), announce=announce) as file:
+def write_figures(folder: Place, figures: Figures) -> None:
+    """Writes `metrics.json` in `folder`: one flat object, in which a NaN is null."""
+    with atomic_write(os.path.join(folder, "metrics.json")) as file:
         file.write(json.dumps(figures, indent=1).encode() + b"\n")
 
 

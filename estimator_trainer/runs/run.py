@@ -72,9 +72,9 @@ class Run:
         """The folder of the checkpoints, which is the Estimator's `model_dir`."""
         return self._named_train_dir or _checkpoints_in(self.folder, self.flat)
 
-    def path(self, *names: str) -> str:
-        """The place of `names` below the run's folder. A URL stays a URL."""
-        return os.path.join(self.folder, *names)
+    def subfolder(self, kind: str, name: str | None = None) -> str:
+        """The place of `kind`, such as `eval`, in the run; for a second data set, `kind_name`."""
+        return os.path.join(self.folder, f"{kind}_{name}" if name else kind)
 
     def record(self) -> RunRecord | None:
         """What the run was trained with. None until it has a checkpoint."""
@@ -101,17 +101,26 @@ class Run:
         """The run's newest whole checkpoint, or that at `path`.
 
         Args:
-            path: Any file of a checkpoint, its prefix, its folder or its run. A bare name that is
-                not in the working directory is looked for among the run's checkpoints.
+            path: As for `checkpoint_at`. A bare name that is not in the working directory is
+                looked for among the run's checkpoints.
         """
-        if path is None:
-            place = self.train_dir
-        elif storage.is_folder(place := os.path.expanduser(path)):
+        if not path:
+            return self._with_record(files.find_checkpoint(self.train_dir))
+        place = os.path.expanduser(path)
+        is_found = os.path.dirname(place) or storage.exists(place) or files.checkpoint_files(place)
+        return self.checkpoint_at(place if is_found else os.path.join(self.train_dir, place))
+
+    def checkpoint_at(self, path: Place) -> Trained:
+        """The checkpoint of this task at `path`: any of its files, its prefix, folder or run."""
+        place = os.path.expanduser(path)
+        if storage.is_folder(place):
             place = _checkpoints_in(place, flat=True)
-        elif not (os.path.dirname(place) or storage.exists(place) or files.checkpoint_files(place)):
-            place = os.path.join(self.train_dir, place)
-        prefix = files.find_checkpoint(place)
-        return Trained(prefix, self.record_in(os.path.dirname(prefix)))
+        return self._with_record(files.find_checkpoint(place))
+
+    @staticmethod
+    def is_evaluator_task() -> bool:
+        """Whether TF_CONFIG makes this process its cluster's evaluator, which should `follow`."""
+        return ClusterRole.from_environment().task_type == "evaluator"
 
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
@@ -226,21 +235,18 @@ class Run:
         record = self.record() or dataclasses.replace(record, task=self.task)
         record = dataclasses.replace(record, hparams={**record.hparams, **tuned})
         for name in storage.list_folder(self.folder):
-            best = RunRecord.load(self.path(name)) if name.startswith("best") else None
+            best = RunRecord.load(self.subfolder(name)) if name.startswith("best") else None
             if best and (best.config, best.run_id) == (record.config, record.run_id):
-                record.write(self.path(name))
+                record.write(self.subfolder(name))
         record.write(self.train_dir)
 
-    def score(
-        self, plan: ScoringPlan, checkpoint: str, output_dir: str, *, announce: bool = True
-    ) -> Figures:
+    def score(self, plan: ScoringPlan, checkpoint: str, output_dir: str) -> Figures:
         """The one-shot test. Prints the figures, writes them to `metrics.json` and returns them.
 
         Args:
             plan: The model and the data.
             checkpoint: The weights, as `checkpoint` finds them.
-            output_dir: Gets the figures and the summaries.
-            announce: Whether to warn if that replaces earlier figures.
+            output_dir: Gets the figures and the summaries. Replacing earlier figures is announced.
         """
         from estimator_trainer.flows.evaluation import scalar_metrics
 
@@ -251,7 +257,7 @@ class Run:
             plan.input_fn, plan.steps, checkpoint_path=checkpoint, output_dir=output_dir
         )
         figures = scalar_metrics(results)
-        write_figures(output_dir, figures, announce=announce)
+        write_figures(output_dir, figures)
         print_figures(figures)
         return figures
 
@@ -279,9 +285,12 @@ class Run:
             log_device()
             figures = follower.follow(train_dir, following)
             if figures:
-                write_figures(eval_dir, figures, announce=False)
+                write_figures(eval_dir, figures)
                 print_figures(figures)
         return figures
+
+    def _with_record(self, checkpoint: str) -> Trained:
+        return Trained(checkpoint, self.record_in(os.path.dirname(checkpoint)))
 
     def _begin(self, config: RunConfig, record: RunRecord, resumed: str | None) -> RunRecord:
         """Makes the folder ready for training, and completes `record`."""

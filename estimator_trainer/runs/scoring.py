@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,6 +20,11 @@ class Trained(NamedTuple):
 
     checkpoint: str
     record: RunRecord | None
+
+    @property
+    def folder(self) -> str:
+        """The folder that the checkpoint is in."""
+        return os.path.dirname(self.checkpoint) or os.curdir
 
     @property
     def hparams(self) -> Mapping[str, Any]:

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
+import estimator_trainer as et
 from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.cli.runtime import start_tensorflow
 from estimator_trainer.errors import UserError
-from transcription.models.configs import CONFIGS, Config
-from transcription.models.runs import (
-    Model,
-    RunFolders,
-    expected_config,
-    load_model,
-    refuse_bad_hparams,
-)
+from estimator_trainer.runs.flags import refuse_empty
+from transcription.models.configs import CONFIGS, Config, choose_config, get_config
+from transcription.models.runs import Model, default_config_of, find_trained, load_model, open_run
 
 __all__ = [
     "add_model_flags",
@@ -40,28 +36,47 @@ def add_trained_model_flags(flags: Flags) -> None:
         flags.number(f"{head}_threshold", None, f"The probability above which {head}s count.", 0)
 
 
-def named_run(run_dir: str | None, model_dir: str | None) -> RunFolders | None:
+def named_run(run_dir: str | None, model_dir: str | None) -> et.Run | None:
     if run_dir and model_dir:
         raise UserError("Both --model_dir and a run folder were given. Give one.")
     if model_dir:
-        return RunFolders.of_model_dir(model_dir)
-    return RunFolders.of_run_dir(run_dir) if run_dir else None
+        return open_run(model_dir, flat=True)
+    return open_run(run_dir) if run_dir else None
 
 
-def checked_config(args: Args, run: RunFolders | None, source: str | None) -> Config:
-    """The config to expect, after refusing a misspelt one or hparam without TensorFlow."""
-    config = expected_config(args.config, run, source)
-    refuse_bad_hparams(args.hparams, config, certain=bool(args.config))
-    return config
+def checked_config(args: Args, run: et.Run | None, record: et.RunRecord | None) -> Config:
+    """The config to expect, after refusing a misspelt one or hparam without TensorFlow.
+
+    With neither `--config` nor a `record`, a checkpoint's variables may yet show another.
+    """
+    if args.config:
+        candidates = [choose_config(args.config)]
+    elif record:
+        candidates = [get_config(record.config)]
+    else:
+        candidates = [get_config(default_config_of(run)), *CONFIGS.values()]
+    errors = []
+    for candidate in candidates:
+        try:
+            candidate.hparams().parse(args.hparams)
+        except UserError as error:
+            errors.append(error)
+        else:
+            return candidates[0]
+    raise errors[0]
 
 
 def open_trained_model(args: Args, run_dir: str | None) -> Model:
     """Starts TensorFlow, and finds the model that `add_trained_model_flags` name."""
+    refuse_empty(args, "run_dir", "model_dir", "acoustic_run_dir")
+    refuse_empty(args, "checkpoint_path", "acoustic_checkpoint_filename")
     if run_dir and args.acoustic_run_dir:
         raise UserError("Both --run_dir and --acoustic_run_dir were given. Give one.")
     run = named_run(run_dir or args.acoustic_run_dir, args.model_dir)
     checkpoint = args.checkpoint_path or args.acoustic_checkpoint_filename
-    start_tensorflow(args.log, checked_config(args, run, checkpoint).onednn)
+    start_tensorflow(
+        args.log, checked_config(args, run, find_trained(run, checkpoint).record).onednn
+    )
     model = load_model(run, checkpoint, args.config, args.hparams)
     for head in ("onset", "frame"):
         if (threshold := getattr(args, f"{head}_threshold")) is not None:

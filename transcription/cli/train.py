@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import sys
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import PurePath
+from typing import Any
 
 import estimator_trainer as et
 from estimator_trainer.cli.command import run_command
 from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.cli.runtime import start_tensorflow
 from estimator_trainer.errors import UserError
+from estimator_trainer.runs.flags import add_following_flags, add_training_flags, refuse_empty
 from transcription.cli.run_flags import (
     add_model_flags,
     checked_config,
@@ -20,11 +21,12 @@ from transcription.cli.run_flags import (
     refuse_remote_master,
 )
 from transcription.data.sources import list_pieces
-from transcription.models.runs import RunFolders
+from transcription.models.runs import default_config_of, find_trained, open_run
 
 __all__ = ["main"]
 
 _DEFAULT_RUN = "~/tmp/onsets_frames"
+_TO_KEEP = 100
 _MAGENTA_2_FLAGS = {"keep_checkpoint_max", "preprocess_examples", "eval_name", "eval_num_steps"}
 
 
@@ -44,23 +46,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     add_model_flags(flags)
 
     flags.integer("num_steps", None, "More steps with --run_dir; the last with --model_dir.", 1)
-    flags.integer("max_steps", None, "The step at which training ends.", 1)
-    flags.number("max_minutes", None, "How long to train.", 0)
+    add_training_flags(flags, to_keep=_TO_KEEP, save_secs=300)
     flags.path("warm_start_from", None, "A checkpoint, a run or 'bundled' to start a new run from.")
     flags.path("eval_examples_path", None, "Data on which to choose thresholds after training.")
-    flags.integer("seed", None, "Seeds the weights, the data order, augmentation and dropout.", 0)
-    flags.boolean("deterministic", False, "Give the same weights on every run, resumed or not.")
-    flags.integer("save_checkpoint_steps", None, "Save at this interval, not every 300 s.", 1)
-    flags.integer("checkpoints_to_keep", 100, "How many checkpoints to keep; 0 keeps all.", 0)
     flags.integer("keep_checkpoint_max", None, "Magenta 2's name for --checkpoints_to_keep.", 0)
 
     flags.string("eval_dir", None, "Evaluate into RUN/eval/<this>.")
     flags.string("eval_name", None, "Evaluate into RUN/eval_<this>.")
     flags.integer("eval_num_batches", None, "Score this many batches instead of all.", 0)
     flags.integer("eval_num_steps", None, "Magenta 2's name for --eval_num_batches.", 0)
-    flags.number("eval_interval_secs", 60, "The least time from one evaluation to the next.", 0)
-    flags.number("timeout", None, "Stop evaluating after these seconds with no new checkpoint.", 0)
-    flags.boolean("stop_when_trained", False, "Stop evaluating once the trainer has ended.")
+    add_following_flags(flags)
+    flags.string("test_name", None, "Test into RUN/test_<this>, beside other results.")
 
     flags.boolean("preprocess_examples", True, "Not needed: a record's schema is recognised.")
     flags.string("master", "", "Only empty or 'local'. Clusters are described in TF_CONFIG.")
@@ -73,26 +69,31 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(args: Args) -> None:
     _refuse_unsupported(args)
+    refuse_empty(args, "run_dir", "model_dir", "checkpoint_path", "warm_start_from")
     run = named_run(args.run_dir, args.model_dir) or _default_run(args)
-    is_new = not et.holds_checkpoint(run.checkpoints())
-    config = checked_config(
-        args, run, args.checkpoint_path or (args.warm_start_from if is_new else None)
-    )
-    role = et.ClusterRole.from_environment()
-    if role.task_type != "ps":
+    config = checked_config(args, run, _expected_record(args, run))
+    if et.ClusterRole.from_environment().task_type != "ps":
         list_pieces(args.examples_path)  # Refuses a wrong path before the slow start.
-    # Claimed before the slow start, so that an evaluator started with us knows we are coming.
-    claims = args.mode == "train" and role.is_chief
-    with et.claim_run(run.checkpoints()) if claims else contextlib.nullcontext():
-        start_tensorflow(args.log, config.onednn)
-        if args.mode == "test":
-            _test(args, run)
-        elif args.mode == "eval":
-            _evaluate(args, run, args.examples_path, args.stop_when_trained)
-        elif role.task_type == "evaluator":
-            _evaluate(args, run, args.eval_examples_path or args.examples_path, True)
-        else:
+    if args.mode == "train" and not run.is_evaluator_task():
+        with run.claimed():
+            start_tensorflow(args.log, config.onednn)
             _train(args, run)
+        return
+    start_tensorflow(args.log, config.onednn)
+    if args.mode == "test":
+        _test(args, run)
+    elif args.mode == "eval":
+        _evaluate(args, run, args.examples_path, args.stop_when_trained)
+    else:
+        _evaluate(args, run, args.eval_examples_path or args.examples_path, stop_when_trained=True)
+
+
+def _expected_record(args: Args, run: et.Run) -> et.RunRecord | None:
+    if args.checkpoint_path:
+        return find_trained(run, args.checkpoint_path).record
+    if args.warm_start_from and not et.holds_checkpoint(run.train_dir):
+        return find_trained(None, args.warm_start_from).record
+    return run.record()
 
 
 def _refuse_unsupported(args: Args) -> None:
@@ -109,27 +110,30 @@ def _refuse_unsupported(args: Args) -> None:
         )
 
 
-def _default_run(args: Args) -> RunFolders:
-    layout = RunFolders.of_model_dir if args.given & _MAGENTA_2_FLAGS else RunFolders.of_run_dir
-    return layout(os.path.expanduser(_DEFAULT_RUN))
+def _default_run(args: Args) -> et.Run:
+    return open_run(_DEFAULT_RUN, flat=bool(args.given & _MAGENTA_2_FLAGS))
 
 
-def _train(args: Args, run: RunFolders) -> None:
+def _train(args: Args, run: et.Run) -> None:
     from transcription import train_util
 
     num_steps, max_steps = args.num_steps, args.max_steps
-    if run.train == run.root and num_steps is not None:
+    if run.flat and num_steps is not None:
         max_steps = min(num_steps, max_steps or num_steps)
         num_steps = None
-    keep = args.keep_checkpoint_max
+    keep = (
+        args.checkpoints_to_keep if args.keep_checkpoint_max is None else args.keep_checkpoint_max
+    )
+    given_keep: dict[str, Any] = {} if keep is None else {"checkpoints_to_keep": keep}
     train_util.train(
-        run.checkpoints(),
+        run.train_dir,
         args.examples_path,
         args.hparams,
-        checkpoints_to_keep=args.checkpoints_to_keep if keep is None else keep,
+        **given_keep,
+        default_to_keep=_TO_KEEP,
         num_steps=num_steps,
         config=args.config,
-        default_config=run.default_config,
+        default_config=default_config_of(run),
         max_steps=max_steps,
         max_minutes=args.max_minutes,
         warm_start_from=args.warm_start_from,
@@ -140,38 +144,41 @@ def _train(args: Args, run: RunFolders) -> None:
     )
 
 
-def _evaluate(args: Args, run: RunFolders, examples_path: str, stop_when_trained: bool) -> None:
+def _evaluate(args: Args, run: et.Run, examples_path: str, stop_when_trained: bool) -> None:
     from transcription import train_util
 
-    eval_dir = run.root / "_".join(filter(None, ["eval", args.eval_name])) / (args.eval_dir or "")
+    eval_dir = run.subfolder("eval", args.eval_name)
     # Evaluators of different data each keep their own best checkpoint.
-    best_name = "_".join(filter(None, ["best", args.eval_name, Path(args.eval_dir or "").name]))
+    names = [args.eval_name] if args.eval_name else []
+    if args.eval_dir:
+        eval_dir = os.path.join(eval_dir, args.eval_dir)
+        names += [part for part in PurePath(args.eval_dir).parts if part != os.sep]
     train_util.evaluate(
-        run.checkpoints(),
+        run.train_dir,
         eval_dir,
         examples_path,
         args.hparams,
         args.eval_num_batches or args.eval_num_steps,
         config=args.config,
-        default_config=run.default_config,
-        best_dir=run.root / best_name,
+        default_config=default_config_of(run),
+        best_dir=run.subfolder("best", "_".join(names)),
         interval_secs=args.eval_interval_secs,
         timeout_secs=args.timeout,
         stop_when_trained=stop_when_trained,
     )
 
 
-def _test(args: Args, run: RunFolders) -> None:
+def _test(args: Args, run: et.Run) -> None:
     from transcription import train_util
 
     train_util.test(
-        run.find_checkpoint(args.checkpoint_path),
-        run.root / "test",
+        find_trained(run, args.checkpoint_path).checkpoint,
+        run.subfolder("test", args.test_name),
         args.examples_path,
         args.hparams,
         args.eval_num_batches or args.eval_num_steps,
         config=args.config,
-        default_config=run.default_config,
+        default_config=default_config_of(run),
     )
 
 

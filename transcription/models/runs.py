@@ -1,13 +1,14 @@
-"""Run folders, and how a command learns which model a checkpoint belongs to.
+"""How a command learns which model a run or a checkpoint holds.
 
 A model's hparams are its config's defaults, then what the run stored (or, with nothing stored,
-what the variables imply), then the user's overrides.
+what the variables imply), then the user's overrides. Only reading the variables needs TensorFlow.
 """
 
 from __future__ import annotations
 
 import contextlib
 import logging
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import estimator_trainer as et
 from estimator_trainer.errors import UserError
+from estimator_trainer.storage import Place
 from transcription.models.configs import CONFIGS, Config, choose_config, get_config
 from transcription.models.family import Family
 
@@ -26,11 +28,11 @@ __all__ = [
     "DEFAULT_CONFIG",
     "Model",
     "Overrides",
-    "RunFolders",
-    "expected_config",
-    "find_checkpoint",
+    "default_config_of",
+    "explaining_mismatch",
+    "find_trained",
     "load_model",
-    "refuse_bad_hparams",
+    "open_run",
     "resolve_model",
 ]
 
@@ -39,36 +41,10 @@ _log = logging.getLogger(__name__)
 BUNDLED = Path(__file__).resolve().parents[1] / "bundled"
 DEFAULT_CONFIG = "onsets_frames_2018"
 
+_TASK = "transcription"
+_MAGENTA_2_CONFIG = "onsets_frames"
+
 Overrides: TypeAlias = str | Mapping[str, Any] | et.HParams
-
-
-@dataclass(frozen=True)
-class RunFolders:
-    """Where a run keeps its checkpoints, and the config that a new run there gets."""
-
-    root: Path
-    train: Path
-    default_config: str
-
-    @classmethod
-    def of_run_dir(cls, run_dir: str | Path) -> RunFolders:
-        return cls(Path(run_dir), Path(run_dir, "train"), DEFAULT_CONFIG)
-
-    @classmethod
-    def of_model_dir(cls, model_dir: str | Path) -> RunFolders:
-        """Magenta 2's layout, which has no `train` folder."""
-        return cls(Path(model_dir), Path(model_dir), "onsets_frames")
-
-    def checkpoints(self) -> Path:
-        """The checkpoints' folder: `train`, unless the run turns out to have the other layout."""
-        candidates = (self.train, self.root, self.root / "train")
-        return next(filter(et.holds_checkpoint, candidates), self.train)
-
-    def find_checkpoint(self, path: str | None = None) -> str:
-        """The newest checkpoint, or that at `path`, which may be a file name inside the run."""
-        if path and _is_path(path):
-            return find_checkpoint(path)
-        return et.find_checkpoint(str(self.checkpoints() / (path or "")))
 
 
 @dataclass(frozen=True)
@@ -88,38 +64,53 @@ class Model:
         return self.config.make_graph(self.hparams, portable=portable)
 
     def record(self) -> et.RunRecord:
-        return et.RunRecord(self.config.name, self.hparams.values())
+        return et.RunRecord(self.config.name, self.hparams.values(), _TASK)
 
-    @contextlib.contextmanager
-    def explaining_mismatch(self) -> Iterator[None]:
+    def explaining_mismatch(self) -> contextlib.AbstractContextManager[None]:
         """Adds the likely config to the error of a checkpoint that doesn't fit."""
-        try:
-            yield
-        except et.CheckpointMismatchError as error:
-            found = _stored(error.checkpoint) or _recognise(error.checkpoint, self.config.name)
-            if found is None:
-                raise UserError(f"{error} It is no checkpoint of a known config.") from None
-            config = get_config(found.config)
-            sizes = ",".join(
-                f"{name}={value}".replace(" ", "").lower()
-                for name, value in found.hparams.items()
-                if name in config.fixed_hparams and value != config.defaults[name]
-            )
-            flags = f"--config={config.name}" + (f" --hparams={sizes}" if sizes else "")
-            raise UserError(f"{error} The checkpoint looks like {flags}.") from None
+        return explaining_mismatch(self.config.name)
+
+
+def open_run(folder: Place, *, flat: bool = False, train_dir: Place | None = None) -> et.Run:
+    """The transcription run in `folder`. The `flat` layout is Magenta 2's."""
+    return et.Run(_TASK, folder, flat=flat, train_dir=train_dir, adopts=True)
+
+
+def default_config_of(run: et.Run | None) -> str:
+    """The config of a new run in that layout: each is its generation's."""
+    return _MAGENTA_2_CONFIG if run and run.flat else DEFAULT_CONFIG
 
 
 def load_model(
-    run_dir: str | Path | RunFolders | None = None,
-    checkpoint_path: str | None = None,
+    run_dir: Place | et.Run | None = None,
+    checkpoint_path: Place | None = None,
     config: str | Config | None = None,
     hparams: Overrides = "",
 ) -> Model:
-    """A trained model. With neither a run nor a checkpoint, it is the bundled one."""
-    if run_dir is None:
-        return resolve_model(find_checkpoint(checkpoint_path or "bundled"), config, hparams)
-    run = run_dir if isinstance(run_dir, RunFolders) else RunFolders.of_run_dir(run_dir)
-    return resolve_model(run.find_checkpoint(checkpoint_path), config, hparams, run.default_config)
+    """A trained model. With neither a run nor a checkpoint, it is the bundled one.
+
+    Args:
+        run_dir: A run's folder, whose newest checkpoint is used, or `"bundled"`.
+        checkpoint_path: A checkpoint to use instead: any of its files, its prefix, its folder, its
+            run, its name inside `run_dir`, or `"bundled"`.
+        config: Needed only for a model of your own, or to overrule what is recognised.
+        hparams: Overrides: a `name=value,...` string, a dict or an `HParams`.
+    """
+    run = run_dir if isinstance(run_dir, et.Run | None) else open_run(run_dir)
+    trained = find_trained(run, checkpoint_path)
+    return resolve_model(trained.checkpoint, config, hparams, default_config_of(run))
+
+
+def find_trained(run: et.Run | None, path: Place | None = None) -> et.Trained:
+    """The checkpoint at `path`, or else the newest of `run`, or else the bundled one."""
+    if path is None and (run is None or _is_bundled(run)):
+        path = "bundled"
+    if path == "bundled":
+        return open_run(BUNDLED).checkpoint()
+    if run:
+        return run.checkpoint(path)
+    assert path is not None
+    return open_run(os.curdir).checkpoint_at(path)
 
 
 def resolve_model(
@@ -127,100 +118,78 @@ def resolve_model(
     config: str | Config | None,
     hparams: Overrides,
     default_config: str = DEFAULT_CONFIG,
+    *,
+    is_warm_start: bool = False,
 ) -> Model:
-    """The model of `checkpoint`, or a new one. An explicit `config` is never second-guessed."""
-    config = choose_config(config).name if config else None
-    if not isinstance(hparams, str):
-        hparams = hparams.values() if isinstance(hparams, et.HParams) else hparams
-        default_config = max(
-            [default_config, *CONFIGS], key=lambda name: _likeness(CONFIGS[name], hparams)
-        )
-    record = _stored(checkpoint) if checkpoint else None
-    recognised = bool(checkpoint) and (record is None or config not in (None, record.config))
-    if checkpoint and recognised:
-        record = _recognise(checkpoint, config or default_config)
+    """The model of `checkpoint`, or a new one. An explicit `config` is never second-guessed.
+
+    A run refuses overrides that its weights depend on, unless it only starts a new one.
+    """
+    name = choose_config(config).name if config else None
+    overrides = hparams.values() if isinstance(hparams, et.HParams) else hparams
+    if not isinstance(overrides, str):
+        default_config = _likeliest_config(overrides, default_config)
+    record = _stored_record(checkpoint) if checkpoint else None
+    is_stored = record is not None and name in (None, record.config)
+    if checkpoint and not is_stored:
+        record = _recognise(checkpoint, name or default_config)
         if record:
             _log.info("The variables of %s are those of config %s.", checkpoint, record.config)
-    chosen = get_config(config or (record.config if record else default_config))
-    values = chosen.hparams()
-    if record and record.config == chosen.name:
-        values.override_from_dict(record.hparams)
-    if isinstance(hparams, str):
-        values.parse(hparams)
-    else:
+    chosen = get_config(name or (record.config if record else default_config))
+    if checkpoint and not is_stored and not isinstance(overrides, str):
         # A whole set of hparams says nothing by its defaults, so they don't undo what was found.
-        values.override_from_dict(
-            {k: v for k, v in hparams.items() if not (recognised and chosen.defaults.get(k) == v)}
+        overrides = {k: v for k, v in overrides.items() if chosen.defaults.get(k) != v}
+    found = record.hparams if record and record.config == chosen.name else {}
+    fixed = chosen.fixed_hparams if is_stored and not is_warm_start else ()
+    merged = et.merge_hparams(chosen.hparams(), found, overrides, fixed=fixed)
+    return Model(chosen, merged, checkpoint)
+
+
+@contextlib.contextmanager
+def explaining_mismatch(expected_config: str) -> Iterator[None]:
+    """Adds the likely config to the error of a checkpoint that doesn't fit the model."""
+    try:
+        yield
+    except et.CheckpointMismatchError as error:
+        found = _stored_record(error.checkpoint) or _recognise(error.checkpoint, expected_config)
+        if found is None:
+            raise UserError(f"{error} It is no checkpoint of a known config.") from None
+        config = get_config(found.config)
+        sizes = ",".join(
+            f"{name}={value}".replace(" ", "").lower()
+            for name, value in found.hparams.items()
+            if name in config.fixed_hparams and value != config.defaults[name]
         )
-    return Model(chosen, values, checkpoint)
+        flags = f"--config={config.name}" + (f" --hparams={sizes}" if sizes else "")
+        raise UserError(f"{error} The checkpoint looks like {flags}.") from None
 
 
-def expected_config(config: str | None, run: RunFolders | None, source: str | None) -> Config:
-    """The config that a command will most likely use, worked out without TensorFlow.
-
-    `source` is a checkpoint as the user named it, which goes before the run's own.
-    """
-    if config:
-        return choose_config(config)
-    if source == "bundled" or not (source or run):
-        folder = BUNDLED
-    elif run and not (source and _is_path(source)):
-        folder = run.checkpoints()
-    else:
-        path = Path(str(source))
-        folder = RunFolders.of_model_dir(path).checkpoints() if path.is_dir() else path.parent
-    record = et.RunRecord.load(folder) if et.holds_checkpoint(folder) else None
-    return get_config(record.config if record else run.default_config if run else DEFAULT_CONFIG)
+def _is_bundled(run: et.Run) -> bool:
+    """A run of the user's own that happens to have that name goes first."""
+    return run.folder == "bundled" and not et.holds_checkpoint(run.train_dir)
 
 
-def refuse_bad_hparams(hparams: str, expected: Config, certain: bool) -> None:
-    """Raises at once if `hparams` fits neither the `expected` config nor, if in doubt, another."""
-    errors = []
-    for candidate in [expected] if certain else [expected, *CONFIGS.values()]:
-        try:
-            candidate.hparams().parse(hparams)
-        except UserError as error:
-            errors.append(error)
-        else:
-            return
-    raise errors[0]
-
-
-def find_checkpoint(path: str) -> str:
-    """The checkpoint that `path` means: one of its files, its folder, a run, or `bundled`."""
-    if path == "bundled":
-        return et.find_checkpoint(str(BUNDLED))
-    if Path(path).is_dir():
-        return et.find_checkpoint(str(RunFolders.of_model_dir(path).checkpoints()))
-    return et.find_checkpoint(path)
-
-
-def _is_path(name: str) -> bool:
-    """Whether `name` stands by itself, and is not that of a file inside a run."""
-    path = Path(name)
-    return (
-        name == "bundled"
-        or path.parent != Path()
-        or path.exists()
-        or Path(f"{name}.index").exists()
-    )
-
-
-def _stored(checkpoint: str) -> et.RunRecord | None:
-    return et.RunRecord.load(Path(checkpoint).parent)
+def _stored_record(checkpoint: str) -> et.RunRecord | None:
+    folder = os.path.dirname(checkpoint) or os.curdir
+    return open_run(folder).record_in(folder)
 
 
 def _recognise(checkpoint: str, preferred: str) -> et.RunRecord | None:
     for name in (preferred, *CONFIGS):
-        config = get_config(name)
-        found = config.recognise(checkpoint, name == preferred)
+        found = get_config(name).recognise(checkpoint, name == preferred)
         if found is not None:
             return et.RunRecord(name, found)
     return None
 
 
-def _likeness(config: Config, hparams: Mapping[str, Any]) -> tuple[int, int]:
-    """How many of the names the config has, then for how many of them the value is its default."""
-    known = [name for name in hparams if name in config.defaults]
-    whole = len(known) > len(config.defaults) // 2
-    return len(known), whole * sum(config.defaults[name] == hparams[name] for name in known)
+def _likeliest_config(hparams: Mapping[str, Any], preferred: str) -> str:
+    """The config that knows most of the names; for a whole set, that with most of the values."""
+
+    def likeness(name: str) -> tuple[int, int]:
+        defaults = get_config(name).defaults
+        known = [key for key in hparams if key in defaults]
+        is_whole_set = len(known) > len(defaults) // 2
+        unchanged = sum(defaults[key] == hparams[key] for key in known) if is_whole_set else 0
+        return len(known), unchanged
+
+    return max([preferred, *CONFIGS], key=likeness)

@@ -2,26 +2,36 @@
 
 from __future__ import annotations
 
+import functools
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+import estimator_trainer as et
 from estimator_trainer.cli.command import Action, run_actions
 from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.cli.runtime import start_tensorflow
 from estimator_trainer.data.files import distinct_names
 from estimator_trainer.data.patterns import expand_list
 from estimator_trainer.errors import UserError
-from estimator_trainer.recipes import runs
 from estimator_trainer.recipes.distillation import settings
 from estimator_trainer.recipes.distillation.settings import RECIPE, read_settings
 from estimator_trainer.recipes.embeddings.files import record_paths
 from estimator_trainer.recipes.manifests import read_manifest
+from estimator_trainer.runs.flags import (
+    add_deterministic_flag,
+    add_follow_or_score_flags,
+    follow_or_score,
+    refuse_empty,
+)
+from estimator_trainer.writing import check_output_folder
 
 __all__ = ["main"]
 
 _MODES = ("live", "precomputed_targets", "precomputed_frontend_and_targets")
 _TIMEOUT_SECS = 7200
+_EVAL_BATCH_SIZE = 64
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -56,6 +66,7 @@ def _run_flags(flags: Flags) -> None:
 def _train_flags(flags: Flags) -> None:
     _run_flags(flags)
     settings.add_input_flags(flags)
+    add_deterministic_flag(flags)
     flags.boolean("debug", False, "Try the data, the model and the restore, and train nothing.")
 
 
@@ -63,9 +74,11 @@ def _eval_flags(flags: Flags) -> None:
     _run_flags(flags)
     settings.add_input_flags(flags)
     flags.path("eval_dir", None, "Where the figures go. The default is LOGDIR/eval.")
-    flags.integer("batch_size", 64, "Examples in a batch. The figures don't depend on it.", 1)
+    flags.integer(
+        "batch_size", _EVAL_BATCH_SIZE, "Examples in a batch. The figures don't depend on it.", 1
+    )
     flags.integer("take_fixed_data", None, "Score this many batches instead of all.", 1)
-    runs.add_evaluation_flags(flags, _TIMEOUT_SECS)
+    add_follow_or_score_flags(flags, timeout_secs=_TIMEOUT_SECS)
 
 
 def _export_flags(flags: Flags) -> None:
@@ -82,6 +95,7 @@ def _prepare(args: Args) -> None:
     needs_teacher = set(modes) != {"live"}
     if needs_teacher and not args.teacher_model_hub:
         raise UserError("Targets need --teacher_model_hub. Give it, or --modes=live.")
+    folder = check_output_folder(args.output_dir, "--output_dir")
     paths = expand_list(args.manifest, "--manifest")
     manifests = list(map(read_manifest, paths))
     start_tensorflow(args.log)
@@ -91,36 +105,63 @@ def _prepare(args: Args) -> None:
     teacher = load_teacher(args.teacher_model_hub, args.output_key) if needs_teacher else None
     stems = distinct_names([path.resolve().stem for path in paths])
     for stem, recordings in zip(stems, manifests, strict=True):
-        files = {mode: Path(args.output_dir, mode, f"{stem}.tfrecord") for mode in modes}
+        files = {mode: folder / mode / f"{stem}.tfrecord" for mode in modes}
         write_records(
             recordings, files, teacher, args.min_length, args.pad_short_clips, args.varied_copies
         )
 
 
 def _train(args: Args) -> None:
-    hp = read_settings(args, runs.stored_record(Path(args.logdir), RECIPE))
+    run = _open_run(args)
+    hp = read_settings(args, run.record())
     paths = record_paths(args.file_pattern, "--file_pattern")
-    with runs.holding(Path(args.logdir), args.log):
+    with run.claimed():
+        start_tensorflow(args.log)
         from estimator_trainer.recipes.distillation import jobs
 
-        jobs.train(args, hp, paths)
+        if run.is_evaluator_task():
+            eval_dir, following = run.subfolder("eval"), et.Following(stop_when_trained=True)
+            make_plan = functools.partial(_scoring_plan, args, paths, _EVAL_BATCH_SIZE, None)
+            run.follow(make_plan, eval_dir, _best(eval_dir), following)
+        else:
+            jobs.train(args, run, hp, paths)
 
 
 def _evaluate(args: Args) -> None:
-    paths = record_paths(args.file_pattern, "--file_pattern")
-    trained = runs.trained_for_evaluation(args, Path(args.logdir), RECIPE)
-    from estimator_trainer.recipes.distillation import jobs
-
-    jobs.evaluate(args, read_settings(args, trained.record), paths, trained.checkpoint)
+    run, paths = _open_run(args), record_paths(args.file_pattern, "--file_pattern")
+    eval_dir = args.eval_dir or run.subfolder("eval")
+    make_plan = functools.partial(_scoring_plan, args, paths, args.batch_size, args.take_fixed_data)
+    start_tensorflow(args.log)
+    follow_or_score(args, run, make_plan, eval_dir, _best(eval_dir))
 
 
 def _export(args: Args) -> None:
+    refuse_empty(args, "checkpoint_path", "output_dir")
+    run = _open_run(args)
+    trained = run.checkpoint(args.checkpoint_path)
+    hp = read_settings(args, trained.record)
+    folder = check_output_folder(args.output_dir or run.subfolder("export"), "--output_dir")
     start_tensorflow(args.log)
     from estimator_trainer.recipes.distillation import jobs
 
-    trained = runs.find_trained(args.checkpoint_path or args.logdir, RECIPE)
-    folder = Path(args.output_dir or Path(args.logdir, "export"))
-    jobs.export(read_settings(args, trained.record), trained.checkpoint, folder, args.quantize)
+    jobs.export(hp, trained.checkpoint, folder, args.quantize)
+
+
+def _open_run(args: Args) -> et.Run:
+    return et.Run(RECIPE, args.logdir, flat=True)
+
+
+def _scoring_plan(
+    args: Args, paths: Sequence[Path], batch_size: int, steps: int | None, trained: et.Trained
+) -> et.ScoringPlan:
+    from estimator_trainer.recipes.distillation import jobs
+
+    hp = read_settings(args, trained.record)
+    return jobs.scoring_plan(hp, paths, trained.folder, batch_size, steps)
+
+
+def _best(eval_dir: str) -> et.BestCheckpoint:
+    return et.BestCheckpoint(os.path.join(eval_dir, "best"), "mse")
 
 
 if __name__ == "__main__":

@@ -53,8 +53,6 @@ def write_records(
 
     count = 0
     with contextlib.ExitStack() as stack:
-        for path in files.values():
-            path.parent.mkdir(parents=True, exist_ok=True)
         writers = {mode: stack.enter_context(atomic_write(path)) for mode, path in files.items()}
         for recording, clip in _varied(for_readable(read, recordings), varied_copies):
             samples = crop(clip, max(len(clip), min_length))

@@ -12,12 +12,11 @@ from typing import NamedTuple
 from estimator_trainer import HParams, RunRecord
 from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.errors import UserError
-from estimator_trainer.recipes import runs
+from estimator_trainer.runs.settings import hparams_from_flags
 
 __all__ = [
     "EFFICIENTNETS",
     "RECIPE",
-    "STUDENT_SETTINGS",
     "Trunk",
     "add_input_flags",
     "add_student_flags",
@@ -40,7 +39,7 @@ _MAX_ALPHA = 10
 _FRILL = ("mobilenet_size", "alpha", "average_pool", "bottleneck_dimension")
 _BOTTLENECK = ("quantize_aware_training", "compression_op")
 #: The weights depend on these.
-STUDENT_SETTINGS = (
+_STUDENT = (
     *_FRILL,
     *_BOTTLENECK,
     "comp_rank",
@@ -51,10 +50,22 @@ STUDENT_SETTINGS = (
 _MODES = ("precomputed_targets", "precomputed_frontend_and_targets", "teacher_model_hub")
 _SOURCE = (*_MODES, "output_key", "samples_key", "frontend_key", "target_key")
 _INPUT = (*_SOURCE, "min_length", "pad_short_clips", "normalize_to_pm_one")
-_TRAINING = """train_batch_size lr lr_schedule spec_augment shuffle_buffer_size seed comp_freq
-    alpha_step_size comp_begin_step comp_end_step measurement_store_interval
-    checkpoint_max_to_keep"""
-_ENDS = ("training_steps", "num_epochs", "max_minutes")
+_TRAINING = (
+    *("train_batch_size", "lr", "lr_schedule", "spec_augment", "shuffle_buffer_size", "seed"),
+    *("comp_freq", "alpha_step_size", "comp_begin_step", "comp_end_step"),
+    *("measurement_store_interval", "checkpoint_max_to_keep"),
+)
+_SHORT_NAMES = {
+    "ms": "mobilenet_size",
+    "al": "alpha",
+    "ap": "average_pool",
+    "bd": "bottleneck_dimension",
+    "qat": "quantize_aware_training",
+    "cop": "compression_op",
+    "mt": "model_type",
+    "tr": "truncate_output",
+}
+_LIMITS = ("training_steps", "num_epochs", "max_minutes")
 
 
 class Trunk(NamedTuple):
@@ -83,12 +94,8 @@ def add_student_flags(flags: Flags) -> None:
         "b7, or efficientnetv2b0 to b3, bS, bM or bL.",
     )
     flags.boolean("truncate_output", False, "TRILLsson: cut or pad the trunk's output to fit.")
-    for short, name in zip(
-        ("ms", "al", "ap", "bd", "qat", "cop"), _FRILL + _BOTTLENECK, strict=True
-    ):
+    for short, name in _SHORT_NAMES.items():
         flags.alias(short, name)
-    flags.alias("mt", "model_type")
-    flags.alias("tr", "truncate_output")
 
 
 def add_input_flags(flags: Flags) -> None:
@@ -138,7 +145,8 @@ def read_settings(args: Args, record: RunRecord | None) -> HParams:
         # Another mode has no use for the last one's keys.
         stored = {name: value for name, value in stored.items() if name not in _SOURCE}
     args.model_type = args.model_type and args.model_type.strip().lower()
-    hp = runs.settings_of(args, stored, STUDENT_SETTINGS, [*_INPUT, *_TRAINING.split()], _ENDS)
+    free = [*_INPUT, *_TRAINING]
+    hp = hparams_from_flags(args, stored, fixed=_STUDENT, free=free, limits=_LIMITS)
     _check_student(hp, args.given)
     if hasattr(args, "file_pattern"):
         _check_input(hp)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from estimator_trainer.data.examples import Example, ExampleFiles
     from estimator_trainer.recipes.manifests import Recording
 
-__all__ = ["check_records", "describe_files", "finite_floats", "for_readable", "record_paths"]
+__all__ = ["check_records", "finite_floats", "for_readable", "record_paths"]
 
 _log = logging.getLogger(__name__)
 
@@ -54,11 +54,6 @@ def record_paths(patterns: str, flag: str) -> list[Path]:
             raise UserError(f"{path} holds no .tfrecord files. Check {flag}.")
         paths += found
     return paths
-
-
-def describe_files(paths: Sequence[Path]) -> list[tuple[str, int]]:
-    """Enough to tell one set of records from another, wherever it has been moved to."""
-    return [(path.name, path.stat().st_size) for path in paths]
 
 
 def check_records(read: Callable[[Example], Result], records: ExampleFiles) -> Iterator[Result]:

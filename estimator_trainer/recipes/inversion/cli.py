@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+import estimator_trainer as et
 from estimator_trainer.cli.command import Action, run_actions
 from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.cli.runtime import start_tensorflow
 from estimator_trainer.data.files import find_files
 from estimator_trainer.errors import UserError
-from estimator_trainer.recipes import runs
 from estimator_trainer.recipes.embeddings.files import record_paths
 from estimator_trainer.recipes.inversion import settings
 from estimator_trainer.recipes.inversion.settings import RECIPE, read_settings
 from estimator_trainer.recipes.manifests import Recording, read_manifests
+from estimator_trainer.runs.flags import (
+    add_deterministic_flag,
+    add_follow_or_score_flags,
+    follow_or_score,
+)
+from estimator_trainer.writing import check_output_folder
 
 __all__ = ["main"]
 
@@ -67,6 +74,7 @@ def _train_flags(flags: Flags) -> None:
     flags.number("max_minutes", None, "How long to train.", 0)
     flags.integer("validation_epochs", 10, "Epochs between validations.", 1)
     flags.integer("save_checkpoint_steps", None, "Save at this interval, not every 120 s.", 1)
+    add_deterministic_flag(flags)
     for name in "examples_per_record", "audio_tracks_path", "ps_replicas":
         flags.string(name, None, "Has no effect, as in the original.")
 
@@ -74,7 +82,7 @@ def _train_flags(flags: Flags) -> None:
 def _eval_flags(flags: Flags) -> None:
     _run_flags(flags)
     flags.path("eval_dir", None, "Where the figures go. The default is TRAIN_LOG_DIR/eval.")
-    runs.add_evaluation_flags(flags)
+    add_follow_or_score_flags(flags)
 
 
 def _listen_flags(flags: Flags) -> None:
@@ -88,7 +96,8 @@ def _listen_flags(flags: Flags) -> None:
 
 
 def _prepare(args: Args) -> None:
-    recordings, folder, layer = _recordings(args), Path(args.output_dir), args.layer_name
+    folder = check_output_folder(args.output_dir, "--output_dir")
+    recordings, layer = _recordings(args), args.layer_name
     if layer != "features" and not args.teacher_model_hub:
         raise UserError(f"--teacher_model_hub is required for --layer_name={layer}.")
     start_tensorflow(args.log)
@@ -124,32 +133,56 @@ def _recordings(args: Args) -> list[Recording]:
 
 
 def _train(args: Args) -> None:
-    hp = read_settings(args, runs.stored_record(Path(args.train_log_dir), RECIPE))
+    run = _open_run(args)
+    hp = read_settings(args, run.record())
     paths = record_paths(args.tfrecord_path_train, "--tfrecord_path_train")
     held_out = record_paths(args.tfrecord_path_val, "--tfrecord_path_val")
+    exports = check_output_folder(args.saved_model_path, "--saved_model_path")
+    export_dir = check_output_folder(settings.export_folder(exports, hp), "--saved_model_path")
     _choose_gpu(args)
-    with runs.holding(Path(args.train_log_dir), args.log):
+    with run.claimed():
+        start_tensorflow(args.log)
         from estimator_trainer.recipes.inversion import jobs
 
-        jobs.train(args, hp, paths, held_out)
+        if run.is_evaluator_task():
+            eval_dir, following = run.subfolder("eval"), et.Following(stop_when_trained=True)
+            make_plan = functools.partial(_scoring_plan, args, held_out)
+            run.follow(make_plan, eval_dir, _best(eval_dir), following)
+        else:
+            jobs.train(args, run, hp, paths, held_out, export_dir)
 
 
 def _evaluate(args: Args) -> None:
-    paths = record_paths(args.tfrecord_path_val, "--tfrecord_path_val")
+    run, paths = _open_run(args), record_paths(args.tfrecord_path_val, "--tfrecord_path_val")
+    eval_dir = args.eval_dir or run.subfolder("eval")
+    make_plan = functools.partial(_scoring_plan, args, paths)
     _choose_gpu(args)
-    trained = runs.trained_for_evaluation(args, Path(args.train_log_dir), RECIPE)
-    from estimator_trainer.recipes.inversion import jobs
-
-    jobs.evaluate(args, read_settings(args, trained.record), paths, trained.checkpoint)
+    start_tensorflow(args.log)
+    follow_or_score(args, run, make_plan, eval_dir, _best(eval_dir))
 
 
 def _listen(args: Args) -> None:
     exported = settings.find_export(args)
     paths = record_paths(args.tfrecord_path, "--tfrecord_path")
+    folder = check_output_folder(args.output_dir, "--output_dir")
     start_tensorflow(args.log)
     from estimator_trainer.recipes.inversion import jobs
 
-    jobs.listen(exported, paths, Path(args.output_dir), args.n_songs, args.griffin_lim_rounds)
+    jobs.listen(exported, paths, folder, args.n_songs, args.griffin_lim_rounds)
+
+
+def _open_run(args: Args) -> et.Run:
+    return et.Run(RECIPE, args.train_log_dir, flat=True)
+
+
+def _scoring_plan(args: Args, paths: Sequence[Path], trained: et.Trained) -> et.ScoringPlan:
+    from estimator_trainer.recipes.inversion import jobs
+
+    return jobs.scoring_plan(read_settings(args, trained.record), paths, trained.folder)
+
+
+def _best(eval_dir: str) -> et.BestCheckpoint:
+    return et.BestCheckpoint(os.path.join(eval_dir, "best"), "gen_l1_loss_validation")
 
 
 def _choose_gpu(args: Args) -> None:

@@ -14,18 +14,16 @@ from estimator_trainer.audio.decode import wav_bytes
 from estimator_trainer.cli.flags import Args
 from estimator_trainer.data.files import distinct_names, safe_name
 from estimator_trainer.errors import UserError
-from estimator_trainer.recipes import runs
-from estimator_trainer.recipes.embeddings.files import describe_files
 from estimator_trainer.recipes.embeddings.frontend import SAMPLE_RATE
 from estimator_trainer.recipes.embeddings.teachers import load_saved_model
 from estimator_trainer.recipes.inversion.input_fn import SPECTROGRAM_SCALE, Tracks
 from estimator_trainer.recipes.inversion.layers import layer_of
 from estimator_trainer.recipes.inversion.model_fn import model_fn
-from estimator_trainer.recipes.inversion.settings import FIXED_SETTINGS, RECIPE, export_folder
+from estimator_trainer.recipes.inversion.settings import RECIPE
 from estimator_trainer.recipes.inversion.sound import samples_of
 from estimator_trainer.writing import atomic_write
 
-__all__ = ["evaluate", "listen", "train"]
+__all__ = ["listen", "scoring_plan", "train"]
 
 _log = logging.getLogger(__name__)
 
@@ -34,56 +32,59 @@ _LOG_STEPS = 50
 _PATCHES_AT_ONCE = 64
 
 
-def train(args: Args, hp: et.HParams, paths: Sequence[Path], held_out: Sequence[Path]) -> None:
+def train(
+    args: Args,
+    run: et.Run,
+    hp: et.HParams,
+    paths: Sequence[Path],
+    held_out: Sequence[Path],
+    export_dir: Path,
+) -> None:
     """Trains, validates, and exports the generator as it ends up."""
-    folder, tracks = Path(args.train_log_dir), Tracks(paths, hp.layer_name)
-    hp.shape, hp.log_offset = hp.shape or tracks.shape, hp.log_offset or tracks.log_offset
+    tracks, validation = Tracks(paths, hp.layer_name), Tracks(held_out, hp.layer_name)
+    if hp.shape is None:  # A new run.
+        hp.shape, hp.log_offset = tracks.shape, tracks.log_offset
     _check_fit(tracks, hp, "--tfrecord_path_train")
-    validation = _check_fit(Tracks(held_out, hp.layer_name), hp, "--tfrecord_path_val")
+    _check_fit(validation, hp, "--tfrecord_path_val")
     if len(hp.shape) == 1 and min(hp.batch_size, len(tracks)) == 1:
         _log.warning("Batches of one patch teach a vector's generator nothing. Use larger ones.")
-    config = runs.run_config(
-        folder,
-        hp.seed,
-        hp.save_checkpoint_steps,
+    config = run.run_config(
+        seed=hp.seed,
+        save_steps=hp.save_checkpoint_steps,
         save_summary_steps=_SUMMARY_STEPS,
         log_step_count_steps=_LOG_STEPS,
+        deterministic=args.deterministic,
     )
     estimator = et.Estimator(model_fn, config=config, params=hp)
-    per_epoch = tracks.steps_per_epoch(hp.batch_size)
+    per_epoch, eval_dir = tracks.steps_per_epoch(hp.batch_size), run.subfolder("eval")
     validation_fn = validation.validation_input_fn(hp.batch_size)
-    hook = et.EvaluateEvery(hp.validation_epochs * per_epoch, estimator, validation_fn)
-    runs.begin_run(
-        config, et.RunRecord(RECIPE, hp.values()), FIXED_SETTINGS, args.tfrecord_path_train
-    )
-    estimator.train(
+    every_steps = hp.validation_epochs * per_epoch
+    hook = et.EvaluateEvery(every_steps, estimator, validation_fn, output_dir=eval_dir)
+    run.train(
+        estimator,
         tracks.training_input_fn(hp.batch_size, hp.buffer_size, None),
-        [hook] if config.is_chief else [],
-        max_steps=hp.epochs and hp.epochs * per_epoch,
+        et.RunRecord(RECIPE, hp.values()),
+        max_steps=hp.epochs * per_epoch if hp.epochs else None,
         max_minutes=hp.max_minutes,
+        hooks=[hook] if config.is_chief else [],
+        facts={"data": args.tfrecord_path_train},
     )
     if config.is_chief:
-        exported = export_folder(args.saved_model_path, hp)
-        with et.Predictor(
-            model_fn, tf.TensorSpec([None, *hp.shape]), folder, params=hp
-        ) as generator:
-            generator.export_saved_model(exported, replace=True)
-        _log.info("Exported the generator to %s.", exported)
-        runs.evaluate_once(estimator, validation_fn, folder / "eval")
+        checkpoint, activations = run.checkpoint().checkpoint, tf.TensorSpec([None, *hp.shape])
+        with et.Predictor(model_fn, activations, checkpoint, params=hp) as generator:
+            generator.export_saved_model(export_dir, replace=True)
+        _log.info("Exported the generator to %s.", export_dir)
+        run.score(et.ScoringPlan(estimator, validation_fn), checkpoint, eval_dir)
 
 
-def evaluate(args: Args, hp: et.HParams, paths: Sequence[Path], checkpoint: str) -> None:
-    eval_dir = Path(args.eval_dir or Path(args.train_log_dir, "eval"))
-    tracks = _check_fit(Tracks(paths, hp.layer_name), hp, "--tfrecord_path_val")
-    runs.evaluate(
-        args,
-        et.Estimator(model_fn, args.train_log_dir, params=hp),
+def scoring_plan(hp: et.HParams, paths: Sequence[Path], model_dir: str) -> et.ScoringPlan:
+    tracks = Tracks(paths, hp.layer_name)
+    _check_fit(tracks, hp, "--tfrecord_path_val")
+    return et.ScoringPlan(
+        et.Estimator(model_fn, model_dir, params=hp),
         tracks.validation_input_fn(hp.batch_size),
-        checkpoint,
-        eval_dir=eval_dir,
-        best_dir=eval_dir / "best",
-        best_metric="gen_l1_loss_validation",
-        data=describe_files(paths),
+        hparams=hp.values(),
+        data_id=et.digest_of_files(paths),
     )
 
 
@@ -107,7 +108,6 @@ def listen(exported: Path, paths: Sequence[Path], folder: Path, count: int, roun
         # A wav file with no patches beside it is not ours, and may be the recording itself.
         if (folder / f"{name}.wav").exists() and not (folder / f"{name}.npy").exists():
             raise UserError(f"{folder / name}.wav would be overwritten. Name another --output_dir.")
-    folder.mkdir(parents=True, exist_ok=True)
     for index, name in zip(indices, names, strict=True):
         activations = tracks[index].activations
         parts = np.split(activations, range(_PATCHES_AT_ONCE, len(activations), _PATCHES_AT_ONCE))
@@ -124,10 +124,9 @@ def listen(exported: Path, paths: Sequence[Path], folder: Path, count: int, roun
     _log.info("Wrote %d of %d tracks to %s.", len(indices), len(tracks), folder)
 
 
-def _check_fit(tracks: Tracks, hp: et.HParams, flag: str) -> Tracks:
+def _check_fit(tracks: Tracks, hp: et.HParams, flag: str) -> None:
     if (tracks.shape, tracks.log_offset) != (hp.shape, hp.log_offset):
         raise UserError(
             f"The records of {flag} have the shape {tracks.shape} and the log offset "
             f"{tracks.log_offset}, but the run has {hp.shape} and {hp.log_offset}."
         )
-    return tracks

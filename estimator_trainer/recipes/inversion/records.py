@@ -6,7 +6,6 @@ import itertools
 import logging
 import math
 import re
-import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -29,6 +28,7 @@ from estimator_trainer.recipes.embeddings.frontend import (
 from estimator_trainer.recipes.embeddings.teachers import Floats, Teacher
 from estimator_trainer.recipes.inversion.layers import check_shape
 from estimator_trainer.recipes.manifests import Recording
+from estimator_trainer.writing import draft_folder
 
 __all__ = ["Track", "numbered_files", "read_track", "tracks_of", "write_tracks"]
 
@@ -101,23 +101,23 @@ def tracks_of(
     for recording, samples in for_readable(read, recordings):
         audio = np.lib.stride_tricks.sliding_window_view(samples, PATCH_SAMPLES)[::_PATCH_HOP]
         parts = np.split(audio, range(_PATCHES_AT_ONCE, len(audio), _PATCHES_AT_ONCE))
-        arrays = (np.concatenate(list(map(f, parts))) for f in (spectrogram_of, activations_of))
-        yield Track(recording.path.stem, next(arrays), next(arrays), log_offset)
+        spectrogram = np.concatenate([spectrogram_of(part) for part in parts])
+        activations = np.concatenate([activations_of(part) for part in parts])
+        yield Track(recording.path.stem, spectrogram, activations, log_offset)
 
 
 def write_tracks(tracks: Iterator[Track], folder: Path, group: int) -> None:
     """Writes `group` tracks to each numbered file. An earlier set stays until the new is whole."""
-    folder.mkdir(parents=True, exist_ok=True)
     count = 0
-    with tempfile.TemporaryDirectory(prefix=".", dir=folder) as drafts:
+    with draft_folder(folder) as drafts:
         for number, first in enumerate(tracks):
-            with Path(drafts, f"{number:010}.tfrecord").open("wb") as file:
+            with (drafts / f"{number:010}.tfrecord").open("wb") as file:
                 for track in itertools.chain([first], itertools.islice(tracks, group - 1)):
                     file.write(framed(_serialized(track)))
                     count += 1
         for path in numbered_files(folder):
             path.unlink()
-        written = [path.rename(folder / path.name) for path in numbered_files(Path(drafts))]
+        written = [path.rename(folder / path.name) for path in numbered_files(drafts)]
     _log.info("Wrote %d tracks to %d files in %s.", count, len(written), folder)
 
 

@@ -8,11 +8,10 @@ from estimator_trainer import HParams, RunRecord
 from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.data.files import safe_name
 from estimator_trainer.errors import UserError
-from estimator_trainer.recipes import runs
 from estimator_trainer.recipes.inversion.layers import LAYER_NAMES
+from estimator_trainer.runs.settings import hparams_from_flags
 
 __all__ = [
-    "FIXED_SETTINGS",
     "RECIPE",
     "add_layer_flag",
     "add_settings_flags",
@@ -23,9 +22,13 @@ __all__ = [
 
 RECIPE = "inversion"
 #: The weights depend on these. The last two come from the records.
-FIXED_SETTINGS = ("layer_name", "dense_units", "shape", "log_offset")
-_FREE_SETTINGS = """embedding_generator batch_size buffer_size generator_lr discriminator_lr
-    lr_schedule adv_loss_weight l1_loss_weight seed validation_epochs save_checkpoint_steps"""
+_FIXED = ("layer_name", "dense_units", "shape", "log_offset")
+_FREE = (
+    *("embedding_generator", "batch_size", "buffer_size", "seed"),
+    *("generator_lr", "discriminator_lr", "lr_schedule", "adv_loss_weight", "l1_loss_weight"),
+    *("validation_epochs", "save_checkpoint_steps"),
+)
+_LIMITS = ("epochs", "max_minutes")
 
 
 def add_layer_flag(flags: Flags) -> None:
@@ -50,9 +53,7 @@ def add_settings_flags(flags: Flags) -> None:
 
 def read_settings(args: Args, record: RunRecord | None) -> HParams:
     stored = record.hparams if record else {}
-    hp = runs.settings_of(
-        args, stored, FIXED_SETTINGS, _FREE_SETTINGS.split(), ("epochs", "max_minutes")
-    )
+    hp = hparams_from_flags(args, stored, fixed=_FIXED, free=_FREE, limits=_LIMITS)
     if not (hp.adv_loss_weight or hp.l1_loss_weight):
         raise UserError(
             "--adv_loss_weight and --l1_loss_weight are both 0: nothing would be learnt."
@@ -60,7 +61,7 @@ def read_settings(args: Args, record: RunRecord | None) -> HParams:
     return hp
 
 
-def export_folder(base: str, hp: HParams) -> Path:
+def export_folder(base: Path, hp: HParams) -> Path:
     losses = "_".join(name for name in ("l1", "adv") if hp.get(f"{name}_loss_weight"))
     return Path(base, f"{safe_name(hp.embedding_generator)}_{hp.layer_name}", losses)
 

@@ -5,11 +5,10 @@ Hparams are a config's defaults or what a run has stored, then the YAML files, t
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
 from pathlib import Path
 
-from estimator_trainer import HParams, RunRecord
+from estimator_trainer import HParams, RunRecord, merge_hparams
 from estimator_trainer.cli.flags import Args
 from estimator_trainer.errors import UserError
 from estimator_trainer.recipes.speech.configs import FIXED_HPARAMS, check_hparams, default_hparams
@@ -17,6 +16,7 @@ from estimator_trainer.recipes.speech.corpus import Clip
 from estimator_trainer.recipes.speech.recognizer import HEADS, LABEL, Recognizer
 from estimator_trainer.recipes.speech.vocabulary import Vocabulary
 from estimator_trainer.recipes.speech.yaml_configs import read_yaml
+from estimator_trainer.runs.settings import check_fixed
 
 __all__ = ["choose_model", "complete_from_data", "read_overrides"]
 
@@ -55,8 +55,9 @@ def choose_model(args: Args, record: RunRecord | None, *, anew: bool = False) ->
             raise UserError(f"The run has config {model.config}, not {config}. Leave --config out.")
     for name in _SCHEDULE if anew else ():
         model.hp.set_hparam(name, default_hparams(model.config).get(name))
-    stored = copy.copy(model.hp)
-    check_hparams(model.hp.override_from_dict(args.yaml_hparams).parse(args.hparams))
+    stored = model.hp
+    model.hp = merge_hparams(stored, {}, args.yaml_hparams, args.hparams)
+    check_hparams(model.hp)
     if record:
         _keep_what_the_weights_need(model.hp, stored)
     for key, flag in _VOCABULARY_FLAGS.items():
@@ -86,9 +87,7 @@ def complete_from_data(model: Recognizer, clips: Sequence[Clip]) -> None:
 def _keep_what_the_weights_need(hp: HParams, stored: HParams) -> None:
     for name in ("sample_rate", *_SCHEDULE):  # A run has replaced a 0 with what it worked out.
         hp.set_hparam(name, hp.get(name) or stored.get(name))
-    changed = [name for name in FIXED_HPARAMS if hp.get(name) != stored.get(name)]
-    if (hp.dtype == "float16") != (stored.dtype == "float16"):
-        changed.append("dtype")
-    if changed:
-        listed = "; ".join(f"{name} was {stored.get(name)}, now {hp.get(name)}" for name in changed)
-        raise UserError(f"The hparams do not fit the trained model: {listed}. Use its values.")
+    # Only float16 stores its weights in another way.
+    changes_storage = (hp.dtype == "float16") != (stored.dtype == "float16")
+    fixed = [*FIXED_HPARAMS, "dtype"] if changes_storage else FIXED_HPARAMS
+    check_fixed(stored.values(), hp.values(), fixed)

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import functools
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from estimator_trainer import RunRecord
+import estimator_trainer as et
 from estimator_trainer.cli.command import Action, run_actions
 from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.cli.runtime import start_tensorflow
 from estimator_trainer.data.patterns import expand_list
 from estimator_trainer.errors import UserError
-from estimator_trainer.recipes import runs
 from estimator_trainer.recipes.manifests import read_manifests
 from estimator_trainer.recipes.speech.choices import (
     choose_model,
@@ -22,6 +23,13 @@ from estimator_trainer.recipes.speech.choices import (
 from estimator_trainer.recipes.speech.configs import CONFIGS
 from estimator_trainer.recipes.speech.corpus import Clip, Corpus, measure
 from estimator_trainer.recipes.speech.recognizer import RECIPE
+from estimator_trainer.runs.flags import (
+    add_deterministic_flag,
+    add_follow_or_score_flags,
+    follow_or_score,
+    refuse_empty,
+)
+from estimator_trainer.writing import check_output_file
 
 __all__ = ["main"]
 
@@ -68,12 +76,13 @@ def _train_flags(flags: Flags) -> None:
     flags.path("load_model", None, "A run or checkpoint whose weights a new run starts from.")
     flags.integer("max_steps", None, "The step at which training ends, in place of num_epochs.", 1)
     flags.number("max_minutes", None, "How long to train. 10 if nothing else sets an end.", 0)
+    add_deterministic_flag(flags)
 
 
 def _eval_flags(flags: Flags) -> None:
     _shared_flags(flags)
     flags.string("eval_name", None, "Evaluate into RUN/eval_<this>.")
-    runs.add_evaluation_flags(flags)
+    add_follow_or_score_flags(flags)
 
 
 def _infer_flags(flags: Flags) -> None:
@@ -89,18 +98,30 @@ def _produce_flags(flags: Flags) -> None:
 
 
 def _train(args: Args) -> None:
+    refuse_empty(args, "run_dir", "load_model")
     read_overrides(args)
     _require(args, "run_dir", "manifest" if args.redis_host is None else "redis_host")
-    folder = Path(args.run_dir, "train")
-    record = runs.stored_record(folder, RECIPE)
-    model = choose_model(args, record) if record or not args.load_model else None
+    run = et.Run(RECIPE, args.run_dir)
+    if run.is_evaluator_task():
+        clips = _clips(args, "eval_manifest" if args.eval_manifest else "manifest")
+        start_tensorflow(args.log)
+        make_plan = functools.partial(_scoring_plan, args, clips)
+        following = et.Following(stop_when_trained=True)
+        run.follow(make_plan, run.subfolder("eval"), _best(run, None), following)
+    else:
+        _train_run(args, run)
+
+
+def _train_run(args: Args, run: et.Run) -> None:
+    record = run.record()
+    start = run.checkpoint_at(args.load_model) if args.load_model and not record else None
+    model = choose_model(args, start.record, anew=True) if start else choose_model(args, record)
     clips = _clips(args, "manifest") if args.manifest else []
     held_out = _clips(args, "eval_manifest") if args.eval_manifest else []
-    with runs.holding(folder, args.log):
+    with run.claimed():
+        start_tensorflow(args.log)
         from estimator_trainer.recipes.speech import jobs
 
-        start = None if model else runs.find_trained(args.load_model, RECIPE)
-        model = model or choose_model(args, start and start.record, anew=True)
         complete_from_data(model, clips)
         if record and not model.has_vocabularies_of(record):
             raise UserError(
@@ -108,45 +129,60 @@ def _train(args: Args) -> None:
                 "start a new run from this one with --load_model."
             )
         corpus = Corpus(clips, model).for_training() if clips else None
-        jobs.train(args, model, corpus, Corpus(held_out, model) if held_out else None, start)
+        jobs.train(args, run, model, corpus, Corpus(held_out, model) if held_out else None, start)
 
 
 def _evaluate(args: Args) -> None:
+    refuse_empty(args, "run_dir")
     read_overrides(args, "eval_manifest")
     _require(args, "run_dir", "manifest")
-    clips = _clips(args, "manifest")
-    trained = runs.trained_for_evaluation(args, Path(args.run_dir, "train"), RECIPE)
+    run, name = et.Run(RECIPE, args.run_dir), args.eval_name
+    make_plan = functools.partial(_scoring_plan, args, _clips(args, "manifest"))
+    start_tensorflow(args.log)
+    follow_or_score(args, run, make_plan, run.subfolder("eval", name), _best(run, name))
+
+
+def _scoring_plan(args: Args, clips: list[Clip], trained: et.Trained) -> et.ScoringPlan:
     from estimator_trainer.recipes.speech import jobs
 
-    jobs.evaluate(args, Corpus(clips, choose_model(args, trained.record)), trained.checkpoint)
+    return jobs.scoring_plan(Corpus(clips, choose_model(args, trained.record)), trained.folder)
+
+
+def _best(run: et.Run, eval_name: str | None) -> et.BestCheckpoint:
+    return et.BestCheckpoint(run.subfolder("best", eval_name), "wer")
 
 
 def _infer(args: Args) -> None:
+    refuse_empty(args, "run_dir", "checkpoint_path")
     read_overrides(args, "eval_manifest")
     _require(args, "manifest", "checkpoint_path" if args.checkpoint_path else "run_dir")
-    output = Path(args.output)
-    if output.is_dir() or output.resolve() in map(
-        Path.resolve, expand_list(args.manifest, "--manifest")
-    ):
-        raise UserError(f"--output={output} is a folder or the manifest itself. Name a new file.")
+    output = check_output_file(args.output, "--output")
+    if output.resolve() in map(Path.resolve, expand_list(args.manifest, "--manifest")):
+        raise UserError(f"--output={output} is the manifest itself. Name a new file.")
     clips = measure(read_manifests(args.manifest, "--manifest"))
+    trained = et.Run(RECIPE, args.run_dir or os.curdir).checkpoint(args.checkpoint_path)
+    model = choose_model(args, trained.record)
     start_tensorflow(args.log)
     from estimator_trainer.recipes.speech import jobs
 
-    trained = runs.find_trained(args.checkpoint_path or args.run_dir, RECIPE)
-    jobs.infer(Corpus(clips, choose_model(args, trained.record)), trained.checkpoint, output)
+    jobs.infer(Corpus(clips, model), trained, output)
 
 
 def _produce(args: Args) -> None:
+    refuse_empty(args, "run_dir")
     read_overrides(args)
     _require(args, "manifest", "redis_host")
-    record = RunRecord.load(Path(args.run_dir, "train")) if args.run_dir else None
+    train_dir = et.Run(RECIPE, args.run_dir).train_dir if args.run_dir else None
+    # A trainer that waits for our first batch has a record before it has a checkpoint.
+    record = et.RunRecord.load(train_dir) if train_dir else None
     model, clips = choose_model(args, record), _clips(args, "manifest")
     complete_from_data(model, clips)
+    resumed = et.latest_checkpoint(train_dir) if train_dir else None
     start_tensorflow(args.log)
     from estimator_trainer.recipes.speech import jobs
 
-    jobs.produce(args, Corpus(clips, model).for_training())
+    first_step = et.checkpoint_step(resumed) if resumed else 0
+    jobs.produce(args, Corpus(clips, model).for_training(), first_step)
 
 
 def _require(args: Args, *names: str) -> None:

@@ -14,8 +14,6 @@ import estimator_trainer as et
 from estimator_trainer.cli.flags import Args
 from estimator_trainer.data.tables import write_table
 from estimator_trainer.errors import UserError
-from estimator_trainer.recipes import runs
-from estimator_trainer.recipes.speech.configs import FIXED_HPARAMS
 from estimator_trainer.recipes.speech.corpus import Corpus
 from estimator_trainer.recipes.speech.input_fn import (
     message_signature,
@@ -27,7 +25,7 @@ from estimator_trainer.recipes.speech.model_fn import make_model_fn
 from estimator_trainer.recipes.speech.network import ENCODER_SCOPE, SCOPE
 from estimator_trainer.recipes.speech.recognizer import Recognizer
 
-__all__ = ["evaluate", "infer", "make_estimator", "produce", "train"]
+__all__ = ["infer", "make_estimator", "produce", "scoring_plan", "train"]
 
 _log = logging.getLogger(__name__)
 
@@ -35,7 +33,7 @@ _DEFAULT_MINUTES = 10
 
 
 def make_estimator(
-    model: Recognizer, folder: Path, start: runs.Trained | None = None
+    model: Recognizer, config: et.RunConfig, start: et.Trained | None = None
 ) -> et.Estimator:
     """A new run takes its weights from `start`; only the encoder's if the vocabulary differs."""
     hp, model_fn = model.hp, make_model_fn(model)
@@ -43,30 +41,23 @@ def make_estimator(
         count = len(tf.config.get_visible_devices("GPU"))
         devices = [f"/gpu:{index % count}" if count else "" for index in range(hp.num_gpus)]
         model_fn = et.replicate_model_fn(model_fn, devices)
-    config = runs.run_config(
-        folder,
-        hp.seed,
-        hp.save_checkpoint_steps,
-        keep_checkpoint_max=hp.keep_checkpoint_max,
-        save_summary_steps=hp.save_summaries_steps,
-        log_step_count_steps=hp.print_loss_steps,
-    )
     warm_start = None
-    if start:
-        same = model.has_vocabularies_of(start.record)
-        warm_start = et.WarmStartSettings(start.checkpoint, [SCOPE if same else ENCODER_SCOPE])
+    if start and start.record:
+        scope = SCOPE if model.has_vocabularies_of(start.record) else ENCODER_SCOPE
+        warm_start = et.WarmStartSettings(start.checkpoint, [scope])
     return et.Estimator(model_fn, config=config, warm_start_from=warm_start)
 
 
 def train(
     args: Args,
+    run: et.Run,
     model: Recognizer,
     corpus: Corpus | None,
     held_out: Corpus | None,
-    start: runs.Trained | None,
+    start: et.Trained | None,
 ) -> None:
     """From the queue if `--redis_host` names one, else from `corpus`."""
-    hp, run = model.hp, Path(args.run_dir)
+    hp, eval_dir = model.hp, run.subfolder("eval")
     total_steps = model.total_steps(len(corpus)) if corpus else None
     max_steps = args.max_steps or total_steps
     if hp.num_epochs and not max_steps and args.max_minutes is None:
@@ -75,56 +66,65 @@ def train(
     if max_steps:
         _log.info("The run ends at step %d.", max_steps)
     minutes = _DEFAULT_MINUTES if not max_steps and args.max_minutes is None else args.max_minutes
-    estimator = make_estimator(model, run / "train", start)
-    validation = _scoring_input_fn(held_out) if held_out and estimator.config.is_chief else None
+    config = run.run_config(
+        seed=hp.seed,
+        checkpoints_to_keep=hp.keep_checkpoint_max,
+        save_steps=hp.save_checkpoint_steps,
+        save_summary_steps=hp.save_summaries_steps,
+        log_step_count_steps=hp.print_loss_steps,
+        deterministic=args.deterministic,
+    )
+    estimator = make_estimator(model, config, start)
+    validation = _scoring_input_fn(held_out) if held_out and config.is_chief else None
     hooks = []
     if validation and hp.eval_steps:
         steps = hp.eval_batches or None
-        hooks = [
-            et.EvaluateEvery(
-                hp.eval_steps, estimator, validation, steps=steps, output_dir=run / "eval"
-            )
-        ]
+        hooks.append(
+            et.EvaluateEvery(hp.eval_steps, estimator, validation, steps=steps, output_dir=eval_dir)
+        )
 
     def fit(input_fn: Callable[..., Any], data: str) -> None:
-        runs.begin_run(estimator.config, model.record(), FIXED_HPARAMS, data)
-        estimator.train(input_fn, hooks, max_steps=max_steps, max_minutes=minutes)
+        run.train(
+            estimator,
+            input_fn,
+            model.record(),
+            max_steps=max_steps,
+            max_minutes=minutes,
+            hooks=hooks,
+            facts={"data": data},
+        )
 
     if args.redis_host is None:
         assert corpus is not None
         fit(training_input_fn(corpus), args.manifest)
     else:
         with _queue(args) as queue:
-            fit(input_fn := queue_input_fn(queue, model), f"the Redis list {args.redis_list}")
+            input_fn = queue_input_fn(queue, model)
+            fit(input_fn, f"the Redis list {args.redis_list}")
         input_fn.raise_if_failed()
     if validation:
-        runs.evaluate_once(estimator, validation, run / "eval")
+        run.score(et.ScoringPlan(estimator, validation), run.checkpoint().checkpoint, eval_dir)
 
 
-def evaluate(args: Args, corpus: Corpus, checkpoint: str) -> None:
-    run = Path(args.run_dir)
-    suffix = f"_{args.eval_name}" if args.eval_name else ""
-    runs.evaluate(
-        args,
-        make_estimator(corpus.model, run / "train"),
+def scoring_plan(corpus: Corpus, model_dir: str) -> et.ScoringPlan:
+    hp, recordings = corpus.model.hp, [clip.recording for clip in corpus.clips]
+    audio = et.digest_of_files(recording.path for recording in recordings)
+    return et.ScoringPlan(
+        make_estimator(corpus.model, et.RunConfig(model_dir, hp.seed)),
         _scoring_input_fn(corpus),
-        checkpoint,
-        eval_dir=run / f"eval{suffix}",
-        best_dir=run / f"best{suffix}",
-        best_metric="wer",
-        data=[corpus.model.hp.beam_width, *((x.name, x.transcript) for x, *_ in corpus.clips)],
+        hparams=hp.values(),
+        data_id=[hp.beam_width, audio, [recording.transcript for recording in recordings]],
     )
 
 
-def infer(corpus: Corpus, checkpoint: str, output: Path) -> None:
+def infer(corpus: Corpus, trained: et.Trained, output: Path) -> None:
     """Writes a row for every clip. One that can't be read has an empty transcript."""
-    estimator = make_estimator(corpus.model, Path(checkpoint).parent)
-    predictions = estimator.predict(ordered_input_fn(corpus), checkpoint_path=checkpoint)
+    estimator = make_estimator(corpus.model, et.RunConfig(trained.folder, corpus.model.hp.seed))
+    predictions = estimator.predict(ordered_input_fn(corpus), checkpoint_path=trained.checkpoint)
     rows = (
         (clip.recording.name, prediction["transcript"].decode())
         for clip, prediction in zip(corpus.clips, predictions, strict=True)
     )
-    output.parent.mkdir(parents=True, exist_ok=True)
     write_table(output, itertools.chain([("wav_filename", "predicted_transcript")], rows))
     _log.info("Wrote %d transcripts to %s.", len(corpus), output)
     if corpus.failed:
@@ -134,14 +134,13 @@ def infer(corpus: Corpus, checkpoint: str, output: Path) -> None:
         )
 
 
-def produce(args: Args, corpus: Corpus) -> None:
-    """Sends the batches that the run would make itself, from its newest checkpoint on."""
+def produce(args: Args, corpus: Corpus, first_step: int) -> None:
+    """Sends the batches that the run would make itself, from `first_step` on."""
     model = corpus.model
-    resumed = args.run_dir and et.latest_checkpoint(Path(args.run_dir, "train"))
-    first = et.checkpoint_step(resumed) if resumed else 0
-    total_steps = model.total_steps(len(corpus))
-    count = args.num_batches or (total_steps and max(total_steps - first, 0))
-    context = et.InputContext(start_step=first, seed=model.hp.seed)
+    count, total_steps = args.num_batches, model.total_steps(len(corpus))
+    if count is None and total_steps:
+        count = max(total_steps - first_step, 0)
+    context = et.InputContext(start_step=first_step, seed=model.hp.seed)
     keys, sent = list(message_signature(model)), 0
     with _queue(args) as queue:
         try:

@@ -6,7 +6,7 @@ import dataclasses
 import math
 from typing import Self
 
-from estimator_trainer import HParams, RunRecord
+from estimator_trainer import HParams, RunRecord, merge_hparams
 from estimator_trainer.errors import UserError
 from estimator_trainer.recipes.speech.configs import CONFIGS, EFFECTS, default_hparams
 from estimator_trainer.recipes.speech.vocabulary import Vocabulary
@@ -36,12 +36,13 @@ class Recognizer:
         if config not in CONFIGS or "vocabularies" not in values:
             raise UserError(f"The run's config {record.config!r} is unknown, or has no vocabulary.")
         stored = values.pop("vocabularies")
-        hp = default_hparams(config).override_from_dict(values)
+        hp = merge_hparams(default_hparams(config), values)
         return cls(config, hp, {key: Vocabulary(v, hp.only_chinese) for key, v in stored.items()})
 
     def record(self) -> RunRecord:
         tokens = {key: vocabulary.tokens for key, vocabulary in self.vocabularies.items()}
-        return RunRecord(f"{RECIPE}/{self.config}", self.hp.values() | {"vocabularies": tokens})
+        hparams = self.hp.values() | {"vocabularies": tokens}
+        return RunRecord(f"{RECIPE}/{self.config}", hparams, RECIPE)
 
     def has_vocabularies_of(self, record: RunRecord) -> bool:
         return record.hparams["vocabularies"] == self.record().hparams["vocabularies"]
