@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from estimator_trainer.audio.faults import report_fault
 from estimator_trainer.audio.sources import AUDIO_SUFFIXES, AudioSource
-from estimator_trainer.audio.track import Silence, Track, open_track
+from estimator_trainer.audio.track import Silence, SoundTrack, open_track
 from estimator_trainer.errors import UserError
 
 __all__ = [
@@ -132,7 +132,7 @@ def wav_bytes(samples: NDArray[np.int16], sample_rate: int) -> bytes:
     return buffer.getvalue()
 
 
-def _mono_blocks(track: Track) -> Iterator[tuple[int, Samples]]:
+def _mono_blocks(track: SoundTrack) -> Iterator[tuple[int, Samples]]:
     """Each block's rate, and its samples."""
     mixer = _Mixer(track.name)
     secs = 0.0
@@ -194,19 +194,19 @@ def _channels(frame: av.AudioFrame, sample_type: type) -> list[NDArray[Any]]:
     return channels
 
 
-def _is_16_bit(track: Track) -> bool:
+def _is_16_bit(track: SoundTrack) -> bool:
     is_lossless = track.codec.startswith(("pcm_s16", "flac", "alac"))
     return is_lossless and track.sample_format in ("s16", "s16p")
 
 
-def _check_header(track: Track) -> None:
+def _check_header(track: SoundTrack) -> None:
     _check_rate(track, track.sample_rate)
     # FFmpeg holds the length of uncompressed sound against the file's size, so it can be trusted.
     if track.codec.startswith("pcm_") and track.stated_secs:
         _check_length(track, track.stated_secs)
 
 
-def _check_rate(track: Track, sample_rate: int) -> None:
+def _check_rate(track: SoundTrack, sample_rate: int) -> None:
     if sample_rate not in _SAMPLE_RATES:
         raise UserError(
             f"{track.name} has a sample rate of {sample_rate} Hz: "
@@ -214,7 +214,7 @@ def _check_rate(track: Track, sample_rate: int) -> None:
         )
 
 
-def _check_length(track: Track, secs: float) -> None:
+def _check_length(track: SoundTrack, secs: float) -> None:
     if secs > MAX_AUDIO_HOURS * 3600:
         raise UserError(
             f"{track.name} lasts at least {secs / 3600:.1f} hours, "

@@ -14,7 +14,7 @@ from estimator_trainer.audio.faults import report_fault
 from estimator_trainer.audio.sources import AudioSource, open_source, source_name
 from estimator_trainer.errors import UserError
 
-__all__ = ["Silence", "Track", "open_track"]
+__all__ = ["Silence", "SoundTrack", "open_track"]
 
 _OPTIONS = {
     # A playlist, under any name, would make FFmpeg open the files and addresses that it lists.
@@ -47,7 +47,7 @@ class Silence(NamedTuple):
     sample_rate: int
 
 
-class Track:
+class SoundTrack:
     """The sound of an open recording. It can be gone through once."""
 
     def __init__(self, name: str, container: av.container.InputContainer, stale: bool) -> None:
@@ -138,7 +138,7 @@ class Track:
 
 
 @contextlib.contextmanager
-def open_track(source: AudioSource) -> Iterator[Track]:
+def open_track(source: AudioSource) -> Iterator[SoundTrack]:
     """Whatever goes wrong with `source`, now or while it is decoded, is a `UserError`."""
     name = source_name(source)
     with open_source(source) as file:
@@ -149,7 +149,7 @@ def open_track(source: AudioSource) -> Iterator[Track]:
             with av.open(
                 file, "r", container_options=options, metadata_errors="ignore", buffer_size=1 << 16
             ) as container:
-                yield Track(name, container, stale)
+                yield SoundTrack(name, container, stale)
         except av.FFmpegError as error:
             raise UserError(
                 f"{name} can't be decoded ({error.strerror}): "

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import math
 import os
+import re
 import sys
 import textwrap
 from collections.abc import Sequence
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 from absl import flags as absl_flags
 
+from estimator_trainer.data.tables import read_text
 from estimator_trainer.errors import UserError, did_you_mean
 
 __all__ = ["HELP_FLAGS", "Args", "Flags", "HelpShown"]
@@ -20,6 +23,9 @@ _LOG_LEVELS = ("DEBUG", "INFO", "WARN", "WARNING", "ERROR", "FATAL")
 # absl gave these to every program, so old command lines carry them. We always log there.
 _LOG_TO_STDERR = ("logtostderr", "alsologtostderr")
 HELP_FLAGS = {"-h", "-?", "-help", "--help", "--helpshort", "--helpfull"}
+_FLAG_FILE = re.compile(r"--?flagfile(?:=(.*))?", re.DOTALL)
+_FLAG_FILE_MEGABYTES = 1
+_MAX_FLAG_FILES = 100
 
 
 class HelpShown(Exception):
@@ -96,7 +102,7 @@ class Flags:
             print(self._usage())
             raise HelpShown
         try:
-            positional = self._values([self._program, *words])[1:]
+            positional = self._values([self._program, *_with_flag_files(words)])[1:]
         except absl_flags.UnrecognizedFlagError as error:
             name = f"--{error.flagname}"
             cure = did_you_mean(name, [f"--{known}" for known in self._help]) or " See --help."
@@ -143,3 +149,35 @@ class Flags:
                 self._help[name], 96, initial_indent=" " * 6, subsequent_indent=" " * 6
             )
         return "\n".join(lines)
+
+
+def _with_flag_files(words: Sequence[str]) -> list[str]:
+    """`words`, with the flags that each `--flagfile` holds in its place.
+
+    absl would read it in the locale's encoding, and take a byte order mark for part of a flag.
+    """
+    pending, expanded = list(reversed(words)), []
+    files_read = 0
+    while pending and pending[-1] != "--":
+        word = pending.pop()
+        if not (match := _FLAG_FILE.fullmatch(word)):
+            expanded.append(word)
+            continue
+        name = pending.pop() if match[1] is None and pending else match[1]
+        if not name:
+            raise UserError("--flagfile needs the name of a file.")
+        files_read += 1
+        if files_read > _MAX_FLAG_FILES:
+            raise UserError(f"--flagfile={name} includes itself, or over {_MAX_FLAG_FILES} others.")
+        pending += reversed(_flag_file_words(Path(name).expanduser()))
+    return [*expanded, *reversed(pending)]
+
+
+def _flag_file_words(path: Path) -> list[str]:
+    """An argument on each line. Those that start with `#` or `//` are comments."""
+    try:
+        text = read_text(path, _FLAG_FILE_MEGABYTES)
+    except OSError as error:
+        raise UserError(f"--flagfile={path} can't be read: {error.strerror}.") from None
+    lines = (line.strip().lstrip("\ufeff") for line in text.split("\n"))
+    return [line for line in lines if line and not line.startswith(("#", "//"))]

@@ -69,6 +69,8 @@ class ExampleFiles:
             with path.open("rb", buffering=0) as file:
                 self._offsets.append(np.fromiter(record_offsets(file, str(path)), np.int64))
             self._starts.append(self._starts[-1] + len(self._offsets[-1]))
+        if paths and not len(self):
+            raise UserError(f"{paths[0]} is empty: create the records again.")
 
     def __len__(self) -> int:
         return self._starts[-1]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 from collections import Counter
@@ -10,17 +11,19 @@ from pathlib import Path
 
 __all__ = ["distinct_names", "find_files", "safe_name"]
 
+_log = logging.getLogger(__name__)
 _LONGEST_NAME = 200
 
 
 def find_files(folder: str | os.PathLike[str], suffixes: Collection[str]) -> list[Path]:
     """The files at any depth below `folder` that have one of the lower-case `suffixes`, sorted.
 
-    Hidden entries and the debris of macOS archives are left out. Links are followed once.
+    Hidden entries and the debris of macOS archives are left out. Links are followed once. A
+    folder that can't be read is named in a warning.
     """
     found: list[Path] = []
     visited: set[str] = set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
+    for parent, folders, names in os.walk(folder, onerror=_warn_of_folder, followlinks=True):
         real = os.path.realpath(parent)
         if real in visited:
             folders.clear()
@@ -30,6 +33,12 @@ def find_files(folder: str | os.PathLike[str], suffixes: Collection[str]) -> lis
         paths = (Path(parent, name) for name in names if not name.startswith("."))
         found.extend(path for path in paths if path.suffix.lower() in suffixes)
     return sorted(found)
+
+
+def _warn_of_folder(error: OSError) -> None:
+    _log.warning(
+        "%s can't be read (%s), so its files are left out.", error.filename, error.strerror
+    )
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:
@@ -49,7 +58,10 @@ def distinct_names(names: Sequence[str]) -> list[str]:
 
 
 def safe_name(text: str, *, keep_end: bool = True) -> str:
-    """A user's text as the stem of a file name that stays inside its folder."""
+    """A user's `text` as the stem of a file name that stays inside its folder.
+
+    Of a text that is too long the end is kept, or without `keep_end` the start.
+    """
     # File systems count a name's bytes.
     raw = re.sub(r"[/\\:\0]", "_", text).encode(errors="replace")
     return (raw[-_LONGEST_NAME:] if keep_end else raw[:_LONGEST_NAME]).decode(errors="ignore")

@@ -12,7 +12,7 @@ import itertools
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,42 +23,71 @@ __all__ = [
     "Header",
     "column_name",
     "find_header",
+    "is_total",
     "keyword",
     "read_text",
+    "split_line",
     "table_rows",
     "write_table",
 ]
 
 _HEADER_WITHIN_LINES = 100
+_LONGEST_HEADER = 10_000
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# What a reader may take for the end of a cell, in any locale.
+_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
+_TOTAL = re.compile(r"(grand |sub-?)?(totals?|sum|count|average|mean)\b[^./\\]*")
 
 
 class Header(NamedTuple):
+    """`line` is the header's own number, and so how many lines lie above the rows."""
+
     delimiter: str
     line: int
     columns: list[str]
 
 
 def read_text(path: Path, max_megabytes: int) -> str:
-    """A user's text file. File names in a legacy encoding pass through unharmed."""
+    """The user's text file at `path`, which is refused if it is over `max_megabytes`.
+
+    It is read as UTF-8, but file names in a legacy encoding pass through unharmed.
+    """
     if path.stat().st_size > max_megabytes << 20:
         raise UserError(f"{path} is over the limit of {max_megabytes} MB: split it.")
-    return path.read_text(encoding="utf-8-sig", errors="surrogateescape")
+    text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
+    if "\0" in text:
+        raise UserError(f"{path} is not text in UTF-8 (UTF-16, perhaps): save it as UTF-8.")
+    return text
 
 
 def find_header(
-    path: Path, text: str, required: Sequence[str], optional: Sequence[str] = ()
+    path: Path,
+    text: str,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    delimiters: str = ",;\t|",
+    rename: Callable[[str], str] = str,
 ) -> Header | None:
-    """The first line that has every `required` column, split by the separator that gives most."""
+    """The first line of `text` that is a header, if any.
+
+    Args:
+        path: What messages call the table.
+        text: Its contents.
+        required: The columns that make a line a header, as `column_name` spells them.
+        optional: Other columns that will be read, and so may not be there twice.
+        delimiters: Those to try. The one that gives most columns is taken, and a space only if no
+            other will do.
+        rename: Gives our name for a column that has several spellings.
+    """
     for number, line in enumerate(itertools.islice(io.StringIO(text), _HEADER_WITHIN_LINES), 1):
         found = []
-        for delimiter in ",;\t|":
-            cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))
-            columns = [column_name(cell) for cell in cells]
+        for delimiter in delimiters:
+            cells = split_line(line.lstrip("# ") if delimiter == " " else line, delimiter)
+            columns = [rename(column_name(cell)) for cell in cells]
             if set(required) <= set(columns):
                 found.append(Header(delimiter, number, columns))
         if found:
-            header = max(found, key=lambda header: len(header.columns))
+            header = max(found, key=lambda header: (header.delimiter != " ", len(header.columns)))
             for name in (*required, *optional):
                 if header.columns.count(name) > 1:
                     raise UserError(f"{path} has two columns named {name}: remove one.")
@@ -66,22 +95,39 @@ def find_header(
     return None
 
 
-def table_rows(path: Path, text: str, header: Header) -> Iterator[tuple[str, dict[str, str]]]:
-    """Each row's place, such as `line 3`, and its stripped cells by column."""
+def table_rows(
+    path: Path,
+    text: str,
+    header: Header,
+    *,
+    ragged: bool = False,
+    rename: Callable[[str], str] = str,
+) -> Iterator[tuple[str, dict[str, str]]]:
+    """Each row's place, such as `line 3`, and its stripped cells by column.
+
+    Args:
+        path: What messages call the table.
+        text: Its contents.
+        header: What `find_header` found in it.
+        ragged: Whether cells past the last column are ignored. Otherwise they are an error.
+        rename: As it was given to `find_header`.
+    """
     delimiter, line, columns = header
     lines = itertools.islice(io.StringIO(text), line, None)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         for raw in reader:
             place, cells = f"line {line + reader.line_num}", [cell.strip() for cell in raw]
-            if not any(cells) or (cells[0].startswith("#") and len(cells) < len(columns)):
+            is_comment = bool(cells) and cells[0].startswith("#")
+            if not any(cells) or (is_comment and (len(cells) != len(columns) or not cells[-1])):
                 continue
-            if any(cells[len(columns) :]):
+            if not ragged and any(cells[len(columns) :]):
                 raise UserError(
                     f"{path}, {place} has more cells than the header: "
                     f"put quotes around any that holds {delimiter!r}."
                 )
-            if _repeats(cells, columns):  # Joined tables have several headers.
+            names = (rename(column_name(cell)) for cell in cells)
+            if all(map(str.__eq__, names, columns)):  # Joined tables have several headers.
                 continue
             yield place, dict(itertools.zip_longest(columns, cells[: len(columns)], fillvalue=""))
     except csv.Error as error:
@@ -90,19 +136,28 @@ def table_rows(path: Path, text: str, header: Header) -> Iterator[tuple[str, dic
         ) from None
 
 
+def split_line(line: str, delimiter: str) -> list[str]:
+    """The cells of one `line` of a table, or of the start of a very long one."""
+    return next(
+        csv.reader([line[:_LONGEST_HEADER]], delimiter=delimiter, skipinitialspace=True), []
+    )
+
+
+def is_total(cell: str) -> bool:
+    """Whether `cell` is the label of a row that sums the others up, such as `Total: 3 clips`."""
+    return bool(_TOTAL.fullmatch(re.sub(r"(?<=\d)\.(?=\d)", "", keyword(cell))))
+
+
 def write_table(path: str | os.PathLike[str], rows: Iterable[Sequence[str]]) -> None:
-    """Writes a CSV file. A cell that a spreadsheet would run as a formula gets a leading `'`."""
-    with (
-        atomic_write(path) as raw,
-        io.TextIOWrapper(raw, "utf-8", "surrogateescape", newline="") as file,
-    ):
-        csv.writer(file, lineterminator="\n").writerows(
-            [f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell for cell in row]
-            for row in rows
-        )
+    """Writes `rows` to `path` as CSV. A cell that would run as a formula gets a leading `'`."""
+    with atomic_write(path) as file:
+        for row in rows:
+            line = ",".join(map(_written_cell, row)) + "\n"
+            file.write(line.encode(errors="surrogateescape"))
 
 
 def column_name(text: str) -> str:
+    """A header's cell in lower case, with underscores between its words."""
     return re.sub(r"[\s_-]+", "_", keyword(text).strip("#' \ufeff"))
 
 
@@ -111,5 +166,8 @@ def keyword(text: str) -> str:
     return unicodedata.normalize("NFKC", text).strip().rstrip(".").lower()
 
 
-def _repeats(cells: Sequence[str], columns: Sequence[str]) -> bool:
-    return all(column_name(cell) == name for cell, name in zip(cells, columns, strict=False))
+def _written_cell(cell: str) -> str:
+    """Python's own writer would leave a carriage return unquoted, which splits the row."""
+    if cell.lstrip(" ").startswith(_FORMULA_STARTS):
+        cell = f"'{cell}"
+    return '"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell

@@ -21,11 +21,12 @@ _HEADER_BYTES, _CHECKSUM_BYTES = 12, 4
 
 
 def record_offsets(file: BinaryIO, name: str) -> Iterator[int]:
-    """Where each record starts. Damage raises `UserError` after the records before it."""
+    """Where each record of `file`, which messages call `name`, starts. An empty file has none.
+
+    Damage raises `UserError` after the records before it.
+    """
     file.seek(0, os.SEEK_END)
     offset, end = 0, file.tell()
-    if not end:
-        raise UserError(f"{name} is empty: create the records again.")
     while offset < end:
         following = offset + _HEADER_BYTES + _size(file, name, offset) + _CHECKSUM_BYTES
         if following > end:
@@ -35,6 +36,7 @@ def record_offsets(file: BinaryIO, name: str) -> Iterator[int]:
 
 
 def read_record(file: BinaryIO, name: str, offset: int) -> bytes:
+    """The data of the record at byte `offset` of `file`, which messages call `name`."""
     data = file.read(_size(file, name, offset))
     if file.read(_CHECKSUM_BYTES) != _checksum(data):
         raise UserError(f"{name} has a damaged record at byte {offset}: copy it again.")

@@ -6,15 +6,16 @@ lines, or, where no transcript is needed, a folder. Relative paths start from th
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from estimator_trainer.audio.decode import AUDIO_SUFFIXES
 from estimator_trainer.data.files import find_files
 from estimator_trainer.data.patterns import expand_list
-from estimator_trainer.data.tables import find_header, read_text, table_rows
+from estimator_trainer.data.tables import find_header, is_total, read_text, table_rows
 from estimator_trainer.errors import UserError
 from estimator_trainer.hparams_syntax import excerpt
 
@@ -23,7 +24,9 @@ __all__ = ["Recording", "read_manifest", "read_manifests"]
 _FILE, _TEXT = "wav_filename", "transcript"
 _MAX_MEGABYTES = 1024
 _QUOTED = re.compile('".*"')
-_SWALLOWED_ROW = re.compile(rf"\n.*({'|'.join(map(re.escape, AUDIO_SUFFIXES))})[,;\t|]", re.I)
+_ANY_SUFFIX = "|".join(map(re.escape, sorted(AUDIO_SUFFIXES)))
+_NAMES_AUDIO = re.compile(rf"({_ANY_SUFFIX})\b", re.IGNORECASE)
+_SWALLOWED_ROW = re.compile(rf"\n.*({_ANY_SUFFIX})[,;\t|]", re.IGNORECASE)
 
 
 class Recording(NamedTuple):
@@ -59,8 +62,6 @@ def read_manifest(path: Path, *, transcribed: bool = False) -> list[Recording]:
 def _entries(path: Path, transcribed: bool) -> Iterator[tuple[str, str, str]]:
     """Each row's place, file name and transcript."""
     text = read_text(path, _MAX_MEGABYTES)
-    if "\0" in text:
-        raise UserError(f"{path} is not text in UTF-8. Save it as CSV in UTF-8.")
     if header := find_header(path, text, [_FILE], [_TEXT]):
         if transcribed and _TEXT not in header.columns:
             raise UserError(f"{path} has no column {_TEXT}: add it.")
@@ -69,22 +70,50 @@ def _entries(path: Path, transcribed: bool) -> Iterator[tuple[str, str, str]]:
                 raise UserError(
                     f"{path}, {place} closes a quote from rows above: check the quotes."
                 )
-            yield place, row[_FILE], row.get(_TEXT, "")
+            if not _is_remark(path, row[_FILE], [row[name] for name in row if name != _FILE]):
+                yield place, row[_FILE], row.get(_TEXT, "")
         return
+    yield from _list_entries(path, text, transcribed)
+
+
+def _list_entries(path: Path, text: str, transcribed: bool) -> Iterator[tuple[str, str, str]]:
+    """`_entries` for lines of a path, a tab and a transcript."""
+    has_begun = False
     for number, line in enumerate(text.split("\n"), 1):
         name, tab, transcript = line.partition("\t")
-        if not line.strip() or (line.lstrip().startswith("#") and not tab):
+        if _QUOTED.fullmatch(name.strip()):  # As a spreadsheet may save it.
+            name, transcript = (_unquoted(cell.strip()) for cell in (name, transcript))
+        name = name.strip()
+        if not line.strip() or (name.startswith("#") and not _is_file(path, name)):
             continue
-        if not tab and (transcribed or Path(line.strip()).suffix.lower() not in AUDIO_SUFFIXES):
+        # Above the first clip, any line that names no file is a title or the columns' names.
+        is_title = not has_begun and bool(name) and not _is_file(path, name)
+        if (is_title and not _NAMES_AUDIO.search(line)) or _is_remark(path, name, [transcript]):
+            continue
+        has_begun = True
+        if not tab and (transcribed or not _is_file(path, name)):
             raise UserError(
                 f"{path}, line {number}: {excerpt(line)} is not a path, a tab and a transcript. "
                 f"A table needs a header with the columns {_FILE} and {_TEXT}."
             )
         if "\t" in transcript.strip():
             raise UserError(f"{path}, line {number} has more than a path and a transcript.")
-        if _QUOTED.fullmatch(name.strip()):  # As a spreadsheet may save it.
-            name, transcript = (_unquoted(cell.strip()) for cell in (name, transcript))
-        yield f"line {number}", name.strip(), transcript
+        yield f"line {number}", name, transcript
+
+
+def _is_file(manifest: Path, name: str) -> bool:
+    """Whether `name` has a recording's suffix, or is there without one."""
+    return Path(name).suffix.lower() in AUDIO_SUFFIXES or os.path.isfile(manifest.parent / name)
+
+
+def _is_remark(manifest: Path, name: str, other_cells: Sequence[str]) -> bool:
+    """Whether a row sums the others up, or is a few words by themselves, and so is no clip."""
+    if _is_file(manifest, name):
+        return False
+    stands_alone = not any(cell.strip() for cell in other_cells)
+    is_words = stands_alone and not re.search(r"[/\\]|\.\w", name)
+    label = name or next((cell for cell in other_cells if cell), "")
+    return is_words or is_total(label)
 
 
 def _unquoted(cell: str) -> str:

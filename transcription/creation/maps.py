@@ -13,12 +13,17 @@ from estimator_trainer.data.tfrecord import framed
 from estimator_trainer.data.workers import map_items
 from estimator_trainer.errors import UserError
 from estimator_trainer.writing import atomic_write
-from transcription.creation.parts import Cutting, new_record, wav_contents, with_sustain
+from transcription.creation.parts import (
+    Cutting,
+    labels_sequence,
+    new_record,
+    wav_contents,
+    with_sustain,
+)
 from transcription.data.folders import PAIRED_SUFFIXES, pair_files
-from transcription.data.midi_reader import MidiFile
 from transcription.data.piece import FilePair
 from transcription.data.records import RawRecord
-from transcription.data.sequences import from_midi, note_seq
+from transcription.data.sequences import note_seq
 from transcription.models.onsets_frames.spectra import to_int16
 
 __all__ = ["write_maps"]
@@ -34,7 +39,7 @@ def write_maps(input_dir: Path, output_dir: Path, cutting: Cutting, *, sustain: 
 
     No work of the test file is in the training file. With `sustain`, the pedal lengthens the notes.
     """
-    pairs, unpaired = pair_files(find_files(input_dir, PAIRED_SUFFIXES))
+    pairs, unpaired, _ = pair_files(find_files(input_dir, PAIRED_SUFFIXES))
     for path in unpaired:
         _log.warning("Unpaired, so not used: %s", path)
     test = [pair for piano in _TEST_PIANOS for pair in pairs if _piano(pair) == piano]
@@ -48,7 +53,8 @@ def write_maps(input_dir: Path, output_dir: Path, cutting: Cutting, *, sustain: 
         )
 
     def record(pair: FilePair, audio: bytes) -> RawRecord:
-        return new_record(pair.name, audio, from_midi(MidiFile.read(pair.midi)))
+        sequence = labels_sequence(str(pair.labels), pair.labels.read_bytes())
+        return new_record(pair.name, audio, sequence)
 
     def whole(pair: FilePair) -> Iterable[RawRecord]:
         samples = to_int16(read_audio(pair.audio, cutting.sample_rate))

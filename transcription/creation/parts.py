@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import io
 import itertools
 import math
 import tempfile
@@ -18,8 +19,17 @@ from estimator_trainer.audio.sources import named_audio, open_source
 from estimator_trainer.errors import UserError
 from transcription.creation.cuts import cut_points
 from transcription.data.cache import store
+from transcription.data.labels import is_table
+from transcription.data.midi_reader import MidiFile
+from transcription.data.note_reader import parse_note_table
 from transcription.data.records import RawRecord, serialize_preprocessed
-from transcription.data.sequences import NoteSequence, note_seq, to_performance
+from transcription.data.sequences import (
+    NoteSequence,
+    from_midi,
+    from_performance,
+    note_seq,
+    to_performance,
+)
 from transcription.data.stored import Stored
 from transcription.models.onsets_frames.featurizer import OnsetsFramesFeaturizer
 from transcription.models.onsets_frames.spectra import Floats, to_int16, wav_samples
@@ -27,6 +37,7 @@ from transcription.models.onsets_frames.spectra import Floats, to_int16, wav_sam
 __all__ = [
     "Cutting",
     "Preprocessor",
+    "labels_sequence",
     "new_record",
     "padded_samples",
     "wav_contents",
@@ -40,6 +51,14 @@ def new_record(id: str, audio: bytes, sequence: NoteSequence) -> RawRecord:
     """The record of a whole work."""
     velocities = [note.velocity for note in sequence.notes] or [0]
     return RawRecord(id, audio, sequence, (min(velocities), max(velocities)))
+
+
+def labels_sequence(name: str, data: bytes) -> NoteSequence:
+    """The MIDI file or the table of notes that is called `name`, and whose contents are `data`."""
+    if not is_table(name):
+        return from_midi(MidiFile.parse(name, data))
+    text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "replace").read()
+    return from_performance(parse_note_table(Path(name), text))
 
 
 def wav_contents(source: Path | bytes, name: str) -> bytes:

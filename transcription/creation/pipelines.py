@@ -19,14 +19,14 @@ from transcription.creation.mixes import choose_mixes, mix
 from transcription.creation.parts import (
     Cutting,
     Preprocessor,
+    labels_sequence,
     new_record,
     wav_contents,
     with_sustain,
 )
 from transcription.creation.plans import Plan
-from transcription.data.midi_reader import MAX_MIDI_BYTES, MidiFile
+from transcription.data.labels import MAX_TABLE_MEGABYTES
 from transcription.data.records import RawRecord, parse_record
-from transcription.data.sequences import from_midi
 
 try:
     beam = import_extra("apache_beam", "beam")
@@ -202,7 +202,7 @@ def _write_shard(name: str, pairs: Sequence[Pair]) -> None:
     with FileSystems.create(partial) as file:
         for pair in pairs:
             with _skipping_bad_pieces():
-                sequence = from_midi(MidiFile.parse(pair.midi, _read(pair.midi, MAX_MIDI_BYTES)))
+                sequence = labels_sequence(pair.midi, _read(pair.midi, MAX_TABLE_MEGABYTES << 20))
                 sequence.id, sequence.filename = pair.id, pair.midi
                 audio = wav_contents(_read(pair.audio, MAX_RECORD_BYTES), pair.audio)
                 file.write(framed(with_sustain(new_record(pair.id, audio, sequence)).serialize()))

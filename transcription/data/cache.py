@@ -18,10 +18,12 @@ import time
 from collections.abc import Collection
 from pathlib import Path
 
+from estimator_trainer.audio.faults import collected_faults
 from estimator_trainer.errors import UserError
 from estimator_trainer.writing import atomic_write
 from transcription.data.featurizer import Featurizer, ReadsPreprocessed
-from transcription.data.piece import Piece, PieceRef, Preprocessed
+from transcription.data.labels import late_notes_fault
+from transcription.data.piece import READING_RULES, Piece, PieceRef, Preprocessed
 from transcription.data.stored import FORMAT, Stored
 
 __all__ = ["FeatureCache", "cache_folder", "store"]
@@ -59,7 +61,8 @@ class FeatureCache:
     def __init__(self, featurizer: Featurizer) -> None:
         self._featurizer = featurizer
         self._limit_bytes = _limit_bytes()
-        settings = [FORMAT.decode(), featurizer.sustain, dict(featurizer.cache_key)]
+        labels = [featurizer.sustain, _is_for_drums(featurizer)]
+        settings = [FORMAT.decode(), READING_RULES, *labels, dict(featurizer.cache_key)]
         self.folder = cache_folder().absolute() / "features" / _key(settings)[:16]
         self._digests = cache_folder().absolute() / "digests"
         self._digest = functools.lru_cache(maxsize=64)(self._file_digest)
@@ -134,25 +137,39 @@ class FeatureCache:
 
 def store(featurizer: Featurizer, piece: Piece | Preprocessed, path: Path, name: str) -> None:
     """Prepares the piece, which messages call `name`, and writes it for `Stored.open`."""
-    if isinstance(piece, Piece):
-        secs, arrays = piece.secs, featurizer.prepare(piece)
-    elif isinstance(featurizer, ReadsPreprocessed):
-        secs, arrays = piece.length / featurizer.frames_per_second, featurizer.adopt(piece)
-    else:
-        raise UserError(f"{name} is preprocessed, and this config needs the audio itself.")
-    if not secs:
-        raise UserError(f"{name} holds no audio.")
-    notes = piece.performance.notes(featurizer.sustain)
-    on_keyboard = notes.on_keyboard()
-    Stored.write(
-        path,
-        arrays,
-        on_keyboard,
-        # A file's id is its path, which differs between copies of the same content.
-        id="" if piece.id == name else piece.id,
-        secs=secs,
-        num_off_keyboard=len(notes) - len(on_keyboard),
-    )
+    # The arrays may be made only as they are written, so that is when decoding finds its faults.
+    with collected_faults() as warnings:
+        if isinstance(piece, Piece):
+            piece, changes = piece.cleaned(drums=_is_for_drums(featurizer))
+            secs, arrays = piece.secs, featurizer.prepare(piece)
+            warnings += changes
+            if fault := late_notes_fault(piece.performance, secs):
+                warnings.append(fault)
+        elif isinstance(featurizer, ReadsPreprocessed):
+            secs, arrays = piece.length / featurizer.frames_per_second, featurizer.adopt(piece)
+        else:
+            raise UserError(f"{name} is preprocessed, and this config needs the audio itself.")
+        if not secs:
+            raise UserError(f"{name} holds no audio.")
+        notes = piece.performance.notes(featurizer.sustain)
+        on_keyboard = notes.on_keyboard()
+        has_rolls = isinstance(piece, Preprocessed) and bool(piece.labels["frames"].any())
+        Stored.write(
+            path,
+            arrays,
+            on_keyboard,
+            # A file's id is its path, which differs between copies of the same content.
+            id="" if piece.id == name else piece.id,
+            secs=secs,
+            num_off_keyboard=len(notes) - len(on_keyboard),
+            has_notes=len(on_keyboard) > 0 or has_rolls,
+            warnings=warnings,
+        )
+
+
+def _is_for_drums(featurizer: Featurizer) -> bool:
+    """A featurizer that wants the notes of the drum channel has a true attribute `drums`."""
+    return getattr(featurizer, "drums", False)
 
 
 def _mark_used(path: Path) -> None:

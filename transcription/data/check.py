@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from estimator_trainer.audio.faults import collected_faults
 from estimator_trainer.data.workers import map_items
 from estimator_trainer.errors import UserError
 from transcription.data.alignment import MAX_OFFSET_SECS, Alignment, estimate_alignment
+from transcription.data.labels import clean_labels, late_notes_fault
 from transcription.data.piece import Piece, PieceRef
 from transcription.data.sources import Listing
 
@@ -17,7 +19,6 @@ __all__ = ["DataCheck", "PieceCheck", "check_data"]
 
 # With fewer notes than this, chance decides which shift fits best, and whether any does.
 _NOTES_FOR_OFFSET, _NOTES_FOR_MISMATCH, _NOTES_FOR_DRIFT = 8, 40, 200
-_LATE_NOTE_SECS = 1.0
 
 
 class PieceCheck(NamedTuple):
@@ -76,7 +77,7 @@ def check_data(listing: Listing, *, tolerance_ms: float = 50) -> DataCheck:
     results = list(map_items(lambda ref: _check(ref, tolerance_ms), listing.refs, "Checking"))
     return DataCheck(
         [result for result in results if isinstance(result, PieceCheck)],
-        [str(path) for path in listing.unpaired],
+        listing.unpaired_lines(),
         listing.problems + [str(result) for result in results if isinstance(result, UserError)],
     )
 
@@ -84,16 +85,24 @@ def check_data(listing: Listing, *, tolerance_ms: float = 50) -> DataCheck:
 def _check(ref: PieceRef, tolerance_ms: float) -> PieceCheck:
     piece = ref.load()
     name = ref.name if piece.id == ref.name else f"{ref.name}, {piece.id}"
-    notes = piece.performance.keys
-    secs, offset_secs, faults = 0.0, None, [] if len(notes) else [f"no notes: {name}"]
+    # With no config to say so, a piece is taken for a drummer's if it has nothing else.
+    drums = bool(piece.performance.is_drum.all())
+    performance, changes = clean_labels(piece.performance, drums=drums)
+    notes = performance.keys
+    faults = [f"extra notes: {name}: {change}" for change in changes]
+    if not len(notes):
+        faults.append(f"no notes: {name}")
+    secs, offset_secs = 0.0, None
     if isinstance(piece, Piece):
-        alignment = estimate_alignment(piece.audio, piece.performance)
+        with collected_faults() as audio_faults:
+            alignment = estimate_alignment(piece.audio, performance)
+        faults += [f"bad audio: {name}: {fault}" for fault in audio_faults]
         secs = alignment.audio_secs
         offset_secs = alignment.offset_secs if len(notes) >= _NOTES_FOR_OFFSET else None
         if fault := _timing_fault(name, alignment, len(notes), tolerance_ms):
             faults.append(fault)
-        if late := int((notes.onset_secs > secs + _LATE_NOTE_SECS).sum()):
-            faults.append(f"cut short: {name}: {late} notes start after the audio has ended")
+        if fault := late_notes_fault(performance, secs):
+            faults.append(f"cut short: {name}: {fault}")
     off_keyboard = len(notes) - len(notes.on_keyboard())
     return PieceCheck(
         name,

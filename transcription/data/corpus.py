@@ -46,7 +46,13 @@ def load_corpus(
         raise UserError(f"No piece in {os.fspath(examples_path)} can be used. {problems[-1]}")
     cache.trim(in_use=pieces)
 
-    _warn([f"Unpaired, so not used: {path}" for path in listing.unpaired])
+    _warn([f"{piece.id}: {warning}" for piece in pieces for warning in piece.warnings])
+    if not any(piece.has_notes for piece in pieces):
+        raise UserError(
+            f"The labels in {os.fspath(examples_path)} have no notes on the 88 keys: check them."
+        )
+    _warn([f"{piece.id} has labels with no notes." for piece in pieces if not piece.has_notes])
+    _warn([f"Unpaired, so not used: {line}" for line in listing.unpaired_lines()])
     _warn([f"Skipped: {problem}" for problem in problems])
     _warn(
         [

@@ -40,7 +40,10 @@ class Shapes(NamedTuple):
 
 
 class Featurizer(Protocol):
-    """Methods are called from several threads at once."""
+    """Methods are called from several threads at once.
+
+    Notes on the drum channel are left out of the labels, unless it has a true attribute `drums`.
+    """
 
     @property
     def cache_key(self) -> Mapping[str, object]:

@@ -1,62 +1,142 @@
-"""Pairing audio files with the MIDI files of the same stem."""
+"""Pairing recordings with the labels of the same stem."""
 
 from __future__ import annotations
 
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import NamedTuple
 
-from estimator_trainer.audio.decode import AUDIO_SUFFIXES
-from transcription.data.midi_reader import MIDI_SUFFIXES
+from estimator_trainer.audio.sources import AUDIO_SUFFIXES, LOSSLESS_SUFFIXES, VIDEO_SUFFIXES
+from transcription.data.labels import LABEL_SUFFIXES, is_table, label_stem
+from transcription.data.ledger import is_our_output
+from transcription.data.note_reader import is_note_table
 from transcription.data.piece import FilePair
 
-__all__ = ["PAIRED_SUFFIXES", "pair_files"]
+__all__ = ["PAIRED_SUFFIXES", "Pairing", "loose_stem", "pair_files"]
 
-PAIRED_SUFFIXES = AUDIO_SUFFIXES | MIDI_SUFFIXES
-# Lossless formats rank 0, lossy ones 1, and those that can't be decoded 2.
-_RANKS = {".ogg": 1, ".oga": 1, ".opus": 1, ".mp3": 1}
+PAIRED_SUFFIXES = AUDIO_SUFFIXES | LABEL_SUFFIXES
 
 
-def pair_files(paths: Iterable[Path]) -> tuple[list[FilePair], list[Path]]:
+class Pairing(NamedTuple):
+    pairs: list[FilePair]
+    #: Recordings and MIDI files that are left over, and tables of notes that have no recording.
+    unpaired: list[Path]
+    #: Why, for those of them where that isn't plain.
+    reasons: dict[Path, str]
+
+
+def pair_files(paths: Iterable[Path]) -> Pairing:
     """The pairs among `paths`, and the files that are left over.
 
-    A recording takes the MIDI file beside it. Failing that, it takes the one of its stem that has
-    no recording beside it and whose path differs in one folder: `midi/2004` for `audio/2004`. Of a
-    recording in several formats, a lossless one is used.
+    A recording takes the labels beside it. Failing that, it takes those of its stem whose path
+    differs in one folder, as `midi/2004` does from `audio/2004`, unless that would be a guess. MIDI
+    goes before a table, and both before a transcription of our own. Of a recording in several
+    formats, a lossless one is used.
     """
     paths = sorted(set(paths))
-    pairs = _pairs(paths, lambda stem: stem)
-    # Letter case and the encoding of accents are overlooked only where that is needed.
-    taken = {path.with_suffix("") for pair in pairs for path in pair.files}
-    rest = [path for path in paths if path.with_suffix("") not in taken]
-    pairs += _pairs(rest, lambda stem: unicodedata.normalize("NFC", stem).casefold())
+    recordings = [path for path in paths if path.suffix.lower() in AUDIO_SUFFIXES]
+    labels = [path for path in paths if path.suffix.lower() in LABEL_SUFFIXES]
+    other_texts = {path for path in labels if is_table(path) and not is_note_table(path)}
+    labels = [path for path in labels if path not in other_texts]
+    ours = {path for path in labels if is_our_output(path)}
+
+    matcher = _Matcher(recordings)
+    for candidates in ([path for path in labels if path not in ours], sorted(ours)):
+        matcher.match(candidates, str)
+        # Letter case and the encoding of accents are overlooked only where that is needed.
+        matcher.match(candidates, loose_stem)
+
+    pairs = sorted(matcher.pairs, key=lambda pair: pair.audio)
     paired = {path for pair in pairs for path in pair.files}
-    return sorted(pairs, key=lambda pair: pair.audio), [p for p in paths if p not in paired]
+    # MAPS has a table beside each MIDI file, and that is no fault.
+    stems = {loose_stem(pair.audio.stem) for pair in pairs}
+    spare = {path for path in labels if is_table(path) and loose_stem(label_stem(path)) in stems}
+    unpaired = sorted({*recordings, *labels} - paired - spare)
+    texts = {_place(text): text for text in other_texts}
+    for path in recordings:
+        if text := texts.get(_place(path)):
+            reason = f"{text.name} is not a table of onset, offset and pitch in UTF-8"
+            matcher.reasons.setdefault(path, reason)
+    return Pairing(pairs, unpaired, matcher.reasons)
 
 
-def _pairs(paths: list[Path], key: Callable[[str], str]) -> list[FilePair]:
-    by_stem: dict[str, tuple[dict[Path, Path], dict[Path, Path]]] = defaultdict(lambda: ({}, {}))
-    for path in sorted(paths, key=lambda path: _RANKS.get(path.suffix.lower(), 0)):
-        audios, midis = by_stem[key(path.stem)]
-        (midis if path.suffix.lower() in MIDI_SUFFIXES else audios).setdefault(path.parent, path)
-
-    pairs = []
-    for audios, midis in by_stem.values():
-        lone: dict[tuple[str, ...], set[Path]] = defaultdict(set)
-        for folder in midis.keys() - audios.keys():
-            for place in _places(folder):
-                lone[place].add(midis[folder])
-        for folder, audio in audios.items():
-            near = [lone[place] for place in _places(folder) if lone[place]]
-            if folder in midis:
-                pairs.append(FilePair(audio, midis[folder]))
-            elif near and len(near[0]) == 1:
-                pairs.append(FilePair(audio, *near[0]))
-    return pairs
+def loose_stem(stem: str) -> str:
+    """`stem` without its letter case and its way of encoding accents."""
+    return unicodedata.normalize("NFC", stem).casefold()
 
 
-def _places(folder: Path) -> list[tuple[str, ...]]:
+class _Matcher:
+    """Pairs in rounds. A folder's files of one stem take part until one of them is paired."""
+
+    def __init__(self, recordings: list[Path]) -> None:
+        self.pairs: list[FilePair] = []
+        self.reasons: dict[Path, str] = {}
+        self._recordings = sorted(recordings, key=_loss)
+        self._recording_folders = {path.parent for path in recordings}
+        self._taken: set[tuple[Path, str]] = set()
+
+    def match(self, labels: list[Path], key: Callable[[str], str]) -> None:
+        """Pairs files whose stems have the same `key`."""
+        labels_by_stem = self._by_stem(sorted(labels, key=is_table), key)
+        for stem, recordings in self._by_stem(self._recordings, key).items():
+            candidates = labels_by_stem.get(stem, {})
+            beside = recordings.keys() & candidates.keys()
+            for folder in beside:
+                self._add(recordings.pop(folder), candidates.pop(folder))
+            self._match_across_folders(recordings.values(), candidates.values())
+
+    def _match_across_folders(self, recordings: Iterable[Path], labels: Iterable[Path]) -> None:
+        labels_by_route: dict[tuple[str, ...], list[Path]] = defaultdict(list)
+        for label in labels:
+            for route in _routes(label.parent):
+                labels_by_route[route].append(label)
+        nearest: dict[Path, list[Path]] = {}
+        for recording in recordings:
+            near = (labels_by_route[route] for route in _routes(recording.parent))
+            found = next(filter(None, near), [])
+            nearest[recording] = [label for label in found if not is_table(label)] or found
+        claims = Counter(label for found in nearest.values() for label in found)
+        for recording, found in nearest.items():
+            if len(found) > 1:
+                self.reasons[recording] = f"ambiguous: {found[0]} and {found[1]} both fit"
+            elif found and (claims[found[0]] > 1 or self._is_of_other_set(recording, found[0])):
+                self.reasons[recording] = f"ambiguous: {found[0]} may be another recording's"
+            elif found:
+                self._add(recording, found[0])
+
+    def _is_of_other_set(self, recording: Path, label: Path) -> bool:
+        """As `chopin/01.mid` is for `bach/01.wav`, if there are recordings in `chopin` too."""
+        is_sibling = len(recording.parts) == len(label.parts)
+        return is_sibling and label.parent in self._recording_folders
+
+    def _by_stem(self, paths: list[Path], key: Callable[[str], str]) -> dict[str, dict[Path, Path]]:
+        """For each stem, the first of `paths` in each folder."""
+        found: dict[str, dict[Path, Path]] = defaultdict(dict)
+        for path in paths:
+            folder, stem = _place(path)
+            if (folder, stem) not in self._taken:
+                found[key(stem)].setdefault(folder, path)
+        return found
+
+    def _add(self, recording: Path, label: Path) -> None:
+        self.pairs.append(FilePair(recording, label))
+        self._taken.update([_place(recording), _place(label)])
+        self.reasons.pop(recording, None)
+
+
+def _place(path: Path) -> tuple[Path, str]:
+    return path.parent, label_stem(path)
+
+
+def _loss(recording: Path) -> tuple[bool, bool]:
+    """Sorts lossless formats first, and videos last."""
+    suffix = recording.suffix.lower()
+    return suffix not in LOSSLESS_SUFFIXES, suffix in VIDEO_SUFFIXES
+
+
+def _routes(folder: Path) -> list[tuple[str, ...]]:
     """The folder's path, and that path without each of its names in turn, outermost first."""
     parts = folder.parts
-    return [parts, *(parts[:i] + parts[i + 1 :] for i in range(len(parts)))]
+    return list(dict.fromkeys([parts, *(parts[:i] + parts[i + 1 :] for i in range(len(parts)))]))

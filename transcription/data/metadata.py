@@ -1,16 +1,25 @@
 """Tables of pieces in the manner of MAESTRO and E-GMD, as CSV or JSON.
 
-The columns that count are `audio_filename`, `midi_filename` and, optionally, `split`.
+The columns that count are `audio_filename`, `midi_filename` and, optionally, `split`. The file
+under `midi_filename` may be a table of notes.
 """
 
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from estimator_trainer.data.tables import column_name, find_header, keyword, read_text, table_rows
+from estimator_trainer.data.tables import (
+    column_name,
+    find_header,
+    is_total,
+    keyword,
+    read_text,
+    table_rows,
+)
 from estimator_trainer.errors import UserError
 
 __all__ = ["METADATA_SUFFIXES", "Row", "read_metadata", "split_name"]
@@ -18,6 +27,7 @@ __all__ = ["METADATA_SUFFIXES", "Row", "read_metadata", "split_name"]
 METADATA_SUFFIXES = frozenset({".csv", ".tsv", ".json"})
 _MAX_MEGABYTES = 64
 _AUDIO, _MIDI, _SPLIT = "audio_filename", "midi_filename", "split"
+_SUFFIX = re.compile(r"\.\w*[^\W\d]\w*$")
 _SPLIT_NAMES = {
     "training": "train",
     "testing": "test",
@@ -48,7 +58,10 @@ def read_metadata(path: Path) -> list[Row]:
     for place, record in records:
         audio, midi = (_cell(record.get(n)).replace("\\", "/") for n in (_AUDIO, _MIDI))
         split = keyword(_cell(record[_SPLIT])) if _SPLIT in record else None
-        if audio or midi:
+        names = [name for name in (audio, midi) if name]
+        has_file = any(_SUFFIX.search(name) for name in names)
+        is_sum = not has_file and any(is_total(_cell(cell)) for cell in record.values())
+        if names and not is_sum:
             rows.append(Row(f"{path}, {place}", audio, midi, split))
     if not rows:
         raise UserError(f"{path} lists no pieces: it needs rows with {_AUDIO} and {_MIDI}.")

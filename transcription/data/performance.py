@@ -12,12 +12,20 @@ from numpy.typing import NDArray
 from estimator_trainer.errors import UserError
 from transcription.notes import Notes
 
-__all__ = ["MAX_HOURS", "MAX_NOTES", "SUSTAIN_CONTROL", "Pedal", "Performance", "check_limits"]
+__all__ = [
+    "MAX_HOURS",
+    "MAX_NOTES",
+    "PEDAL_DOWN_FROM",
+    "SUSTAIN_CONTROL",
+    "Pedal",
+    "Performance",
+    "check_limits",
+]
 
 MAX_HOURS = 24
 MAX_NOTES = 1_000_000
 SUSTAIN_CONTROL = 64
-_DOWN_FROM = 64
+PEDAL_DOWN_FROM = 64
 _PEDAL_DOWN, _PEDAL_UP, _KEY_DOWN, _KEY_UP = range(4)
 
 
@@ -28,13 +36,21 @@ class Pedal(NamedTuple):
     values: NDArray[np.int64]
     instruments: NDArray[np.int64]
 
+    @property
+    def is_down(self) -> NDArray[np.bool_]:
+        return self.values >= PEDAL_DOWN_FROM
+
     def spans(self, end_secs: float) -> NDArray[np.float64]:
         """[presses, 2]: from when to when any instrument's pedal is down."""
         edges: list[float] = []
         pressed: set[int] = set()
         for secs, value, instrument in zip(*(column.tolist() for column in self), strict=True):
-            (pressed.add if value >= _DOWN_FROM else pressed.discard)(instrument)
-            if bool(pressed) != len(edges) % 2:
+            if value >= PEDAL_DOWN_FROM:
+                pressed.add(instrument)
+            else:
+                pressed.discard(instrument)
+            was_down = len(edges) % 2 == 1
+            if bool(pressed) != was_down:
                 edges.append(secs)
         if pressed:
             edges.append(max(end_secs, edges[-1]))
@@ -51,9 +67,30 @@ class Performance:
     is_drum: NDArray[np.bool_]
     pedal: Pedal
     total_secs: float
+    #: For each key, its release or the later time until which the sostenuto pedal holds it.
+    sostenuto_secs: NDArray[np.float64] | None = None
+
+    def select(self, which: NDArray[np.bool_]) -> Performance:
+        """The keys picked by the mask `which`, with the whole pedal."""
+        return Performance(
+            self.keys.select(which),
+            self.instruments[which],
+            self.is_drum[which],
+            self.pedal,
+            self.total_secs,
+            None if self.sostenuto_secs is None else self.sostenuto_secs[which],
+        )
+
+    def with_sostenuto(self) -> Performance:
+        """The same performance with the keys that the sostenuto pedal catches held down instead."""
+        if self.sostenuto_secs is None:
+            return self
+        keys = dataclasses.replace(self.keys, offset_secs=self.sostenuto_secs)
+        total_secs = float(self.sostenuto_secs.max(initial=self.total_secs))
+        return Performance(keys, self.instruments, self.is_drum, self.pedal, total_secs)
 
     def notes(self, sustain: bool = True) -> Notes:
-        """The notes in order of onset, held by the pedal unless `sustain` is off."""
+        """The notes in order of onset, held by the pedals unless `sustain` is off."""
         notes = (self.sustained() if sustain else self).keys
         return notes.select(np.argsort(notes.onset_secs, kind="stable"))
 
@@ -64,7 +101,9 @@ class Performance:
         struck again, and at most until the last event. At equal times the pedal acts before the
         keys, and drums ignore it; under `rules_of_2018` it acts after them, and on drums too.
         """
-        if not (self.pedal.values >= _DOWN_FROM).any():
+        if self.sostenuto_secs is not None:
+            return self.with_sostenuto().sustained(rules_of_2018=rules_of_2018)
+        if not self.pedal.is_down.any():
             return self
         onsets, offsets = self.keys.onset_secs.tolist(), self.keys.offset_secs.tolist()
         pitches = self.keys.pitches.tolist()
@@ -100,9 +139,7 @@ class Performance:
             for note in held[instrument]:
                 offsets[note] = total_secs = now
         keys = dataclasses.replace(self.keys, offset_secs=np.array(offsets, np.float64))
-        return Performance(
-            keys.select(kept), self.instruments[kept], self.is_drum[kept], self.pedal, total_secs
-        )
+        return dataclasses.replace(self, keys=keys, total_secs=total_secs).select(kept)
 
     def _events(self, rules_of_2018: bool) -> zip[tuple[float, int, int, int]]:
         """(time, kind, instrument, index of the note) in the order in which they act."""
@@ -111,7 +148,7 @@ class Performance:
         secs = np.r_[self.keys.onset_secs[notes], self.keys.offset_secs[notes], pedal.secs]
         kinds = np.r_[
             np.repeat([_KEY_DOWN, _KEY_UP], len(notes)),
-            np.where(pedal.values >= _DOWN_FROM, _PEDAL_DOWN, _PEDAL_UP),
+            np.where(pedal.is_down, _PEDAL_DOWN, _PEDAL_UP),
         ]
         order = np.argsort(secs, kind="stable") if rules_of_2018 else np.lexsort((kinds, secs))
         return zip(

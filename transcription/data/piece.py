@@ -10,10 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from estimator_trainer.audio.decode import AudioSource, audio_info
-from transcription.data.midi_reader import read_midi
+from transcription.data.labels import clean_labels, read_labels
 from transcription.data.performance import Performance
 
-__all__ = ["FilePair", "Piece", "PieceRef", "Preprocessed"]
+__all__ = ["READING_RULES", "FilePair", "Piece", "PieceRef", "Preprocessed"]
+
+#: The version of the rules by which files become samples and notes. What is kept of a piece is kept
+#: under it, so raise it whenever the same files would give something else.
+READING_RULES = 2
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -28,6 +32,15 @@ class Piece:
     @property
     def secs(self) -> float:
         return audio_info(self.audio).secs
+
+    def cleaned(self, *, drums: bool) -> tuple[Piece, list[str]]:
+        """The piece with `clean_labels` applied, and what that changed."""
+        performance, changes = clean_labels(self.performance, drums=drums)
+        max_velocity = self.max_velocity
+        # If the loudest note is among these, it may have been the metronome's.
+        if changes and max_velocity == self.performance.keys.velocities.max():
+            max_velocity = int(performance.keys.velocities.max(initial=1))
+        return Piece(self.id, self.audio, performance, max_velocity), changes
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -64,10 +77,10 @@ class PieceRef(Protocol):
 
 @dataclasses.dataclass(frozen=True)
 class FilePair:
-    """An audio file and its MIDI file."""
+    """A recording, and its MIDI file or table of notes."""
 
     audio: Path
-    midi: Path
+    labels: Path
     offset = 0
 
     @property
@@ -76,9 +89,9 @@ class FilePair:
 
     @property
     def files(self) -> tuple[Path, ...]:
-        return self.audio, self.midi
+        return self.audio, self.labels
 
     def load(self) -> Piece:
-        performance = read_midi(self.midi)
+        performance = read_labels(self.labels)
         max_velocity = int(performance.keys.velocities.max(initial=1))
         return Piece(self.name, self.audio, performance, max_velocity)

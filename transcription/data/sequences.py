@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import functools
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from estimator_trainer.errors import UserError
 from transcription.data.midi_reader import MidiFile
 from transcription.data.performance import SUSTAIN_CONTROL, Pedal, Performance, check_limits
 from transcription.notes import Notes
 
-__all__ = ["NoteSequence", "from_midi", "note_seq", "to_performance"]
+__all__ = ["NoteSequence", "from_midi", "from_performance", "note_seq", "to_performance"]
 
 NoteSequence = Any  # Its class is made at run time, by a package that is slow to import.
 
@@ -57,13 +59,16 @@ def to_performance(sequence: NoteSequence, name: str) -> Performance:
     return Performance(keys, instruments, is_drum.astype(bool), pedal, total_secs)
 
 
+def from_performance(performance: Performance) -> NoteSequence:
+    """The notes and the sustain pedal of `performance`."""
+    sequence = note_seq().NoteSequence(ticks_per_quarter=note_seq().STANDARD_PPQ)
+    _add_playing(sequence, performance, other_changes=np.zeros((0, 4)), programs={})
+    return sequence
+
+
 def from_midi(midi: MidiFile) -> NoteSequence:
     """As note-seq would convert the file, if it took every file and kept every pedal."""
-    performance = midi.performance()
-    keys = performance.keys
-    sequence = note_seq().NoteSequence(
-        ticks_per_quarter=max(midi.division, 0), total_time=performance.total_secs
-    )
+    sequence = note_seq().NoteSequence(ticks_per_quarter=max(midi.division, 0))
     sequence.source_info.encoding_type = sequence.SourceInfo.MIDI
     sequence.source_info.parser = sequence.SourceInfo.PRETTY_MIDI
 
@@ -80,22 +85,32 @@ def from_midi(midi: MidiFile) -> NoteSequence:
         fifths = sharps - 256 * (sharps > 127)
         sequence.key_signatures.add(time=time, key=(7 * fifths + 9 * minor) % 12, mode=minor & 1)
 
-    controls = np.array(midi.controls, np.int64).reshape(-1, 4)
+    controls = midi.controls()
     controls = controls[controls[:, 1] != SUSTAIN_CONTROL]
-    pedal = performance.pedal
-    changes = np.r_[
-        np.c_[midi.secs(controls[:, 0]), controls[:, 1:]],
-        np.c_[
-            pedal.secs, np.full(len(pedal.secs), SUSTAIN_CONTROL), pedal.values, pedal.instruments
-        ],
-    ]
+    other_changes = np.c_[midi.secs(controls[:, 0]), controls[:, 1:]]
+    _add_playing(sequence, midi.performance(), other_changes, midi.programs)
+    return sequence
+
+
+def _add_playing(
+    sequence: NoteSequence,
+    performance: Performance,
+    other_changes: NDArray[np.float64],
+    programs: Mapping[int, int],
+) -> None:
+    """`other_changes` has rows of seconds, controller, value and channel."""
+    performance = performance.with_sostenuto()  # Readers of records know only the sustain pedal.
+    keys, pedal = performance.keys, performance.pedal
+    sequence.total_time = performance.total_secs
+    controllers = np.full(len(pedal.secs), SUSTAIN_CONTROL)
+    changes = np.r_[other_changes, np.c_[pedal.secs, controllers, pedal.values, pedal.instruments]]
     changes = changes[np.argsort(changes[:, 0], kind="stable")]
     notes = np.c_[keys.onset_secs, keys.offset_secs, keys.pitches, keys.velocities]
     for instrument, channel in enumerate(dict.fromkeys(performance.instruments.tolist())):
         played = performance.instruments == channel
         part = {
             "instrument": instrument,
-            "program": midi.programs.get(channel, 0),
+            "program": programs.get(channel, 0),
             "is_drum": bool(performance.is_drum[played][0]),
         }
         for start, end, pitch, velocity in notes[played].tolist():
@@ -106,4 +121,3 @@ def from_midi(midi: MidiFile) -> NoteSequence:
             sequence.control_changes.add(
                 time=time, control_number=int(number), control_value=int(value), **part
             )
-    return sequence

@@ -14,11 +14,13 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from estimator_trainer.audio.sources import AUDIO_SUFFIXES
 from estimator_trainer.data.files import find_files
 from estimator_trainer.data.patterns import expand_pattern, split_list
 from estimator_trainer.data.tfrecord import record_offsets
 from estimator_trainer.errors import UserError
-from transcription.data.folders import PAIRED_SUFFIXES, pair_files
+from transcription.data.folders import PAIRED_SUFFIXES, loose_stem, pair_files
+from transcription.data.labels import LABEL_SUFFIXES, label_stem
 from transcription.data.metadata import METADATA_SUFFIXES, read_metadata, split_name
 from transcription.data.midi_reader import MIDI_SUFFIXES
 from transcription.data.piece import FilePair, PieceRef
@@ -37,13 +39,26 @@ class Listing:
     refs: list[PieceRef] = dataclasses.field(default_factory=list)
     unpaired: list[Path] = dataclasses.field(default_factory=list)
     problems: list[str] = dataclasses.field(default_factory=list)
+    #: Why a file is unpaired, where that isn't plain.
+    reasons: dict[Path, str] = dataclasses.field(default_factory=dict)
+
+    def unpaired_lines(self) -> list[str]:
+        """Each unpaired file, with its reason if it has one."""
+        return [
+            f"{path} ({self.reasons[path]})" if path in self.reasons else str(path)
+            for path in self.unpaired
+        ]
 
 
 def list_pieces(examples_path: str | os.PathLike[str], split: str | None = None) -> Listing:
-    """At least one piece, or `UserError`. `split` picks a table's rows; None takes them all."""
+    """The pieces in `examples_path`: at least one, or `UserError`.
+
+    `split` picks the rows of a table that has splits. None takes them all.
+    """
     pattern = os.fspath(examples_path)
     listing = Listing()
     loose: set[Path] = set()
+    record_files: list[Path] = []
     for part in split_list(pattern, _FLAG):
         table, _, chosen = part.rpartition("#")
         if Path(table).suffix.lower() in METADATA_SUFFIXES and not os.path.exists(part):
@@ -51,10 +66,10 @@ def list_pieces(examples_path: str | os.PathLike[str], split: str | None = None)
         else:
             part_split = split
         paths = expand_pattern(part, _FLAG)
-        if recordings := [path for path in paths if _is_recording(path)]:
+        if halves := [path for path in paths if _is_half_of_pair(path)]:
             # A glob over recordings also catches the text files that lie among them.
             paths = [path for path in paths if path.is_dir() or "tfrecord" in path.name]
-            loose.update(recordings, _midi_beside(recordings))
+            loose.update(halves, _labels_beside(halves))
         for path in paths:
             if path.is_dir():
                 loose.update(find_files(path, PAIRED_SUFFIXES))
@@ -63,29 +78,34 @@ def list_pieces(examples_path: str | os.PathLike[str], split: str | None = None)
             elif path.suffix.lower() in METADATA_SUFFIXES:
                 _add_table(listing, path, part_split)
             else:
+                record_files.append(path)
                 _add_records(listing, path)
-    pairs, listing.unpaired = pair_files(loose)
+    pairs, listing.unpaired, listing.reasons = pair_files(loose)
     listing.refs += pairs
     if listing.refs:
         return listing
     if listing.problems:
         raise UserError(listing.problems[0])
-    found = f", only files such as {listing.unpaired[0].name}" if listing.unpaired else ""
+    if record_files:
+        raise UserError(f"{record_files[0]} is empty: create the records again.")
+    explained_first = sorted(listing.unpaired_lines(), key=lambda line: not line.endswith(")"))
+    found = f", only files such as {explained_first[0]}" if explained_first else ""
     raise UserError(
-        f"{pattern} holds no audio file with a MIDI file of the same stem{found}. "
-        "Put such pairs there, or name the record files or the CSV file itself."
+        f"{pattern} holds no audio file with a MIDI file or a table of notes of the same stem"
+        f"{found}. Put such pairs there, or name the record files or the CSV file itself."
     )
 
 
-def _is_recording(path: Path) -> bool:
-    return path.suffix.lower() in PAIRED_SUFFIXES and not path.is_dir()
+def _is_half_of_pair(path: Path) -> bool:
+    return path.suffix.lower() in AUDIO_SUFFIXES | MIDI_SUFFIXES and not path.is_dir()
 
 
-def _midi_beside(recordings: list[Path]) -> Iterator[Path]:
-    stems = {(path.parent, path.stem.casefold()) for path in recordings}
+def _labels_beside(recordings: list[Path]) -> Iterator[Path]:
+    stems = {(path.parent, loose_stem(path.stem)) for path in recordings}
     for folder in {folder for folder, _ in stems}:
         for path in folder.iterdir():
-            if path.suffix.lower() in MIDI_SUFFIXES and (folder, path.stem.casefold()) in stems:
+            is_label = path.suffix.lower() in LABEL_SUFFIXES
+            if is_label and (folder, loose_stem(label_stem(path))) in stems:
                 yield path
 
 

@@ -39,6 +39,9 @@ class Stored:
     id: str
     secs: float
     num_off_keyboard: int
+    has_notes: bool
+    #: What was wrong with the audio or the labels, to be said each time that the piece is used.
+    warnings: list[str]
     arrays: Mapping[str, tuple[int, list[int], str]]
 
     def __getitem__(self, name: str) -> Rows:

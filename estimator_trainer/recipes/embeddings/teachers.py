@@ -35,11 +35,22 @@ _YAMNET = {
     "embedding": (90, (1024,)),
     "scores": (93, (521,)),
 }
-_LOADING_ERRORS = (OSError, ValueError, TypeError, KeyError, IndexError, tf.errors.OpError)
+_LOADING_ERRORS = (
+    OSError,
+    ValueError,
+    TypeError,
+    LookupError,
+    AttributeError,
+    ImportError,
+    tf.errors.OpError,
+)
 
 
 def load_teacher(path: str, output_key: str) -> Teacher:
-    """A SavedModel folder, or YAMNet's `.tflite` file. Call it outside any graph."""
+    """The output `output_key` of the SavedModel folder or YAMNet's `.tflite` file at `path`.
+
+    Call it outside any graph.
+    """
     if Path(path).is_dir():
         return _SavedModelTeacher(path, output_key)
     if Path(path).is_file():
@@ -51,6 +62,7 @@ def load_teacher(path: str, output_key: str) -> Teacher:
 
 
 def load_saved_model(path: str | Path) -> Any:
+    """The SavedModel at `path`. For the slots of a Keras 2 optimizer, TensorFlow needs tf-keras."""
     try:
         return tf.saved_model.load(str(path))
     except _LOADING_ERRORS as error:

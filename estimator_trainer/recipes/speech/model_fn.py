@@ -89,6 +89,8 @@ def _spelt(tokens: Tokens, vocabulary: Vocabulary) -> tf.Tensor:
         [*vocabulary.tokens, ""], tf.where_v2(used, tokens.numbers, vocabulary.blank)
     )
     text = tf.strings.reduce_join(pieces, 1, separator=vocabulary.separator)
+    if vocabulary.has_word_pieces:
+        text = tf.strings.regex_replace(text, " ?##", "")
     return tf.strings.strip(tf.strings.regex_replace(text, " +", " "))
 
 

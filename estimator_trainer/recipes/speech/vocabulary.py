@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -18,6 +19,8 @@ _MAX_TOKEN_LENGTH = 100
 _HAN = re.compile("[\u3400-\u9fff]")
 _TONES = re.compile("[āáǎàēéěèīíǐìōóǒòūúǔù]")
 _CURLY = "\N{RIGHT SINGLE QUOTATION MARK}"
+# A token that goes on with the word before it, as WordPiece writes it.
+_WORD_PIECE = re.compile(r"##([^#\s]\S*)")
 _SPACE_NAMES = ("[space]", "<space>")
 
 
@@ -37,27 +40,33 @@ class Vocabulary:
         self.blank = len(tokens)
         #: What stands between two tokens in a transcript.
         self.separator = " " if " " not in tokens and _are_words(tokens) else ""
+        #: Whether some tokens, such as `##ing`, go on with the word before them.
+        self.has_word_pieces = any(map(_WORD_PIECE.fullmatch, tokens))
         self._numbers = {token: number for number, token in enumerate(tokens)}
         self._longest = max(map(len, tokens))
         self._only_chinese = only_chinese
         letters = "".join(token for token in tokens if not re.fullmatch(r"<.+>|\[.+\]", token))
         self._is_chinese = bool(_HAN.search(letters)) and not _TONES.search(letters)
-        self._fold = str.upper if letters.isupper() else str.lower if letters.islower() else str
+        self._fold: Callable[[str], str] = str  # Tokens of both cases leave a transcript's alone.
+        if letters.isupper():
+            self._fold = str.upper
+        elif letters.islower():
+            self._fold = str.lower
 
     @classmethod
     def read(cls, path: Path, only_chinese: bool = False) -> Self:
-        """A token a line. `#` starts a comment."""
+        """The file at `path`, with a token on each line. `#` starts a comment, but not `##ing`."""
         tokens = []
         for number, line in enumerate(read_text(path, _MAX_MEGABYTES).split("\n"), 1):
             token = _composed(line.strip())
-            if not line or (token.startswith("#") and len(token) > 1):
+            if not line or _is_comment(token):
                 continue
-            if not token.isprintable() or len(token.split()) > 1 or len(token) > _MAX_TOKEN_LENGTH:
+            if not _is_token(token):
                 raise UserError(f"{path}, line {number} is not one token in UTF-8: correct it.")
             tokens.append(" " if token.lower() in _SPACE_NAMES else token)
         # Among characters a line of white space is the space. Among words it is a slip.
         are_words = _are_words([token for token in tokens if token.strip()])
-        tokens = [token or " " for token in tokens if token or not are_words]
+        tokens = list(filter(None, tokens)) if are_words else [token or " " for token in tokens]
         if {"S", "/S"} <= set(tokens):  # TensorflowASR's start and end.
             tokens.remove("S")
             tokens.remove("/S")
@@ -89,9 +98,12 @@ class Vocabulary:
         text, start, numbers = self.written(transcript), 0, []
         only_separates = self.separator or (self._only_chinese and _HAN.search(transcript))
         while start < len(text):
-            for stop in range(min(start + self._longest, len(text)), start, -1):
-                if text[start:stop] in self._numbers:
-                    numbers.append(self._numbers[text[start:stop]])
+            is_inside_word = start > 0 and text[start - 1] != " "
+            marks = ("##", "") if self.has_word_pieces and is_inside_word else ("",)
+            stops = range(min(start + self._longest, len(text)), start, -1)
+            for mark, stop in itertools.product(marks, stops):
+                if (token := mark + text[start:stop]) in self._numbers:
+                    numbers.append(self._numbers[token])
                     break
             else:
                 if text[start] != " ":
@@ -100,6 +112,16 @@ class Vocabulary:
                     raise UnknownToken("the space is not in it, which a line [SPACE] would cure")
             start = stop
         return numbers
+
+
+def _is_comment(line: str) -> bool:
+    return line.startswith("#") and len(line) > 1 and not _WORD_PIECE.fullmatch(line)
+
+
+def _is_token(text: str) -> bool:
+    # Persian and the Indic scripts are spelt with joiners, which Python doesn't call printable.
+    is_visible = all(char.isprintable() or unicodedata.category(char) == "Cf" for char in text)
+    return is_visible and len(text.split()) <= 1 and len(text) <= _MAX_TOKEN_LENGTH
 
 
 def _are_words(tokens: Sequence[str]) -> bool:

@@ -86,6 +86,7 @@ class OnsetsFramesFeaturizer:
         self.spec = SpecSettings.from_hparams(hparams)
         self.frames_per_second = fps = self.spec.frames_per_second
         self.sustain = bool(hparams["apply_sustain"])
+        self.drums = bool(hparams.get("drums_only") or hparams["drum_data_map"])
         self._labels = LabelDrawer(
             fps,
             hparams["onset_mode"],
