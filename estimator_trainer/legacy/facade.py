@@ -51,7 +51,7 @@ def import_old(name: str, generation: int, wanted: Sequence[str] = ()) -> Facade
     package, *parts = name.split(".")
     module = _at(layout.root_place(package, generation), generation)
     for part in parts:
-        child = _find(module, part) if part not in vars(module) else vars(module)[part]
+        child = getattr(module, part, None)
         if not isinstance(child, Facade) and layout.is_flattened(module._place):
             child = Facade(f"{module._place}.{part}", module._sources, generation)
         if not isinstance(child, Facade):

@@ -1,0 +1,123 @@
+"""Each statement runs in one old program, which reports how it ended."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+RUNNER = """
+import json, sys
+{start}
+import tensorflow as tf
+endings = {{}}
+for statement in json.load(sys.stdin):
+    try:
+        exec(statement, {{"tf": tf, "sys": sys, "__name__": "__main__"}})
+        endings[statement] = None
+    except Exception as error:
+        endings[statement] = f"{{type(error).__name__}}: {{error}}"
+print(json.dumps(endings))
+"""
+
+WORK_IN_1 = [
+    "assert tf.__version__ == tf.VERSION == '1.15.5' and not tf.executing_eagerly()",
+    "assert tf.placeholder(tf.float32, [2]).shape[0].value == 2",
+    "import tensorflow.compat.v1 as v1; assert v1 is tf; v1.disable_v2_behavior()",
+    "import tensorflow.compat.v2 as v2; v2.estimator.Estimator, v2.optimizers.Adam",
+    "from tensorflow.compat.v1.io import gfile; gfile.glob",
+    "from tensorflow import *; placeholder",
+    "assert __import__('tensorflow') is tf",
+    "import importlib; assert importlib.import_module('tensorflow.contrib.rnn') is tf.contrib.rnn",
+    "assert sys.modules['tensorflow'].__version__.startswith('2.')",
+    "from estimator_trainer.flows import training; assert training.tf is not tf",
+    "import tensorflow.contrib.slim as slim; slim.batch_norm(tf.zeros([2, 3]))",
+    "import tf_slim; from tf_slim.ops import arg_scope; tf_slim.conv2d",
+    "from tensorflow.contrib.slim.python.slim.nets.resnet_v2 import resnet_v2_152",
+    "from tensorflow.contrib.layers.python.layers import utils; utils.smart_cond",
+    "from tensorflow.contrib.framework.python.ops.arg_scope import add_arg_scope",
+    "from tensorflow.contrib.tpu.python.tpu import tpu_config; tpu_config.RunConfig()",
+    "from tensorflow.contrib.tensorboard.plugins import projector; projector.ProjectorConfig()",
+    "from tensorflow.examples.tutorials.mnist import input_data; input_data.read_data_sets",
+    "from tensorflow.python.layers.core import Dense; assert Dense is tf.layers.Dense",
+    "from tensorflow.python.ops.rnn_cell_impl import RNNCell as A, _concat\n"
+    "assert A is tf.nn.rnn_cell.RNNCell",
+    "from tensorflow.python.ops import control_flow_ops as ops; assert ops.cond is tf.cond",
+    "from tensorflow.python.util import nest; assert nest.is_sequence([])",
+    "from tensorflow.python.framework.graph_util import convert_variables_to_constants",
+    "from tensorflow.python.training import training_ops; training_ops.apply_adam",
+    "from tensorflow.python.training.tracking import base; base.Trackable",
+    "from tensorflow.python.util import deprecation as old; old._PRINT_DEPRECATION_WARNINGS = 0\n"
+    "assert sys.modules['tensorflow.python.util.deprecation']._PRINT_DEPRECATION_WARNINGS == 0",
+    "from tensorflow.python.estimator.util import fn_args; assert fn_args(lambda a: 0) == ('a',)",
+    "from tensorflow.python.estimator import model_fn\n"
+    "assert model_fn.ModeKeys is tf.estimator.ModeKeys",
+    "from tensorflow.python.estimator.canned import head, optimizers\n"
+    "head._regression_head, optimizers.get_optimizer_instance",
+    "from tensorflow.python.estimator.export.export import ServingInputReceiver",
+    "from tensorflow_estimator import estimator; assert estimator is tf.estimator",
+    "from tensorflow_estimator.python.estimator.tpu.tpu_estimator import TPUEstimator",
+    "from tensorflow.core.framework import summary_pb2; assert summary_pb2.Summary is tf.Summary",
+    "from tensorflow.keras.layers import *; Dense(2).apply(tf.zeros([1, 2]))",
+    "from tensorflow.python.keras.layers import Dense; assert Dense is tf.keras.layers.Dense",
+    "from keras.layers.recurrent import LSTM; assert LSTM is tf.keras.layers.LSTM",
+    "from keras.engine.topology import Layer; from keras.utils import np_utils",
+    "tf.keras.estimator.model_to_estimator",
+    "assert tf.contrib.distribute.MirroredStrategy(num_gpus=0).num_replicas_in_sync == 1",
+    "assert not hasattr(tf.contrib, 'nothing') and not hasattr(tf.estimator, 'nothing')",
+    "model = tf.keras.Sequential([tf.keras.layers.Dense(3, input_shape=[1], use_bias=False)])\n"
+    "import numpy as np; model.set_weights([np.array([[0., 2, -1]])])\n"
+    "assert model.predict_classes(np.array([[1.], [-1]])).tolist() == [1, 2]",
+]
+FAIL_IN_1 = {
+    "from tensorflow.contrib.layers import fully_conected": "Did you mean 'fully_connected'?",
+    "import tensorflow.contrib.nothing": "ModuleNotFoundError: tensorflow.contrib.nothing is not",
+    "from tensorflow.contrib.rnn.python.ops.rnn_cell import Nothing": "ImportError",
+    "tf.contrib.tpu.InfeedQueue": "use_tpu=False",
+    "tf.keras.utils.HDF5Matrix": "h5py",
+    "tf.optimizers": "--tensorflow=2",
+}
+WORK_IN_2 = [
+    "assert tf.__version__ == '2.15.1' and tf.executing_eagerly() and not hasattr(tf, 'contrib')",
+    "import estimator_trainer as et; assert tf.estimator.DNNClassifier is et.DNNClassifier",
+    "assert tf.compat.v1.estimator.DNNClassifier is not tf.estimator.DNNClassifier",
+    "assert tf.keras.layers.Dense.__module__.startswith('tf_keras')",
+    "tf.keras.layers.DenseFeatures, tf.keras.optimizers.legacy.Adam(), tf.compat.v1.layers.dense",
+    "from tensorflow.compat.v1.estimator.tpu import TPUEstimator",
+    "import subprocess\n"
+    "child = 'python -c \"import tensorflow as tf; print(tf.__version__)\"'\n"
+    "assert subprocess.check_output(child, shell=True) == b'2.15.1\\n'",
+]
+
+
+@pytest.fixture(scope="module")
+def endings_in_1(launch):
+    statements = json.dumps([*WORK_IN_1, *FAIL_IN_1])
+    result = launch("-c", RUNNER.format(start=""), input=statements)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout.splitlines()[-1])
+
+
+@pytest.fixture(scope="module")
+def endings_in_2():
+    """As in a notebook: no launcher, but a call."""
+    start = "import estimator_trainer.legacy; estimator_trainer.legacy.install(tensorflow=2)"
+    command = [sys.executable, "-c", RUNNER.format(start=start)]
+    result = subprocess.run(command, input=json.dumps(WORK_IN_2), capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout.splitlines()[-1])
+
+
+@pytest.mark.parametrize("statement", WORK_IN_1)
+def test_a_program_gets_tensorflow_1_15(endings_in_1, statement):
+    assert endings_in_1[statement] is None
+
+
+@pytest.mark.parametrize("statement", FAIL_IN_1)
+def test_a_missing_name_says_what_to_use(endings_in_1, statement):
+    assert FAIL_IN_1[statement] in endings_in_1[statement]
+
+
+@pytest.mark.parametrize("statement", WORK_IN_2)
+def test_install_gives_tensorflow_2_15(endings_in_2, statement):
+    assert endings_in_2[statement] is None
