@@ -56,7 +56,8 @@ class Synthesizer {
 
   // Schedules the notes that are about to sound. Call it often while the audio element plays.
   follow(secs, speed) {
-    const contextSecs = this.context.currentTime;
+    // The audio element's time is that of what is being heard, and the context's runs ahead of it.
+    const contextSecs = this.context.currentTime - (this.context.outputLatency ?? 0);
     if (this.anchor) {
       const drift = Math.abs(this.contextTime(secs) - contextSecs);
       if (speed !== this.anchor.speed) this.silence();

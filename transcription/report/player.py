@@ -13,11 +13,12 @@ import tempfile
 from html import escape
 from importlib import resources
 from string import Template
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 import soundfile
 
+from estimator_trainer.audio.decode import audio_info
 from estimator_trainer.audio.sources import AudioSource
 from estimator_trainer.writing import atomic_write
 from transcription.data.rows import Rows, spool
@@ -26,10 +27,17 @@ from transcription.recordings import stream_part
 
 __all__ = ["write_player"]
 
-_SAMPLE_RATE = 24_000
+
+class _Quality(NamedTuple):
+    sample_rate: int
+    #: libsndfile's scale, from 160 kbit/s at 0 to 8 at 1.
+    compression: float
+
+
+# 64 and 40 kbit/s. With less, an MP3 frame is too small to state the encoder's delay, and the
+# recording would sound 50 ms after its notes.
+_QUALITY, _LONG_QUALITY = _Quality(24_000, 0.63), _Quality(16_000, 0.79)
 _LONG_SECS = 20 * 60
-# libsndfile's compression levels for 64 and 32 kbit/s at that rate.
-_COMPRESSION, _LONG_COMPRESSION = 0.63, 0.84
 _PEAK = 0.9
 _QUIETEST_PEAK = 0.01
 # Browsers limit the length of one string.
@@ -45,14 +53,17 @@ def write_player(
     span_secs: tuple[float, float],
 ) -> None:
     """Writes the page to `path`, with the part of `audio` that lies within `span_secs`."""
-    samples = spool(x.astype(np.float16) for x in stream_part(audio, _SAMPLE_RATE, *span_secs))
-    start = span_secs[0]
-    piece = _piece(notes, start, start + len(samples) / _SAMPLE_RATE)
+    start, end = span_secs
+    is_long = min(audio_info(audio).secs, end) - start > _LONG_SECS
+    quality = _LONG_QUALITY if is_long else _QUALITY
+    blocks = stream_part(audio, quality.sample_rate, start, end)
+    samples = spool(block.astype(np.float16) for block in blocks)
+    piece = _piece(notes, start, start + len(samples) / quality.sample_rate)
     files = resources.files(__package__)
     top, bottom = files.joinpath("player.html").read_text("utf-8").split("$recording")
     script = files.joinpath("player.js").read_text("utf-8")
     with tempfile.TemporaryFile() as mp3, atomic_write(path) as page:
-        _encode(samples, mp3)
+        _encode(samples, quality, mp3)
         # File names need not be valid Unicode.
         page.write(Template(top).substitute(title=escape(title)).encode(errors="replace"))
         mp3.seek(0)
@@ -77,19 +88,18 @@ def _piece(notes: Notes, start_secs: float, end_secs: float) -> str:
     return json.dumps(piece, separators=(",", ":"))
 
 
-def _encode(samples: Rows, mp3: IO[bytes]) -> None:
+def _encode(samples: Rows, quality: _Quality, mp3: IO[bytes]) -> None:
     """At a standard level, and at a constant bit rate, without which browsers seek inexactly."""
     peak = max(float(np.abs(block).max(initial=0)) for block in samples.blocks())
     gain = np.float32(_PEAK / max(peak, _QUIETEST_PEAK))
-    is_long = len(samples) > _LONG_SECS * _SAMPLE_RATE
     with soundfile.SoundFile(
         mp3,
         "w",
-        _SAMPLE_RATE,
+        quality.sample_rate,
         channels=1,
         format="MP3",
         bitrate_mode="CONSTANT",
-        compression_level=_LONG_COMPRESSION if is_long else _COMPRESSION,
+        compression_level=quality.compression,
     ) as file:
         for block in samples.blocks():
             file.write(block.astype(np.float32) * gain)

@@ -1,5 +1,6 @@
 """The player page, used with a real mouse and keyboard through Chromium's DevTools protocol."""
 
+import base64
 import contextlib
 import itertools
 import json
@@ -13,11 +14,9 @@ import numpy as np
 import pytest
 import soundfile
 
+from estimator_trainer.audio.decode import read_audio
 from transcription import Transcription
-
-pytestmark = pytest.mark.skipif(
-    not shutil.which("chromium"), reason="needs the system package chromium"
-)
+from transcription.report import player
 
 ODD_NAME = '<img src=x onerror="document.title=1"> & $script $recording <script> é.wav'
 SECS, RATE = 60, 8000
@@ -119,6 +118,8 @@ def sounds(ear, hz):
 
 @pytest.fixture(scope="module")
 def browser(tmp_path_factory):
+    if not shutil.which("chromium"):
+        pytest.skip("needs the system package chromium")
     with chromium(tmp_path_factory.mktemp("profile")) as tab:
         yield tab
 
@@ -190,3 +191,16 @@ def test_the_roll_seeks_on_a_click_and_follows_the_sound(browser, page):
     assert 0.3 < browser.value(playhead) < 0.4
     browser.press(" ")
     assert browser.value(f"{AUDIO}.paused") and browser.value("errors") == []
+
+
+@pytest.mark.parametrize("long_secs", [1, 1000])
+def test_the_pages_recording_keeps_its_timing_at_either_quality(tmp_path, monkeypatch, long_secs):
+    monkeypatch.setattr(player, "_LONG_SECS", long_secs)
+    monkeypatch.setattr(player, "_PART_BYTES", 3000)
+    samples = np.zeros(3 * RATE)
+    samples[2 * RATE] = 0.5
+    nothing = Transcription(*np.zeros((4, 0)))
+    nothing.write_report(tmp_path / "page.html", samples, RATE)
+    parts = re.findall(r'class="recording">(.*?)<', (tmp_path / "page.html").read_text())
+    heard = read_audio(b"".join(map(base64.b64decode, parts)), RATE)
+    assert len(parts) > 1 and heard.argmax() == pytest.approx(2 * RATE, abs=2)
