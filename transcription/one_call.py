@@ -10,7 +10,7 @@ from transcription.models.configs import Config
 from transcription.models.runs import Model, Overrides, load_model
 from transcription.options import Options
 from transcription.recordings import Audio
-from transcription.result import Transcription
+from transcription.transcribed import Transcription
 from transcription.transcriber import Transcriber
 
 __all__ = ["transcribe"]
@@ -85,7 +85,7 @@ def _transcriber_of(model: Model) -> Transcriber:
     # A notebook may define a config's classes again, under the same name.
     key = fingerprint(model), model.config.family, model.config.graph
     with _loading:
-        _loaded[key] = _loaded.pop(key, None) or Transcriber(model)
+        _loaded[key] = _loaded.pop(key) if key in _loaded else Transcriber(model)
         if len(_loaded) > _MODELS_KEPT:
             del _loaded[next(iter(_loaded))]  # Not closed: another thread may still be using it.
         return _loaded[key]

@@ -50,7 +50,7 @@ def output_stems(folders: Mapping[Path, Path]) -> dict[Path, str]:
     groups = defaultdict(list)
     for recording, folder in folders.items():
         groups[folder].append(recording)
-    stems = {}
+    stems: dict[Path, str] = {}
     for folder, recordings in groups.items():
         stems |= _stems_in(folder, recordings)
     return stems

@@ -20,7 +20,7 @@ from transcription.models.runs import Model
 from transcription.notes import Notes
 from transcription.options import Options
 from transcription.recordings import Audio, has_sound, open_recording, part_of
-from transcription.result import Transcription
+from transcription.transcribed import Transcription
 
 __all__ = ["Transcriber"]
 

@@ -21,7 +21,7 @@ from transcription.options import Options
 from transcription.output_files import Destination, OutputFiles
 from transcription.output_names import list_recordings, output_stems
 from transcription.recordings import Audio, open_recording
-from transcription.result import Transcription
+from transcription.transcribed import Transcription
 from transcription.transcriber import Transcriber
 
 __all__ = ["main"]

@@ -1,7 +1,7 @@
 """A page for a recording with no labels: it plays the recording and its notes under a piano roll.
 
 The recording goes into the page as MP3, a part at a time, so that memory stays flat. The notes are
-played by the browser, from `player.js`.
+played by the browser.
 """
 
 from __future__ import annotations
@@ -42,6 +42,7 @@ _PEAK = 0.9
 _QUIETEST_PEAK = 0.01
 # Browsers limit the length of one string.
 _PART_BYTES = 3 << 20
+_SCRIPTS = ("player_piece.js", "player_synthesizer.js", "player_roll.js", "player.js")
 
 
 def write_player(
@@ -61,7 +62,7 @@ def write_player(
     piece = _piece(notes, start, start + len(samples) / quality.sample_rate)
     files = resources.files(__package__)
     top, bottom = files.joinpath("player.html").read_text("utf-8").split("$recording")
-    script = files.joinpath("player.js").read_text("utf-8")
+    script = "\n".join(files.joinpath(name).read_text("utf-8") for name in _SCRIPTS)
     with tempfile.TemporaryFile() as mp3, atomic_write(path) as page:
         _encode(samples, quality, mp3)
         # File names need not be valid Unicode.

@@ -54,7 +54,7 @@ _RULES = {
     "2022": _Rules(False, 1, False, True, wav_samples),
 }
 # Hparams that not every generation has, at the values that turn them off.
-_OFF = {
+_HPARAMS_WHEN_ABSENT = {
     "apply_sustain": True,
     "backward_shift_amount_ms": 0,
     "crop_training_sequence_to_notes": False,
@@ -76,8 +76,8 @@ class OnsetsFramesFeaturizer:
     """`generation` is `paper`, `2018`, `2019` or `2022`. Only one for `training` makes excerpts."""
 
     def __init__(self, hparams: Mapping[str, Any], generation: str, *, training: bool = False):
-        self._hparams = hparams = {**_OFF, **hparams}
-        for name in [*_OFF, "onset_length", "offset_length"]:
+        self._hparams = hparams = {**_HPARAMS_WHEN_ABSENT, **hparams}
+        for name in [*_HPARAMS_WHEN_ABSENT, "onset_length", "offset_length"]:
             if not isinstance(hparams[name], str) and not 0 <= hparams[name] <= 1e9:
                 raise UserError(f"{name}={hparams[name]} must be 0 to a billion.")
         if hparams["drum_data_map"]:
@@ -111,7 +111,8 @@ class OnsetsFramesFeaturizer:
             hparams["truncated_length_secs"] * fps
         )
         self._padded_frames = hparams["max_expected_train_example_len"]
-        excerpt_frames = hparams["excerpt_secs"] and max(1, int(hparams["excerpt_secs"] * fps))
+        excerpt_secs = hparams["excerpt_secs"]
+        excerpt_frames = max(1, int(excerpt_secs * fps)) if excerpt_secs else 0
         limits = self.truncated_frames, excerpt_frames, self._padded_frames
         self._excerpt_frames = min(filter(None, limits), default=0)
         self.excerpt_secs = self._excerpt_frames / fps

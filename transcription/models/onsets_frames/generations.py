@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 __all__ = [
     "DRUMS",
+    "GENERATIONS",
     "JANUARY_2019",
     "MAGENTA_2",
     "NOVEMBER_2018",
@@ -244,3 +245,5 @@ DRUMS = Generation(
     trainer="estimator",
     logit_losses=True,
 )
+
+GENERATIONS = {row.name: row for row in (PAPER, NOVEMBER_2018, JANUARY_2019, MAGENTA_2, DRUMS)}

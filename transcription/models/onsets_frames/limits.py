@@ -33,6 +33,7 @@ _RANGES = {
     "_weight": (0, math.inf),
 }
 _PRECISIONS = ("auto", "float32", "bfloat16")
+_UNREAD_HOP_LENGTH = 441  # The default of `drums`.
 
 
 def check_hparams(hparams: et.HParams) -> None:
@@ -65,5 +66,5 @@ def check_hparams(hparams: et.HParams) -> None:
             raise UserError("With drums_only, the hparam predict_onset_threshold must be above 0.")
         if hparams.viterbi_decoding:
             raise UserError("The hparam viterbi_decoding needs frames: add drums_only=false.")
-    if hparams.get("hop_length", 441) != 441:
+    if hparams.get("hop_length", _UNREAD_HOP_LENGTH) != _UNREAD_HOP_LENGTH:
         raise UserError("The hparam hop_length never had an effect. Set spec_hop_length.")

@@ -77,9 +77,10 @@ class ConvStack:
         if self.portable:
             return dense(self._infer(spec, folded))
         chunking = Chunking(_CACHE_FRAMES, sum(layer.kernel.shape[0] // 2 for layer in layers))
-        return map_chunks(
-            lambda part: {"": dense(self._infer(part, folded))}, spec, chunking, _PARTS_AT_ONCE
-        )[""]
+        outputs = map_chunks(
+            lambda part: {"dense": dense(self._infer(part, folded))}, spec, chunking, _PARTS_AT_ONCE
+        )
+        return outputs["dense"]
 
     def _layers(self) -> list[_Layer]:
         hp = self.hparams
