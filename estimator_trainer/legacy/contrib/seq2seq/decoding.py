@@ -1,0 +1,205 @@
+"""The decoding loop, and the decoder that a cell and a helper make."""
+
+import abc
+import contextlib
+from typing import Any, NamedTuple
+
+import tensorflow.compat.v1 as tf
+
+from ..rnn.base import RNNCell
+from ..rnn.time_axis import transpose_batch_time
+from .feeding import Helper
+
+Step = tuple[Any, Any, Any, tf.Tensor]  # Outputs, next state, next inputs, which are finished.
+
+
+class Decoder(abc.ABC):
+    """What `dynamic_decode` runs."""
+
+    @property
+    def batch_size(self) -> tf.Tensor:
+        raise NotImplementedError
+
+    @property
+    def output_size(self) -> Any:
+        """The shapes of one step's outputs, without the batch."""
+        raise NotImplementedError
+
+    @property
+    def output_dtype(self) -> Any:
+        raise NotImplementedError
+
+    @property
+    def tracks_own_finished(self) -> bool:
+        """True if steps reorder the batch, so that a finished place can be unfinished again."""
+        return False
+
+    @abc.abstractmethod
+    def initialize(self, name: str | None = None) -> tuple[tf.Tensor, Any, Any]:
+        """Which sequences are finished before they start, the first inputs, the first state."""
+
+    @abc.abstractmethod
+    def step(self, time: tf.Tensor, inputs: Any, state: Any, name: str | None = None) -> Step: ...
+
+    def finalize(
+        self, outputs: Any, final_state: Any, sequence_lengths: tf.Tensor
+    ) -> tuple[Any, Any]:
+        """A last chance to change the time-major outputs and the state."""
+        return outputs, final_state
+
+
+class BasicDecoderOutput(NamedTuple):
+    rnn_output: Any
+    sample_id: Any
+
+
+class BasicDecoder(Decoder):
+    """At each step the cell, then any `output_layer`, then the helper."""
+
+    def __init__(
+        self, cell: RNNCell, helper: Helper, initial_state: Any, output_layer: Any = None
+    ) -> None:
+        self._cell = cell
+        self._helper = helper
+        self._initial_state = initial_state
+        self._output_layer = output_layer
+
+    @property
+    def batch_size(self) -> tf.Tensor:
+        return self._helper.batch_size
+
+    def _rnn_output_size(self) -> Any:
+        return projected_size(self._cell, self._output_layer)
+
+    @property
+    def output_size(self) -> Any:
+        return BasicDecoderOutput(self._rnn_output_size(), self._helper.sample_ids_shape)
+
+    @property
+    def output_dtype(self) -> Any:
+        dtype = tf.nest.flatten(self._initial_state)[0].dtype
+        dtypes = tf.nest.map_structure(lambda _: dtype, self._rnn_output_size())
+        return BasicDecoderOutput(dtypes, self._helper.sample_ids_dtype)
+
+    def initialize(self, name: str | None = None) -> tuple[tf.Tensor, Any, Any]:
+        finished, inputs = self._helper.initialize()
+        return finished, inputs, self._initial_state
+
+    def step(self, time: tf.Tensor, inputs: Any, state: Any, name: str | None = None) -> Step:
+        with tf.name_scope(name, "BasicDecoderStep"):
+            outputs, state = self._cell(inputs, state)
+            if self._output_layer is not None:
+                outputs = self._output_layer(outputs)
+            sample_ids = self._helper.sample(time=time, outputs=outputs, state=state)
+            finished, inputs, state = self._helper.next_inputs(
+                time=time, outputs=outputs, state=state, sample_ids=sample_ids
+            )
+        return BasicDecoderOutput(outputs, sample_ids), state, inputs, finished
+
+
+def projected_size(cell: RNNCell, output_layer: Any) -> Any:
+    """The cell's output size after the layer, if there is one."""
+    if output_layer is None:
+        return cell.output_size
+    shapes = tf.nest.map_structure(tf.TensorShape([None]).concatenate, cell.output_size)
+    return tf.nest.map_structure(lambda shape: shape[1:], output_layer.compute_output_shape(shapes))
+
+
+def dynamic_decode(
+    decoder: Decoder,
+    output_time_major: bool = False,
+    impute_finished: bool = False,
+    maximum_iterations: int | tf.Tensor | None = None,
+    parallel_iterations: int = 32,
+    swap_memory: bool = False,
+    scope: Any = None,
+    **kwargs: Any,
+) -> tuple[Any, Any, tf.Tensor]:
+    """Steps until every sequence is finished. Returns the outputs, last state and lengths.
+
+    With `impute_finished`, a finished sequence keeps its state and outputs zeros.
+    """
+    with tf.variable_scope(scope, "decoder") as variable_scope:
+        if variable_scope.caching_device is None and not tf.executing_eagerly():
+            # Otherwise each step would fetch the weights from their parameter server again.
+            variable_scope.set_caching_device(lambda op: op.device)
+        finished, inputs, state = decoder.initialize()
+        sizes, dtypes, batch_size = decoder.output_size, decoder.output_dtype, decoder.batch_size
+        zeros = _create_zero_outputs(sizes, dtypes, batch_size)
+        if maximum_iterations is not None:
+            maximum_iterations = tf.convert_to_tensor(maximum_iterations, tf.int32)
+
+        def unfinished(time: tf.Tensor, finished: tf.Tensor, *_: Any) -> tf.Tensor:
+            return ~tf.reduce_all(finished)
+
+        def step(
+            time: tf.Tensor,
+            finished: tf.Tensor,
+            lengths: tf.Tensor,
+            arrays: Any,
+            inputs: Any,
+            state: Any,
+        ) -> tuple[Any, ...]:
+            outputs, next_state, inputs, next_finished = decoder.step(time, inputs, state)
+            if not decoder.tracks_own_finished:
+                next_finished = tf.logical_or(next_finished, finished)
+            lengths = tf.where(finished, lengths, tf.fill(tf.shape(lengths), time + 1))
+            if impute_finished:
+                outputs = _where_finished(finished, zeros, outputs)
+                next_state = _where_finished(finished, state, next_state)
+            arrays = tf.nest.map_structure(lambda past, new: past.write(time, new), arrays, outputs)
+            return time + 1, next_finished, lengths, arrays, inputs, next_state
+
+        arrays = tf.nest.map_structure(
+            lambda size, dtype: _output_array(size, dtype, batch_size), sizes, dtypes
+        )
+        _, _, lengths, arrays, _, state = tf.while_loop(
+            unfinished,
+            step,
+            (tf.constant(0), finished, tf.zeros_like(finished, tf.int32), arrays, inputs, state),
+            parallel_iterations=parallel_iterations,
+            swap_memory=swap_memory,
+            maximum_iterations=maximum_iterations,
+        )
+        outputs = tf.nest.map_structure(lambda array: array.stack(), arrays)
+        # Programs' decoders raise this to say that they have nothing to finalize.
+        with contextlib.suppress(NotImplementedError):
+            outputs, state = decoder.finalize(outputs, state, lengths)
+        if not output_time_major:
+            outputs = tf.nest.map_structure(transpose_batch_time, outputs)
+    return outputs, state, lengths
+
+
+def _where_finished(finished: tf.Tensor, kept: Any, new: Any) -> Any:
+    def choose(kept: Any, new: Any) -> Any:
+        if isinstance(kept, tf.TensorArray):
+            return new
+        new.set_shape(kept.shape)
+        return new if new.shape.rank == 0 else tf.where(finished, kept, new)
+
+    return tf.nest.map_structure(choose, kept, new)
+
+
+def _output_array(size: Any, dtype: tf.DType, batch_size: tf.Tensor) -> tf.TensorArray:
+    shape = None
+    if not tf.is_tensor(size):
+        known_batch_size = tf.get_static_value(tf.convert_to_tensor(batch_size))
+        shape = tf.TensorShape([known_batch_size]).concatenate(size)
+    return tf.TensorArray(dtype, size=0, dynamic_size=True, element_shape=shape)
+
+
+def _zeros(size: Any, dtype: tf.DType, batch_size: int | tf.Tensor) -> tf.Tensor:
+    """`size` is a number or a shape, known now or only when the graph runs."""
+    if not tf.is_tensor(size):
+        return tf.zeros([batch_size, *tf.TensorShape(size).as_list()], dtype)
+    if size.shape.rank == 0:
+        return tf.zeros([batch_size, size], dtype)
+    return tf.zeros(tf.concat([[batch_size], size], 0), dtype)
+
+
+def _create_zero_outputs(size: Any, dtype: Any, batch_size: int | tf.Tensor) -> Any:
+    return tf.nest.map_structure(lambda *part: _zeros(part[0], part[1], batch_size), size, dtype)
+
+
+def _zero_state_tensors(state_size: Any, batch_size: int | tf.Tensor, dtype: tf.DType) -> Any:
+    return tf.nest.map_structure(lambda size: _zeros(size, dtype, batch_size), state_size)
