@@ -3,7 +3,7 @@
 import copy
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -11,13 +11,22 @@ import tensorflow.compat.v1 as tf
 
 from estimator_trainer.checkpoints.files import checkpoint_shapes, latest_checkpoint
 from estimator_trainer.checkpoints.restore import Aliases
-from estimator_trainer.checkpoints.warm_start import as_warm_start_settings
+from estimator_trainer.checkpoints.warm_start import WarmStartSettings, as_warm_start_settings
 from estimator_trainer.errors import UserError
-from estimator_trainer.export import saved_model
-from estimator_trainer.flows import prediction, training
+from estimator_trainer.flows import exporting, prediction, training
 from estimator_trainer.flows.evaluation import Evaluation
+from estimator_trainer.flows.exporting import ReceiverFn
 from estimator_trainer.graph.budget import Budget
-from estimator_trainer.graph.model import InputFn, Model, ModelFn, call_model_fn, check_model_fn
+from estimator_trainer.graph.model import (
+    InputContext,
+    InputFn,
+    ModelDefinition,
+    ModelFn,
+    call_model_fn,
+    call_with_named,
+    check_model_fn,
+    input_context_for,
+)
 from estimator_trainer.graph.sessions import chosen_checkpoint
 from estimator_trainer.logs import logger
 from estimator_trainer.run_config import RunConfig, default_session_config
@@ -36,6 +45,8 @@ class Estimator:
         model_fn: Takes `features` and any of `labels`, `mode`, `params` and `config`, and returns
             an `EstimatorSpec`.
         model_dir: The run's folder. The default is the config's, or else a temporary one.
+        config: How to save, log and distribute the run.
+        params: Hyperparameters of any kind. `model_fn` and `input_fn` each get a copy.
         warm_start_from: A checkpoint, SavedModel or `WarmStartSettings` for a new run's weights.
         aliases: Given a variable's name, the other names that it may have in a checkpoint.
     """
@@ -46,40 +57,45 @@ class Estimator:
         model_dir: _Path | None = None,
         config: RunConfig | None = None,
         params: Any = None,
-        warm_start_from: Any = None,
+        warm_start_from: _Path | bytes | WarmStartSettings | None = None,
         *,
         aliases: Aliases | None = None,
     ) -> None:
-        config = _completed(config, model_dir)
+        # Subclasses written for tf.estimator read and set these attributes by these names.
+        self._config = _completed(config, model_dir)
         check_model_fn(model_fn, params)
-        self._definition = Model(
-            model_fn,
-            config,
-            copy.deepcopy({} if params is None else params),
-            as_warm_start_settings(warm_start_from),
-            aliases,
-        )
+        self._model_fn = model_fn
+        self._params = copy.deepcopy({} if params is None else params)
+        self._model_dir = self._config.model_dir
+        self._session_config = self._config.session_config
+        self._device_fn = self._config.device_fn
+        self._train_distribution = self._config.train_distribute
+        self._eval_distribution = self._config.eval_distribute
+        self._warm_start_settings = as_warm_start_settings(warm_start_from)
+        self._aliases = aliases
+        self._first_config = self._config
 
     @property
     def model_dir(self) -> str:
-        return self._definition.config.model_dir
+        """The run's folder."""
+        return self._model_dir
 
     @property
     def config(self) -> RunConfig:
-        return self._definition.config
+        """The config that was given, with the folder and the session's settings filled in."""
+        return self._config
 
     @property
     def params(self) -> Any:
-        return copy.deepcopy(self._definition.params)
+        """A copy of the hyperparameters."""
+        return copy.deepcopy(self._params)
 
     @property
     def model_fn(self) -> ModelFn:
         """The model function with `params` bound: it takes features, labels, mode and config."""
 
         def model_fn(features: Any, labels: Any, mode: str, config: RunConfig) -> EstimatorSpec:
-            return call_model_fn(
-                self._definition.model_fn, features, labels, mode, self.params, config
-            )
+            return self._call_model_fn(features, labels, mode, config)
 
         return model_fn
 
@@ -87,15 +103,24 @@ class Estimator:
         self,
         input_fn: InputFn,
         hooks: _Hooks = None,
-        steps: int | None = None,
-        max_steps: int | None = None,
+        steps: float | None = None,
+        max_steps: float | None = None,
         saving_listeners: Iterable[tf.train.CheckpointSaverListener] | None = None,
         *,
         max_minutes: float | None = None,
     ) -> Self:
-        """Trains for `steps` more steps or up to step `max_steps`, and for at most `max_minutes`.
+        """Trains from the latest checkpoint, until a limit is reached or the input ends.
 
-        Training also ends with the input. SIGTERM and Ctrl-C take effect after a last save.
+        SIGTERM and Ctrl-C take effect after a last save.
+
+        Args:
+            input_fn: Returns a data set of (features, labels), or that pair of tensors. It may
+                name `mode`, `params`, `config` and `input_context`.
+            hooks: Run around every step.
+            steps: How many more steps to train.
+            max_steps: The global step to stop at, in place of `steps`.
+            saving_listeners: Called before and after each checkpoint is saved.
+            max_minutes: How long to train for, from this call's first step.
         """
         budget = Budget(steps, max_steps, max_minutes)
         listeners = checked_listeners(saving_listeners)
@@ -105,23 +130,28 @@ class Estimator:
     def evaluate(
         self,
         input_fn: InputFn,
-        steps: int | None = None,
+        steps: float | None = None,
         hooks: _Hooks = None,
         checkpoint_path: _Path | None = None,
         name: str | None = None,
         *,
         output_dir: _Path | None = None,
     ) -> dict[str, Any]:
-        """The model's metrics, `loss` and `global_step`, over `steps` batches or the whole input.
+        """The model's metrics, with its mean `loss` and its `global_step`.
 
-        The summaries go to `output_dir`, by default `eval_dir(name)`.
+        Args:
+            input_fn: As for `train`.
+            steps: How many batches to take. The default is the whole input.
+            hooks: Run around every batch.
+            checkpoint_path: The weights. The default is the latest checkpoint.
+            name: Tells this evaluation's summaries from those on other data.
+            output_dir: Where the summaries go. The default is `eval_dir(name)`.
         """
-        checkpoint = chosen_checkpoint(self._definition, checkpoint_path, "evaluate")
+        model = self._definition
+        checkpoint = chosen_checkpoint(model, checkpoint_path, "evaluate")
         folder = os.fspath(output_dir or self.eval_dir(name))
-        hooks = checked_hooks(hooks)
-        return Evaluation(self._definition, input_fn, steps, hooks, folder, checkpoint).run(
-            checkpoint
-        )
+        evaluation = Evaluation(model, input_fn, steps, checked_hooks(hooks), folder, checkpoint)
+        return evaluation.run(checkpoint)
 
     def predict(
         self,
@@ -131,7 +161,15 @@ class Estimator:
         checkpoint_path: _Path | None = None,
         yield_single_examples: bool = True,
     ) -> Iterator[Any]:
-        """Yields predictions. Each call builds the model anew; a `Predictor` stays loaded."""
+        """Yields predictions. Each call builds the model anew; a `Predictor` stays loaded.
+
+        Args:
+            input_fn: As for `train`. Any labels are ignored.
+            predict_keys: The predictions to compute, if they are a dict. The default is all.
+            hooks: Run around every batch.
+            checkpoint_path: The weights. The default is the latest checkpoint.
+            yield_single_examples: False yields whole batches.
+        """
         yield from prediction.predict(
             self._definition,
             input_fn,
@@ -144,39 +182,68 @@ class Estimator:
     def export_saved_model(
         self,
         export_dir_base: _Path | bytes,
-        serving_input_receiver_fn: Callable[[], Any] | None,
+        serving_input_receiver_fn: ReceiverFn | None,
         assets_extra: Mapping[str, str] | None = None,
         as_text: bool = False,
         checkpoint_path: _Path | None = None,
         experimental_mode: str = ModeKeys.PREDICT,
     ) -> bytes:
-        """Writes a SavedModel to a new folder named by the time, and returns that folder."""
-        if experimental_mode != ModeKeys.PREDICT:
-            raise UserError(
-                f"experimental_mode={experimental_mode!r} is not supported: only the PREDICT "
-                "graph can be exported. Leave it out."
-            )
-        return saved_model.export(
-            self._definition,
-            os.fsdecode(export_dir_base),
-            serving_input_receiver_fn,
-            assets_extra or {},
-            as_text,
-            checkpoint_path,
+        """Writes a SavedModel to a new folder named by the time, and returns that folder.
+
+        Args:
+            export_dir_base: The folder in which the new one is made.
+            serving_input_receiver_fn: Returns a `ServingInputReceiver`, or for TRAIN and EVAL a
+                receiver with labels.
+            assets_extra: Files to copy into `assets.extra`, by their path there.
+            as_text: Writes the graph as text.
+            checkpoint_path: The weights. The default is the latest checkpoint.
+            experimental_mode: Which of `ModeKeys` to export the graph of.
+        """
+        receiver_fns = {experimental_mode: serving_input_receiver_fn}
+        return self._export_all_saved_models(
+            export_dir_base, receiver_fns, assets_extra, as_text, checkpoint_path
         )
 
     def export_savedmodel(
         self,
         export_dir_base: _Path | bytes,
-        serving_input_receiver_fn: Callable[[], Any] | None,
+        serving_input_receiver_fn: ReceiverFn | None,
         assets_extra: Mapping[str, str] | None = None,
         as_text: bool = False,
         checkpoint_path: _Path | None = None,
         strip_default_attrs: bool = False,
     ) -> bytes:
-        """The TensorFlow 1 name of `export_saved_model`. Default attributes are always stripped."""
-        return self.export_saved_model(
-            export_dir_base, serving_input_receiver_fn, assets_extra, as_text, checkpoint_path
+        """The TensorFlow 1 form of `export_saved_model`, whose arguments it shares.
+
+        Args:
+            strip_default_attrs: Leaves out the ops' attributes that have their default values, so
+                that an older TensorFlow can load the model. `export_saved_model` always does.
+        """
+        return self._export_all_saved_models(
+            export_dir_base,
+            {ModeKeys.PREDICT: serving_input_receiver_fn},
+            assets_extra,
+            as_text,
+            checkpoint_path,
+            strip_default_attrs,
+        )
+
+    def experimental_export_all_saved_models(
+        self,
+        export_dir_base: _Path | bytes,
+        input_receiver_fn_map: Mapping[str, ReceiverFn | None],
+        assets_extra: Mapping[str, str] | None = None,
+        as_text: bool = False,
+        checkpoint_path: _Path | None = None,
+    ) -> bytes:
+        """`export_saved_model` for several graphs over one set of weights.
+
+        Args:
+            input_receiver_fn_map: A receiver function for each of `ModeKeys` to export. The
+                graphs are tagged "train", "eval" and "serve".
+        """
+        return self._export_all_saved_models(
+            export_dir_base, input_receiver_fn_map, assets_extra, as_text, checkpoint_path
         )
 
     def eval_dir(self, name: str | None = None) -> str:
@@ -192,15 +259,92 @@ class Estimator:
         return sorted(checkpoint_shapes(self._trained_checkpoint()))
 
     def get_variable_value(self, name: str) -> np.ndarray:
-        """A variable's value in the latest checkpoint."""
+        """The value of the variable called `name` in the latest checkpoint."""
         reader = tf.train.NewCheckpointReader(self._trained_checkpoint())
         return reader.get_tensor(name.removesuffix(":0"))
+
+    @property
+    def _definition(self) -> ModelDefinition:
+        """What the flows work from. It is made for each call, from the attributes as they are."""
+        # A subclass may have replaced `_config`, or one of the attributes copied from it.
+        copies = {
+            "session_config": self._session_config,
+            "device_fn": self._device_fn,
+            "train_distribute": self._train_distribution,
+            "eval_distribute": self._eval_distribution,
+        }
+        changed = {k: v for k, v in copies.items() if v is not getattr(self._first_config, k)}
+        if self.model_dir != self.config.model_dir:
+            changed["model_dir"] = self.model_dir
+        return ModelDefinition(
+            self.config.replace(**changed) if changed else self.config,
+            self._call_model_fn,
+            self._call_input_fn,
+            self._create_global_step,
+            self._warm_start_settings,
+            self._aliases,
+        )
 
     def _trained_checkpoint(self) -> str:
         checkpoint = self.latest_checkpoint()
         if not checkpoint:
             raise UserError(f"model_dir {self.model_dir} has no checkpoint yet. Train first.")
         return checkpoint
+
+    # Subclasses written for tf.estimator override these four.
+
+    def _call_model_fn(
+        self, features: Any, labels: Any, mode: str, config: RunConfig
+    ) -> EstimatorSpec:
+        return call_model_fn(self._model_fn, features, labels, mode, self.params, config)
+
+    def _call_input_fn(
+        self, input_fn: InputFn, mode: str, input_context: InputContext | None = None
+    ) -> Any:
+        context = input_context or input_context_for(self.config, mode)
+        return call_with_named(
+            input_fn, mode=mode, params=self.params, config=self.config, input_context=context
+        )
+
+    def _create_global_step(self, graph: tf.Graph) -> tf.Variable:
+        return tf.train.create_global_step(graph)
+
+    def _export_all_saved_models(
+        self,
+        export_dir_base: _Path | bytes,
+        input_receiver_fn_map: Mapping[str, ReceiverFn | None],
+        assets_extra: Mapping[str, str] | None = None,
+        as_text: bool = False,
+        checkpoint_path: _Path | None = None,
+        strip_default_attrs: bool = True,
+    ) -> bytes:
+        return exporting.export(
+            self._definition,
+            os.fsdecode(export_dir_base),
+            input_receiver_fn_map,
+            checkpoint_path,
+            assets_extra=assets_extra or {},
+            as_text=as_text,
+            strip_default_attrs=strip_default_attrs,
+        )
+
+    # Programs that keep a model loaded write their own `predict` with these.
+
+    def _create_and_assert_global_step(self, graph: tf.Graph) -> tf.Variable:
+        return self._create_global_step(graph)
+
+    def _get_features_and_labels_from_input_fn(self, input_fn: InputFn, mode: str) -> Any:
+        return self._definition.batch(input_fn, mode)
+
+    def _get_features_from_input_fn(self, input_fn: InputFn, mode: str) -> Any:
+        features, _, hooks = self._definition.batch(input_fn, mode)
+        return features, hooks
+
+    def _extract_keys(self, predictions: Any, predict_keys: Iterable[str] | None) -> Any:
+        return prediction.selected_predictions(predictions, predict_keys)
+
+    def _extract_batch_length(self, preds_evaluated: Mapping[str, np.ndarray]) -> int:
+        return prediction.batch_length(preds_evaluated)
 
 
 def _completed(config: RunConfig | None, model_dir: _Path | None) -> RunConfig:

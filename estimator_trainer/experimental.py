@@ -2,6 +2,7 @@
 
 from typing import NoReturn
 
+from estimator_trainer.export.receivers import build_raw_supervised_input_receiver_fn
 from estimator_trainer.hooks.early_stopping import (
     make_early_stopping_hook,
     make_stop_at_checkpoint_step_hook,
@@ -15,6 +16,7 @@ from estimator_trainer.unsupported import refuse_name
 
 __all__ = [
     "InMemoryEvaluatorHook",
+    "build_raw_supervised_input_receiver_fn",
     "make_early_stopping_hook",
     "make_stop_at_checkpoint_step_hook",
     "stop_if_higher_hook",

@@ -16,7 +16,10 @@ _OFFERED = ("features", "labels", "predictions", "config")
 def add_metrics(estimator: Estimator, metric_fn: Callable[..., Mapping[str, Any]]) -> Estimator:
     """An estimator on the same folder that also reports the metrics of `metric_fn`.
 
-    `metric_fn` may name `features`, `labels`, `predictions` and `config`.
+    Args:
+        estimator: The estimator to build on, which stays as it is.
+        metric_fn: May name `features`, `labels`, `predictions` and `config`, and returns metrics
+            as for `eval_metric_ops`. One with the name of an existing metric replaces it.
     """
     check_signature("metric_fn", metric_fn, _OFFERED)
 
@@ -30,6 +33,9 @@ def add_metrics(estimator: Estimator, metric_fn: Callable[..., Mapping[str, Any]
         return spec._replace(eval_metric_ops={**spec.eval_metric_ops, **added})
 
     model = estimator._definition
-    return Estimator(
+    extended = Estimator(
         model_fn, config=model.config, warm_start_from=model.warm_start, aliases=model.aliases
     )
+    # An `input_fn` still gets the params, and whatever else a subclass gives it.
+    extended._call_input_fn = estimator._call_input_fn  # type: ignore[method-assign]
+    return extended

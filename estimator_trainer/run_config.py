@@ -5,7 +5,7 @@ import inspect
 import numbers
 import os
 from collections.abc import Callable, Mapping
-from typing import Any, Self
+from typing import Any, Generic, NoReturn, Self, TypeVar, cast
 
 import tensorflow.compat.v1 as tf
 
@@ -14,6 +14,7 @@ from estimator_trainer.errors import UserError, did_you_mean
 
 __all__ = ["RunConfig", "default_session_config"]
 
+_T = TypeVar("_T")
 _UNSET: Any = object()
 _STRATEGIES = ("train_distribute", "eval_distribute", "experimental_distribute")
 
@@ -43,16 +44,19 @@ _RULES: dict[str, _Rule] = {
 }
 
 
-class _Setting:
-    """A read-only attribute, which a subclass may override with a property."""
+class _ReadOnly(Generic[_T]):
+    """Reads the attribute of the same name with an underscore, which old programs set themselves.
+
+    A subclass may override it with a property.
+    """
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
 
-    def __get__(self, config: object, owner: type) -> Any:
-        return self if config is None else getattr(config, f"_{self._name}")
+    def __get__(self, config: object, owner: type) -> _T:
+        return cast(_T, self) if config is None else getattr(config, f"_{self._name}")
 
-    def __set__(self, config: object, value: object) -> None:
+    def __set__(self, config: object, value: NoReturn) -> None:
         raise AttributeError(f"{self._name} is read-only. Use replace({self._name}=...).")
 
 
@@ -61,37 +65,67 @@ class RunConfig:
 
     The cluster comes from the environment variable TF_CONFIG.
 
-    Attributes:
+    Args:
+        model_dir: The run's folder.
+        tf_random_seed: The seed of every graph. None makes each run differ.
+        save_summary_steps: Steps between summaries. 0 and None write none.
+        save_checkpoints_steps: Steps between checkpoints.
+        save_checkpoints_secs: Seconds between checkpoints, 600 unless steps are given. With both
+            None, nothing is saved.
+        session_config: The settings of every session.
+        keep_checkpoint_max: How many of the newest checkpoints to keep. 0 and None keep all.
+        keep_checkpoint_every_n_hours: Also keeps one checkpoint for good at this interval.
+        log_step_count_steps: Steps between the log's lines of loss and rate.
+        train_distribute: A `tf.distribute` strategy to train with.
+        device_fn: Given an op, the device to place it on.
+        protocol: How a cluster's servers talk: "grpc", the default, or "grpc+verbs".
+        eval_distribute: A `tf.distribute` strategy to evaluate with.
+        experimental_distribute: A `DistributeConfig`, which holds both strategies.
+        experimental_max_worker_delay_secs: Starts workers 5 s apart, up to this delay.
+        session_creation_timeout_secs: How long a worker waits for the chief.
+        checkpoint_save_graph_def: Whether to write the graph beside the checkpoints.
         deterministic: Makes a resumed run end with the same weights as an undisturbed one.
         progress_bar: Shows the progress of training, if standard error is a terminal.
         synchronous: Makes `create_train_op` average every worker's gradients for each update.
             The default is the key "synchronous" of TF_CONFIG.
     """
 
-    model_dir = _Setting()
-    tf_random_seed = _Setting()
-    save_summary_steps = _Setting()
-    save_checkpoints_steps = _Setting()
-    save_checkpoints_secs = _Setting()
-    session_config = _Setting()
-    keep_checkpoint_max = _Setting()
-    keep_checkpoint_every_n_hours = _Setting()
-    log_step_count_steps = _Setting()
-    train_distribute = _Setting()
-    device_fn = _Setting()
-    protocol = _Setting()
-    eval_distribute = _Setting()
-    experimental_distribute = _Setting()
-    experimental_max_worker_delay_secs = _Setting()
-    session_creation_timeout_secs = _Setting()
-    checkpoint_save_graph_def = _Setting()
-    deterministic = _Setting()
-    progress_bar = _Setting()
-    synchronous = _Setting()
+    model_dir = _ReadOnly[str]()  # It is None only until an Estimator has taken the config.
+    tf_random_seed = _ReadOnly[int | None]()
+    save_summary_steps = _ReadOnly[int | None]()
+    save_checkpoints_steps = _ReadOnly[int | None]()
+    save_checkpoints_secs = _ReadOnly[float | None]()
+    session_config = _ReadOnly[tf.ConfigProto]()
+    keep_checkpoint_max = _ReadOnly[int | None]()
+    keep_checkpoint_every_n_hours = _ReadOnly[float | None]()
+    log_step_count_steps = _ReadOnly[int | None]()
+    train_distribute = _ReadOnly[Any]()
+    device_fn = _ReadOnly[Callable[[tf.Operation], str] | None]()
+    protocol = _ReadOnly[str | None]()
+    eval_distribute = _ReadOnly[Any]()
+    experimental_distribute = _ReadOnly[Any]()
+    experimental_max_worker_delay_secs = _ReadOnly[int | None]()
+    session_creation_timeout_secs = _ReadOnly[float]()
+    checkpoint_save_graph_def = _ReadOnly[bool]()
+    deterministic = _ReadOnly[bool]()
+    progress_bar = _ReadOnly[bool]()
+    synchronous = _ReadOnly[bool]()
+
+    # This task's place in the cluster.
+    cluster_spec = _ReadOnly[tf.train.ClusterSpec]()
+    master = _ReadOnly[str]()
+    evaluation_master = _ReadOnly[str]()
+    is_chief = _ReadOnly[bool]()
+    num_ps_replicas = _ReadOnly[int]()
+    num_worker_replicas = _ReadOnly[int]()
+    task_type = _ReadOnly[str]()
+    task_id = _ReadOnly[int]()
+    global_id_in_cluster = _ReadOnly[int | None]()
+    service = _ReadOnly[Mapping[str, Any] | None]()
 
     def __init__(
         self,
-        model_dir: Any = None,
+        model_dir: str | os.PathLike[str] | None = None,
         tf_random_seed: int | None = None,
         save_summary_steps: int | None = 100,
         save_checkpoints_steps: int | None = _UNSET,
@@ -114,7 +148,7 @@ class RunConfig:
         synchronous: bool = _UNSET,
     ) -> None:
         settings = {name: value for name, value in locals().items() if name in _SETTINGS}
-        self.role = ClusterRole.from_environment()
+        self._take_role(ClusterRole.from_environment())
         if save_checkpoints_secs is _UNSET:
             settings["save_checkpoints_secs"] = 600 if save_checkpoints_steps is _UNSET else None
         if save_checkpoints_steps is _UNSET:
@@ -139,45 +173,18 @@ class RunConfig:
         changed._assign(kwargs)
         return changed
 
-    @property
-    def cluster_spec(self) -> tf.train.ClusterSpec:
-        return tf.train.ClusterSpec(dict(self.role.training_cluster))
-
-    @property
-    def master(self) -> str:
-        return self.role.master
-
-    @property
-    def evaluation_master(self) -> str:
-        return self.role.eval_session_master
-
-    @property
-    def is_chief(self) -> bool:
-        return self.role.is_chief
-
-    @property
-    def num_ps_replicas(self) -> int:
-        return self.role.num_ps
-
-    @property
-    def num_worker_replicas(self) -> int:
-        return self.role.num_workers
-
-    @property
-    def task_type(self) -> str:
-        return self.role.task_type
-
-    @property
-    def task_id(self) -> int:
-        return self.role.task_id
-
-    @property
-    def global_id_in_cluster(self) -> int | None:
-        return self.role.global_id
-
-    @property
-    def service(self) -> Mapping[str, Any] | None:
-        return self.role.service
+    def _take_role(self, role: ClusterRole) -> None:
+        self.role = role
+        self._cluster_spec = tf.train.ClusterSpec(dict(role.training_cluster))
+        self._master = role.master
+        self._evaluation_master = role.eval_session_master
+        self._is_chief = role.is_chief
+        self._num_ps_replicas = role.num_ps
+        self._num_worker_replicas = role.num_workers
+        self._task_type = role.task_type
+        self._task_id = role.task_id
+        self._global_id_in_cluster = role.global_id
+        self._service = role.service
 
     def _assign(self, settings: Mapping[str, Any]) -> None:
         for name, value in settings.items():
@@ -199,7 +206,7 @@ class RunConfig:
                 )
 
 
-_SETTINGS = [name for name, value in vars(RunConfig).items() if isinstance(value, _Setting)]
+_SETTINGS = list(inspect.signature(RunConfig).parameters)
 
 
 def default_session_config() -> tf.ConfigProto:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer.export.outputs import with_default_output
-from estimator_trainer.graph.keras_metrics import as_pair, is_keras_metric
+from estimator_trainer.keras_metrics import is_keras_metric, make_local
 
 __all__ = ["EstimatorSpec", "ModeKeys", "checked_hooks", "checked_items", "checked_listeners"]
 
@@ -37,6 +37,19 @@ class EstimatorSpec(
     """The ops of a model.
 
     Training needs `loss` and `train_op`, evaluation `loss`, and prediction `predictions`.
+
+    Args:
+        mode: The one of `ModeKeys` that `model_fn` was called with.
+        predictions: A tensor, or a dict of them.
+        loss: A tensor that holds one number.
+        train_op: The op that makes a training step, and advances the global step.
+        eval_metric_ops: Metrics by name: Keras metrics, or pairs (value, update_op).
+        export_outputs: The signatures of an export by name. The default serves `predictions`.
+        training_chief_hooks: Hooks for training that only a cluster's chief runs.
+        training_hooks: Hooks for training.
+        scaffold: How to initialise and save the model, where the defaults won't do.
+        evaluation_hooks: Hooks for evaluation.
+        prediction_hooks: Hooks for prediction.
     """
 
     __slots__ = ()
@@ -150,8 +163,10 @@ def _checked_metrics(metrics: Mapping[str, Any] | None) -> dict[str, Any]:
         return {}
     if not isinstance(metrics, dict):
         raise TypeError(f"eval_metric_ops takes a dict of metrics by name, not {metrics!r}.")
-    metrics = {k: as_pair(k, m) if is_keras_metric(m) else m for k, m in metrics.items()}
     for key, metric in metrics.items():
+        if is_keras_metric(metric):
+            make_local(key, metric)
+            continue
         if not isinstance(metric, tuple) or len(metric) != 2:
             raise TypeError(
                 f"eval_metric_ops[{key!r}] is {metric!r}. Give a Keras metric, or the tuple "
@@ -159,4 +174,4 @@ def _checked_metrics(metrics: Mapping[str, Any] | None) -> dict[str, Any]:
             )
         for node in tf.nest.flatten(metric):
             _check_node(node, f"eval_metric_ops[{key}]", may_be_op=True)
-    return metrics
+    return dict(metrics)

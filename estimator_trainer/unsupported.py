@@ -1,37 +1,46 @@
-"""The parts of tf.estimator that are out of scope, and what to say when one is named."""
+"""The parts of tf.estimator that we lack, and what to say when one is named."""
 
+import dis
+import inspect
 from collections.abc import Iterable
 from typing import NoReturn
 
 from estimator_trainer.errors import did_you_mean
 
-__all__ = ["refuse_name"]
+__all__ = ["error_for_missing", "refuse_name"]
 
-_CANNED_PREFIXES = ("Baseline", "BoostedTrees", "DNN", "KMeans", "Linear", "RNN")
-_CANNED_NAMES = frozenset(
-    {
-        "call_logit_fn",
-        "classifier_parse_example_spec",
-        "dnn_logit_fn_builder",
-        "linear_logit_fn_builder",
-        "regressor_parse_example_spec",
-    }
-)
+# By the start of the name.
+_REASONS = {
+    "BoostedTrees": "TensorFlow no longer has its kernels. Use DNNLinearCombinedClassifier, or a "
+    "library for trees such as YDF or XGBoost.",
+    "feature_column": "feature columns are TensorFlow's own. Use tf.feature_column.",
+    "tpu": "TPUEstimator and its configs are there only for programs run with the launcher, "
+    "python -m estimator_trainer.legacy. In new code use Estimator.",
+}
 
 
 def refuse_name(module: str, name: str, known: Iterable[str]) -> NoReturn:
-    """Raises the error for a name that `module` lacks."""
-    if name.startswith(_CANNED_PREFIXES) or name.endswith("Head") or name in _CANNED_NAMES:
-        reason = "canned estimators and their heads are out of scope. Write a model_fn instead."
-    elif name.startswith("feature_column"):
-        reason = "feature columns are out of scope. Build the features in input_fn or model_fn."
-    elif name.lower().startswith("tpu"):
-        reason = "TPUs are out of scope. Use Estimator, on CPUs or GPUs."
-    elif name in ("EvalOutput", "build_raw_supervised_input_receiver_fn"):
-        reason = "only the PREDICT graph can be exported."
-    else:
-        raise AttributeError(
-            f"module {module!r} has no attribute {name!r}.{did_you_mean(name, known)}"
-        )
-    # `from module import name` would replace an AttributeError's message with its own.
-    raise NotImplementedError(f"{module}.{name} is not supported: {reason}")
+    """Raises the error for a name that `module` lacks. Call it from the module's `__getattr__`."""
+    for start, reason in _REASONS.items():
+        if name.lower().startswith(start.lower()):
+            raise error_for_missing(f"{module}.{name} is not available: {reason}")
+    raise AttributeError(f"module {module!r} has no attribute {name!r}.{did_you_mean(name, known)}")
+
+
+def error_for_missing(message: str) -> AttributeError | ImportError:
+    """The error that a module's `__getattr__` should raise for a name that it lacks.
+
+    `hasattr` needs an AttributeError. `from module import name` would replace that error's message
+    with its own, so there it is an ImportError.
+    """
+    frames = []
+    frame = inspect.currentframe()
+    while frame:
+        frames.append(frame)
+        frame = frame.f_back
+    names = [frame.f_code.co_name for frame in frames]
+    if "__getattr__" in names[:-1]:
+        asker = frames[names.index("__getattr__") + 1]
+        if dis.opname[asker.f_code.co_code[asker.f_lasti]] == "IMPORT_FROM":
+            return ImportError(message)
+    return AttributeError(message)

@@ -4,6 +4,7 @@ from typing import NoReturn
 
 from estimator_trainer.export.outputs import (
     ClassificationOutput,
+    EvalOutput,
     ExportOutput,
     PredictOutput,
     RegressionOutput,
@@ -18,6 +19,7 @@ from estimator_trainer.unsupported import refuse_name
 
 __all__ = [
     "ClassificationOutput",
+    "EvalOutput",
     "ExportOutput",
     "PredictOutput",
     "RegressionOutput",

@@ -6,11 +6,15 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from estimator_trainer.keras_metrics import as_pair
+
 __all__ = [
     "ClassificationOutput",
+    "EvalOutput",
     "ExportOutput",
     "PredictOutput",
     "RegressionOutput",
+    "TrainOutput",
     "with_default_output",
 ]
 
@@ -64,18 +68,50 @@ class PredictOutput(ExportOutput):
     """Any tensors for any inputs. A single tensor is named "output"."""
 
     def __init__(self, outputs: tf.Tensor | Mapping[Any, tf.Tensor]) -> None:
-        self.outputs: dict[str, tf.Tensor] = {}
-        named = outputs if isinstance(outputs, dict) else {"output": outputs}
-        for key, value in named.items():
-            name = "/".join(key) if isinstance(key, tuple) else key
-            if not isinstance(name, str):
-                raise ValueError(f"PredictOutput names its outputs with strings, not with {key!r}.")
-            if not isinstance(value, tf.Tensor | tf.compat.v2.Variable):
-                raise ValueError(f"PredictOutput takes a Tensor as {name!r}, not {value!r}.")
-            self.outputs[name] = tf.convert_to_tensor(value)
+        named = _by_name(outputs, "output")
+        self.outputs = {name: _tensor(name, value) for name, value in named.items()}
 
     def as_signature_def(self, receiver_tensors: Mapping[str, tf.Tensor]) -> Any:
         return tf.saved_model.predict_signature_def(receiver_tensors, self.outputs)
+
+
+class _SupervisedOutput(ExportOutput):
+    _METHOD: str
+
+    def __init__(self, loss: Any = None, predictions: Any = None, metrics: Any = None) -> None:
+        self.loss = None if loss is None else _tensors_under("loss", loss)
+        self.predictions = (
+            None if predictions is None else _tensors_under("predictions", predictions)
+        )
+        self.metrics = None if metrics is None else _metric_tensors(metrics)
+
+    def as_signature_def(self, receiver_tensors: Mapping[str, tf.Tensor]) -> Any:
+        outputs = {**(self.loss or {}), **(self.predictions or {}), **(self.metrics or {})}
+        describe = tf.saved_model.build_tensor_info
+        return tf.saved_model.build_signature_def(
+            {name: describe(tensor) for name, tensor in receiver_tensors.items()},
+            {name: describe(tensor) for name, tensor in outputs.items()},
+            self._METHOD,
+        )
+
+
+class EvalOutput(_SupervisedOutput):
+    """The signature of an exported EVAL graph.
+
+    Args:
+        loss: A tensor or a dict of them, served under "loss".
+        predictions: A tensor or a dict of them, served under "predictions".
+        metrics: A Keras metric, a pair (value, update_op), or a dict of either. Each is served as
+            "metrics/NAME/value" and "metrics/NAME/update_op".
+    """
+
+    _METHOD = "tensorflow/supervised/eval"
+
+
+class TrainOutput(_SupervisedOutput):
+    """The signature of an exported TRAIN graph. It takes the arguments of `EvalOutput`."""
+
+    _METHOD = "tensorflow/supervised/training"
 
 
 def with_default_output(outputs: Any, predictions: Any) -> dict[str, ExportOutput]:
@@ -98,6 +134,48 @@ def with_default_output(outputs: Any, predictions: Any) -> dict[str, ExportOutpu
             f"Give one the key {default!r}."
         )
     return outputs
+
+
+def _by_name(values: Any, default_name: str) -> dict[str, Any]:
+    """`values` as a dict. A key that is a tuple, as a multi-head's are, becomes a path."""
+    if not isinstance(values, dict):
+        return {default_name: values}
+    named = {}
+    for key, value in values.items():
+        parts = key if isinstance(key, tuple) else (key,)
+        if not all(isinstance(part, str) for part in parts):
+            raise ValueError(f"A signature names its outputs with strings, not with {key!r}.")
+        named["/".join(parts)] = value
+    return named
+
+
+def _under(group: str, values: Any) -> dict[str, Any]:
+    return {
+        name if name.startswith(group) else f"{group}/{name}": value
+        for name, value in _by_name(values, group).items()
+    }
+
+
+def _tensor(name: str, value: Any) -> tf.Tensor:
+    if not isinstance(value, tf.Tensor | tf.compat.v2.Variable):
+        raise ValueError(f"A signature takes a Tensor as {name!r}, not {value!r}.")
+    return tf.convert_to_tensor(value)
+
+
+def _tensors_under(group: str, values: Any) -> dict[str, tf.Tensor]:
+    return {name: _tensor(name, value) for name, value in _under(group, values).items()}
+
+
+def _metric_tensors(metrics: Any) -> dict[str, tf.Tensor]:
+    tensors = {}
+    for name, metric in _under("metrics", metrics).items():
+        value, update = as_pair(metric)
+        if isinstance(update, tf.Operation):  # A signature can name only tensors.
+            with tf.control_dependencies([update]):
+                update = tf.constant([], name="metric_update")
+        for key, tensor in (f"{name}/value", value), (f"{name}/update_op", update):
+            tensors[key] = _tensor(key, tensor)
+    return tensors
 
 
 def _is_float(value: Any) -> bool:

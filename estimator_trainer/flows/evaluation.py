@@ -1,6 +1,7 @@
 """The evaluation loop: one pass over the input with one checkpoint's weights."""
 
 import itertools
+import logging
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,9 +11,10 @@ import tensorflow.compat.v1 as tf
 
 from estimator_trainer import summaries
 from estimator_trainer.graph.budget import check_limits
-from estimator_trainer.graph.model import InputFn, Model
+from estimator_trainer.graph.model import InputFn, ModelDefinition
 from estimator_trainer.graph.sessions import SessionOpener
 from estimator_trainer.graph.tensorflow_errors import plain_errors
+from estimator_trainer.keras_metrics import as_pair
 from estimator_trainer.logs import logger
 from estimator_trainer.spec import EstimatorSpec, ModeKeys
 
@@ -27,9 +29,9 @@ class Evaluation:
 
     def __init__(
         self,
-        model: Model,
+        model: ModelDefinition,
         input_fn: InputFn,
-        steps: int | None,
+        steps: float | None,
         hooks: Sequence[tf.train.SessionRunHook],
         output_dir: str,
         checkpoint: str | None,
@@ -42,12 +44,16 @@ class Evaluation:
             batch = model.batch(input_fn, ModeKeys.EVAL)
             spec = model.spec(batch.features, batch.labels, ModeKeys.EVAL)
             metrics = _metrics(spec)
-            self._update = tf.group(*tf.nest.flatten([update for _, update in metrics.values()]))
+            updates = tf.nest.flatten([update for _, update in metrics.values()])
+            eval_step = _eval_step()
+            with tf.control_dependencies([tf.group(*updates)]):
+                self._update = tf.group(eval_step.assign_add(1))
             values = {key: value for key, (value, _) in metrics.items()}
             self._results = tf.train.FinalOpsHook(
                 {**values, "global_step": tf.train.get_global_step()}
             )
             self._hooks = [*batch.hooks, *hooks, *spec.evaluation_hooks, self._results]
+            self.scaffold = spec.scaffold
             self._opener = SessionOpener(
                 model, spec.scaffold, lambda: checkpoint, master=model.config.evaluation_master
             )
@@ -55,7 +61,7 @@ class Evaluation:
     def run(self, checkpoint: str | None, *, shown_as: str | None = None) -> dict[str, Any]:
         """The metrics, `loss` and `global_step`. They are also written as summaries."""
         self._opener.checkpoint = lambda: checkpoint
-        batches = itertools.count() if self._steps is None else range(self._steps)
+        batches = itertools.count() if self._steps is None else range(math.ceil(self._steps))
         with plain_errors(self._output_dir):
             with (
                 self._graph.as_default(),
@@ -71,8 +77,7 @@ class Evaluation:
                 path = {"checkpoint_path": summaries.plain_text(shown_as or checkpoint)}
                 summaries.write_text(self._output_dir, path, step)
             summaries.write_metrics(self._output_dir, results, step)
-        logger().info("Evaluated step %d: loss = %.6g.", step, results["loss"])
-        logger().debug("Metrics: %s", scalar_metrics(results))
+        _log(results)
         return results
 
 
@@ -86,8 +91,28 @@ def scalar_metrics(results: Mapping[str, Any]) -> dict[str, int | float | None]:
     return {key: value if math.isfinite(value) else None for key, value in numbers.items()}
 
 
+def _log(results: Mapping[str, Any]) -> None:
+    step = results["global_step"]
+    shown = sorted((str(k), v) for k, v in results.items() if not isinstance(v, bytes))
+    figures = ", ".join(f"{key} = {value!s}" for key, value in shown)
+    # Our commands silence TensorFlow's logger, and report the figures in their own way.
+    if logging.getLogger("tensorflow").level > logging.INFO:
+        logger().info("Evaluated step %d: loss = %.6g.", step, results["loss"])
+        logger().debug("Metrics: %s", figures)
+    else:
+        logger().info("Evaluated step %d: %s", step, figures)
+
+
+def _eval_step() -> tf.Variable:
+    """The count of batches, in the collection where TensorFlow's evaluation hooks look for it."""
+    if not tf.get_collection(tf.GraphKeys.EVAL_STEP):
+        kept_in = [tf.GraphKeys.LOCAL_VARIABLES, tf.GraphKeys.EVAL_STEP]
+        tf.Variable(0, False, collections=kept_in, name="eval_step", dtype=tf.int64)
+    return tf.get_collection(tf.GraphKeys.EVAL_STEP)[0]
+
+
 def _metrics(spec: EstimatorSpec) -> dict[str, tuple[Any, Any]]:
-    metrics = dict(spec.eval_metric_ops)
+    metrics = {key: as_pair(metric) for key, metric in spec.eval_metric_ops.items()}
     if taken := sorted(metrics.keys() & {"loss", "global_step"}):
         raise ValueError(
             f"evaluate reports {taken[0]!r} itself, so eval_metric_ops cannot have that key. "

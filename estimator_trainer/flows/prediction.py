@@ -1,5 +1,6 @@
 """Prediction: over an `input_fn`, or with a model that stays loaded."""
 
+import copy
 import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,9 +13,15 @@ from estimator_trainer.checkpoints.files import checkpoint_shapes, find_checkpoi
 from estimator_trainer.checkpoints.restore import Aliases, load_arrays, saved_name
 from estimator_trainer.errors import UserError
 from estimator_trainer.export.outputs import PredictOutput
-from estimator_trainer.export.saved_model import draft_of, write_saved_model
+from estimator_trainer.export.saved_model import add_graph, draft_of
 from estimator_trainer.export.tflite import convert_to_tflite
-from estimator_trainer.graph.model import InputFn, Model, ModelFn, check_model_fn
+from estimator_trainer.graph.model import (
+    InputFn,
+    ModelDefinition,
+    ModelFn,
+    call_model_fn,
+    check_model_fn,
+)
 from estimator_trainer.graph.sessions import SessionOpener, chosen_checkpoint, has_own_saver
 from estimator_trainer.graph.tensorflow_errors import plain_errors
 from estimator_trainer.logs import logger
@@ -22,14 +29,14 @@ from estimator_trainer.run_config import RunConfig, default_session_config
 from estimator_trainer.spec import ModeKeys
 from estimator_trainer.storage import list_folder
 
-__all__ = ["Predictor", "predict"]
+__all__ = ["Predictor", "batch_length", "predict", "selected_predictions"]
 
 _Path = str | os.PathLike[str]
 _MODEL_PARTS = {"saved_model.pb", "fingerprint.pb", "variables", "assets", ".DS_Store"}
 
 
 def predict(
-    model: Model,
+    model: ModelDefinition,
     input_fn: InputFn,
     predict_keys: Iterable[str] | None,
     hooks: Sequence[tf.train.SessionRunHook],
@@ -46,7 +53,7 @@ def predict(
                 "take only as many predictions as you need."
             )
         spec = model.spec(batch.features, None, ModeKeys.PREDICT)
-        predictions = _selected(spec.predictions, predict_keys)
+        predictions = selected_predictions(spec.predictions, predict_keys)
         opener = SessionOpener(model, spec.scaffold, lambda: checkpoint)
         session = tf.train.MonitoredSession(opener, [*batch.hooks, *hooks, *spec.prediction_hooks])
     # The graph is not the default while the caller has control, so the caller can run eagerly.
@@ -64,6 +71,10 @@ class Predictor:
         model_fn: Called once, in PREDICT mode.
         signature: The features, as a `tf.TensorSpec` or a dict of them.
         weights: A checkpoint, in any form that `find_checkpoint` takes, or arrays by name.
+        params: Handed to `model_fn`.
+        config: Handed to `model_fn`. Its `session_config` is used.
+        aliases: Given a variable's name, the other names that it may have in `weights`.
+        predict_keys: The predictions to compute. The default is all.
     """
 
     def __init__(
@@ -78,12 +89,17 @@ class Predictor:
         predict_keys: Iterable[str] | None = None,
     ) -> None:
         check_model_fn(model_fn, None)
-        model = Model(model_fn, config or RunConfig(), {} if params is None else params)
+
+        def bound_model_fn(features: Any, labels: Any, mode: str, config: RunConfig) -> Any:
+            own_params = copy.deepcopy({} if params is None else params)
+            return call_model_fn(model_fn, features, labels, mode, own_params, config)
+
+        model = ModelDefinition(config or RunConfig(), bound_model_fn)
         source = weights if isinstance(weights, Mapping) else find_checkpoint(weights)
         with model.new_graph():
             self._features = _placeholders(signature)
             spec = model.spec(self._features, None, ModeKeys.PREDICT)
-            self._predictions = _selected(spec.predictions, predict_keys)
+            self._predictions = selected_predictions(spec.predictions, predict_keys)
             self._scaffold = spec.scaffold
             if isinstance(source, str) and (
                 has_own_saver(spec.scaffold) or tf.get_collection(tf.GraphKeys.SAVEABLE_OBJECTS)
@@ -117,7 +133,9 @@ class Predictor:
         ):
             signature = PredictOutput(self._predictions).as_signature_def(inputs)
             signatures = {tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY: signature}
-            write_saved_model(self._session, self._scaffold, signatures, draft)
+            builder = tf.saved_model.Builder(draft)
+            add_graph(builder, self._session, self._scaffold, signatures)
+            builder.save()
             if earlier:
                 tf.io.gfile.rmtree(os.fspath(folder))
 
@@ -179,7 +197,8 @@ def _can_end(graph: tf.Graph) -> bool:
     )
 
 
-def _selected(predictions: Any, keys: Iterable[str] | None) -> Any:
+def selected_predictions(predictions: Any, keys: Iterable[str] | None) -> Any:
+    """Those of a spec's predictions that `keys` names, or all if it is None."""
     if keys is None:
         return predictions
     if not isinstance(predictions, dict):
@@ -196,13 +215,20 @@ def _selected(predictions: Any, keys: Iterable[str] | None) -> Any:
     return selected
 
 
-def _examples(batch: Any) -> Iterable[Any]:
-    if not isinstance(batch, dict):
-        return batch
+def batch_length(batch: Mapping[str, np.ndarray]) -> int:
+    """The number of examples in a batch of predictions."""
     lengths = {key: len(value) if np.ndim(value) else None for key, value in batch.items()}
-    if len(set(lengths.values())) > 1 or None in lengths.values():
+    length, *others = set(lengths.values()) or {0}
+    if others or length is None:
         raise ValueError(
             "The predictions cannot be cut into examples, because their first dimensions are "
             f"{lengths}. For whole batches, pass yield_single_examples=False."
         )
-    return (dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True))
+    return length
+
+
+def _examples(batch: Any) -> Iterable[Any]:
+    if not isinstance(batch, dict):
+        return batch
+    rows = range(batch_length(batch))
+    return ({key: values[row] for key, values in batch.items()} for row in rows)

@@ -13,12 +13,12 @@ from estimator_trainer.distributed.server import device_function, start_server
 from estimator_trainer.distributed.synchronous import current_exchange
 from estimator_trainer.errors import UserError
 from estimator_trainer.graph.budget import Budget, progress_placeholder
-from estimator_trainer.graph.model import InputFn, Model
+from estimator_trainer.graph.model import InputFn, ModelDefinition
 from estimator_trainer.graph.sessions import SessionOpener, has_own_saver
 from estimator_trainer.graph.tensorflow_errors import plain_errors
 from estimator_trainer.hooks.reporting import LogSteps, ProgressBar, SaveSummaries
 from estimator_trainer.hooks.saving import GuardFolder, SaveCheckpoints
-from estimator_trainer.hooks.step import StepReader
+from estimator_trainer.hooks.step import StepReader, StopOnNan
 from estimator_trainer.interrupts import deferred_interrupts
 from estimator_trainer.logs import logger
 from estimator_trainer.run_config import RunConfig
@@ -31,7 +31,7 @@ _Listeners = Sequence[tf.train.CheckpointSaverListener]
 
 
 def train(
-    model: Model, input_fn: InputFn, budget: Budget, hooks: _Hooks, listeners: _Listeners
+    model: ModelDefinition, input_fn: InputFn, budget: Budget, hooks: _Hooks, listeners: _Listeners
 ) -> None:
     """Trains from the latest checkpoint until the budget or the input runs out."""
     config = model.config
@@ -62,7 +62,11 @@ def train(
 
 
 def _run(
-    model: Model, spec: EstimatorSpec, budget: Budget, hooks: _Hooks, listeners: _Listeners
+    model: ModelDefinition,
+    spec: EstimatorSpec,
+    budget: Budget,
+    hooks: _Hooks,
+    listeners: _Listeners,
 ) -> None:
     config = model.config
     opener = SessionOpener(
@@ -77,7 +81,9 @@ def _run(
     exchange = current_exchange()
     if config.synchronous and config.num_worker_replicas > 1 and not exchange:
         raise UserError("Synchronous training needs a model_fn that uses create_train_op.")
-    hooks = [*hooks, *spec.training_hooks, *([exchange] if exchange else [])]
+    hooks = _with_nan_check([*hooks, *spec.training_hooks], reader)
+    if exchange:
+        hooks.append(exchange)
     if config.log_step_count_steps:
         hooks.append(LogSteps(reader, config))
     if config.is_chief:
@@ -108,7 +114,7 @@ def _run(
             "Training ended before its first step. Check that input_fn gives any data."
         )
     else:
-        logger().info("Trained to step %d, where the loss was %.6g.", reader.step, reader.loss)
+        logger().info("Trained: loss = %.6g, global_step = %d", reader.loss, reader.step)
 
 
 def _complete_graph(spec: EstimatorSpec, config: RunConfig) -> None:
@@ -125,6 +131,12 @@ def _complete_graph(spec: EstimatorSpec, config: RunConfig) -> None:
             save_relative_paths=True,
         )
         tf.add_to_collection(tf.GraphKeys.SAVERS, saver)
+
+
+def _with_nan_check(hooks: _Hooks, reader: StepReader) -> list[tf.train.SessionRunHook]:
+    """A program's own hooks see the step that brings a NaN, but none may save its weights."""
+    savers = [hook for hook in hooks if isinstance(hook, tf.train.CheckpointSaverHook)]
+    return [*(hook for hook in hooks if hook not in savers), StopOnNan(reader), *savers]
 
 
 def _with_chief_hooks(

@@ -15,7 +15,9 @@ _PROGRESS = ("estimator_trainer", "progress")
 class Budget:
     """Steps, minutes, both or neither. Whichever runs out first ends training."""
 
-    def __init__(self, steps: int | None, max_steps: int | None, max_minutes: float | None) -> None:
+    def __init__(
+        self, steps: float | None, max_steps: float | None, max_minutes: float | None
+    ) -> None:
         if steps is not None and max_steps is not None:
             raise UserError(
                 f"steps={steps} and max_steps={max_steps} both set the end. Keep steps to train "

@@ -9,6 +9,7 @@ __all__ = ["fresh_keras_names"]
 
 _STATE = "keras.src.backend.common.global_state"
 _COUNTS = "object_name_uids"
+_SEED = "global_seed_generator"
 
 
 @contextlib.contextmanager
@@ -22,9 +23,11 @@ def fresh_keras_names() -> Iterator[None]:
     if state is None:  # Keras has counted nothing yet, and importing it takes seconds.
         yield
         return
-    earlier = state.get_global_attribute(_COUNTS)
+    earlier = {key: state.get_global_attribute(key) for key in (_COUNTS, _SEED)}
     state.set_global_attribute(_COUNTS, collections.defaultdict(int))
+    state.set_global_attribute(_SEED, None)  # It holds a variable, which belongs to one graph.
     try:
         yield
     finally:
-        state.set_global_attribute(_COUNTS, earlier)
+        for key, value in earlier.items():
+            state.set_global_attribute(key, value)

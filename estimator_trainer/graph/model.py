@@ -1,7 +1,6 @@
 """Calling a user's `model_fn` and `input_fn`, each with only the arguments that it names."""
 
 import contextlib
-import copy
 import dataclasses
 import functools
 import inspect
@@ -14,6 +13,7 @@ import tensorflow.compat.v1 as tf
 from estimator_trainer.checkpoints.restore import Aliases
 from estimator_trainer.checkpoints.warm_start import WarmStartSettings
 from estimator_trainer.graph.keras_names import fresh_keras_names
+from estimator_trainer.graph.keras_state import with_keras_state
 from estimator_trainer.run_config import RunConfig
 from estimator_trainer.spec import EstimatorSpec, ModeKeys
 
@@ -21,14 +21,16 @@ __all__ = [
     "Batch",
     "InputContext",
     "InputFn",
-    "Model",
+    "ModelDefinition",
     "ModelFn",
     "argument_names",
+    "as_batch",
     "call_model_fn",
     "call_with_named",
     "check_model_fn",
     "check_signature",
     "current_config",
+    "input_context_for",
 ]
 
 ModelFn = Callable[..., EstimatorSpec]
@@ -69,12 +71,21 @@ class Batch(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Model:
-    """Everything that the flows need to build and restore a model."""
+class ModelDefinition:
+    """Everything that the flows need to build and restore a model.
 
-    model_fn: ModelFn
+    The three functions are an Estimator's methods, so that what a subclass overrides is used.
+
+    Attributes:
+        call_model_fn: Takes features, labels, mode and config.
+        call_input_fn: Takes an `input_fn`, the mode and, if it names it, `input_context`.
+        create_global_step: Takes the graph.
+    """
+
     config: RunConfig
-    params: Any
+    call_model_fn: Callable[[Any, Any, str, RunConfig], EstimatorSpec]
+    call_input_fn: Callable[..., Any] = lambda input_fn, mode: input_fn()
+    create_global_step: Callable[[tf.Graph], Any] = tf.train.create_global_step
     warm_start: WarmStartSettings | None = None
     aliases: Aliases | None = None
 
@@ -85,42 +96,48 @@ class Model:
         with tf.Graph().as_default() as graph, graph.device(device_fn), fresh_keras_names():
             graph.seed = 0 if seed is None and self.config.deterministic else seed
             graph.add_to_collection(_CONFIG, self.config)
-            tf.train.create_global_step()
+            self.create_global_step(graph)
             yield graph
 
     def batch(self, input_fn: InputFn, mode: str, start_step: int = 0) -> Batch:
         """Calls `input_fn`, which returns a data set or tensors."""
-        role, seed = self.config.role, tf.get_default_graph().seed
-        shard = (role.num_workers or 1, role.worker_index) if mode == ModeKeys.TRAIN else (1, 0)
-        context = InputContext(
-            *shard, start_step=start_step, seed=secrets.randbits(31) if seed is None else seed
-        )
-        hooks = []
+        options = {}
+        if "input_context" in argument_names(self.call_input_fn):
+            options["input_context"] = input_context_for(self.config, mode, start_step)
         with tf.device("/cpu:0"):
-            result = call_with_named(
-                input_fn,
-                mode=mode,
-                params=copy.deepcopy(self.params),
-                config=self.config,
-                input_context=context,
-            )
-            if isinstance(result, tf.compat.v2.data.Dataset):
-                iterator = tf.data.make_initializable_iterator(result)
-                hooks.append(_StartIterator(iterator.initializer))
-                result = iterator.get_next()
-        if not isinstance(result, list | tuple):
-            return Batch(result, None, hooks)
-        if len(result) != 2:
-            raise ValueError(
-                f"input_fn gave {len(result)} items. Give features, or the pair (features, "
-                "labels); several features go in a dict."
-            )
-        return Batch(result[0], result[1], hooks)
+            return as_batch(self.call_input_fn(input_fn, mode, **options))
 
     def spec(self, features: Any, labels: Any, mode: str) -> EstimatorSpec:
         """Builds the model in the default graph."""
-        params = copy.deepcopy(self.params)
-        return call_model_fn(self.model_fn, features, labels, mode, params, self.config)
+        return with_keras_state(self.call_model_fn(features, labels, mode, self.config), features)
+
+
+def as_batch(result: Any) -> Batch:
+    """The tensors of what an `input_fn` returned."""
+    hooks = []
+    if isinstance(result, tf.compat.v2.data.Dataset):
+        iterator = tf.data.make_initializable_iterator(result)
+        hooks.append(_StartIterator(iterator.initializer))
+        result = iterator.get_next()
+    if not isinstance(result, list | tuple):
+        return Batch(result, None, hooks)
+    if len(result) != 2:
+        raise ValueError(
+            f"input_fn gave {len(result)} items. Give features, or the pair (features, "
+            "labels); several features go in a dict."
+        )
+    return Batch(result[0], result[1], hooks)
+
+
+def input_context_for(config: RunConfig, mode: str, start_step: int = 0) -> InputContext:
+    """The context of an `input_fn` in the default graph. Only training is shared out."""
+    seed = tf.get_default_graph().seed
+    if seed is None:
+        seed = secrets.randbits(31)
+    if mode != ModeKeys.TRAIN:
+        return InputContext(start_step=start_step, seed=seed)
+    role = config.role
+    return InputContext(role.num_workers or 1, role.worker_index, start_step=start_step, seed=seed)
 
 
 def current_config() -> RunConfig | None:

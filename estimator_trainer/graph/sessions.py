@@ -5,10 +5,12 @@ from collections.abc import Callable
 
 import tensorflow.compat.v1 as tf
 
+from estimator_trainer.checkpoints.errors import CheckpointMismatchError
 from estimator_trainer.checkpoints.files import find_checkpoint, latest_checkpoint
 from estimator_trainer.checkpoints.restore import Restorer
 from estimator_trainer.checkpoints.warm_start import warm_start
-from estimator_trainer.graph.model import Model
+from estimator_trainer.graph.keras_state import USE_TF_KERAS, keras_3_variables
+from estimator_trainer.graph.model import ModelDefinition
 from estimator_trainer.logs import logger
 from estimator_trainer.run_config import default_session_config
 
@@ -25,7 +27,7 @@ class SessionOpener(tf.train.SessionCreator):
 
     def __init__(
         self,
-        model: Model,
+        model: ModelDefinition,
         scaffold: tf.train.Scaffold,
         checkpoint: Callable[[], str | None],
         *,
@@ -46,6 +48,15 @@ class SessionOpener(tf.train.SessionCreator):
             warm_start(model.warm_start, model.aliases)
 
     def create_session(self) -> tf.Session:
+        try:
+            return self._open()
+        except CheckpointMismatchError as error:
+            if keras_3_variables():
+                advice = "If Keras 2 wrote it, it names its variables otherwise than Keras 3."
+                error.args = (f"{error} {advice} {USE_TF_KERAS}",)
+            raise
+
+    def _open(self) -> tf.Session:
         scaffold = self._scaffold
         if not tf.get_default_graph().finalized or scaffold.saver is None:
             scaffold.finalize()
@@ -77,7 +88,9 @@ def has_own_saver(scaffold: tf.train.Scaffold) -> bool:
     return bool(scaffold.saver or tf.get_collection(tf.GraphKeys.SAVERS))
 
 
-def chosen_checkpoint(model: Model, path: str | os.PathLike[str] | None, job: str) -> str | None:
+def chosen_checkpoint(
+    model: ModelDefinition, path: str | os.PathLike[str] | None, job: str
+) -> str | None:
     """The checkpoint at `path`, or else the run's latest. As in tf.estimator, there may be none."""
     checkpoint = find_checkpoint(path) if path else latest_checkpoint(model.config.model_dir)
     if not checkpoint:

@@ -1,5 +1,6 @@
 """Hooks that act whenever the global step reaches a multiple of some number."""
 
+import dataclasses
 import os
 import tempfile
 from collections.abc import Callable, Iterable
@@ -7,6 +8,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from estimator_trainer.errors import UserError
 from estimator_trainer.estimator import Estimator
 from estimator_trainer.flows.evaluation import Evaluation, scalar_metrics
 from estimator_trainer.graph.budget import check_limits
@@ -67,13 +69,15 @@ class EvaluateEvery(_Periodic):
         estimator: Estimator,
         input_fn: InputFn,
         *,
-        steps: int | None = None,
+        steps: float | None = None,
         hooks: Iterable[tf.train.SessionRunHook] | None = None,
         output_dir: str | os.PathLike[str] | None = None,
     ) -> None:
         super().__init__(every_steps)
         folder = os.fspath(output_dir or estimator.eval_dir())
-        self._arguments = (estimator._definition, input_fn, steps, checked_hooks(hooks), folder)
+        # The weights always come from the trainer.
+        model = dataclasses.replace(estimator._definition, warm_start=None)
+        self._arguments = (model, input_fn, steps, checked_hooks(hooks), folder, None)
         self._evaluation: Evaluation | None = None
 
     def begin(self) -> None:
@@ -89,7 +93,7 @@ class EvaluateEvery(_Periodic):
         with tempfile.TemporaryDirectory() as scratch:
             path = os.path.join(scratch, "model.ckpt")
             self._saver.save(session, path, write_meta_graph=False, write_state=False)
-            self._evaluation = self._evaluation or Evaluation(*self._arguments, path)
+            self._evaluation = self._evaluation or Evaluation(*self._arguments)
             results = self._evaluation.run(path, shown_as="(between two training steps)")
         figures = scalar_metrics(results).items()
         shown = [f"{k} = {v:.6g}" for k, v in figures if v is not None and k != "global_step"]
@@ -103,15 +107,33 @@ class InMemoryEvaluatorHook(EvaluateEvery):
         self,
         estimator: Estimator,
         input_fn: InputFn,
-        steps: int | None = None,
+        steps: float | None = None,
         hooks: Iterable[tf.train.SessionRunHook] | None = None,
         name: str | None = None,
         every_n_iter: int = 100,
     ) -> None:
+        config = estimator.config
+        if config.num_ps_replicas > 0 or config.num_worker_replicas > 1:
+            raise UserError(
+                "InMemoryEvaluatorHook works on one machine only. In a cluster, run an evaluator "
+                "task with train_and_evaluate."
+            )
+        if every_n_iter is None:
+            raise UserError("every_n_iter is None. Give the number of steps between evaluations.")
         folder = estimator.eval_dir(name)
         super().__init__(
             every_n_iter, estimator, input_fn, steps=steps, hooks=hooks, output_dir=folder
         )
+
+    def begin(self) -> None:
+        super().begin()
+        self._evaluation = Evaluation(*self._arguments)
+        scaffold = self._evaluation.scaffold
+        if scaffold.saver or scaffold.init_fn:
+            raise UserError(
+                "InMemoryEvaluatorHook copies the weights itself, so the Scaffold of the EVAL "
+                "graph can have no saver and no init_fn. Use train_and_evaluate."
+            )
 
     def after_create_session(self, session: tf.Session, coord: tf.train.Coordinator) -> None:
         self._step = 0  # The original counts from the start of each call to train.

@@ -74,7 +74,7 @@ class LogSteps(tf.train.SessionRunHook):
         # The loss belongs to the weights before the update.
         line = f"loss = {self._reader.loss:.6g}, step = {max(step - 1, 0)}"
         if secs:
-            line += f" ({steps / secs:.3g} steps/s)"
+            line += f", global_step/sec = {steps / secs:.4g}"
             if self._config.is_chief:
                 rate = tf.Summary.Value(tag="global_step/sec", simple_value=steps / secs)
                 write_summary(self._config.model_dir, tf.Summary(value=[rate]), step)

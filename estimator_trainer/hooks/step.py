@@ -9,7 +9,7 @@ import tensorflow.compat.v1 as tf
 from estimator_trainer.errors import UserError
 from estimator_trainer.logs import logger
 
-__all__ = ["NanError", "StepReader", "name_batch"]
+__all__ = ["NanError", "StepReader", "StopOnNan", "name_batch"]
 
 _BATCH_NAMES = ("estimator_trainer", "batch_names")
 _STALLED_AFTER = 100
@@ -28,7 +28,7 @@ def name_batch(names: tf.Tensor) -> None:
 
 
 class StepReader(tf.train.SessionRunHook):
-    """Keeps each step's number and loss, and raises `NanError` on a NaN loss.
+    """Keeps each step's number and loss.
 
     Attributes:
         step: The global step after the last training step.
@@ -71,8 +71,6 @@ class StepReader(tf.train.SessionRunHook):
                 "Pass global_step to minimize, or use create_train_op.",
                 self.step,
             )
-        if math.isnan(self.loss):
-            raise self.nan_error("Stopped by a NaN loss.")
 
     def nan_error(self, what: str) -> NanError:
         """The error for a NaN that the last step brought."""
@@ -86,3 +84,16 @@ class StepReader(tf.train.SessionRunHook):
             f"{what} It came at step {self.step}{batch}. The saved checkpoints are untouched: "
             "check the data or lower the learning rate, and resume."
         )
+
+
+class StopOnNan(tf.train.SessionRunHook):
+    """Raises `NanError` on a NaN loss. The hooks after it miss that step."""
+
+    def __init__(self, reader: StepReader) -> None:
+        self._reader = reader
+
+    def after_run(
+        self, run_context: tf.train.SessionRunContext, run_values: tf.train.SessionRunValues
+    ) -> None:
+        if math.isnan(self._reader.loss or 0):
+            raise self._reader.nan_error("Stopped by a NaN loss.")

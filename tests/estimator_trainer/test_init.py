@@ -24,15 +24,20 @@ def test_plain_python_parts_do_not_import_tensorflow():
 @pytest.mark.parametrize(
     ("name", "reason"),
     [
-        ("DNNClassifier", "canned estimators"),
-        ("MultiClassHead", "canned estimators"),
-        ("feature_column", "feature columns"),
-        ("tpu", "TPUs"),
+        ("BoostedTreesClassifier", "no longer has its kernels"),
+        ("feature_column", "Use tf.feature_column"),
+        ("tpu", "launcher"),
     ],
 )
-def test_naming_what_is_out_of_scope_says_so(name, reason):
-    with pytest.raises(NotImplementedError, match=reason):
+def test_naming_what_we_lack_says_what_to_use(name, reason):
+    assert not hasattr(et, name)
+    with pytest.raises(AttributeError, match=reason):
         getattr(et, name)
+
+
+def test_the_reason_survives_an_import():
+    with pytest.raises(ImportError, match="no longer has its kernels"):
+        from estimator_trainer import BoostedTreesRegressor  # noqa: F401
 
 
 def test_a_misspelt_name_gets_the_nearest():
