@@ -21,7 +21,7 @@ from transcription.data.piece import Piece, PieceRef
 from transcription.data.sources import list_pieces
 from transcription.data.stored import Stored
 
-__all__ = ["Corpus", "load_corpus"]
+__all__ = ["CachedCorpus", "load_corpus"]
 
 _log = logging.getLogger(__name__)
 _MOST_NAMED = 50
@@ -30,7 +30,7 @@ _MOST_REPAIRS = 3
 
 def load_corpus(
     examples_path: str | os.PathLike[str], featurizer: Featurizer, split: str | None = "train"
-) -> Corpus:
+) -> CachedCorpus:
     """Lists the pieces and prepares those that aren't in the cache. Bad ones are named and left."""
     listing = list_pieces(examples_path, split)
     cache = FeatureCache(featurizer)
@@ -70,10 +70,10 @@ def load_corpus(
         len(problems),
         len(listing.unpaired),
     )
-    return Corpus(featurizer, refs, pieces)
+    return CachedCorpus(featurizer, refs, pieces)
 
 
-class Corpus:
+class CachedCorpus:
     """A sequence of stored pieces, and the examples that the featurizer makes of them."""
 
     def __init__(

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_trainer.data.batches import numpy_batches, padded
-from transcription.data.corpus import Corpus
+from transcription.data.corpus import CachedCorpus
 from transcription.data.featurizer import LabelledFrames, Shapes
 from transcription.data.stored import Stored, encode_notes
 
@@ -33,7 +33,7 @@ class Features(NamedTuple):
 
 
 def make_input_fn(
-    corpus: Corpus, *, batch_size: int, training: bool, in_order: bool = False
+    corpus: CachedCorpus, *, batch_size: int, training: bool, in_order: bool = False
 ) -> Callable[..., tf.data.Dataset]:
     """An `input_fn` of `(Features, labels)`.
 
