@@ -7,6 +7,7 @@ from setuptools.command.install import install
 
 TRANSCRIPTION_COMMANDS = [
     "check_data",
+    "compare",
     "create_dataset",
     "create_dataset_maps",
     "create_tfrecords",
@@ -14,6 +15,7 @@ TRANSCRIPTION_COMMANDS = [
     "export",
     "infer",
     "render",
+    "score",
     "spectrogram_json",
     "train",
     "transcribe",
@@ -45,7 +47,7 @@ setup(
     license_files=["LICENSE", "docs/model-card.md"],
     python_requires=">=3.11",
     packages=find_packages(include=["estimator_trainer*", "transcription*"]),
-    package_data={"": ["py.typed", "*.pyi", "*.html", "*.js"], "transcription": ["bundled/*"]},
+    package_data={"": ["py.typed", "*.pyi", "*.html", "*.js", "*.css"], "transcription": ["bundled/*"]},
     data_files=[("", ["estimator_trainer_legacy.pth"])],
     cmdclass={"install": InstallDataBesidePackages},
     distclass=WithDataWhenEditable,

@@ -11,22 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 import estimator_trainer as et
-from estimator_trainer.audio.decode import read_audio
 from transcription.data.corpus import load_corpus
 from transcription.data.input_fn import make_input_fn
 from transcription.models.model_fn import PieceListener, make_model_fn
 from transcription.models.runs import Model
 from transcription.notes import Notes
+from transcription.report import ScoredPiece
+from transcription.report.excerpt import audible
+from transcription.scorecards import PEDAL_CONVENTIONS, write_scorecard
 
 __all__ = ["Scoring"]
 
 _log = logging.getLogger(__name__)
-
-_REPORT_SAMPLE_RATE = 16000
-_PEDAL_CONVENTIONS = {
-    True: "True notes last while the sustain pedal holds them (apply_sustain=true)",
-    False: "True notes end when the key is released (apply_sustain=false)",
-}
 
 
 class Scoring:
@@ -54,25 +50,23 @@ class Scoring:
             aliases=self._graph.aliases(checkpoint),
         )
 
-    def write_report(self, path: str, pieces: Sequence[tuple[str, Notes, Notes]]) -> None:
-        """`pieces` is what the estimator's listener heard."""
-        from transcription.report import ScoredPiece, write_report
-
+    def write_scorecard(self, folder: str, pieces: Sequence[tuple[str, Notes, Notes]]) -> None:
+        """Writes the report and each piece's scores. `pieces` is what the listener heard."""
+        model = self._model
         scored = [
             ScoredPiece(*piece, functools.partial(self._audio, index))
             for index, piece in enumerate(pieces)
         ]
         facts = {
-            "Checkpoint": str(self._model.checkpoint),
+            "Checkpoint": str(model.checkpoint),
             "Data": self._examples_path,
-            "Pedal": _PEDAL_CONVENTIONS[self._corpus.featurizer.sustain],
-            **({"Length": self._truncation} if self._truncation else {}),
+            "Pedal": PEDAL_CONVENTIONS[self._corpus.featurizer.sustain],
         }
-        write_report(path, scored, title=f"Test of {self._model.config.name}", facts=facts)
-        _log.info("The report is %s.", path)
+        if self._truncation:
+            facts["Length"] = self._truncation
+        settings = {"config": model.config.name, **model.hparams.values()}
+        title = f"Test of {model.config.name}"
+        write_scorecard(folder, scored, title=title, facts=facts, settings=settings)
 
     def _audio(self, index: int) -> NDArray[np.float32]:
-        source = self._corpus.audio(index)
-        if source is None:  # Preprocessed records hold none.
-            return np.zeros(0, np.float32)
-        return read_audio(source, _REPORT_SAMPLE_RATE)
+        return audible(self._corpus.audio(index))

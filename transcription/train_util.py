@@ -199,7 +199,7 @@ def test(
 
     Args:
         checkpoint_path: Any of its files, its prefix, its folder, its run, or `"bundled"`.
-        test_dir: Gets the summaries, `metrics.json` and `report.html`.
+        test_dir: Gets the summaries, `metrics.json`, `pieces.csv` and `report.html`.
         examples_path: The test data.
         hparams: Overrides of what the run has stored, as for `train`.
         num_batches: Scores only the pieces of so many batches. None is all.
@@ -218,7 +218,7 @@ def test(
     with model.explaining_mismatch():
         figures = open_run(trained.folder).score(plan, trained.checkpoint, test_dir)
     _describe_job(test_dir, model, examples_path)
-    scoring.write_report(os.path.join(test_dir, "report.html"), pieces)
+    scoring.write_scorecard(test_dir, pieces)
     return dict(figures)
 
 

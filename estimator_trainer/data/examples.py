@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
-from tensorflow.core.example import example_pb2
-from tensorflow.core.example.feature_pb2 import BytesList
 
+from estimator_trainer.data.example_proto import BytesList, ExampleProto
 from estimator_trainer.data.tfrecord import read_record, record_offsets
 from estimator_trainer.errors import UserError
 
@@ -27,7 +26,7 @@ class Example:
     def __init__(self, name: str, data: bytes) -> None:
         self.name = name
         try:
-            self._features = example_pb2.Example.FromString(data).features.feature
+            self._features = ExampleProto.FromString(data).features.feature
         except DecodeError:
             raise UserError(f"{name} is malformed: create the records again.") from None
 
@@ -88,7 +87,7 @@ class ExampleFiles:
 
 def serialize_example(values: Mapping[str, bytes | int | Sequence[int] | NDArray[Any]]) -> bytes:
     """An array becomes a float list, in row-major order."""
-    example = example_pb2.Example()
+    example = ExampleProto()
     for name, value in values.items():
         feature = example.features.feature[name]
         if isinstance(value, bytes):

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 from estimator_trainer.cli.command import run_command
 from estimator_trainer.cli.flags import Args, Flags
-from estimator_trainer.cli.runtime import start_tensorflow
 
 __all__ = ["main"]
 
@@ -16,7 +15,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     flags = Flags(
         "onsets_frames_transcription_check_data",
         "Reads a data set to its end, and lists unpaired and unreadable files and pairs whose\n"
-        "audio and MIDI are out of line. Exits with 1 if it finds any.",
+        "audio and labels are out of line. Exits with 1 if it finds any.",
     )
     flags.path("examples_path", None, "Records, a folder of pairs, or a CSV file.", required=True)
     flags.number("tolerance_ms", 50, "The largest offset that counts as in line.", minimum=0)
@@ -26,12 +25,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _work(args: Args) -> int:
     from transcription.data.check import check_data
-    from transcription.data.records import RecordRef
     from transcription.data.sources import list_pieces
 
     listing = list_pieces(args.examples_path)
-    if any(isinstance(ref, RecordRef) for ref in listing.refs):
-        start_tensorflow(args.log)
     check = check_data(listing, tolerance_ms=args.tolerance_ms)
     lines = [f"{name}: {value}" for name, value in check.summary().items()]
     if args.per_piece:

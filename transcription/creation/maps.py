@@ -23,7 +23,6 @@ from transcription.creation.parts import (
 from transcription.data.folders import PAIRED_SUFFIXES, pair_files
 from transcription.data.piece import FilePair
 from transcription.data.records import RawRecord
-from transcription.data.sequences import note_seq
 from transcription.models.onsets_frames.spectra import to_int16
 
 __all__ = ["write_maps"]
@@ -63,7 +62,6 @@ def write_maps(input_dir: Path, output_dir: Path, cutting: Cutting, *, sustain: 
     def parts(pair: FilePair) -> Iterable[RawRecord]:
         return cutting(record(pair, wav_contents(pair.audio, pair.name)))
 
-    note_seq()  # Imported before the threads need it.
     output_dir.mkdir(parents=True, exist_ok=True)
     written = _write(output_dir / "maps_config2_test.tfrecord", test, whole, sustain)
     written += _write(output_dir / "maps_config2_train.tfrecord", train, parts, sustain)

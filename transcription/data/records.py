@@ -4,25 +4,21 @@ from __future__ import annotations
 
 import dataclasses
 import io
-import threading
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 from estimator_trainer.audio.decode import audio_info
+from estimator_trainer.data.examples import Example, serialize_example
 from estimator_trainer.data.tfrecord import read_record
 from estimator_trainer.errors import UserError
 from transcription.data.piece import Piece, Preprocessed
 from transcription.data.sequences import NoteSequence, note_seq, to_performance
 from transcription.notes import NUM_KEYS
-
-if TYPE_CHECKING:
-    from estimator_trainer.data.examples import Example
 
 __all__ = ["RawRecord", "RecordRef", "parse_record", "serialize_preprocessed"]
 
@@ -36,7 +32,6 @@ _LABELS = {
 }
 _RAW = {"id", "audio", "sequence"}
 _PREPROCESSED = {"spec", "length", "sequence_id", "note_sequence", *_LABELS.values()}
-_IMPORTING = threading.Lock()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,11 +51,13 @@ class RawRecord:
     def serialize(self) -> bytes:
         low, high = self.velocity_range
         velocity_range = note_seq().music_pb2.VelocityRange(min=low, max=high)
-        return _serialize(
-            id=self.id.encode(errors="replace"),
-            audio=self.audio,
-            sequence=self.sequence.SerializeToString(),
-            velocity_range=velocity_range.SerializeToString(),
+        return serialize_example(
+            {
+                "id": self.id.encode(errors="replace"),
+                "audio": self.audio,
+                "sequence": self.sequence.SerializeToString(),
+                "velocity_range": velocity_range.SerializeToString(),
+            }
         )
 
 
@@ -91,7 +88,7 @@ class RecordRef:
 
 
 def parse_record(name: str, data: bytes) -> RawRecord | Preprocessed:
-    example = _examples().Example(name, data)
+    example = Example(name, data)
     try:
         if all(key in example for key in _RAW):
             return _raw(example)
@@ -115,13 +112,15 @@ def serialize_preprocessed(
 ) -> bytes:
     saved = io.BytesIO()
     np.save(saved, spec)
-    return _serialize(
-        spec=spec,
-        spectrogram_hash=zlib.adler32(saved.getbuffer()),
-        length=len(spec),
-        sequence_id=id.encode(errors="replace"),
-        note_sequence=sequence.SerializeToString(),
-        **{theirs: labels[ours] for ours, theirs in _LABELS.items()},
+    return serialize_example(
+        {
+            "spec": spec,
+            "spectrogram_hash": zlib.adler32(saved.getbuffer()),
+            "length": len(spec),
+            "sequence_id": id.encode(errors="replace"),
+            "note_sequence": sequence.SerializeToString(),
+            **{theirs: labels[ours] for ours, theirs in _LABELS.items()},
+        }
     )
 
 
@@ -148,16 +147,3 @@ def _preprocessed(example: Example) -> Preprocessed:
         {ours: example.floats(theirs).reshape(-1, NUM_KEYS) for ours, theirs in _LABELS.items()},
         to_performance(sequence, id),
     )
-
-
-def _serialize(**values: bytes | int | NDArray[np.float32]) -> bytes:
-    return _examples().serialize_example(values)
-
-
-def _examples() -> Any:
-    """Imported late, since TensorFlow and note-seq take seconds, and by one thread at a time."""
-    with _IMPORTING:
-        from estimator_trainer.data import examples
-
-        note_seq()
-    return examples

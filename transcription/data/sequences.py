@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import threading
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -19,11 +20,16 @@ __all__ = ["NoteSequence", "from_midi", "from_performance", "note_seq", "to_perf
 
 NoteSequence = Any  # Its class is made at run time, by a package that is slow to import.
 
+_IMPORTING = threading.Lock()
+
 
 @functools.cache
 def note_seq() -> Any:
-    """The `note_seq` package, without its warning about an ffmpeg that we don't use."""
-    with warnings.catch_warnings(action="ignore"):
+    """The `note_seq` package, without its warning about an ffmpeg that we don't use.
+
+    It takes seconds to import, so that waits until it is needed, and one thread does it.
+    """
+    with _IMPORTING, warnings.catch_warnings(action="ignore"):
         import note_seq
     return note_seq
 

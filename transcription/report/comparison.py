@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from transcription.metrics import match_notes
+from transcription.metrics import match_notes, piece_scores
 from transcription.notes import Notes
 
 __all__ = ["COLOURS", "Comparison", "ScoredPiece", "compare"]
@@ -17,13 +19,26 @@ __all__ = ["COLOURS", "Comparison", "ScoredPiece", "compare"]
 COLOURS = {"hit": "#7fa8c9", "missed": "#e8890c", "false": "#a3175e"}
 
 
-class ScoredPiece(NamedTuple):
-    """A piece of the test. `load_audio` gives its recording as 16 kHz mono; empty if none."""
+@dataclasses.dataclass(frozen=True, eq=False)
+class ScoredPiece:
+    """A piece of a test.
+
+    Attributes:
+        name: What the report calls it.
+        reference: Its true notes.
+        estimate: Its transcription.
+        load_audio: Gives its recording as 16 kHz mono, which is empty if there is none.
+    """
 
     name: str
     reference: Notes
     estimate: Notes
     load_audio: Callable[[], NDArray[np.float32]] | None = None
+
+    @functools.cached_property
+    def scores(self) -> dict[str, float]:
+        """Its `scores/*`."""
+        return piece_scores(self.reference, self.estimate)
 
 
 class Comparison(NamedTuple):
@@ -40,7 +55,7 @@ class Comparison(NamedTuple):
 
 
 def compare(reference: Notes, estimate: Notes) -> Comparison:
-    """Sorts the notes by the matching behind `scores/note_f1`."""
+    """Sorts the notes of `reference` and `estimate` by the matching behind `scores/note_f1`."""
     reference, estimate = reference.on_keyboard(), estimate.on_keyboard()
     found, hits = match_notes(reference, estimate).T
     return Comparison(

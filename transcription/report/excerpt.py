@@ -4,19 +4,24 @@ from __future__ import annotations
 
 import base64
 import io
+import logging
 from typing import NamedTuple
 
 import numpy as np
 import soundfile
 from numpy.typing import NDArray
 
+from estimator_trainer.audio.decode import AudioSource, read_audio
+from estimator_trainer.audio.faults import collected_faults
+from estimator_trainer.errors import UserError
 from transcription.notes import Notes
 from transcription.report.comparison import Comparison
 from transcription.synthesis.pairs import SAMPLE_RATE, normalized
 from transcription.synthesis.piano import AdditivePiano
 
-__all__ = ["Excerpt", "worst_excerpt"]
+__all__ = ["Excerpt", "audible", "worst_excerpt"]
 
+_log = logging.getLogger(__name__)
 _SECS = 10
 
 
@@ -26,6 +31,17 @@ class Excerpt(NamedTuple):
     span: tuple[float, float]
     recording: str
     transcription: str
+
+
+def audible(source: AudioSource | None) -> NDArray[np.float32]:
+    """A recording as `ScoredPiece.load_audio` gives it. The report can do without one."""
+    try:
+        if source is not None:
+            with collected_faults():  # They bear on the scores, and are logged with those.
+                return read_audio(source, SAMPLE_RATE)
+    except UserError as error:
+        _log.warning("The report has no sound for this piece: %s", error)
+    return np.zeros(0, np.float32)
 
 
 def worst_excerpt(audio: NDArray[np.float32], estimate: Notes, comparison: Comparison) -> Excerpt:

@@ -16,7 +16,7 @@ _NAMES = ("C", "C#", "D", "D#", "E", "F", "F#", "G", "G#", "A", "A#", "B")
 
 
 def save_notes_csv(path: str | os.PathLike[str], notes: Notes) -> None:
-    """Writes a row per note, in order of onset."""
+    """Writes `notes` to `path`, a row for each in order of onset. Such a file can be a label."""
     notes = notes.select(np.lexsort((notes.pitches, notes.onset_secs)))
     values = zip(notes.onset_secs, notes.offset_secs, notes.pitches, notes.velocities, strict=True)
     rows = [
