@@ -47,7 +47,10 @@ setup(
     license_files=["LICENSE", "docs/model-card.md"],
     python_requires=">=3.11",
     packages=find_packages(include=["estimator_trainer*", "transcription*"]),
-    package_data={"": ["py.typed", "*.pyi", "*.html", "*.js", "*.css"], "transcription": ["bundled/*"]},
+    package_data={
+        "": ["py.typed", "*.pyi", "*.html", "*.js", "*.css"],
+        "transcription": ["bundled/*"],
+    },
     data_files=[("", ["estimator_trainer_legacy.pth"])],
     cmdclass={"install": InstallDataBesidePackages},
     distclass=WithDataWhenEditable,
