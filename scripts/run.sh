@@ -6,6 +6,7 @@ set -euo pipefail
 root="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)"
 venv="$root/.venv"
 stamp="$venv/.installed"
+unfinished="$venv/.installing"
 # An environment holds absolute paths, so a checkout that has moved needs it made again too.
 wanted="$root $(cat "$root/requirements.txt" "$root/setup.py" | cksum)"
 
@@ -31,11 +32,18 @@ if ! is_installed; then
     "$python" -c 'import fcntl; fcntl.flock(9, fcntl.LOCK_EX)'
     if ! is_installed; then
       echo "Installing into $venv. This takes a few minutes, once."
+      # pip takes a package that it was stopped in for installed, so start again from nothing.
+      if [[ -e "$unfinished" ]]; then
+        find "$venv" -mindepth 1 -maxdepth 1 ! -name .lock ! -name .installing -exec rm -rf {} +
+      fi
+      touch "$unfinished"
+      rm -f "$stamp"
       "$venv/bin/pip" --version >/dev/null 2>&1 || "$python" -m venv "$venv"
       pip=("$venv/bin/python" -m pip install --quiet --disable-pip-version-check --compile)
       "${pip[@]}" --requirement "$root/requirements.txt"
       "${pip[@]}" --no-deps --editable "$root"
       "$venv/bin/python" -m compileall -q "$root/estimator_trainer" "$root/transcription"
+      rm "$unfinished"
       echo "$wanted" >"$stamp"
     fi
   ) 9>"$venv/.lock" >&2

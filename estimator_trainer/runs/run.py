@@ -130,7 +130,9 @@ class Run:
         is refused at once and an evaluator knows that one is coming.
         """
         is_chief = ClusterRole.from_environment().is_chief
-        with claim_run(self.train_dir) if is_chief else contextlib.nullcontext():
+        train_dir = self.train_dir
+        with claim_run(train_dir) if is_chief else contextlib.nullcontext():
+            files.latest_checkpoint(train_dir)  # One that cannot be read is refused at once.
             yield
 
     def run_config(
@@ -214,13 +216,14 @@ class Run:
             listeners = []
             if config.is_chief and (max_steps is None or start_step < max_steps or not resumed):
                 record = self._begin(config, record, resumed)
-                listeners.append(AfterFirstSave(start_step, lambda: record.write(folder)))
+                listeners.append(AfterFirstSave(start_step, lambda: self._store(record, folder)))
                 texts = {"config": record.config, **(facts or {})}
                 summaries.describe_job(folder, record.hparams, texts, suffix=tag_suffix)
                 log_device()
             elif config.is_chief and (earlier := self.record()):
                 record.check_resumes(earlier, folder)
             estimator.train(input_fn, hooks, steps, max_steps, listeners, max_minutes=max_minutes)
+            check_claim(folder)  # The caller may go on to read the run, and to write into it.
 
     def amend(self, record: RunRecord, tuned: Mapping[str, Any]) -> None:
         """Stores hparams that were chosen after training, such as thresholds, with the run.
@@ -289,6 +292,10 @@ class Run:
                 print_figures(figures)
         return figures
 
+    def _store(self, record: RunRecord, folder: str) -> None:
+        check_claim(folder)
+        record.write(folder)
+
     def _with_record(self, checkpoint: str) -> Trained:
         return Trained(checkpoint, self.record_in(os.path.dirname(checkpoint)))
 
@@ -306,7 +313,7 @@ class Run:
             record.check_resumes(earlier, config.model_dir)
             record.log_changes(earlier)
         if not resumed:
-            record.write(config.model_dir)  # An evaluator needs it with the very first checkpoint.
+            self._store(record, config.model_dir)  # An evaluator needs it from the start.
         elif keep:
             kept_all = earlier is not None and earlier.checkpoints_to_keep == 0
             hours = config.keep_checkpoint_every_n_hours or float("inf")

@@ -38,3 +38,23 @@ def test_scripts_started_together_install_once_and_keep_the_callers_folder(tmp_p
         expected = [str(tmp_path), f"--mode={mode}", "--run_dir=a b"]
         assert process.communicate()[0].splitlines() == expected
     assert (tmp_path / "calls").read_text().count("--requirement") == 1
+
+
+def test_an_environment_whose_install_was_stopped_is_made_again(tmp_path):
+    shutil.copytree(SCRIPTS, tmp_path / "scripts")
+    for name in "requirements.txt", "setup.py":
+        (tmp_path / name).touch()
+    # It makes an environment of copies of itself, whose pip is stopped halfway the first time.
+    python = tmp_path / "python"
+    python.write_text(f"""#!/bin/sh
+cd "{tmp_path}"
+case "$*" in
+  "-m venv"*) mkdir -p .venv/bin; cp python .venv/bin/python; cp python .venv/bin/pip ;;
+  *--requirement*) [ -e stopped ] || {{ touch stopped .venv/half-a-package; exit 130; }} ;;
+  "import") [ ! -e .venv/half-a-package ] ;;
+esac
+""")
+    python.chmod(0o755)
+    command = [tmp_path / "scripts/run.sh", "python", "import"]
+    environment = {**os.environ, "PYTHON": str(python)}
+    assert [subprocess.run(command, env=environment).returncode for _ in range(2)] == [130, 0]
