@@ -49,7 +49,7 @@ setup(
     packages=find_packages(include=["estimator_trainer*", "transcription*"]),
     package_data={
         "": ["py.typed", "*.pyi", "*.html", "*.js", "*.css"],
-        "transcription": ["bundled/*"],
+        "transcription": ["bundled/*/*"],
     },
     data_files=[("", ["estimator_trainer_legacy.pth"])],
     cmdclass={"install": InstallDataBesidePackages},

@@ -18,7 +18,8 @@ NUM_KEYS = 88
 class Notes:
     """One entry per note in each of the first four arrays.
 
-    `pedal_secs` is [presses, 2]: when the sustain pedal goes down and comes up.
+    `pedal_secs` is [presses, 2]: when the sustain pedal goes down and comes up. `held_secs` is how
+    long each note's key was held, if that is known and the pedal may have made the note longer.
     """
 
     onset_secs: NDArray[np.float64]
@@ -26,6 +27,7 @@ class Notes:
     pitches: NDArray[np.int64]
     velocities: NDArray[np.int64]
     pedal_secs: NDArray[np.float64] = field(default_factory=lambda: np.zeros((0, 2)))
+    held_secs: NDArray[np.float64] | None = field(default=None, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.pitches)
@@ -42,7 +44,15 @@ class Notes:
             offset_secs=self.offset_secs[which],
             pitches=self.pitches[which],
             velocities=self.velocities[which],
+            held_secs=None if self.held_secs is None else self.held_secs[which],
         )
+
+    def at_key_releases(self) -> Self:
+        """What the hands did: each note ends when its key comes up, whatever the pedal does."""
+        if self.held_secs is None:
+            return self
+        releases = np.minimum(self.onset_secs + self.held_secs, self.offset_secs)
+        return replace(self, offset_secs=releases, held_secs=None)
 
     def shifted(self, secs: float) -> Self:
         """The notes and the pedal, `secs` later."""

@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import threading
 
+from estimator_trainer.errors import UserError
 from transcription.backends.backend import fingerprint
+from transcription.models.bundled import bundled_folder
 from transcription.models.configs import Config
 from transcription.models.runs import Model, Overrides, load_model
 from transcription.options import Options
@@ -25,6 +27,7 @@ def transcribe(
     audio: Audio,
     sample_rate: float | None = None,
     *,
+    model: str | None = None,
     run_dir: str | os.PathLike[str] | None = None,
     checkpoint_path: str | os.PathLike[str] | None = None,
     config: str | Config | None = None,
@@ -37,6 +40,8 @@ def transcribe(
     start: float | str | None = None,
     end: float | str | None = None,
     tempo: float | None = None,
+    note_ends: str = "sound",
+    tuning: float | None = None,
 ) -> Transcription:
     """The notes of a recording. The first call loads the model, and later ones use it again.
 
@@ -45,7 +50,8 @@ def transcribe(
             an array of samples. An array holds floats from -1 to 1, or integers of up to 32 bits.
             If it has two axes, the shorter one is the channels.
         sample_rate: An array's samples a second. A file states its own.
-        run_dir: A run whose newest checkpoint to use. By default the model is the bundled one.
+        model: The name of a bundled model. By default it is `"piano"`.
+        run_dir: A run whose newest checkpoint to use instead.
         checkpoint_path: A checkpoint to use instead.
         config: Needed only for a model of your own: its `Config`, or `"module:VARIABLE"`.
         hparams: Overrides of the model's hparams, as `"name=value,..."` or a dict.
@@ -59,6 +65,9 @@ def transcribe(
             others keep their times in the recording.
         end: Notes that begin later are left out, and those still sounding are cut off.
         tempo: The MIDI file's beats a minute, 120 by default. Times in seconds stay the same.
+        note_ends: `"sound"` ends a note when it stops sounding, pedal included. `"keys"` ends it
+            when its key comes up, which suits notation. The pedal is written either way.
+        tuning: The pitch of A4 in hertz. By default it is estimated, within a quarter-tone of 440.
 
     Raises:
         UserError: The audio can't be read, the model isn't found, or an option is out of range.
@@ -72,9 +81,15 @@ def transcribe(
         start=start,
         end=end,
         tempo=tempo,
+        note_ends=note_ends,
+        tuning=tuning,
     )
-    model = load_model(_text(run_dir), _text(checkpoint_path), config, hparams)
-    return _transcriber_of(model).transcribe(audio, sample_rate, options)
+    if model is not None:
+        if run_dir is not None or checkpoint_path is not None:
+            raise UserError("model names bundled weights: give it or your own run, not both.")
+        checkpoint_path = bundled_folder(model)
+    trained = load_model(_text(run_dir), _text(checkpoint_path), config, hparams)
+    return _transcriber_of(trained).transcribe(audio, sample_rate, options)
 
 
 def _text(path: str | os.PathLike[str] | None) -> str | None:

@@ -12,9 +12,12 @@ import numpy as np
 
 from estimator_trainer.errors import UserError
 from transcription.data.midi_writer import DEFAULT_TEMPO
+from transcription.models.harmonic.defaults import TUNING_RANGE_HZ
 from transcription.notes import Notes
 
-__all__ = ["Options"]
+__all__ = ["NOTE_ENDS", "Options"]
+
+NOTE_ENDS = ("sound", "keys")
 
 _TEMPOS = (10, 1000)
 _PITCH_NAME = re.compile(r"([A-G])([#♯B♭]?)(-?[0-9])")
@@ -35,6 +38,8 @@ class Options:
     start: float = 0
     end: float = math.inf
     tempo: float = DEFAULT_TEMPO
+    note_ends: str = "sound"
+    tuning: float | None = None
 
     @classmethod
     def parse(cls, **given: Any) -> Self:
@@ -45,6 +50,8 @@ class Options:
                 values[name] = _pitch(name, value)
             elif name in ("start", "end"):
                 values[name] = _secs(name, value)
+            elif name == "note_ends":
+                values[name] = str(value).strip().lower()
             elif not isinstance(value, numbers.Real):
                 raise UserError(f"{name}={value!r} must be a number.")
             else:
@@ -60,24 +67,33 @@ class Options:
             "max_pitch": (0, 127),
             "start": (0, math.inf),
             "tempo": _TEMPOS,
+            "tuning": TUNING_RANGE_HZ,
         }
         for name, (low, high) in ranges.items():
             value = getattr(self, name)
             if value is not None and not low <= value <= high:
                 allowed = f"at least {low}" if high == math.inf else f"from {low} to {high}"
                 raise UserError(f"{name}={value:g} must be {allowed}.")
+        if self.note_ends not in NOTE_ENDS:
+            raise UserError(f"note_ends={self.note_ends} must be {' or '.join(NOTE_ENDS)}.")
         if self.min_pitch > self.max_pitch:
             raise UserError(f"min_pitch={self.min_pitch} is above max_pitch={self.max_pitch}.")
         if not self.start < self.end:
             raise UserError(f"end={self.end:g} must come after start={self.start:g}.")
 
     def hparams(self) -> dict[str, float]:
-        """The thresholds that were given, as hparams."""
-        thresholds = {"onset": self.onset_threshold, "frame": self.frame_threshold}
-        return {f"predict_{head}_threshold": x for head, x in thresholds.items() if x is not None}
+        """The thresholds and the tuning that were given, as hparams."""
+        values = {
+            "predict_onset_threshold": self.onset_threshold,
+            "predict_frame_threshold": self.frame_threshold,
+            "tuning_hz": self.tuning,
+        }
+        return {name: value for name, value in values.items() if value is not None}
 
     def select(self, notes: Notes) -> Notes:
         """The notes that were asked for. What still sounds at `end` is cut off there."""
+        if self.note_ends == "keys":
+            notes = notes.at_key_releases()
         # Rounded, or of two notes that last the same, one might fall just short.
         durations_ms = np.round((notes.offset_secs - notes.onset_secs) * 1000, 3)
         notes = notes.select(

@@ -9,16 +9,19 @@ import dataclasses
 import logging
 import os
 from collections.abc import Callable
+from statistics import fmean
 from typing import Any
 
 import estimator_trainer as et
 from estimator_trainer.errors import UserError
+from estimator_trainer.runs.figures import print_figures
 from estimator_trainer.storage import Place
 from transcription.data.corpus import load_corpus
 from transcription.data.input_fn import make_input_fn
 from transcription.data.sources import list_pieces
+from transcription.metrics import SCORE_NAMES, piece_scores
 from transcription.models.configs import Config, choose_config
-from transcription.models.family import Family
+from transcription.models.family import Family, Outputs
 from transcription.models.model_fn import PieceListener, make_model_fn
 from transcription.models.runs import (
     DEFAULT_CONFIG,
@@ -81,6 +84,7 @@ def train(
         warm_start_from: A checkpoint, a run or `"bundled"`, whose weights and hparams start a new
             run at step 0.
         eval_examples_path: Held-out data, on which the decoding thresholds are then chosen.
+            Its scores are printed after the training, and before it for a warm start.
         seed: Seeds the weights, the data's order, augmentation and dropout. The run remembers it.
         deterministic: Makes a resumed run end with the same weights as an undisturbed one.
         save_checkpoint_steps: Saves at this interval, and not every 300 seconds.
@@ -117,6 +121,8 @@ def train(
         held_out = os.fspath(eval_examples_path) if eval_examples_path and role.is_chief else None
         if held_out:
             list_pieces(held_out, "validation")  # A wrong path is refused before the training.
+            if warm_start:
+                _print_scores("before", model.family(), _held_out_outputs(model, held_out))
         if num_steps is None and max_steps is None and max_minutes is None:
             max_steps = model.config.default_steps
         is_server = role.task_type == "ps"
@@ -133,7 +139,11 @@ def train(
             )
         if held_out:
             trained = dataclasses.replace(model, checkpoint=run.checkpoint().checkpoint)
-            run.amend(model.record(), _tuned_thresholds(trained, held_out))
+            pieces = _held_out_outputs(trained, held_out)
+            chosen = choose_thresholds(model.family(), pieces)
+            _log.info("Chosen on %s: %s", held_out, ",".join(f"{k}={v}" for k, v in chosen.items()))
+            run.amend(model.record(), chosen)
+            _print_scores("after", model.family().with_hparams(chosen), pieces)
 
 
 def evaluate(
@@ -255,18 +265,22 @@ def _plan(model: Model, scoring: Scoring, on_piece: PieceListener | None = None)
     return et.ScoringPlan(estimator, scoring.input_fn, scoring.num_pieces, model.hparams.values())
 
 
-def _tuned_thresholds(model: Model, examples_path: str) -> dict[str, float]:
-    """The decoding thresholds that do best on held-out pieces."""
+def _held_out_outputs(model: Model, examples_path: str) -> list[tuple[Outputs, Notes]]:
+    """The network's outputs for each piece, and its true notes."""
     pieces = []
-    with Transcriber(model) as transcriber:
+    with model.explaining_mismatch(), Transcriber(model) as transcriber:
         corpus = load_corpus(examples_path, transcriber.featurizer, split="validation")
         for example in map(corpus.whole, range(len(corpus))):
             spec = example.spec if example.transcribe_spec is None else example.transcribe_spec
             assert example.notes is not None
             pieces.append((transcriber.all_outputs(spec), example.notes))
-    chosen = choose_thresholds(model.family(), pieces)
-    _log.info("Chosen on %s: %s", examples_path, ",".join(f"{k}={v}" for k, v in chosen.items()))
-    return chosen
+    return pieces
+
+
+def _print_scores(when: str, family: Family, pieces: list[tuple[Outputs, Notes]]) -> None:
+    scores = [piece_scores(true, family.notes([outputs])) for outputs, true in pieces]
+    names = [name for name in SCORE_NAMES if not name.endswith(("precision", "recall"))]
+    print_figures({f"{when}/{name}": fmean(piece[name] for piece in scores) for name in names})
 
 
 def _describe_job(folder: str, model: Model, examples_path: str) -> None:

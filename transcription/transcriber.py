@@ -61,6 +61,7 @@ class Transcriber:
             options: Thresholds, which notes to keep, and the tempo.
         """
         options = options or Options()
+        self.check(options)
         family = self.family.with_hparams(options.hparams())
         with open_recording(audio_path, sample_rate) as source:
             notes = options.select(self._notes(family, source, options.start, options.end))
@@ -74,6 +75,14 @@ class Transcriber:
             span_secs=(options.start, options.end),
         )
 
+    def check(self, options: Options) -> None:
+        """Raises `UserError` if `options` ask for what this model can't do."""
+        if options.tuning and "tuning_hz" not in self.family.hparams:
+            raise UserError("This model knows only A4 = 440 Hz. For a tuning, use a bundled one.")
+        ends_at_keys = not self.featurizer.sustain
+        if options.note_ends == "keys" and not (self.family.finds_key_releases or ends_at_keys):
+            raise UserError("This model doesn't find key releases. Use a bundled piano model.")
+
     def _notes(self, family: Family, source: AudioSource, start: float, end: float) -> Notes:
         """At least those between two times."""
         # On a frame of the whole recording, so that the notes' times don't depend on the start.
@@ -83,7 +92,7 @@ class Transcriber:
             if start and start >= last_secs:
                 raise UserError(f"{source_name(source)} ends before start={start:g}.")
             # A network that never heard silence may answer it with anything.
-            blocks = self.outputs(self.featurizer.spectrogram(part)) if has_sound(part) else []
+            blocks = self.outputs(family.featurizer().spectrogram(part)) if has_sound(part) else []
             return family.notes(blocks).shifted(first_secs)
 
     def write(self, midi_path: str | os.PathLike[str], notes: Notes) -> None:

@@ -7,6 +7,7 @@ from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.cli.runtime import start_tensorflow
 from estimator_trainer.errors import UserError
 from estimator_trainer.runs.flags import refuse_empty
+from transcription.models.bundled import BUNDLED_MODELS, DEFAULT_MODEL, bundled_folder
 from transcription.models.configs import CONFIGS, Config, choose_config, get_config
 from transcription.models.runs import Model, default_config_of, find_trained, load_model, open_run
 
@@ -22,13 +23,20 @@ __all__ = [
 
 def add_model_flags(flags: Flags) -> None:
     flags.path("model_dir", None, "A run in Magenta 2's layout, with its checkpoints at the top.")
-    flags.string("config", None, f"One of {', '.join(CONFIGS)}. A run or checkpoint knows its own.")
+    flags.string(
+        "config",
+        None,
+        f"One of {', '.join(CONFIGS)}, or MODULE:VARIABLE for your own. A run knows its own.",
+    )
     flags.string("hparams", "", "Overrides, such as batch_size=4,num_filters=[8,8,16].")
     flags.path("checkpoint_path", None, "A checkpoint to use instead of the run's newest.")
 
 
 def add_trained_model_flags(flags: Flags) -> None:
     """The flags of every generation's transcribe and infer commands, apart from `--run_dir`."""
+    flags.string(
+        "model", None, f"A bundled model: {', '.join(BUNDLED_MODELS)}. By default {DEFAULT_MODEL}."
+    )
     add_model_flags(flags)
     flags.path("acoustic_run_dir", None, "The 2018 name for the run's folder.")
     flags.path("acoustic_checkpoint_filename", None, "The 2018 name for --checkpoint_path.")
@@ -74,6 +82,10 @@ def open_trained_model(args: Args, run_dir: str | None) -> Model:
         raise UserError("Both --run_dir and --acoustic_run_dir were given. Give one.")
     run = named_run(run_dir or args.acoustic_run_dir, args.model_dir)
     checkpoint = args.checkpoint_path or args.acoustic_checkpoint_filename
+    if args.model is not None:
+        if run or checkpoint:
+            raise UserError("--model names bundled weights: give it or your own run, not both.")
+        checkpoint = str(bundled_folder(args.model))
     start_tensorflow(
         args.log, checked_config(args, run, find_trained(run, checkpoint).record).onednn
     )

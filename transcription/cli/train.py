@@ -47,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     flags.integer("num_steps", None, "More steps with --run_dir; the last with --model_dir.", 1)
     add_training_flags(flags, to_keep=_TO_KEEP, save_secs=300)
-    flags.path("warm_start_from", None, "A checkpoint, a run or 'bundled' to start a new run from.")
+    flags.path("warm_start_from", None, "A checkpoint, a run or a bundled model to start from.")
     flags.path("eval_examples_path", None, "Data on which to choose thresholds after training.")
     flags.integer("keep_checkpoint_max", None, "Magenta 2's name for --checkpoints_to_keep.", 0)
 

@@ -17,7 +17,7 @@ from estimator_trainer.errors import UserError
 from estimator_trainer.writing import check_output_folder
 from transcription.backends.backend import fingerprint
 from transcription.cli.run_flags import add_trained_model_flags, open_trained_model
-from transcription.options import Options
+from transcription.options import NOTE_ENDS, Options
 from transcription.output_files import Destination, OutputFiles
 from transcription.output_names import list_recordings, output_stems
 from transcription.recordings import Audio, open_recording
@@ -48,6 +48,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     flags.boolean("save_csv", False, "Also write a table of the notes, as <MIDI stem>.notes.csv.")
     flags.string("transcribed_file_suffix", "", "Text to put before the MIDI file's extension.")
 
+    flags.choice("note_ends", "sound", NOTE_ENDS, "End notes with their sound, or as keys come up.")
+    flags.number("tuning", None, "The pitch of A4 in Hz, such as 415. By default it is estimated.")
     flags.number("min_note_duration_ms", None, "Leave out shorter notes.")
     flags.string("min_pitch", None, "Leave out lower notes. A MIDI number or a name: 60 is C4.")
     flags.string("max_pitch", None, "Leave out higher notes.")
@@ -81,6 +83,7 @@ def _run(args: Args) -> int:
         return 0
     failures = 0
     with Transcriber(model) as transcriber:
+        transcriber.check(options)
         for destination in tqdm(to_do, unit="file", disable=None, leave=False):
             try:
                 with open_recording(destination.recording) as audio:

@@ -32,6 +32,7 @@ class PieceCheck(NamedTuple):
     pedal_secs: float
     offset_secs: float | None
     faults: list[str]
+    has_touch: bool = True
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,9 +68,20 @@ class DataCheck:
             "pitch range": f"{min(pitches)} to {max(pitches)}" if pitches else "none",
             "notes outside the 88 keys": f"{sum(piece.num_off_keyboard for piece in pieces)}",
             "sustain pedal": pedal,
+            "labels lack": self._lacks(),
             "audio later than MIDI": offset,
             "problems": f"{len(self.problems)}",
         }
+
+    def _lacks(self) -> str:
+        """No fault, but nothing of it can be learnt."""
+        counts = {
+            "varied velocities": sum(not piece.has_touch for piece in self.pieces),
+            "the pedal": sum(not piece.pedal_secs for piece in self.pieces),
+        }
+        lacks = [f"{what} in {n} of {len(self.pieces)} pieces" for what, n in counts.items() if n]
+        advice = ". Fine-tuning a bundled model keeps what it knows of that"
+        return " and ".join(lacks) + advice if lacks else "nothing"
 
 
 def check_data(listing: Listing, *, tolerance_ms: float = 50) -> DataCheck:
@@ -113,6 +125,7 @@ def _check(ref: PieceRef, tolerance_ms: float) -> PieceCheck:
         float(np.diff(np.minimum(notes.pedal_secs, secs or np.inf)).sum()),
         offset_secs,
         faults,
+        has_touch=len(np.unique(notes.velocities)) > 1,
     )
 
 

@@ -92,12 +92,14 @@ def as_written(
     repeated = np.flatnonzero(np.diff(notes.pitches[order]) == 0)
     off[order[repeated]] = np.minimum(off[order[repeated]], on[order[repeated + 1]])
     pedal = _ticks(notes.pedal_secs, secs_per_tick)
+    held = np.maximum(_ticks(notes.at_key_releases().offset_secs, secs_per_tick) - on, 1)
     written = Notes(
         np.multiply(on, secs_per_tick),
         np.multiply(off, secs_per_tick),
         notes.pitches.astype(np.int64),
         np.clip(notes.velocities, 1, 127).astype(np.int64),
         np.multiply(pedal[pedal[:, 1] > pedal[:, 0]], secs_per_tick),
+        held_secs=None if notes.held_secs is None else np.multiply(held, secs_per_tick),
     )
     order = np.argsort(on, kind="stable")
     return written.select(order[off[order] > on[order]])

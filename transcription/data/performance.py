@@ -91,7 +91,10 @@ class Performance:
 
     def notes(self, sustain: bool = True) -> Notes:
         """The notes in order of onset, held by the pedals unless `sustain` is off."""
-        notes = (self.sustained() if sustain else self).keys
+        notes = self.keys
+        if sustain:
+            keys = dataclasses.replace(notes, held_secs=notes.offset_secs - notes.onset_secs)
+            notes = dataclasses.replace(self, keys=keys).sustained().keys
         return notes.select(np.argsort(notes.onset_secs, kind="stable"))
 
     def sustained(self, *, rules_of_2018: bool = False) -> Performance:

@@ -24,7 +24,7 @@ Blocks = NDArray[Any] | Iterable[NDArray[Any]]
 """An array, or its consecutive parts along the first axis."""
 
 Change = Callable[[NDArray[Any]], NDArray[Any]]
-"""A function of each value by itself, which keeps the array's shape and type."""
+"""A function of each row by itself, which keeps the array's shape and type."""
 
 _BLOCK_BYTES = 1 << 20
 

@@ -25,7 +25,7 @@ from transcription.notes import Notes
 
 __all__ = ["FORMAT", "Stored", "decode_notes", "encode_notes"]
 
-FORMAT = b"ETPIECE2"
+FORMAT = b"ETPIECE3"
 _FOOTER = struct.Struct("<Q8s")
 _NOTES = "_notes"
 _ALIGNMENT_BYTES = 16
@@ -95,13 +95,15 @@ class Stored:
 
 def encode_notes(notes: Notes) -> bytes:
     """`notes` as bytes, for a file or a string tensor."""
-    columns = notes.onset_secs, notes.offset_secs, notes.pitches, notes.velocities
+    held = np.full(len(notes), np.inf) if notes.held_secs is None else notes.held_secs
+    columns = notes.onset_secs, notes.offset_secs, notes.pitches, notes.velocities, held
     return np.concatenate([[len(notes)], *columns, notes.pedal_secs.ravel()], dtype="<f8").tobytes()
 
 
 def decode_notes(data: bytes) -> Notes:
     values = np.frombuffer(data, "<f8").astype(np.float64)
-    end = 1 + 4 * int(values[0])
-    onsets, offsets, pitches, velocities = values[1:end].reshape(4, -1)
+    end = 1 + 5 * int(values[0])
+    onsets, offsets, pitches, velocities, held = values[1:end].reshape(5, -1)
     pedal = values[end:].reshape(-1, 2)
-    return Notes(onsets, offsets, pitches.astype(np.int64), velocities.astype(np.int64), pedal)
+    numbers = pitches.astype(np.int64), velocities.astype(np.int64)
+    return Notes(onsets, offsets, *numbers, pedal, held_secs=held)

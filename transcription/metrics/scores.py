@@ -32,10 +32,13 @@ _CELLS_2022 = (*_FIGURES_2022, "accuracy", "accuracy_without_true_negatives")
 # MIREX's grid for frame scores. It is fixed so that models with different hops compare.
 _SCORE_FRAMES_PER_SEC = 100
 
-SCORE_NAMES = tuple(
-    f"scores/{kind}_{figure}"
-    for kind in (*_SCORED_NOTES, "frame")
-    for figure in ("precision", "recall", "f1")
+SCORE_NAMES = (
+    *(
+        f"scores/{kind}_{figure}"
+        for kind in (*_SCORED_NOTES, "frame", "note_with_key_releases")
+        for figure in ("precision", "recall", "f1")
+    ),
+    "scores/pedal_accuracy",
 )
 NAMES_2022 = (
     *(f"metrics/{kind}_{figure}" for kind in _NOTES_2022 for figure in _FIGURES_2022),
@@ -52,6 +55,11 @@ def piece_scores(reference: Notes, estimate: Notes) -> dict[str, float]:
     true, found = _sounding_cells(reference), _sounding_cells(estimate)
     hits = true + found - _sounding_cells(reference, estimate)
     values += precision_recall_f1(hits, true, found)
+    by_keys = match_notes(
+        reference.at_key_releases(), estimate.at_key_releases(), with_offsets=True
+    )
+    values += precision_recall_f1(len(by_keys), len(reference), len(estimate))
+    values.append(_pedal_accuracy(reference, estimate))
     return dict(zip(SCORE_NAMES, values, strict=True))
 
 
@@ -121,6 +129,16 @@ def _note_figures(reference: Notes, estimate: Notes) -> dict[str, tuple[float, f
         kind: precision_recall_f1(len(pairs), len(reference), len(estimate))
         for kind, pairs in matches.items()
     }
+
+
+def _pedal_accuracy(reference: Notes, estimate: Notes) -> float:
+    """The share of the time, up to the last true note's end, in which the two pedals agree."""
+    end_secs = reference.offset_secs.max(initial=0)
+    if not (end_secs and len(estimate)):
+        return 0.0
+    # They start alike, so each change of either one begins or ends a disagreement.
+    changes = np.sort(np.r_[reference.pedal_secs.ravel(), estimate.pedal_secs.ravel()])
+    return 1 - float(np.diff(changes.clip(0, end_secs).reshape(-1, 2)).sum() / end_secs)
 
 
 def _sounding_cells(*sides: Notes) -> int:

@@ -13,7 +13,7 @@ import pkgutil
 import re
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -44,6 +44,7 @@ class Config:
         default_steps: The step at which training ends, when no flag says when.
         onednn: Whether commands force oneDNN on. It speeds matrix products, but on AVX2 it slows
             convolutions 25 times.
+        implied: For hparams that were added later, the values of runs that lack them.
     """
 
     name: str
@@ -52,6 +53,7 @@ class Config:
     defaults: Mapping[str, Any]
     default_steps: int = 1_000_000
     onednn: bool = False
+    implied: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[\w.-]+", self.name):
@@ -102,6 +104,7 @@ CONFIGS = {
             harmonic.HPARAMS,
             harmonic.DEFAULT_STEPS,
             onednn=True,
+            implied=harmonic.IMPLIED_HPARAMS,
         ),
     )
 }

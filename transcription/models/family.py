@@ -38,6 +38,8 @@ class Family(abc.ABC):
     frames_per_second: float = 31.25
     #: Whether the notes belong on MIDI's drum channel.
     is_drum = False
+    #: Whether `decode` tells when keys come up, apart from when their sound ends.
+    finds_key_releases = False
     #: The MIDI files' resolution. `None` is about half a millisecond.
     ticks_per_beat: int | None = None
     #: The hparams that the weights depend on, which a trained model may not change.

@@ -11,12 +11,12 @@ import logging
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import estimator_trainer as et
 from estimator_trainer.errors import UserError
 from estimator_trainer.storage import Place
+from transcription.models.bundled import BUNDLED_MODELS, bundled_folder
 from transcription.models.configs import CONFIGS, Config, choose_config, get_config
 from transcription.models.family import Family
 
@@ -38,7 +38,7 @@ __all__ = [
 
 _log = logging.getLogger(__name__)
 
-BUNDLED = Path(__file__).resolve().parents[1] / "bundled"
+BUNDLED = bundled_folder("bundled")
 DEFAULT_CONFIG = "onsets_frames_2018"
 
 _TASK = "transcription"
@@ -90,9 +90,9 @@ def load_model(
     """A trained model. With neither a run nor a checkpoint, it is the bundled one.
 
     Args:
-        run_dir: A run's folder, whose newest checkpoint is used, or `"bundled"`.
+        run_dir: A run's folder, whose newest checkpoint is used, or a bundled model's name.
         checkpoint_path: A checkpoint to use instead: any of its files, its prefix, its folder, its
-            run, its name inside `run_dir`, or `"bundled"`.
+            run, its name inside `run_dir`, or a bundled model's name, such as `"bundled"`.
         config: Needed only for a model of your own, or to overrule what is recognised.
         hparams: Overrides: a `name=value,...` string, a dict or an `HParams`.
     """
@@ -103,10 +103,10 @@ def load_model(
 
 def find_trained(run: et.Run | None, path: Place | None = None) -> et.Trained:
     """The checkpoint at `path`, or else the newest of `run`, or else the bundled one."""
-    if path is None and (run is None or _is_bundled(run)):
-        path = "bundled"
-    if path == "bundled":
-        return open_run(BUNDLED).checkpoint()
+    if path is None and (run is None or _is_bundled(run.folder)):
+        return open_run(bundled_folder(run.folder if run else "bundled")).checkpoint()
+    if path == "bundled" or (isinstance(path, str) and _is_bundled(path)):
+        return open_run(bundled_folder(str(path))).checkpoint()
     if run:
         return run.checkpoint(path)
     assert path is not None
@@ -139,7 +139,7 @@ def resolve_model(
     if checkpoint and not is_stored and not isinstance(overrides, str):
         # A whole set of hparams says nothing by its defaults, so they don't undo what was found.
         overrides = {k: v for k, v in overrides.items() if chosen.defaults.get(k) != v}
-    found = record.hparams if record and record.config == chosen.name else {}
+    found = {**chosen.implied, **record.hparams} if record and record.config == chosen.name else {}
     fixed = chosen.fixed_hparams if is_stored and not is_warm_start else ()
     merged = et.merge_hparams(chosen.hparams(), found, overrides, fixed=fixed)
     return Model(chosen, merged, checkpoint)
@@ -164,9 +164,10 @@ def explaining_mismatch(expected_config: str) -> Iterator[None]:
         raise UserError(f"{error} The checkpoint looks like {flags}.") from None
 
 
-def _is_bundled(run: et.Run) -> bool:
+def _is_bundled(name: str) -> bool:
     """A run of the user's own that happens to have that name goes first."""
-    return run.folder == "bundled" and not et.holds_checkpoint(run.train_dir)
+    is_known = name == "bundled" or name in BUNDLED_MODELS
+    return is_known and not et.holds_checkpoint(open_run(name).train_dir)
 
 
 def _stored_record(checkpoint: str) -> et.RunRecord | None:

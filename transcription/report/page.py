@@ -24,8 +24,10 @@ _KINDS = {
     "note": "Notes",
     "note_with_offsets": "With offsets",
     "note_with_offsets_velocity": "With offsets and velocity",
+    "note_with_key_releases": "With key releases",
     "frame": "Frames",
 }
+_PEDAL_SCORE = "scores/pedal_accuracy"
 _PIECE_COLUMNS = {
     "Note F1": "scores/note_f1",
     "Precision": "scores/note_precision",
@@ -100,12 +102,13 @@ def _score_rows(pieces: Sequence[ScoredPiece]) -> str:
     ):
         interval = f"<small>{low:.3f}&ndash;{high:.3f}</small>" if len(pieces) > 1 else ""
         cells[name] = f'<td title="{name}"><b>{mean:.3f}</b> {interval}</td>'
-    return "".join(
+    rows = "".join(
         f"<tr><th>{label}</th>"
         + "".join(cells[f"scores/{kind}_{figure}"] for figure in ("f1", "precision", "recall"))
         + "</tr>"
         for kind, label in _KINDS.items()
     )
+    return f"{rows}<tr><th>Share of time with the right pedal</th>{cells[_PEDAL_SCORE]}</tr>"
 
 
 def _bootstrap_intervals(values: NDArray[np.float64]) -> NDArray[np.float64]:

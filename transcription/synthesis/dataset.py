@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 import logging
 import re
@@ -18,16 +19,20 @@ from tqdm import tqdm
 from estimator_trainer.errors import UserError
 from transcription.data.midi_reader import read_midi
 from transcription.notes import Notes
+from transcription.synthesis.acoustics import play_acoustically
 from transcription.synthesis.fluidsynth import DRUM_BANK, FluidSynth, Voicing, load_library
 from transcription.synthesis.pairs import write_pair
 from transcription.synthesis.patterns import drum_pattern, piano_pattern
+from transcription.synthesis.piano import AdditivePiano
 from transcription.synthesis.soundfont import write_soundfont
-from transcription.synthesis.variation import cut_part, vary_playing
+from transcription.synthesis.variation import cut_part, lift_fingers, vary_playing
 
 __all__ = ["Recipe", "Rendered", "Sound", "render_dataset"]
 
 _log = logging.getLogger(__name__)
 _PART_SECS = 30
+# The name of the sound that is no font: another `AdditivePiano` for each pair.
+_MODELLED = Path("modelled")
 
 
 class Sound(NamedTuple):
@@ -42,6 +47,8 @@ class Sound(NamedTuple):
         """Reads `PATH`, `PATH:PROGRAM` or `PATH:BANK:PROGRAM`."""
         name, *numbers = re.split(r":(?=(?:\d{1,5}:)?\d{1,5}$)", text.strip())
         path = Path(name).expanduser()
+        if path == _MODELLED and not (numbers or drums):
+            return cls(path, 0, 0)
         if not name or not path.exists():
             raise UserError(f"The sound font {name!r} does not exist: check --sound_fonts.")
         bank = int(numbers[0]) if len(numbers) == 2 else DRUM_BANK * drums
@@ -78,7 +85,7 @@ def render_dataset(recipe: Recipe, output_dir: Path) -> Rendered:
     """Writes audio and MIDI pairs named `<number>_<source>_<sound>`, the same for one recipe."""
     load_library()
     rng = np.random.default_rng(recipe.seed)
-    pieces = list(_read_pieces(recipe))
+    pieces = list(_read_pieces(recipe, rng))
     if recipe.midi_files and not pieces:
         raise UserError("None of the files in --midi_path can be rendered: see the lines above.")
     takes = [*_midi_takes(recipe, pieces, rng), *_pattern_takes(recipe, rng)]
@@ -86,24 +93,28 @@ def render_dataset(recipe: Recipe, output_dir: Path) -> Rendered:
     with _open_synths(recipe.sounds) as synths:
         output_dir.mkdir(parents=True, exist_ok=True)
         for number, (name, keys, sound) in enumerate(tqdm(takes, unit="pair", disable=None)):
-            synth = synths[sound]
-            if recipe.vary:
-                synth.set_voicing(Voicing.draw(rng, drums=recipe.drums))
-            audible = synth.audible(keys)
+            if synth := synths.get(sound):
+                if recipe.vary:
+                    synth.set_voicing(Voicing.draw(rng, drums=recipe.drums))
+                audible, play = synth.audible(keys), synth.play
+            else:
+                audible, play = keys, AdditivePiano(int(rng.integers(2**31))).play
+            if recipe.vary and not recipe.drums:
+                play = functools.partial(play_acoustically, keys=audible, play=play, rng=rng)
             silent += len(keys) - len(audible)
             if len(audible):
                 stem = (
                     f"{number:05d}_{name[:80]}_{sound.path.stem[:40]}-{sound.bank}-{sound.program}"
                 )
                 path = output_dir / f"{stem}.{recipe.audio_format}"
-                secs += write_pair(path, audible, synth.play, drums=recipe.drums)
+                secs += write_pair(path, audible, play, drums=recipe.drums)
                 pairs += 1
     if silent:
         _log.warning("Notes left out because their font has no sound for them: %d.", silent)
     return Rendered(pairs, secs, len(recipe.midi_files) - len(pieces))
 
 
-def _read_pieces(recipe: Recipe) -> Iterator[tuple[str, Notes]]:
+def _read_pieces(recipe: Recipe, rng: np.random.Generator) -> Iterator[tuple[str, Notes]]:
     for path in recipe.midi_files:
         try:
             performance = read_midi(path)
@@ -111,7 +122,10 @@ def _read_pieces(recipe: Recipe) -> Iterator[tuple[str, Notes]]:
             _log.warning("Skipped: %s", error)
             continue
         keys = performance.keys.select(performance.is_drum == recipe.drums)
-        if len(keys):
+        if len(keys) and recipe.vary and not recipe.drums:
+            in_order = keys.select(np.argsort(keys.onset_secs, kind="stable"))
+            yield path.stem, lift_fingers(in_order, performance.notes(sustain=True), rng)
+        elif len(keys):
             yield path.stem, keys
         elif recipe.drums:
             _log.warning("Skipped: %s has no notes on the drum channel, 10.", path)
@@ -160,6 +174,8 @@ def _open_synths(sounds: Sequence[Sound]) -> Iterator[dict[Sound, FluidSynth]]:
         synths = {}
         for index, sound in enumerate(dict.fromkeys(sounds)):
             font = sound.path
+            if font == _MODELLED:
+                continue
             if font.is_dir():
                 if sound.bank or sound.program:
                     raise UserError(f"{font} makes one piano: give it no program and no --drums.")

@@ -162,6 +162,8 @@ _FIGURES: tuple[Callable[[Rng, float], Figure], ...] = (
     _octaves,
     _octaves,
     _repeated_notes,
+    _repeated_notes,
+    _trill,
     _trill,
     _run,
     _soft_under_loud,

@@ -1,5 +1,6 @@
 import json
 import tracemalloc
+from dataclasses import replace
 
 import mir_eval
 import note_seq
@@ -160,3 +161,15 @@ def test_2018_infer_metrics_have_the_originals_names_and_the_right_pitches(share
     assert metrics["metrics/note_f1_score_with_offsets"] == 0
     assert metrics["metrics/frame_recall"] == 0.5
     assert metrics["metrics/frame_accuracy"] == 878 / 880
+
+
+def test_key_releases_and_the_pedal_are_scored_apart_from_the_sound():
+    sounding = notes_from([(0, 4, 60, 80), (1, 4, 64, 80)])
+    true = replace(sounding, held_secs=np.array([1.0, 1.0]), pedal_secs=np.array([[0.5, 4]]))
+    found = replace(
+        sounding, held_secs=np.array([1.1, 2.0]), pedal_secs=np.array([[1, 2], [2.5, 9]])
+    )
+    scores = piece_scores(true, found)
+    assert scores["scores/note_with_offsets_f1"] == 1
+    assert scores["scores/note_with_key_releases_f1"] == 0.5
+    assert scores["scores/pedal_accuracy"] == 0.75

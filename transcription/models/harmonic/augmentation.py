@@ -1,6 +1,6 @@
-"""Random pianos' tunings, rooms, microphones and noise, applied to short waveforms.
+"""Random rooms, noises, microphones and codecs, applied to short waveforms.
 
-Room, equaliser and noise are all applied in one pair of FFTs, which keeps them to a few percent of
+Room, equaliser and hiss are all applied in one pair of FFTs, which keeps them to a few percent of
 a training step.
 """
 
@@ -13,50 +13,102 @@ import numpy as np
 import scipy.fft
 from numpy.typing import NDArray
 
+from transcription.models.harmonic.surroundings import Surroundings
 from transcription.models.harmonic.waveform import HOP_SAMPLES, LEVEL, SAMPLE_RATE
 
-__all__ = ["ROOM_ROWS", "Rerecorded", "record"]
+__all__ = ["Take", "record"]
 
-# The length of a room's response. That many rows at the start of a `Recording` are spoilt.
-ROOM_ROWS = 24
+Samples = NDArray[np.float32]
 
-_NUM_ROOMS = 96
 _OCTAVES = np.linspace(0, 8.4, 64)  # Above 25 Hz: where equaliser curves are drawn.
 _MIDDLE_OCTAVE = 4.3  # 500 Hz.
 # Labels tell when the piano played, and a microphone that hears mostly the room is far from it.
-# So the network learns to place notes earlier, by this time multiplied by the room's share.
+# So the network learns to place notes earlier, by up to this time multiplied by the room's share.
 _FAR_SECS = 0.028
+# The shares of takes that get each of a phone's faults.
+_NARROW_SHARE, _COMPRESSED_SHARE, _OVERLOADED_SHARE, _CODED_SHARE = 0.15, 0.1, 0.08, 0.15
+_CODEC_BAND_BINS = 8
 
 
-class Rerecorded(NamedTuple):
-    """`delay_secs` is how long the sound is taken to have travelled: its notes are that earlier."""
+class Take(NamedTuple):
+    """What the microphone heard."""
 
-    samples: NDArray[np.float32]
+    samples: Samples
+    #: How long the sound is taken to have travelled: its notes are that much earlier.
     delay_secs: float
+    #: By how much the middle frequencies' amplitude was multiplied.
+    gain: float
 
 
 def record(
-    samples: NDArray[np.float32], rng: np.random.Generator, reverb_share: float
-) -> Rerecorded:
-    """`samples` through a random microphone, and for `reverb_share` of the calls in a room."""
+    samples: Samples, rng: np.random.Generator, surroundings: Surroundings, reverb_share: float
+) -> Take:
+    """`samples` through a random microphone, and for `reverb_share` of the calls in a room.
+
+    The echoes of the end wrap round, and spoil the first `ROOM_ROWS` rows.
+    """
     size = len(samples)
     spectrum = scipy.fft.rfft(samples)
-    wet = 0.0
+    delay_secs = 0.0
     if rng.random() < reverb_share:
         wet = 1 / (1 + 10 ** (rng.uniform(-12, 10) / 10))  # The room's share of the power.
-        room = _room(int(rng.integers(_NUM_ROOMS)), size)
+        echoes = surroundings.echoes(rng)
+        room = scipy.fft.rfft(echoes, size)
         spectrum *= np.float32((1 - wet) ** 0.5) + np.float32(wet**0.5) * room
+        mean_echo_secs = np.square(echoes) @ np.arange(len(echoes)) / SAMPLE_RATE
+        delay_secs = wet * min(0.6 * mean_echo_secs, _FAR_SECS)
 
+    gain_db = rng.uniform(-7, 7)
     colour_db = _curve(rng, 8, 4) + rng.normal(0, 2, len(_OCTAVES)) + _tilt(rng.normal(0, 1.2))
-    colour_db += rng.uniform(-8, 8) - colour_db[24:44].mean()
+    colour_db += gain_db - colour_db[24:44].mean()
     # Small pianos and microphones lose the bass, so low notes must be known by their partials.
-    colour_db -= 12 * np.maximum(rng.uniform(-1, 3) - _OCTAVES, 0)
+    colour_db -= 12 * np.maximum(rng.uniform(-1, 3.6) - _OCTAVES, 0)
+    if rng.random() < _NARROW_SHARE:
+        colour_db -= 60 * np.maximum(_OCTAVES - rng.uniform(7, 8.2), 0)
     spectrum *= _gains(colour_db, size)
 
-    noise_db = _curve(rng, 6, 4) + _tilt(-rng.uniform(1, 6)) + rng.uniform(-75, -35)
+    noise_db = _curve(rng, 6, 4) + _tilt(-rng.uniform(1, 6)) + rng.uniform(-70, -28)
     start = rng.integers(size // 2)
     spectrum += _white_noise(size)[start : start + len(spectrum)] * _gains(noise_db, size)
-    return Rerecorded(scipy.fft.irfft(spectrum, size), wet * _FAR_SECS)
+    samples = scipy.fft.irfft(spectrum, size)
+    for share, fault in (
+        (_COMPRESSED_SHARE, _compressed),
+        (_OVERLOADED_SHARE, _overloaded),
+        (_CODED_SHARE, _coded),
+    ):
+        if rng.random() < share:
+            samples = fault(samples, rng)
+    return Take(samples, delay_secs, 10 ** (gain_db / 20))
+
+
+def _compressed(samples: Samples, rng: np.random.Generator) -> Samples:
+    """An automatic gain, which ducks at once and recovers slowly."""
+    levels = np.log(samples.reshape(-1, HOP_SAMPLES).std(axis=1) + 0.05 * LEVEL)
+    recovery = rng.uniform(0.02, 0.15) * np.arange(len(levels))
+    held = np.maximum.accumulate(levels + recovery) - recovery
+    gains = np.exp(rng.uniform(0.3, 0.8) * (held.mean() - held))
+    rows = np.arange(len(samples)) / HOP_SAMPLES - 0.5
+    return samples * np.interp(rows, np.arange(len(gains)), gains).astype(np.float32)
+
+
+def _overloaded(samples: Samples, rng: np.random.Generator) -> Samples:
+    ceiling = np.float32(np.abs(samples).max() * rng.uniform(0.4, 1.2) + 1e-9)
+    return ceiling * np.tanh(samples / ceiling)
+
+
+def _coded(samples: Samples, rng: np.random.Generator) -> Samples:
+    """What lossy codecs do: round short spectra, in steps that grow with each band's level."""
+    half = HOP_SAMPLES // 2
+    taper = np.sin(np.pi * (np.arange(HOP_SAMPLES, dtype=np.float32) + 0.5) / HOP_SAMPLES)
+    halves = samples.reshape(-1, half)
+    spectra = scipy.fft.dct(np.hstack([halves, np.roll(halves, -1, 0)]) * taper, norm="ortho")
+    bands = spectra.reshape(len(spectra), -1, _CODEC_BAND_BINS)
+    levels = np.sqrt(np.square(bands).mean(axis=2, keepdims=True))
+    masked = levels.max(axis=1, keepdims=True) * 10 ** rng.uniform(-3, -1.8)
+    steps = levels * rng.uniform(0.2, 0.9) + masked + 1e-12
+    rounded = (np.rint(bands / steps) * steps).reshape(spectra.shape)
+    windows = scipy.fft.idct(rounded, norm="ortho") * taper
+    return (windows[:, :half] + np.roll(windows[:, half:], 1, 0)).ravel().astype(np.float32)
 
 
 def _curve(rng: np.random.Generator, points: int, deviation_db: float) -> NDArray[np.float64]:
@@ -82,22 +134,3 @@ def _white_noise(size: int) -> NDArray[np.complex64]:
     """Any run of these values is the spectrum of `size` samples of noise at `LEVEL`."""
     values = np.random.default_rng(0).normal(0, LEVEL * (size / 2) ** 0.5, 2 * size + 2)
     return values.astype(np.float32).view(np.complex64)
-
-
-@functools.lru_cache(_NUM_ROOMS)
-def _room(index: int, size: int) -> NDArray[np.complex64]:
-    """The spectrum of a room's echoes, of unit energy: a few reflections, then decaying noise."""
-    rng = np.random.default_rng(index)
-    length = ROOM_ROWS * HOP_SAMPLES
-    secs = np.arange(length) / SAMPLE_RATE
-    decay_secs = np.exp(rng.uniform(np.log(0.2), np.log(1.8)))  # To -60 dB.
-    noise = rng.standard_normal(length)
-    highness = np.clip((_octaves(length) - _MIDDLE_OCTAVE) / 3.5, 0, 1)
-    treble = np.fft.irfft(np.fft.rfft(noise) * highness)
-    echoes = (noise - treble) * 1e-3 ** (secs / decay_secs)
-    echoes += treble * 1e-3 ** (secs / (decay_secs * rng.uniform(0.35, 0.9)))
-    echoes *= np.clip((secs - rng.uniform(0.002, 0.02)) / rng.uniform(0.002, 0.03), 0, 1)
-    echoes /= np.linalg.norm(echoes)
-    reflections = (rng.uniform(0.002, 0.04, 8) * SAMPLE_RATE).astype(int)
-    echoes[reflections] += rng.normal(0, rng.uniform(0, 0.25), len(reflections))
-    return np.fft.rfft(echoes / np.linalg.norm(echoes), size).astype(np.complex64)

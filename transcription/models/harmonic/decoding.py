@@ -2,9 +2,9 @@
 
 A note starts at a peak of its key's onset probability, timed between frames by the peak's centroid.
 It ends where the frame probability falls, at a peak of the offset probability, or when the key is
-struck again, whichever comes first. With `sustain`, an end under the pedal waits for its release,
-as it would in a player. Outputs are reduced to these events block by block, so memory grows with
-the notes and not with the frames.
+struck again, whichever comes first. An end under the pedal waits for its release, as it would in a
+player. The key comes up by the same rules, from outputs of its own. Outputs are reduced to these
+events block by block, so memory grows with the notes and not with the frames.
 """
 
 from __future__ import annotations
@@ -17,17 +17,22 @@ from numpy.typing import NDArray
 
 from transcription.models.family import Outputs
 from transcription.models.harmonic.waveform import FRAMES_PER_SEC
-from transcription.notes import MIN_PITCH, NUM_KEYS, Notes
+from transcription.notes import MIN_PITCH, Notes
 
 __all__ = ["OUTPUT_NAMES", "Thresholds", "decode"]
 
-OUTPUT_NAMES = ("onset_probs", "frame_probs", "offset_probs", "velocity_values", "pedal_probs")
+# By network version.
+OUTPUT_NAMES: dict[int, tuple[str, ...]] = {
+    1: ("onset_probs", "frame_probs", "offset_probs", "velocity_values", "pedal_probs")
+}
+OUTPUT_NAMES[2] = (*OUTPUT_NAMES[1], "key_probs", "release_probs", "lift_probs")
 
 # The three frames around a certain onset sum to about this.
 _PEAK_MASS = 1.65
 _SHORTEST_NOTE_FRAMES = 1.0
 # Anything shorter is the output wavering around its threshold, not a foot.
 _SHORTEST_PRESS_FRAMES, _SHORTEST_LIFT_FRAMES = 8.0, 1.5
+_QUICK_CHANGE_FRAMES = 4.0
 # A piano can't repeat a key this quickly, so two such peaks are one blurred onset.
 _SHORTEST_REPEAT_FRAMES = 1.5
 
@@ -40,21 +45,29 @@ class Thresholds:
     frame: float
     offset: float
     pedal: float
+    key: float = 0.5
+    release: float = 0.5
+    lift: float = 0.5
 
 
-def decode(blocks: Iterable[Outputs], thresholds: Thresholds, sustain: bool = True) -> Notes:
+def decode(blocks: Iterable[Outputs], thresholds: Thresholds) -> Notes:
     """The notes of consecutive blocks of outputs. How they are cut into blocks has no effect."""
-    onsets, ends, pedal = [np.zeros((0, 3))], [np.zeros((0, 2))], [np.zeros((0, 2))]
+    onsets = [np.zeros((0, 3))]
+    ends, releases, pedal = ([np.zeros((0, 2))] for _ in range(3))
+    lifts = [np.zeros(0)]
     for first, block in _overlapping(blocks):
         frames, keys, times = _peaks(block["onset_probs"], thresholds.onset)
         velocities = block["velocity_values"][frames, keys]
         onsets.append(np.column_stack([first + times, keys, velocities]))
-        _, keys, times = _peaks(block["offset_probs"], thresholds.offset)
-        ends.append(np.column_stack([first + times, keys]))
-        ends.append(_silences(block, thresholds.frame, first))
+        ends += _ends(block, first, ("frame", thresholds.frame), ("offset", thresholds.offset))
         pedal.append(_crossings(block["pedal_probs"][:-1], thresholds.pedal, first))
-    presses = _presses(np.concatenate(pedal)[:, 0])
-    return _notes(np.concatenate(onsets), np.concatenate(ends), presses, sustain)
+        if "key_probs" in block:
+            releases += _ends(
+                block, first, ("key", thresholds.key), ("release", thresholds.release)
+            )
+            lifts.append(first + _peaks(block["lift_probs"], thresholds.lift)[2])
+    presses = _presses(np.concatenate(pedal)[:, 0], np.concatenate(lifts))
+    return _notes(np.concatenate(onsets), np.concatenate(ends), np.concatenate(releases), presses)
 
 
 def _overlapping(blocks: Iterable[Outputs]) -> Iterator[tuple[int, Outputs]]:
@@ -62,17 +75,29 @@ def _overlapping(blocks: Iterable[Outputs]) -> Iterator[tuple[int, Outputs]]:
 
     Silence comes before the piece and after it, which ends whatever still sounds.
     """
-    silence = {
-        name: np.zeros((3, 1 if name == "pedal_probs" else NUM_KEYS), np.float32)
-        for name in OUTPUT_NAMES
-    }
-    first, tail = -2, {name: rows[:2] for name, rows in silence.items()}
-    for part in blocks, [silence]:
-        for block in part:
-            joined = {name: np.concatenate([tail[name], block[name]]) for name in OUTPUT_NAMES}
-            yield first, joined
-            first += len(block["onset_probs"])
-            tail = {name: rows[-2:] for name, rows in joined.items()}
+    first, tail = -2, None
+    for block in blocks:
+        tail = tail or {name: np.zeros((2, x.shape[1]), x.dtype) for name, x in block.items()}
+        joined = {name: np.concatenate([tail[name], block[name]]) for name in block}
+        yield first, joined
+        first += len(block["onset_probs"])
+        tail = {name: rows[-2:] for name, rows in joined.items()}
+    if tail:
+        yield first, {name: np.pad(rows, ((0, 3), (0, 0))) for name, rows in tail.items()}
+
+
+def _ends(
+    block: Outputs, first: int, span: tuple[str, float], peak: tuple[str, float]
+) -> list[_Events]:
+    """Where one output falls below its threshold, and where another has a peak above its own."""
+    (span_name, span_threshold), (peak_name, peak_threshold) = span, peak
+    _, keys, times = _peaks(block[f"{peak_name}_probs"], peak_threshold)
+    # An onset counts as a span, so that a note that the spans never confirm ends with its onset.
+    recent_onsets = block["onset_probs"][:-1] + block["onset_probs"][1:]
+    at_onsets = np.where(recent_onsets > 0.05, span_threshold * 1.01, 0)
+    lasting = np.maximum(block[f"{span_name}_probs"][1:], at_onsets)
+    falls = _crossings(lasting, span_threshold, first + 1, falls_only=True)
+    return [np.column_stack([first + times, keys]), falls]
 
 
 def _peaks(
@@ -86,15 +111,6 @@ def _peaks(
     return frames[kept] + 1, keys[kept], (frames + 1 + (after - before) / mass)[kept]
 
 
-def _silences(block: Outputs, threshold: float, first: int) -> _Events:
-    """Where a key stops sounding. An onset counts as sound, so that every note has an end."""
-    probs = block["frame_probs"]
-    recent_onsets = block["onset_probs"][:-1] + block["onset_probs"][1:]
-    # Only the falls are wanted; a note that the frames never confirm ends with its onset.
-    sounding = np.maximum(probs[1:], np.where(recent_onsets > 0.05, threshold * 1.01, 0))
-    return _crossings(sounding, threshold, first + 1, falls_only=True)
-
-
 def _crossings(
     probs: NDArray[np.floating], threshold: float, first: int, *, falls_only: bool = False
 ) -> _Events:
@@ -104,35 +120,55 @@ def _crossings(
     return np.column_stack([first + frames + (before - threshold) / (before - after), columns])
 
 
-def _presses(changes: NDArray[np.float64]) -> NDArray[np.float64]:
-    """[presses, 2] from the times at which the pedal goes down and up in turn."""
-    lifts = changes[1:-1].reshape(-1, 2)
-    lifts = lifts[lifts[:, 1] - lifts[:, 0] >= _SHORTEST_LIFT_FRAMES]
-    presses = np.concatenate([changes[:1], lifts.ravel(), changes[-1:]]).reshape(-1, 2)
+def _presses(changes: NDArray[np.float64], lifts: NDArray[np.float64]) -> NDArray[np.float64]:
+    """[presses, 2] from the times at which the pedal goes down and up in turn.
+
+    A quick change of pedal may leave no gap there, and show only as one of the `lifts`.
+    """
+    gaps = changes[1:-1].reshape(-1, 2)
+    gaps = gaps[gaps[:, 1] - gaps[:, 0] >= _SHORTEST_LIFT_FRAMES]
+    edges = np.concatenate([changes[:1], gaps.ravel(), changes[-1:]])
+    lifts = lifts[np.diff(lifts, prepend=-np.inf) > _SHORTEST_PRESS_FRAMES]
+    before, after = (
+        np.searchsorted(edges, lifts + frames)
+        for frames in (-_SHORTEST_PRESS_FRAMES, _SHORTEST_PRESS_FRAMES)
+    )
+    lifts = lifts[(before == after) & (before % 2 == 1)]
+    presses = np.sort(np.concatenate([edges, lifts, lifts + _QUICK_CHANGE_FRAMES])).reshape(-1, 2)
     return np.maximum(presses[presses[:, 1] - presses[:, 0] >= _SHORTEST_PRESS_FRAMES], 0)
 
 
-def _notes(onsets: _Events, ends: _Events, presses: NDArray[np.float64], sustain: bool) -> Notes:
-    found = [np.zeros((0, 4))]
+def _notes(
+    onsets: _Events, ends: _Events, releases: _Events, presses: NDArray[np.float64]
+) -> Notes:
+    found = [np.zeros((0, 5))]
     for key in np.unique(onsets[:, 1]):
         starts, _, velocities = onsets[onsets[:, 1] == key].T
         distinct = np.diff(starts, prepend=-np.inf) >= _SHORTEST_REPEAT_FRAMES
         starts, velocities = np.maximum(starts[distinct], 0), velocities[distinct]
-        key_ends = np.sort(ends[ends[:, 1] == key, 0])
-        earliest = starts + _SHORTEST_NOTE_FRAMES
-        stops = np.append(key_ends, earliest[-1])[np.searchsorted(key_ends, earliest)]
-        if sustain:
-            changes_before = np.searchsorted(presses.ravel(), stops)
-            held = changes_before % 2 == 1
-            stops[held] = presses.ravel()[changes_before[held]]
+        stops = _first_after(starts, ends[ends[:, 1] == key, 0])
+        ups = stops.copy()
+        if len(releases):
+            ups = _first_after(starts, releases[releases[:, 1] == key, 0])
+        changes_before = np.searchsorted(presses.ravel(), stops)
+        held = changes_before % 2 == 1
+        stops[held] = presses.ravel()[changes_before[held]]
         stops = np.minimum(stops, np.append(starts[1:], np.inf))
-        found.append(np.column_stack([starts, stops, np.full(len(starts), key), velocities]))
+        keys = np.full(len(starts), key)
+        found.append(np.column_stack([starts, stops, np.minimum(ups, stops), keys, velocities]))
     notes = np.concatenate(found)
-    starts, stops, keys, velocities = notes[np.argsort(notes[:, 0], kind="stable")].T
+    starts, stops, ups, keys, velocities = notes[np.argsort(notes[:, 0], kind="stable")].T
     return Notes(
         starts / FRAMES_PER_SEC,
         stops / FRAMES_PER_SEC,
         keys.astype(np.int64) + MIN_PITCH,
         np.clip(np.rint(velocities * 127), 1, 127).astype(np.int64),
         presses / FRAMES_PER_SEC,
+        held_secs=(ups - starts) / FRAMES_PER_SEC,
     )
+
+
+def _first_after(starts: NDArray[np.float64], ends: NDArray[np.float64]) -> NDArray[np.float64]:
+    """For each of a key's notes, the first of the `ends` that leaves it long enough."""
+    ends, earliest = np.sort(ends), starts + _SHORTEST_NOTE_FRAMES
+    return np.append(ends, earliest[-1])[np.searchsorted(ends, earliest)]

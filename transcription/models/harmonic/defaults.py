@@ -6,15 +6,25 @@ from typing import Any
 from estimator_trainer import HParams
 from estimator_trainer.errors import UserError
 
-__all__ = ["DEFAULT_STEPS", "HPARAMS", "NETWORK_HPARAMS", "PEDAL_DILATIONS", "check_hparams"]
+__all__ = [
+    "DEFAULT_STEPS",
+    "HPARAMS",
+    "IMPLIED_HPARAMS",
+    "NETWORK_HPARAMS",
+    "PEDAL_DILATIONS",
+    "TUNING_RANGE_HZ",
+    "check_hparams",
+]
 
 DEFAULT_STEPS = 10_000
 
 HPARAMS: dict[str, Any] = {
     # Network.
+    "network_version": 2,
     "channels": 32,
     "stem_channels": 24,
     "dilations": [1, 2, 1, 4, 1, 2],
+    "early_blocks": 0,
     # Training.
     "batch_size": 6,
     "excerpt_frames": 40,
@@ -22,23 +32,38 @@ HPARAMS: dict[str, Any] = {
     "weight_decay": 0.03,
     "clip_norm": 1.0,
     "towers": 0,
+    "keep_untaught": False,
     # Data.
     "apply_sustain": True,
+    "tuning_hz": 0.0,
     "transform_audio": True,
     "max_transposition": 3,
-    "mix_share": 0.3,
-    "reverb_share": 0.7,
+    "mix_share": 0.2,
+    "reverb_share": 0.8,
+    "noise_share": 0.35,
+    "rooms_path": "",
+    "noise_path": "",
     # Decoding.
     "predict_onset_threshold": 0.5,
     "predict_frame_threshold": 0.25,
     "predict_offset_threshold": 0.95,
+    "predict_key_threshold": 0.45,
+    "predict_release_threshold": 0.5,
     "predict_pedal_threshold": 0.5,
+    "predict_lift_threshold": 0.5,
 }
 
-NETWORK_HPARAMS = ("channels", "stem_channels", "dilations")
-PEDAL_DILATIONS = (2, 5)
+# What a run that was stored before these hparams existed had in their place.
+IMPLIED_HPARAMS = {"network_version": 1}
+
+NETWORK_HPARAMS = ("network_version", "channels", "stem_channels", "dilations")
+PEDAL_DILATIONS = {1: (2, 5), 2: (2, 5, 11)}  # By network_version.
+# For A4: from French baroque pitch to the choir pitch of old organs.
+TUNING_RANGE_HZ = (380, 500)
 
 _RANGES = {
+    "network_version": (1, 2),
+    "early_blocks": (0, 256),
     "channels": (1, 1024),
     "stem_channels": (1, 1024),
     "dilations": (1, 256),
@@ -51,6 +76,7 @@ _RANGES = {
     "max_transposition": (0, 12),
     "mix_share": (0, 1),
     "reverb_share": (0, 1),
+    "noise_share": (0, 1),
     **{name: (0.01, 1) for name in HPARAMS if name.endswith("_threshold")},
 }
 
@@ -59,6 +85,9 @@ def check_hparams(hparams: HParams) -> None:
     """Raises `UserError` for a value out of its range."""
     if not hparams.dilations:
         raise UserError("The hparam dilations needs an entry for each block, such as [1,2,4].")
+    lowest, highest = TUNING_RANGE_HZ
+    if hparams.tuning_hz and not lowest <= hparams.tuning_hz <= highest:
+        raise UserError(f"A tuning is A4 in Hz, {lowest} to {highest}, not {hparams.tuning_hz:g}.")
     for name, (low, high) in _RANGES.items():
         value = hparams.get(name)
         if not all(low <= x <= high for x in (value if isinstance(value, list) else [value])):

@@ -16,25 +16,28 @@ from transcription.notes import Notes
 __all__ = ["Harmonic"]
 
 _CHUNK_FRAMES = 256  # Longer ones take more memory and are hardly faster.
+_CHUNK_REACHES = 10  # But the context must not be much of the work.
 _STEM_REACH = 1
 
 
 class Harmonic(Family):
-    output_names = decoding.OUTPUT_NAMES
     frames_per_second = FRAMES_PER_SEC
+    finds_key_releases = True
     fixed_hparams = NETWORK_HPARAMS
 
     def __init__(self, hparams: HParams) -> None:
         super().__init__(hparams)
         check_hparams(hparams)
+        self.output_names = decoding.OUTPUT_NAMES[hparams.network_version]
 
     def featurizer(self, training: bool = False) -> HarmonicFeaturizer:
-        return HarmonicFeaturizer(self.hparams)
+        return HarmonicFeaturizer(self.hparams, training)
 
     def chunking(self) -> Chunking:
         """The context is every row that can change a frame's outputs."""
-        reach = MARGIN_ROWS + _STEM_REACH + sum(self.hparams.dilations) + sum(PEDAL_DILATIONS)
-        return Chunking(_CHUNK_FRAMES, reach)
+        dilations = [*self.hparams.dilations, *PEDAL_DILATIONS[self.hparams.network_version]]
+        reach = MARGIN_ROWS + _STEM_REACH + sum(dilations)
+        return Chunking(max(_CHUNK_FRAMES, _CHUNK_REACHES * reach), reach)
 
     def decode(self, blocks: Iterable[Outputs]) -> Notes:
         hp = self.hparams
@@ -43,5 +46,9 @@ class Harmonic(Family):
             frame=hp.predict_frame_threshold,
             offset=hp.predict_offset_threshold,
             pedal=hp.predict_pedal_threshold,
+            key=hp.predict_key_threshold,
+            release=hp.predict_release_threshold,
+            lift=hp.predict_lift_threshold,
         )
-        return decoding.decode(blocks, thresholds, hp.apply_sustain)
+        notes = decoding.decode(blocks, thresholds)
+        return notes if hp.apply_sustain else notes.at_key_releases()

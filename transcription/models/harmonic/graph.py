@@ -12,14 +12,31 @@ from estimator_trainer.cpu import usable_cores
 from transcription.models.graph import FamilyGraph, Tensors
 from transcription.models.harmonic import waveform
 from transcription.models.harmonic.family import Harmonic
-from transcription.models.harmonic.network import network
+from transcription.models.harmonic.keeping import FIRST, completed_labels, first_answers
+from transcription.models.harmonic.network import EARLY, HEADS, network
+from transcription.models.harmonic.tuning import cents_of
 from transcription.notes import NUM_KEYS
 
-__all__ = ["HarmonicGraph"]
+__all__ = ["HarmonicGraph", "store_dilations"]
 
 _WARM_UP_STEPS = 50
 _STORED_DILATIONS = "harmonic/dilations"
-_LOSS_WEIGHTS = {"onset": 1.0, "frame": 0.25, "offset": 0.125, "velocity": 3.0, "pedal": 0.5}
+# By network version.
+_LOSS_WEIGHTS = {
+    1: {"onset": 1.0, "frame": 0.25, "offset": 0.125, "velocity": 3.0, "pedal": 0.5},
+    2: {"onset": 1.0, "frame": 0.2, "offset": 0.15, "velocity": 12.0, "pedal": 0.6}
+    | {"key": 0.15, "release": 0.1, "lift": 0.6},
+}
+_EARLY_WEIGHT = 0.3
+_LABELS = {
+    "onset": "onsets",
+    "frame": "frames",
+    "offset": "offsets",
+    "key": "keys",
+    "release": "releases",
+    "pedal": "pedal",
+    "lift": "lifts",
+}
 
 
 class HarmonicGraph(FamilyGraph[Harmonic]):
@@ -27,51 +44,56 @@ class HarmonicGraph(FamilyGraph[Harmonic]):
         if not training:  # Training examples bring their own margins.
             spec = tf.pad(spec, [[0, 0], [waveform.MARGIN_ROWS] * 2, [0, 0]])
         with tf.variable_scope("harmonic", use_resource=True):
-            logits = network(spec, self.hparams)
-        outputs = {"velocity_values": logits.pop("velocity")}
+            logits = network(spec, self.hparams, training)
+        if training and self.hparams.keep_untaught:
+            logits |= first_answers(spec, self.hparams)
+        outputs = {}
         for name, value in logits.items():
-            outputs |= {f"{name}_logits": value, f"{name}_probs": tf.sigmoid(value)}
+            if name.endswith("velocity"):
+                outputs[f"{name}_values"] = value
+            else:
+                outputs |= {f"{name}_logits": value, f"{name}_probs": tf.sigmoid(value)}
         return outputs
 
     def losses(self, outputs: Tensors, labels: Tensors, lengths: tf.Tensor) -> Tensors:
         """Sums over the keys and means over the frames, of which none is padding."""
+        if f"{FIRST}_onset_logits" in outputs:
+            labels = completed_labels(labels, outputs)
+        losses = self._head_losses(outputs, labels, "")
+        if f"{EARLY}_onset_logits" in outputs:
+            early = self._head_losses(outputs, labels, f"{EARLY}_")
+            losses[EARLY] = _EARLY_WEIGHT * tf.add_n(list(early.values()))
+        return losses
 
-        def cross_entropy(name: str, label: str) -> tf.Tensor:
-            logits = outputs[f"{name}_logits"]
-            return tf.nn.softplus(logits) - logits * labels[label]
-
-        velocity_errors = tf.square(outputs["velocity_values"] - labels["velocities"])
-        cells = {
-            "onset": cross_entropy("onset", "onsets") * NUM_KEYS,
-            "frame": cross_entropy("frame", "frames") * NUM_KEYS,
-            "offset": cross_entropy("offset", "offsets") * NUM_KEYS,
-            "velocity": velocity_errors * labels["onsets"] * NUM_KEYS,
-            "pedal": cross_entropy("pedal", "pedal") * labels["pedal_weights"],
-        }
-        return {name: _LOSS_WEIGHTS[name] * tf.reduce_mean(x) for name, x in cells.items()}
+    def _head_losses(self, outputs: Tensors, labels: Tensors, prefix: str) -> Tensors:
+        losses = {}
+        for name, weight in _LOSS_WEIGHTS[self.hparams.network_version].items():
+            if name == "velocity":
+                errors = outputs[f"{prefix}velocity_values"] - labels["velocities"]
+                cells = tf.square(errors) * labels["onsets"] * labels["velocity_weights"]
+            else:
+                logits = outputs[f"{prefix}{name}_logits"]
+                cells = tf.nn.softplus(logits) - logits * labels[_LABELS[name]]
+            cells *= labels["pedal_weights"] if name in ("pedal", "lift") else NUM_KEYS
+            losses[name] = weight * tf.reduce_mean(cells)
+        return losses
 
     def train_op(self, loss: tf.Tensor) -> tf.Operation:
         rate = et.budget_decay(self.hparams.learning_rate, _WARM_UP_STEPS)
         et.summaries.scalar("learning_rate", rate)
-        # Dilations leave no trace in the weights, and a checkpoint may lose its run.json.
-        with tf.variable_scope(tf.get_variable_scope(), reuse=tf.AUTO_REUSE):
-            tf.get_variable(
-                _STORED_DILATIONS,
-                initializer=self.hparams.dilations,
-                dtype=tf.int32,
-                trainable=False,
-                collections=[tf.GraphKeys.GLOBAL_VARIABLES, et.OPTIONAL_VARIABLES],
-            )
+        store_dilations(self.hparams.dilations)
         optimizer = et.optimizers.Muon(rate, self.hparams.weight_decay)
         return et.create_train_op(loss, optimizer, clip_global_norm=self.hparams.clip_norm)
 
     def spectrogram_graph(self, samples: tf.Tensor) -> tf.Tensor:
-        """`waveform.levelled_rows`, in the graph."""
+        """`waveform.levelled_rows` in the graph, which looks for neither bumps nor the tuning."""
         padding = waveform.HOP_SAMPLES - tf.size(samples) % waveform.HOP_SAMPLES
         rows = tf.reshape(tf.pad(samples, [[0, padding]]), [-1, waveform.HOP_SAMPLES])
         powers = tf.reduce_mean(tf.square(rows), 1)
         level = tf.reduce_sum(powers) / tf.maximum(tf.reduce_sum(tf.sqrt(powers)), 1e-30)
-        return rows * (waveform.LEVEL / tf.maximum(level, waveform.QUIETEST))
+        rows *= waveform.LEVEL / tf.maximum(level, waveform.QUIETEST)
+        cents = cents_of(self.hparams.tuning_hz or 440)
+        return tf.concat([rows, tf.fill([tf.shape(rows)[0], 1], cents)], 1)
 
     def images(self, outputs: Tensors, labels: Tensors) -> dict[str, tuple[tf.Tensor, tf.Tensor]]:
         return {
@@ -85,6 +107,7 @@ class HarmonicGraph(FamilyGraph[Harmonic]):
         if "harmonic/stem/weights" not in shapes:
             return None
         found: dict[str, Any] = {
+            "network_version": 1 if shapes["harmonic/heads/biases"][0] == len(HEADS[1]) else 2,
             "stem_channels": shapes["harmonic/stem/weights"][1],
             "channels": shapes["harmonic/harmonics/weights"][1],
         }
@@ -105,3 +128,15 @@ class HarmonicGraph(FamilyGraph[Harmonic]):
         if tf.config.get_visible_devices("GPU"):
             return self.hparams.towers or 1
         return self.hparams.towers or min(usable_cores(), self.hparams.batch_size)
+
+
+def store_dilations(dilations: list[int]) -> None:
+    """Dilations leave no trace in the weights, and a checkpoint may lose its run.json."""
+    with tf.variable_scope(tf.get_variable_scope(), reuse=tf.AUTO_REUSE):
+        tf.get_variable(
+            _STORED_DILATIONS,
+            initializer=dilations,
+            dtype=tf.int32,
+            trainable=False,
+            collections=[tf.GraphKeys.GLOBAL_VARIABLES, et.OPTIONAL_VARIABLES],
+        )

@@ -2,51 +2,117 @@
 
 from __future__ import annotations
 
+import dataclasses
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
 from transcription.models.harmonic.waveform import FRAMES_PER_SEC
 from transcription.notes import MIN_PITCH, NUM_KEYS, Notes
 
-__all__ = ["LABEL_SHAPES", "ONSET_REACH", "draw_labels"]
+__all__ = ["LABEL_SHAPES", "ONSET_REACH", "Playing", "draw_labels", "relative_touch"]
 
 # An onset or offset is a triangle of height 1 that falls to 0 this many frames to either side.
 ONSET_REACH = 1.5
 _OFFSET_REACH = 2.0
+# The velocity of notes that, at three a second, make a recording of the standard level.
+_STANDARD_VELOCITY = 80
 
 LABEL_SHAPES = {
     "onsets": (NUM_KEYS,),
     "frames": (NUM_KEYS,),
     "offsets": (NUM_KEYS,),
+    "keys": (NUM_KEYS,),
+    "releases": (NUM_KEYS,),
     "velocities": (NUM_KEYS,),
+    "velocity_weights": (1,),
     "pedal": (1,),
+    "lifts": (1,),
     "pedal_weights": (1,),
 }
 
 
-def draw_labels(notes: Notes, num_frames: int, knows_pedal: bool) -> dict[str, NDArray[np.float32]]:
-    """Rolls of `num_frames` rows. Notes may reach outside those frames and the 88 keys.
+@dataclasses.dataclass(frozen=True)
+class Playing:
+    """What one pianist did. Notes may reach outside the frames and the 88 keys."""
 
-    `frames` and `pedal` are the share of each frame that a note or press covers; `velocities` are
-    from 0 to 1, under the onsets. Unless `knows_pedal`, no press doesn't mean that it was up.
+    notes: Notes
+    #: Multiplies the velocities.
+    touch: float = 1.0
+    #: If not, the lack of a press doesn't mean that the pedal was up.
+    knows_pedal: bool = True
+    #: If not, the velocities only fill their place.
+    knows_touch: bool = True
+
+    def moved(self, start_secs: float, speed: float = 1, semitones: int = 0) -> Playing:
+        """From `start_secs` on, `speed` times as fast, and transposed."""
+        notes = self.notes
+        moved = Notes(
+            (notes.onset_secs - start_secs) / speed,
+            (notes.offset_secs - start_secs) / speed,
+            notes.pitches + semitones,
+            notes.velocities,
+            (notes.pedal_secs - start_secs) / speed,
+            held_secs=None if notes.held_secs is None else notes.held_secs / speed,
+        )
+        return dataclasses.replace(self, notes=moved)
+
+
+def relative_touch(notes: Notes) -> float:
+    """The factor that makes a piece's velocities fit its recording at the standard level.
+
+    Levelling hides how loud a piece was. Labels that still told would teach the network to doubt
+    loudness, and so to flatten the contrasts within a piece.
+    """
+    if not len(notes):
+        return 1.0
+    # A piano's amplitude goes roughly with the square of the velocity.
+    seconds = np.maximum(notes.onset_secs, 0).astype(np.int64)
+    powers = np.bincount(seconds, (notes.velocities / _STANDARD_VELOCITY) ** 4) / 3
+    level = powers.sum() / max(np.sqrt(powers).sum(), 1e-9)
+    return float(np.clip(max(level, 1e-9) ** -0.4, 0.6, 2))
+
+
+def draw_labels(players: Sequence[Playing], num_frames: int) -> dict[str, NDArray[np.float32]]:
+    """Rolls of `num_frames` rows, for no pianist, one, or several at once.
+
+    `frames`, `keys` and `pedal` are the share of each frame that a sound, a held key or a press
+    covers, and `offsets`, `releases` and `lifts` mark their ends. `velocities` lie under the
+    onsets, with 1 for 127. The weights are 0 where the labels can't tell.
     """
     rolls = {
         name: np.zeros((num_frames, *shape), np.float32) for name, shape in LABEL_SHAPES.items()
     }
-    notes = notes.on_keyboard()
-    keys = notes.pitches - MIN_PITCH
-    starts, ends = notes.onset_secs * FRAMES_PER_SEC, notes.offset_secs * FRAMES_PER_SEC
-
-    for name, centres, reach in ("onsets", starts, ONSET_REACH), ("offsets", ends, _OFFSET_REACH):
-        note, frame = _frames_between(centres - reach, centres + reach, num_frames)
-        np.maximum.at(rolls[name], (frame, keys[note]), 1 - abs(frame - centres[note]) / reach)
-        if name == "onsets":
-            rolls["velocities"][frame, keys[note]] = notes.velocities[note] / 127
-    _draw_spans(rolls["frames"], starts, ends, keys)
-    downs, ups = notes.pedal_secs.T * FRAMES_PER_SEC
-    _draw_spans(rolls["pedal"], downs, ups, np.zeros(len(downs), np.int64))
-    rolls["pedal_weights"][:] = knows_pedal
+    for player in players:
+        notes = player.notes.on_keyboard()
+        columns = notes.pitches - MIN_PITCH
+        starts = notes.onset_secs * FRAMES_PER_SEC
+        note, frame = _draw_peaks(rolls["onsets"], starts, columns, ONSET_REACH)
+        rolls["velocities"][frame, columns[note]] = notes.velocities[note] * player.touch / 127
+        downs, ups = notes.pedal_secs.T
+        for spans, ends, start_secs, end_secs, where in (
+            ("frames", "offsets", notes.onset_secs, notes.offset_secs, columns),
+            ("keys", "releases", notes.onset_secs, notes.at_key_releases().offset_secs, columns),
+            ("pedal", "lifts", downs, ups, np.zeros(len(downs), np.int64)),
+        ):
+            _draw_spans(rolls[spans], start_secs * FRAMES_PER_SEC, end_secs * FRAMES_PER_SEC, where)
+            _draw_peaks(rolls[ends], end_secs * FRAMES_PER_SEC, where, _OFFSET_REACH)
+    rolls["pedal_weights"][:] = len(players) < 2 and all(x.knows_pedal for x in players)
+    rolls["velocity_weights"][:] = all(x.knows_touch for x in players)
     return rolls
+
+
+def _draw_peaks(
+    roll: NDArray[np.float32],
+    centres: NDArray[np.float64],
+    columns: NDArray[np.int64],
+    reach: float,
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Returns the (peak, frame) of each cell that it drew."""
+    peak, frame = _frames_between(centres - reach, centres + reach, len(roll))
+    np.maximum.at(roll, (frame, columns[peak]), 1 - abs(frame - centres[peak]) / reach)
+    return peak, frame
 
 
 def _draw_spans(

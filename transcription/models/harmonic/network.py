@@ -11,44 +11,75 @@ from estimator_trainer import HParams
 from transcription.models.harmonic.defaults import PEDAL_DILATIONS
 from transcription.models.harmonic.shifts import convolve_in_time, pitch_shifts, time_shifts
 from transcription.models.harmonic.spectra import NUM_SEMITONES, semitone_features
+from transcription.models.harmonic.waveform import HOP_SAMPLES, MARGIN_ROWS
 from transcription.notes import NUM_KEYS
 
-__all__ = ["HEADS", "network"]
+__all__ = ["EARLY", "HEADS", "STEM_TAPS", "network"]
 
-# Each key's outputs, with biases that start near the labels' own rates.
-HEADS = {"onset": -4.5, "frame": -3.0, "offset": -4.5, "velocity": 0.5}
+# By network version: each key's outputs, with biases that start near the labels' own rates.
+HEADS = {1: {"onset": -4.5, "frame": -3.0, "offset": -4.5, "velocity": 0.5}}
+HEADS[2] = HEADS[1] | {"key": -3.5, "release": -4.5}
+_PEDAL_HEADS = {1: {"pedal": -1.0}, 2: {"pedal": -1.0, "lift": -3.0}}
+# The scope of the early exit's variables, and the prefix of its outputs.
+EARLY = "early"
+STEM_TAPS = 9
 
 # In semitones from a key: the octave below, which could be the true note, and its own partials.
 _HARMONICS = (-12, 0, 12, 19, 24, 28, 31, 34, 36, 38, 42)
 # The keys that share partials with it, and its neighbours.
 _RELATIVES = (-28, -24, -19, -12, -1, 1, 12, 19)
+# A block that looks this far in time asks what else the hand played, which tells when it let go.
+_HAND_DILATION, _HAND = 8, (-12, -7, -4, -2, 2, 4, 7, 12)
 _SHARED_CHANNELS = 8
 _PEDAL_CHANNELS = 32
 _RELU_GAIN = 1.4
 
 
-def network(rows: tf.Tensor, hparams: HParams) -> dict[str, tf.Tensor]:
-    """[batch, frames + 2 * MARGIN_ROWS, hop] -> `HEADS` [batch, frames, 88] and `pedal` [.., 1].
+def network(rows: tf.Tensor, hparams: HParams, training: bool) -> dict[str, tf.Tensor]:
+    """[batch, frames + 2 * MARGIN_ROWS, ROW_SIZE] -> `HEADS` [batch, frames, 88], pedal [.., 1].
 
-    Velocities are as they stand; the rest are logits.
+    Velocities are as they stand; the rest are logits. In training, the first `early_blocks` blocks
+    have outputs of their own too, which trains a small network inside the large one.
     """
-    batch = tf.shape(rows)[0]
-    features = semitone_features(tf.transpose(rows, [1, 0, 2]))
+    batch, version = tf.shape(rows)[0], hparams.network_version
+    samples = tf.transpose(tf.slice(rows, [0, 0, 0], [-1, -1, HOP_SAMPLES]), [1, 0, 2])
+    # Training examples are in tune, and a constant spares computing the filters at each step.
+    cents = tf.constant(0.0) if training else rows[0, MARGIN_ROWS, HOP_SAMPLES]
+    features = semitone_features(samples, cents, with_phase=version > 1)
     x = _add_key_vectors(
         _harmonics(_stem(features, batch, hparams.stem_channels), hparams.channels)
     )
-    summaries = []
+    summaries: list[tf.Tensor] = []
+    early = {}
     for index, dilation in enumerate(hparams.dilations):
+        if training and 0 < index == hparams.early_blocks:
+            with tf.variable_scope(EARLY):
+                early = _outputs(x, summaries, batch, version)
+        relatives = _HAND if version > 1 and dilation >= _HAND_DILATION else _RELATIVES
         with tf.variable_scope(f"block{index}"):
-            x, summary = _block(x, dilation * batch * NUM_KEYS)
+            x, summary = _block(x, dilation * batch * NUM_KEYS, relatives)
         summaries.append(summary)
-    heads = _dense(tf.nn.relu(x), len(HEADS), "heads", 0.1, bias=list(HEADS.values()))
-    columns = dict(zip(HEADS, tf.unstack(tf.transpose(heads)), strict=True))
-    columns["pedal"] = _pedal(tf.transpose(tf.concat(summaries, 0)), batch)
-    return {
-        name: tf.transpose(tf.reshape(x, [-1, batch, NUM_KEYS if name in HEADS else 1]), [1, 0, 2])
-        for name, x in columns.items()
-    }
+    outputs = _outputs(x, summaries, batch, version)
+    return outputs | {f"{EARLY}_{name}": value for name, value in early.items()}
+
+
+def _outputs(
+    x: tf.Tensor, summaries: list[tf.Tensor], batch: tf.Tensor, version: int
+) -> dict[str, tf.Tensor]:
+    x = tf.nn.relu(x)
+    keys = _dense(x, len(HEADS[version]), "heads", 0.1, bias=list(HEADS[version].values()))
+    keyboard = tf.transpose(tf.concat(summaries, 0))
+    if version > 1:  # Resonance is faint, but at every key.
+        mean = tf.reduce_sum(tf.reshape(x, [-1, NUM_KEYS, x.shape[1]]), 1) / NUM_KEYS
+        keyboard = tf.concat([keyboard, mean], 1)
+    outputs = {}
+    for names, values, width in (
+        (HEADS[version], keys, NUM_KEYS),
+        (_PEDAL_HEADS[version], _pedal(keyboard, batch, version), 1),
+    ):
+        for name, column in zip(names, tf.unstack(tf.transpose(values)), strict=True):
+            outputs[name] = tf.transpose(tf.reshape(column, [-1, batch, width]), [1, 0, 2])
+    return outputs
 
 
 def _stem(features: tf.Tensor, batch: tf.Tensor, channels: int) -> tf.Tensor:
@@ -75,14 +106,16 @@ def _add_key_vectors(x: tf.Tensor) -> tf.Tensor:
     )
 
 
-def _block(x: tf.Tensor, step_rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def _block(
+    x: tf.Tensor, step_rows: tf.Tensor, relatives: tuple[int, ...]
+) -> tuple[tf.Tensor, tf.Tensor]:
     """Mixes a key with its past and future, its relatives, and a summary of the whole keyboard."""
     channels = x.shape[1]
     sharing = _weights("shared", channels, _SHARED_CHANNELS)
     shared = tf.matmul(sharing, x, transpose_a=True, transpose_b=True)
     summary = tf.reduce_max(tf.reshape(shared, [-1, NUM_KEYS]), 1, keepdims=True)
     everywhere = tf.reshape(tf.tile(summary, [1, NUM_KEYS]), [_SHARED_CHANNELS, -1])
-    others = tf.concat([*pitch_shifts(shared, _RELATIVES, NUM_KEYS), everywhere], 0)
+    others = tf.concat([*pitch_shifts(shared, relatives, NUM_KEYS), everywhere], 0)
 
     sizes = [channels, channels, channels, others.shape[0]]
     *own, foreign = tf.split(_weights("hidden", sum(sizes), channels, _RELU_GAIN), sizes)
@@ -92,14 +125,15 @@ def _block(x: tf.Tensor, step_rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     return x, tf.reshape(summary, [_SHARED_CHANNELS, -1])
 
 
-def _pedal(summaries: tf.Tensor, batch: tf.Tensor) -> tf.Tensor:
+def _pedal(summaries: tf.Tensor, batch: tf.Tensor, version: int) -> tf.Tensor:
     """Without pedal labels nothing here is trained, and the answer stays "up"."""
     with tf.variable_scope("pedal"):
         x = _dense(summaries, _PEDAL_CHANNELS, "input", 1)
-        for index, dilation in enumerate(PEDAL_DILATIONS):
+        for index, dilation in enumerate(PEDAL_DILATIONS[version]):
             seen = tf.concat(time_shifts(x, dilation * batch), 1)
             x += tf.nn.relu(_dense(seen, _PEDAL_CHANNELS, f"hidden{index}", 0.5))
-        return _dense(x, 1, "head", 0, bias=-1)
+        heads = _PEDAL_HEADS[version]
+        return _dense(x, len(heads), "head", 0, bias=list(heads.values()))
 
 
 def _dense(

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 import tensorflow.compat.v1 as tf
-from numpy.typing import NDArray
 
+from transcription.models.harmonic.defaults import TUNING_RANGE_HZ
 from transcription.models.harmonic.waveform import HOP_SAMPLES, MARGIN_ROWS, SAMPLE_RATE
 from transcription.notes import MIN_PITCH
 
@@ -15,6 +15,8 @@ NUM_SEMITONES = 99  # From the lowest key up to half the sample rate.
 
 # The long window tells low keys apart; the short one tells when they were struck.
 _WINDOW_SAMPLES = (4096, 1024)
+# From network version 2, a window between them also looks at phase.
+_PHASE_WINDOW_SAMPLES = 2048
 _BANDS_PER_SEMITONE = 3
 _NUM_BANDS = NUM_SEMITONES * _BANDS_PER_SEMITONE
 # Most bands lie in the lowest tenth of the FFT, so a matrix for each group skips most of the zeros.
@@ -23,42 +25,82 @@ _BAND_GROUPS = (slice(0, 180), slice(180, 252), slice(252, _NUM_BANDS))
 _FLOOR = 0.003
 
 
-def semitone_features(rows: tf.Tensor) -> tf.Tensor:
+def semitone_features(rows: tf.Tensor, cents: tf.Tensor, with_phase: bool) -> tf.Tensor:
     """[frames + 2 * MARGIN_ROWS, batch, HOP_SAMPLES] -> [frames * batch * NUM_SEMITONES, features].
 
     The features are each band's log magnitude and its rise since the frame before, per window.
+    The bands lie `cents` above concert pitch.
     """
-    num_frames = tf.shape(rows)[0] - 2 * MARGIN_ROWS
     batch = tf.shape(rows)[1]
     features = []
     for size in _WINDOW_SAMPLES:
-        half = size // HOP_SAMPLES // 2
-        firsts = range(MARGIN_ROWS - 1 - half, MARGIN_ROWS - 1 + half)
-        windows = tf.concat([rows[first : first + num_frames + 1] for first in firsts], 2)
-        levels = tf.log(1 + _bands(tf.reshape(windows, [-1, size]), size) / _FLOOR)
+        levels = _levels(_magnitudes(*_spectra(rows, size, frames_before=1)), _filters(size, cents))
         now, before = levels[batch:], levels[:-batch]
         features += [0.5 * now - 0.5, tf.nn.relu(now - before)]
+    if with_phase:
+        features += _phase_features(rows, cents)
     return tf.concat([tf.reshape(x, [-1, _BANDS_PER_SEMITONE]) for x in features], 1)
 
 
-def _bands(windows: tf.Tensor, size: int) -> tf.Tensor:
+def _phase_features(rows: tf.Tensor, cents: tf.Tensor) -> list[tf.Tensor]:
+    """Each band's log magnitude, and that of what the two frames before did not foretell.
+
+    A ringing string turns its phase by the same angle in each frame. Another strike breaks that,
+    even if it makes the string no louder.
+    """
+    batch, size = tf.shape(rows)[1], _PHASE_WINDOW_SAMPLES
+    real, imag = _spectra(rows, size, frames_before=2)
+    magnitudes = _magnitudes(real, imag)
+    (x0, y0, m0), (x1, y1, m1), (x2, y2, m2) = (
+        [values[frames] for values in (real, imag, magnitudes)]
+        for frames in (slice(None, -2 * batch), slice(batch, -batch), slice(2 * batch, None))
+    )
+    scale = 1 / (m0 * m1 + 1e-12)
+    cos, sin = (x1 * x0 + y1 * y0) * scale, (y1 * x0 - x1 * y0) * scale
+    surprise = _magnitudes(x2 - (x1 * cos - y1 * sin), y2 - (x1 * sin + y1 * cos))
+    filters = _filters(size, cents)
+    return [0.5 * _levels(x, filters) - 0.5 for x in (m2, surprise)]
+
+
+def _spectra(rows: tf.Tensor, size: int, frames_before: int) -> tuple[tf.Tensor, tf.Tensor]:
+    """The real and imaginary parts, each [(frames_before + frames) * batch, bins]."""
+    count = tf.shape(rows)[0] - 2 * MARGIN_ROWS + frames_before
+    centre, half = MARGIN_ROWS - frames_before, size // HOP_SAMPLES // 2
+    windows = tf.concat([rows[i : i + count] for i in range(centre - half, centre + half)], 2)
     taper = np.hanning(size + 1)[:-1] * 2 / np.sqrt(size * HOP_SAMPLES)
-    spectrum = tf.signal.rfft(windows * taper.astype(np.float32))
+    spectrum = tf.signal.rfft(tf.reshape(windows, [-1, size]) * taper.astype(np.float32))
+    return tf.real(spectrum), tf.imag(spectrum)
+
+
+def _magnitudes(real: tf.Tensor, imag: tf.Tensor) -> tf.Tensor:
     # Several times faster than the absolute value of a complex tensor.
-    magnitudes = tf.sqrt(tf.square(tf.real(spectrum)) + tf.square(tf.imag(spectrum)))
-    filters, groups = _filters(size), []
-    for group in _BAND_GROUPS:
-        low, *_, high = np.flatnonzero(filters[:, group].any(axis=1))
-        used = tf.slice(magnitudes, [0, low], [-1, high + 1 - low])
-        groups.append(tf.matmul(used, filters[low : high + 1, group]))
-    return tf.concat(groups, 1)
+    return tf.sqrt(tf.square(real) + tf.square(imag))
 
 
-def _filters(size: int) -> NDArray[np.float32]:
-    """[FFT bins, bands]: triangular means, which interpolate where bands are finer than bins."""
+def _levels(magnitudes: tf.Tensor, filters: list[tuple[int, tf.Tensor]]) -> tf.Tensor:
+    groups = [
+        tf.matmul(tf.slice(magnitudes, [0, first], [-1, matrix.shape[0]]), matrix)
+        for first, matrix in filters
+    ]
+    return tf.log(1 + tf.concat(groups, 1) / _FLOOR)
+
+
+def _filters(size: int, cents: tf.Tensor) -> list[tuple[int, tf.Tensor]]:
+    """For each group of bands, its first FFT bin and a matrix of [bins, bands].
+
+    The bands are triangular means, which interpolate where they are finer than the bins.
+    """
     pitches = MIN_PITCH + (np.arange(_NUM_BANDS) - 1) / _BANDS_PER_SEMITONE
-    centres = 440 * 2 ** ((pitches - 69) / 12) * size / SAMPLE_RATE
-    reach = np.maximum(centres * (2 ** (1 / 12 / _BANDS_PER_SEMITONE) - 1), 1)
-    filters = np.maximum(1 - abs(np.arange(size // 2 + 1)[:, np.newaxis] - centres) / reach, 0)
-    # Between a sum and a mean, so that neither a partial nor noise grows much with the band.
-    return (filters / np.sqrt(filters.sum(axis=0))).astype(np.float32)
+    in_a4s = 2 ** ((pitches - 69) / 12) * size / SAMPLE_RATE
+    spacing = 2 ** (1 / 12 / _BANDS_PER_SEMITONE) - 1
+    lowest_a4, highest_a4 = TUNING_RANGE_HZ
+    groups = []
+    for group in _BAND_GROUPS:
+        first = int(in_a4s[group][0] * lowest_a4 * (1 - spacing))
+        last = min(int(in_a4s[group][-1] * highest_a4 * (1 + spacing)) + 1, size // 2)
+        bins = np.arange(first, last + 1, dtype=np.float32)[:, np.newaxis]
+        centres = tf.pow(2.0, cents / 1200) * (440 * in_a4s[group]).astype(np.float32)
+        triangles = tf.nn.relu(1 - tf.abs(centres - bins) / tf.maximum(centres * spacing, 1))
+        # Between a sum and a mean, so that neither a partial nor noise grows much with the band.
+        groups.append((first, triangles * tf.rsqrt(tf.reduce_sum(triangles, 0) + 1e-12)))
+    return groups

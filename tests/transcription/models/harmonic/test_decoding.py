@@ -1,9 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
 from transcription.models.harmonic.decoding import OUTPUT_NAMES, Thresholds, decode
-from transcription.models.harmonic.labels import draw_labels
+from transcription.models.harmonic.labels import Playing, draw_labels
 from transcription.models.runs import resolve_model
 from transcription.models.thresholds import choose_thresholds
 from transcription.notes import Notes
@@ -19,9 +21,9 @@ def notes_of(rows, pedal=()):
 
 
 def perfect_outputs(notes, num_frames=200):
-    labels = draw_labels(notes, num_frames, knows_pedal=True)
-    names = ("onsets", "frames", "offsets", "velocities", "pedal")
-    return {output: labels[name] for output, name in zip(OUTPUT_NAMES, names, strict=True)}
+    labels = draw_labels([Playing(notes)], num_frames)
+    names = ("onsets", "frames", "offsets", "velocities", "pedal", "keys", "releases", "lifts")
+    return {output: labels[name] for output, name in zip(OUTPUT_NAMES[2], names, strict=True)}
 
 
 @given(
@@ -44,8 +46,9 @@ def test_labels_decode_to_their_notes_far_more_finely_than_a_frame(by_pitch):
 @given(st.integers(0, 1000), st.lists(st.integers(0, 60), max_size=8))
 def test_any_outputs_give_valid_notes_however_they_are_cut_into_blocks(seed, cuts):
     rng = np.random.default_rng(seed)
-    outputs = {name: rng.random((60, 88), np.float32) ** 8 for name in OUTPUT_NAMES}
+    outputs = {name: rng.random((60, 88), np.float32) ** 8 for name in OUTPUT_NAMES[2]}
     outputs["pedal_probs"] = rng.random((60, 1), np.float32)
+    outputs["lift_probs"] = rng.random((60, 1), np.float32) ** 8
     edges = [0, *sorted(cuts), 60]
     blocks = [
         {name: rows[edges[i] : edges[i + 1]] for name, rows in outputs.items()}
@@ -70,7 +73,22 @@ def test_a_note_that_fades_under_the_pedal_lasts_until_it_rises_but_a_flicker_ho
     notes = notes_of([(0.5, 1, 60, 80), (3, 4, 62, 80)], pedal=[(0.7, 2), (3.95, 4.1)])
     outputs = perfect_outputs(notes)
     np.testing.assert_allclose(decode([outputs], HALF).offset_secs, [2, 4], atol=0.02)
-    np.testing.assert_allclose(decode([outputs], HALF, False).offset_secs, [1, 4], atol=0.02)
+    keys = decode([outputs], HALF).at_key_releases()
+    np.testing.assert_allclose(keys.offset_secs, [1, 4], atol=0.02)
+
+
+def test_a_key_is_released_long_before_its_sound_ends():
+    notes = notes_of([(0.5, 3, 60, 80), (1, 3, 64, 80)], pedal=[(0.6, 3)])
+    found = decode([perfect_outputs(replace(notes, held_secs=np.array([0.3, 1.5])))], HALF)
+    np.testing.assert_allclose(found.offset_secs, [3, 3], atol=0.02)
+    np.testing.assert_allclose(found.at_key_releases().offset_secs, [0.8, 2.5], atol=0.02)
+
+
+def test_a_change_of_pedal_too_quick_to_leave_a_gap_still_parts_two_presses():
+    outputs = perfect_outputs(notes_of([(0.5, 1, 60, 80)], pedal=[(0.6, 2), (2.01, 4)]))
+    found = decode([outputs], HALF)
+    np.testing.assert_allclose(found.pedal_secs[:, 1], [2, 4], atol=0.02)
+    np.testing.assert_allclose(found.offset_secs, [2], atol=0.02)
 
 
 def test_a_note_and_a_pedal_held_to_the_end_stop_there():

@@ -1,6 +1,9 @@
 """The config end to end, and the bundled weights, on a synthetic piano that they never heard."""
 
 import json
+import re
+import shutil
+from dataclasses import replace
 
 import mir_eval
 import numpy as np
@@ -9,8 +12,14 @@ import pytest
 import soundfile
 import tensorflow as tf
 
+import transcription
 from transcription.cli import train, transcribe
+from transcription.data.midi_reader import read_midi
+from transcription.data.midi_writer import write_midi
+from transcription.metrics import match_notes, piece_scores
+from transcription.models.harmonic.resizing import resize
 from transcription.models.runs import BUNDLED, load_model
+from transcription.notes import Notes
 from transcription.synthesis.pairs import write_pair
 from transcription.synthesis.patterns import piano_pattern
 from transcription.synthesis.piano import AdditivePiano
@@ -63,7 +72,7 @@ def test_an_mp3_is_transcribed_with_no_run(pieces, tmp_path):
     soundfile.write(tmp_path / "song.mp3", *soundfile.read(pieces / "a.wav"))
     assert transcribe.main([str(tmp_path / "song.mp3")]) == 0
     assert note_f1(pieces / "a.mid", tmp_path / "song.mp3.midi") > 0.6
-    assert sum(path.stat().st_size for path in BUNDLED.iterdir()) < 3_000_000
+    assert sum(path.stat().st_size for path in BUNDLED.parent.rglob("*")) < 25_000_000
 
 
 def test_chunks_give_the_outputs_of_one_pass(pieces):
@@ -80,9 +89,78 @@ def test_chunks_give_the_outputs_of_one_pass(pieces):
         np.testing.assert_allclose(joined, one_pass[name][0], atol=1e-4)
 
 
-def test_fine_tuning_starts_from_the_bundled_weights(pieces, tmp_path):
-    flags = [f"--examples_path={pieces}", f"--run_dir={tmp_path}", "--warm_start_from=bundled"]
-    assert train.main([*flags, "--num_steps=3"]) == 0
-    figures = figures_of(tmp_path, pieces)
-    assert figures["global_step"] == 3
-    assert figures["scores/note_f1"] > 0.6
+def test_fine_tuning_on_labels_without_touch_or_pedal_keeps_both(pieces, tmp_path, capsys):
+    plain = tmp_path / "plain"
+    plain.mkdir()
+    shutil.copy(pieces / "a.wav", plain)
+    keys = read_midi(pieces / "a.mid").keys
+    same = np.full(len(keys), 100)
+    write_midi(plain / "a.mid", Notes(keys.onset_secs, keys.offset_secs, keys.pitches, same))
+    flags = [f"--examples_path={plain}", f"--run_dir={tmp_path}", f"--eval_examples_path={plain}"]
+    flags += ["--warm_start_from=piano_v1", "--hparams=batch_size=1,learning_rate=0.004"]
+    assert train.main([*flags, "--num_steps=60", "--seed=0"]) == 0
+    printed = dict(line.split(": ") for line in capsys.readouterr().out.splitlines())
+    assert float(printed["after/scores/note_f1"]) > float(printed["before/scores/note_f1"]) > 0.5
+
+    before = transcription.transcribe(pieces / "a.wav", model="piano_v1")
+    after = transcription.transcribe(pieces / "a.wav", run_dir=tmp_path)
+    earlier, later = match_notes(before, after).T
+    assert np.abs(before.velocities[earlier] - after.velocities[later]).mean() < 6
+    assert np.diff(before.pedal_secs).sum() > 3
+    assert piece_scores(before, after)["scores/pedal_accuracy"] > 0.8
+
+
+def test_a_grown_network_starts_with_the_notes_of_the_one_that_it_grew_from(pieces, tmp_path):
+    source = load_model("piano_v1")
+    resize(source, tmp_path, "network_version=2,dilations=[1,2,1,4,1,2,8]")
+    small = transcription.transcribe(pieces / "a.wav", model="piano_v1")
+    grown = transcription.transcribe(pieces / "a.wav", checkpoint_path=tmp_path)
+    np.testing.assert_array_equal(grown.pitches, small.pitches)
+    np.testing.assert_allclose(grown.onset_secs, small.onset_secs, atol=0.001)
+
+
+@pytest.mark.parametrize(("hertz", "given"), [(430, None), (451, None), (415, 415)])
+def test_a_piano_off_concert_pitch_gives_the_same_notes(pieces, caplog, hertz, given):
+    samples, rate = soundfile.read(pieces / "a.wav")
+    in_tune = transcription.transcribe(samples, rate)
+    with caplog.at_level("INFO", "transcription"):
+        found = transcription.transcribe(samples, round(rate * hertz / 440), tuning=given)
+    retimed = replace(found, onset_secs=found.onset_secs * hertz / 440)
+    assert len(match_notes(in_tune, retimed)) > 0.9 * max(len(in_tune), len(found))
+    logged = [float(x) for x in re.findall(r"A4 = (\d+) Hz", caplog.text)]
+    assert logged == ([] if given else [pytest.approx(hertz, abs=1)])
+
+
+def test_a_bump_on_the_microphone_takes_no_soft_notes_away(pieces):
+    samples, rate = soundfile.read(pieces / "a.wav")
+    soft = np.pad(samples * 0.004, (rate, 0))
+    bumped = soft.copy()
+    bumped[2000:3600] += np.random.default_rng(0).uniform(-0.9, 0.9, 1600)
+    clean, found = (transcription.transcribe(x, rate, start=1) for x in (soft, bumped))
+    assert len(match_notes(clean, found)) > 0.98 * max(len(clean), len(found))
+
+
+def test_note_ends_at_keys_shortens_pedalled_notes_and_keeps_the_pedal(pieces, tmp_path):
+    for ends in "sound", "keys":
+        flags = [f"--note_ends={ends}", "--model=piano", f"--output_dir={tmp_path / ends}"]
+        assert transcribe.main([*flags, str(pieces)]) == 0
+    sound, keys = (read_midi(tmp_path / ends / "a.mid").keys for ends in ("sound", "keys"))
+    sound, keys = (x.select(np.lexsort((x.pitches, x.onset_secs))) for x in (sound, keys))
+    assert len(keys.pedal_secs) > 0
+    np.testing.assert_array_equal(keys.pedal_secs, sound.pedal_secs)
+    np.testing.assert_array_equal(keys.onset_secs, sound.onset_secs)
+    assert (keys.offset_secs <= sound.offset_secs).all()
+    assert (keys.offset_secs < sound.offset_secs - 0.1).any()
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--model=paino"], "piano"),
+        (["--model=piano", "--run_dir=mine"], "not both"),
+        (["--tuning=44100"], "from 380 to 500"),
+    ],
+)
+def test_a_wrong_model_or_tuning_is_named(pieces, capsys, flags, message):
+    assert transcribe.main([*flags, str(pieces / "a.wav")]) != 0
+    assert message in capsys.readouterr().err

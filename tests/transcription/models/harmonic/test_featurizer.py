@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 import soundfile
 
+from estimator_trainer.errors import UserError
 from transcription.data.corpus import load_corpus
 from transcription.data.midi_writer import write_midi
 from transcription.models.configs import get_config
 from transcription.models.harmonic.featurizer import HarmonicFeaturizer
+from transcription.models.harmonic.surroundings import load_surroundings
 from transcription.models.harmonic.waveform import MARGIN_ROWS
 from transcription.notes import Notes
 
@@ -28,7 +30,9 @@ def beeps(tmp_path_factory):
 
 
 def test_labels_follow_the_sound_through_transposition(beeps):
-    corpus = load_corpus(beeps, featurizer("mix_share=0,reverb_share=0,excerpt_frames=64"))
+    corpus = load_corpus(
+        beeps, featurizer("mix_share=0,reverb_share=0,noise_share=0,excerpt_frames=64")
+    )
     pitches = set()
     for position in range(40):
         example = corpus.excerpt(position, seed=0)[1]
@@ -38,8 +42,8 @@ def test_labels_follow_the_sound_through_transposition(beeps):
         frame, key = np.unravel_index(onsets.argmax(), onsets.shape)
         row = MARGIN_ROWS + 4 + frame
         before, after = (
-            example.spec[row - 3 : row - 1].ravel(),
-            example.spec[row + 1 : row + 4].ravel(),
+            example.spec[row - 3 : row - 1, :-1].ravel(),
+            example.spec[row + 1 : row + 4, :-1].ravel(),
         )
         assert after.std() > 3 * before.std()
         hz = np.abs(np.fft.rfft(after, 16000)).argmax()
@@ -65,3 +69,45 @@ def test_a_recording_is_transcribed_from_the_very_rows_that_are_cached(beeps):
     rows = featurizer().spectrogram(beeps / "a.wav")
     np.testing.assert_array_equal(rows[:], cached, strict=True)
     np.testing.assert_array_equal(rows[20:40], cached[20:40])
+
+
+def test_labels_with_one_velocity_teach_nothing_about_touch(beeps):
+    assert not load_corpus(beeps, featurizer()).whole(0).labels["velocity_weights"].any()
+
+
+def test_a_single_short_note_in_hiss_is_not_taken_for_a_bump(tmp_path):
+    secs = np.arange(16000 * 5) / 16000
+    note = 0.5 * np.sin(2 * np.pi * 2000 * secs) * np.exp(-secs / 0.05)
+    hiss = np.random.default_rng(0).normal(0, 1e-3, len(secs))
+    soundfile.write(tmp_path / "a.wav", note + hiss, 16000, "FLOAT")
+    rows = featurizer().spectrogram(tmp_path / "a.wav")[:]
+    assert rows[0, :-1].std() > 100 * rows[100, :-1].std()
+
+
+def strongest_hz(samples):
+    return np.abs(np.fft.rfft(samples, 32000)).argmax() / 2
+
+
+def test_a_users_own_noise_is_heard_in_training_and_has_no_labels(beeps, tmp_path):
+    soundfile.write(tmp_path / "whistle.wav", np.sin(np.arange(80000) * 2 * np.pi / 8), 16000)
+    corpus = load_corpus(beeps, featurizer(f"noise_share=1,noise_path={tmp_path}"))
+    examples = [corpus.excerpt(position, seed=0)[1] for position in range(60)]
+    whistling = [x for x in examples if 1600 < strongest_hz(x.spec[:, :-1].ravel()) < 3500]
+    assert len(whistling) > 5
+    assert not any(x.labels["onsets"][:, 55:].any() for x in whistling)
+
+
+def test_a_users_own_room_is_aligned_to_its_direct_sound(tmp_path):
+    response = np.zeros(8000)
+    response[[1000, 4200]] = 0.9, 0.3
+    soundfile.write(tmp_path / "canyon.wav", response, 16000)
+    surroundings, rng = load_surroundings(str(tmp_path), ""), np.random.default_rng(0)
+    echoes = [surroundings.echoes(rng) for _ in range(10)]
+    assert any(np.flatnonzero(x).tolist() == [3200] for x in echoes)
+
+
+@pytest.mark.parametrize("name", ["rooms_path", "noise_path"])
+def test_a_folder_without_audio_is_refused_before_training(tmp_path, name):
+    hparams = get_config("harmonic").hparams().parse(f"{name}={tmp_path}/none")
+    with pytest.raises(UserError, match=f"{name}=.*no usable audio"):
+        HarmonicFeaturizer(hparams, training=True)

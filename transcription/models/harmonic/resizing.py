@@ -1,0 +1,76 @@
+"""A trained network with more or fewer blocks or of a later version, which keeps its training.
+
+    python -m transcription.models.harmonic.resizing SOURCE FOLDER [HPARAMS]
+
+A larger network starts by computing what the source did. One of `early_blocks` blocks is the
+source's early exit. With the same size, the weights are copied without the optimizer's state.
+"""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+from numpy.typing import NDArray
+
+from estimator_trainer.errors import UserError
+from transcription.models.harmonic.graph import store_dilations
+from transcription.models.harmonic.network import EARLY, STEM_TAPS, network
+from transcription.models.harmonic.waveform import ROW_SIZE
+from transcription.models.runs import Model, load_model
+
+__all__ = ["resize"]
+
+_WIDTHS = ("channels", "stem_channels")
+
+
+def resize(source: Model, folder: Path, changes: str = "") -> None:
+    """Writes `source` to `folder` as a checkpoint and its record, with `changes` to its hparams."""
+    resized = Model(source.config, source.config.hparams())
+    resized.hparams.override_from_dict(source.hparams.values()).parse(changes)
+    resized.family()  # Checks the hparams.
+    if any(resized.hparams.get(name) != source.hparams.get(name) for name in _WIDTHS):
+        raise UserError(f"A trained network keeps its {' and '.join(_WIDTHS)}.")
+    takes_exit = len(resized.hparams.dilations) == source.hparams.early_blocks
+    reader = tf.train.load_checkpoint(source.checkpoint)
+    with tf.Graph().as_default(), tf.Session() as session:
+        tf.set_random_seed(0)
+        with tf.variable_scope("harmonic", use_resource=True):
+            network(tf.placeholder(tf.float32, [None, None, ROW_SIZE]), resized.hparams, True)
+        tf.train.create_global_step()
+        store_dilations(resized.hparams.dilations)
+        session.run(tf.global_variables_initializer())
+        changed = []
+        for variable in tf.trainable_variables():
+            name = variable.op.name
+            final = name.replace(f"/{EARLY}/", "/")
+            early = final.replace("/", f"/{EARLY}/", 1)
+            found = next(filter(reader.has_tensor, [early if takes_exit else name, final]), None)
+            if found:
+                value = _filled(session.run(variable), reader.get_tensor(found), name)
+                changed.append(variable.assign(value))
+            elif name.endswith("/output/weights"):  # A new block adds nothing at first.
+                changed.append(variable.assign(tf.zeros_like(variable)))
+        session.run(changed)
+        folder.mkdir(parents=True, exist_ok=True)
+        tf.train.Saver().save(
+            session, str(folder / "model.ckpt"), 0, write_meta_graph=False, write_state=False
+        )
+    resized.record().write(str(folder))
+
+
+def _filled(fresh: NDArray[Any], trained: NDArray[Any], name: str) -> NDArray[Any]:
+    """`trained` in the shape of `fresh`: new inputs have no say, and new outputs are fresh."""
+    shape = fresh.shape
+    if name.endswith("stem/weights"):
+        fresh, trained = (x.reshape(STEM_TAPS, -1, x.shape[1]) for x in (fresh, trained))
+    common = tuple(slice(min(sizes)) for sizes in zip(fresh.shape, trained.shape, strict=True))
+    fresh[..., common[-1]] = 0
+    fresh[common] = trained[common]
+    return fresh.reshape(shape)
+
+
+if __name__ == "__main__":
+    resize(load_model(checkpoint_path=sys.argv[1]), Path(sys.argv[2]), *sys.argv[3:])
