@@ -7,9 +7,30 @@ from estimator_trainer.errors import did_you_mean
 __all__ = ["ADVICE", "message"]
 
 _NEEDS_TPU = "It needs a TPU. Run the program with use_tpu=False."
+_PROBABILITY = "Use the package tensorflow-probability."
 
 # By a name, or the module that it is in, without "tensorflow.". The longest match counts.
 ADVICE: dict[str, str] = {
+    "contrib.bayesflow": _PROBABILITY,
+    "contrib.distributions": _PROBABILITY,
+    "contrib.distributions.bijectors": _PROBABILITY,
+    "contrib.eager": "Use tf.keras.Model and tf.train.Checkpoint.",
+    "contrib.factorization": "Cluster with scikit-learn.",
+    "contrib.ffmpeg": "Decode WAV with tf.audio.decode_wav, and convert other formats first.",
+    "contrib.gan": "Install the package tensorflow-gan, and import tensorflow_gan.",
+    "contrib.graph_editor": "Rebuild the graph with tf.import_graph_def and its input_map.",
+    "contrib.integrate": _PROBABILITY,
+    "contrib.layers": "Use tf.feature_column for columns, and tf.layers for layers.",
+    "contrib.learn": "Use tf.estimator.",
+    "contrib.memory_stats": "Use tf.compat.v2.config.experimental.get_memory_info.",
+    "contrib.model_pruning": "Use the package tensorflow-model-optimization.",
+    "contrib.opt": "Use an optimizer of tf.train.",
+    "contrib.optimizer_v2": "Use the optimizer of the same name in tf.train.",
+    "contrib.quantize": "Train in floats, and quantise the export with tf.lite.TFLiteConverter.",
+    "contrib.saved_model": "Use tf.keras.models.save_model and load_model.",
+    "contrib.tensor_forest": "Use the forests of scikit-learn.",
+    "contrib.tfprof.ProfileContext": "Add a tf.train.ProfilerHook.",
+    "contrib.training": "Batch and resample with tf.data.",
     "contrib.tpu": _NEEDS_TPU,
     "estimator.tpu": _NEEDS_TPU,
     "tpu": _NEEDS_TPU,

@@ -30,6 +30,9 @@ for _module, _names in _MOVED.items():
     for _name, _value in _names.items():
         vars(_module).setdefault(_name, _value)
 
+# tf-slim's GDN names this gradient, and no longer registers it.
+tf.RegisterGradient("GDNLowerBound")(tf_slim.GDN._lower_bound_grad)
+
 # TensorFlow looks for batch normalisation at an address that tf-keras has left.
 sys.modules.setdefault(
     "tf_keras.legacy_tf_layers.normalization",

@@ -4,4 +4,4 @@ from tensorflow.python.autograph.impl import api
 
 from estimator_trainer.legacy.contrib._borrow import borrow
 
-__all__ = borrow(globals(), api, "convert do_not_convert to_code=to_code_v1 to_graph=to_graph_v1")
+__all__ = borrow(globals(), api, "convert do_not_convert to_code to_graph")

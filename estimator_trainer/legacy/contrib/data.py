@@ -87,9 +87,9 @@ def assert_element_shape(expected_shapes: Any) -> _Transformation:
 
 
 def reduce_dataset(dataset: tf.data.Dataset, reducer: tf.data.experimental.Reducer) -> Any:
-    """What `reducer` makes of the whole dataset."""
+    """The reducer's state after the whole dataset. Its `finalize_func` never applied here."""
     start = reducer.init_func(tf.constant(0, tf.int64))
-    return reducer.finalize_func(dataset.reduce(start, reducer.reduce_func))
+    return dataset.reduce(start, reducer.reduce_func)
 
 
 def read_batch_features(

@@ -32,7 +32,7 @@ def sequence_input_layer(
     builder, cache = core_v1._LazyBuilder(features), core.FeatureTransformationCache(features)
     outputs, lengths = [], []
     with tf.variable_scope(None, "sequence_input_layer"):
-        for column in sorted(core_v1._normalize_feature_columns(feature_columns), key=_name):
+        for column in sorted(feature_columns, key=_name):
             if isinstance(column, core_v1._SequenceDenseColumn):
                 with tf.variable_scope(None, column._var_scope_name):
                     values, length = column._get_sequence_dense_tensor(

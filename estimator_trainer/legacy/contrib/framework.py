@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 from tensorflow.python.framework import ops, smart_cond, tensor_spec
 from tensorflow.python.ops import confusion_matrix, data_flow_ops, init_ops
+from tensorflow.python.ops import gen_audio_ops as audio_ops
 from tensorflow.python.training import checkpoint_ops
 from tensorflow.python.util import deprecation
 from tensorflow.python.util import nest as current_nest
@@ -32,6 +33,7 @@ SCOPES_AND_VARIABLES = borrow(
 __all__ = [
     *SCOPES_AND_VARIABLES,
     "assert_scalar_int",
+    "audio_ops",
     "get_name_scope",
     "get_placeholders",
     "init_from_checkpoint",

@@ -24,7 +24,7 @@ class Mean:
         )
         with tf.init_scope(), tf.name_scope(self.name.replace(" ", "_")):
             self.variables = [
-                tf.Variable(0, False, [kind], name=part, dtype=dtype, use_resource=True)
+                tf.Variable(0, False, collections=[kind], name=part, dtype=dtype, use_resource=True)
                 for part in ("numer", "denom")
             ]
         self.numer, self.denom = self.variables

@@ -30,6 +30,7 @@ __all__ = [
 ]
 
 SPARSE_FEATURE_CROSS_DEFAULT_HASH_KEY = 0xDECAFCAFFE
+_GOLDEN_RATIO = 0x9E3779B97F4A7800 - 2**64  # As a signed integer.
 
 
 class IntegerizedColumn(core.IdentityCategoricalColumn):
@@ -42,6 +43,10 @@ class IntegerizedColumn(core.IdentityCategoricalColumn):
 
 class CrossedColumn(core.CrossedColumn):
     """A cross of the columns' raw values, with the older hash unless there is a `hash_key`."""
+
+    @property
+    def name(self) -> str:
+        return "_X_".join(getattr(key, "name", key) for key in self.keys)
 
     def transform_feature(self, transformation_cache: Any, state_manager: Any) -> tf.SparseTensor:
         return self._crossed(lambda key: transformation_cache.get(key, state_manager))
@@ -269,17 +274,12 @@ def _cross_with_older_hash(parts: Sequence[tf.SparseTensor], buckets: int) -> tf
         [part.with_values(_hash_as_text(part.values)) for part in parts], separator=" "
     )
     numbers = tf.strings.to_number(tf.strings.split(joined.values, " ").values, tf.int64)
-    hashes = tf.bitcast(tf.reshape(numbers, [-1, len(parts)]), tf.uint64)
-
-    def constant(value: int) -> tf.Tensor:
-        return tf.constant(value, tf.uint64)
-
-    combined = constant(SPARSE_FEATURE_CROSS_DEFAULT_HASH_KEY)
-    for part_hash in tf.unstack(hashes, axis=1):
-        shifted = combined * constant(1024) + tf.bitwise.right_shift(combined, constant(4))
-        mixed = part_hash + constant(0x9E3779B97F4A7800) + shifted
-        combined = tf.bitwise.bitwise_xor(combined, mixed)
-    return joined.with_values(tf.cast(combined % constant(buckets), tf.int64))
+    combined = tf.constant(SPARSE_FEATURE_CROSS_DEFAULT_HASH_KEY, tf.int64)
+    for part_hash in tf.unstack(tf.reshape(numbers, [-1, len(parts)]), axis=1):
+        shifted = combined * 1024 + combined // 16
+        combined = tf.bitwise.bitwise_xor(combined, part_hash + _GOLDEN_RATIO + shifted)
+    ids = tf.bitcast(combined, tf.uint64) % tf.constant(buckets, tf.uint64)
+    return joined.with_values(tf.cast(ids, tf.int64))
 
 
 def _hash_as_text(values: tf.Tensor) -> tf.Tensor:

@@ -136,7 +136,8 @@ class Head:
                 weights *= tf.reshape(tf.cast(features[self.weight_key], tf.float32), [-1, 1])
             loss = tf.reduce_mean(losses * weights)
             if mode == ModeKeys.TRAIN:
-                return ModelFnOps(mode, predictions, loss, train_op_fn(loss))
+                with tf.name_scope("train_op"):
+                    return ModelFnOps(mode, predictions, loss, train_op_fn(loss))
             metrics = self.kind.metrics(targets, logits, weights)
             metrics["loss"] = tf.metrics.mean(loss / tf.reduce_mean(weights))
             return ModelFnOps(mode, predictions, loss, eval_metric_ops=metrics)

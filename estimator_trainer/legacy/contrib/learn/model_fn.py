@@ -112,7 +112,7 @@ class MetricSpec:
 
     def create_metric_ops(self, inputs: Any, labels: Any, predictions: Any) -> Any:
         """Calls `metric_fn`, whose arguments are told apart by their names."""
-        offered = {
+        offered: dict[tuple[str, ...], Any] = {
             ("labels", "label", "targets", "target"): _item(labels, self.label_key, "label_key"),
             ("predictions", "prediction", "logits", "logit"): _item(
                 predictions, self.prediction_key, "prediction_key"

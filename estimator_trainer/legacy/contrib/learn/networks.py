@@ -12,7 +12,8 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
-from estimator_trainer.legacy.contrib import layers
+from estimator_trainer.legacy.contrib._tf_slim import tf_slim
+from estimator_trainer.legacy.contrib.layers import column_layers
 from estimator_trainer.legacy.contrib.learn.heads import Head
 from estimator_trainer.legacy.contrib.learn.model_fn import ModeKeys, ModelFnOps
 
@@ -35,14 +36,14 @@ class Deep:
 
     def logits(self, features: Mapping[str, Any], width: int, mode: str) -> tf.Tensor:
         with tf.variable_scope("input_from_feature_columns") as scope:
-            net = layers.input_from_feature_columns(features, self.columns, scope=scope)
+            net = column_layers.input_from_feature_columns(features, self.columns, scope=scope)
         for number, units in enumerate(self.hidden_units):
-            net = layers.fully_connected(
+            net = tf_slim.fully_connected(
                 net, units, self.activation_fn, scope=f"hiddenlayer_{number}"
             )
             if self.dropout and mode == ModeKeys.TRAIN:
-                net = layers.dropout(net, keep_prob=1 - self.dropout)
-        return layers.fully_connected(net, width, None, scope="logits")
+                net = tf_slim.dropout(net, keep_prob=1 - self.dropout)
+        return tf_slim.fully_connected(net, width, None, scope="logits")
 
     def train_op(self, loss: tf.Tensor, counts_step: bool = True) -> Any:
         return _optimize(self, loss, 0.05, self.optimizer or "Adagrad", counts_step)
@@ -63,14 +64,14 @@ class Wide:
 
     def logits(self, features: Mapping[str, Any], width: int, mode: str) -> tf.Tensor:
         scope = tf.get_variable_scope()
-        return layers.weighted_sum_from_feature_columns(features, self.columns, width, scope=scope)[
-            0
-        ]
+        return column_layers.weighted_sum_from_feature_columns(
+            features, self.columns, width, scope=scope
+        )[0]
 
     def train_op(self, loss: tf.Tensor) -> Any:
         optimizer = self.optimizer or "Ftrl"
         if isinstance(optimizer, str):
-            optimizer = layers.OPTIMIZER_CLS_NAMES[optimizer](self.learning_rate)
+            optimizer = tf_slim.OPTIMIZER_CLS_NAMES[optimizer](self.learning_rate)
         elif callable(optimizer):
             optimizer = optimizer()
         variables = tf.trainable_variables(self.scope)
@@ -129,7 +130,7 @@ def _scope_of(part: Deep | Wide, config: et.RunConfig) -> Any:
 
 
 def _optimize(part: Deep | Wide, loss: tf.Tensor, rate: float, optimizer: Any, counts: bool) -> Any:
-    return layers.optimize_loss(
+    return tf_slim.optimize_loss(
         loss,
         tf.train.get_global_step(),
         rate,

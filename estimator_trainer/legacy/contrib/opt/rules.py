@@ -241,4 +241,6 @@ def _fused(op_type: str, state: dict[str, tf.Variable], **inputs: Any) -> tf.Ope
 def _averaged_rows(slot: tf.Variable, decay: Any, values: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
     """Decays a whole moving average, adds `values` to some rows, and returns those rows."""
     with tf.control_dependencies([slot.assign(slot * decay)]):
-        return tf.gather(tf.scatter_add(slot, rows, (1 - decay) * values), rows)
+        added = tf.scatter_add(slot, rows, (1 - decay) * values)
+    with tf.control_dependencies([added]):
+        return tf.gather(slot, rows)

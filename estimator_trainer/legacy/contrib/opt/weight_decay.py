@@ -40,16 +40,19 @@ class DecoupledWeightDecayExtension:
         grad_loss: Any = None,
         decay_var_list: Iterable[tf.Variable] | None = None,
     ) -> tf.Operation:
-        """The optimizer's `minimize`. Only `decay_var_list` decays, if it is given."""
-        pairs = self._extended.compute_gradients(
+        """The optimizer's `minimize`. As in TensorFlow 1.15, it decays every variable."""
+        if decay_var_list:
+            tf.logging.warning("minimize ignores decay_var_list. Give it to apply_gradients.")
+        return self._extended.minimize(
             loss,
+            global_step,
             var_list,
             gate_gradients,
             aggregation_method,
             colocate_gradients_with_ops,
+            name,
             grad_loss,
         )
-        return self.apply_gradients(pairs, global_step, name, decay_var_list)
 
     def apply_gradients(
         self,
@@ -62,31 +65,35 @@ class DecoupledWeightDecayExtension:
         self._decayed_ids = {id(variable) for variable in decay_var_list or ()}
         return self._extended.apply_gradients(grads_and_vars, global_step, name)
 
-    def _after_decay(self, var: tf.Variable, rows: tf.Tensor | None = None) -> Any:
+    def _after_decay(self, grad: tf.Tensor, var: tf.Variable, rows: tf.Tensor | None = None) -> Any:
         if self._decayed_ids and id(var) not in self._decayed_ids:
             return tf.control_dependencies([])
         share = self._weight_decay() if callable(self._weight_decay) else self._weight_decay
         share = tf.cast(share, var.dtype.base_dtype)
-        if rows is None:
-            return tf.control_dependencies([var.assign_sub(share * var)])
-        return tf.control_dependencies([tf.scatter_sub(var, rows, share * tf.gather(var, rows))])
+        # The gradient is that of the weights before they decay.
+        with tf.control_dependencies([grad]):
+            if rows is None:
+                decay = var.assign_sub(share * var)
+            else:
+                decay = tf.scatter_sub(var, rows, share * tf.gather(var, rows))
+        return tf.control_dependencies([decay])
 
     def _apply_dense(self, grad: tf.Tensor, var: tf.Variable) -> tf.Operation:
-        with self._after_decay(var):
+        with self._after_decay(grad, var):
             return self._extended._apply_dense(grad, var)
 
     def _resource_apply_dense(self, grad: tf.Tensor, var: tf.Variable) -> tf.Operation:
-        with self._after_decay(var):
+        with self._after_decay(grad, var):
             return self._extended._resource_apply_dense(grad, var)
 
     def _apply_sparse(self, grad: tf.IndexedSlices, var: tf.Variable) -> tf.Operation:
-        with self._after_decay(var, grad.indices):
+        with self._after_decay(grad.values, var, grad.indices):
             return self._extended._apply_sparse(grad, var)
 
     def _resource_apply_sparse(
         self, grad: tf.Tensor, var: tf.Variable, indices: tf.Tensor
     ) -> tf.Operation:
-        with self._after_decay(var, indices):
+        with self._after_decay(grad, var, indices):
             return self._extended._resource_apply_sparse(grad, var, indices)
 
 

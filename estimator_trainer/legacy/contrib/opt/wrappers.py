@@ -106,14 +106,7 @@ class VariableClippingOptimizer(OptimizerWrapper):
 def clip_gradients_by_global_norm(
     gradients_variables: Iterable[tuple[Any, tf.Variable]], clip_norm: Any = 20.0
 ) -> tuple[list[tuple[Any, tf.Variable]], tf.Tensor]:
-    """The pairs with clipped gradients, and their norm, in which all zeros count as ones."""
+    """The pairs with clipped gradients, and the norm that those had."""
     gradients, variables = zip(*gradients_variables, strict=True)
-
-    def counted(gradient: Any) -> tf.Tensor:
-        gradient = tf.convert_to_tensor(gradient)
-        is_absent = tf.equal(tf.count_nonzero(gradient), 0)
-        return gradient + tf.cast(is_absent, gradient.dtype)
-
-    norm = tf.global_norm([counted(gradient) for gradient in gradients if gradient is not None])
-    clipped, _ = tf.clip_by_global_norm(gradients, clip_norm, use_norm=norm)
+    clipped, norm = tf.clip_by_global_norm(gradients, clip_norm)
     return list(zip(clipped, variables, strict=True)), norm
