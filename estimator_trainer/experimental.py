@@ -1,9 +1,10 @@
 """The names of `tf.estimator.experimental`."""
 
-from typing import NoReturn
+import importlib
+from typing import Any
 
 from estimator_trainer.export.receivers import build_raw_supervised_input_receiver_fn
-from estimator_trainer.hooks.early_stopping import (
+from estimator_trainer.jobs.early_stopping import (
     make_early_stopping_hook,
     make_stop_at_checkpoint_step_hook,
     stop_if_higher_hook,
@@ -11,10 +12,19 @@ from estimator_trainer.hooks.early_stopping import (
     stop_if_no_decrease_hook,
     stop_if_no_increase_hook,
 )
-from estimator_trainer.hooks.periodic import InMemoryEvaluatorHook
+from estimator_trainer.jobs.periodic import InMemoryEvaluatorHook
 from estimator_trainer.unsupported import refuse_name
 
+# Imported on first use, because they bring in tf-keras.
+_CANNED = {
+    "LinearSDCA": "sdca",
+    "RNNClassifier": "recurrent",
+    "RNNEstimator": "recurrent",
+    "call_logit_fn": "logit_fns",
+}
+
 __all__ = [
+    *_CANNED,
     "InMemoryEvaluatorHook",
     "build_raw_supervised_input_receiver_fn",
     "make_early_stopping_hook",
@@ -26,5 +36,7 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> NoReturn:
+def __getattr__(name: str) -> Any:
+    if name in _CANNED:
+        return getattr(importlib.import_module(f"estimator_trainer.canned.{_CANNED[name]}"), name)
     refuse_name(__name__, name, __all__)

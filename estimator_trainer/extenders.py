@@ -8,7 +8,7 @@ from estimator_trainer.graph.model import call_with_named, check_signature
 from estimator_trainer.run_config import RunConfig
 from estimator_trainer.spec import EstimatorSpec, ModeKeys
 
-__all__ = ["add_metrics"]
+__all__ = ["add_metrics", "with_model_fn"]
 
 _OFFERED = ("features", "labels", "predictions", "config")
 
@@ -32,6 +32,11 @@ def add_metrics(estimator: Estimator, metric_fn: Callable[..., Mapping[str, Any]
         )
         return spec._replace(eval_metric_ops={**spec.eval_metric_ops, **added})
 
+    return with_model_fn(estimator, model_fn)
+
+
+def with_model_fn(estimator: Estimator, model_fn: Callable[..., EstimatorSpec]) -> Estimator:
+    """An estimator with the folder and settings of `estimator`, for a `model_fn` built on its."""
     model = estimator._definition
     extended = Estimator(
         model_fn, config=model.config, warm_start_from=model.warm_start, aliases=model.aliases

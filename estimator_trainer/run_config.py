@@ -9,19 +9,27 @@ from typing import Any, Generic, NoReturn, Self, TypeVar, cast
 
 import tensorflow.compat.v1 as tf
 
-from estimator_trainer.distributed.roles import ClusterRole
+from estimator_trainer.cluster_role import ClusterRole
 from estimator_trainer.errors import UserError, did_you_mean
 
 __all__ = ["RunConfig", "default_session_config"]
 
 _T = TypeVar("_T")
 _UNSET: Any = object()
-_STRATEGIES = ("train_distribute", "eval_distribute", "experimental_distribute")
 
 _Rule = tuple[Callable[[Any], bool], str]
 _COUNT: _Rule = (lambda v: v >= 0, "0 or more")
 _POSITIVE: _Rule = (lambda v: v > 0, "more than 0")
 _WHOLE: _Rule = (lambda v: isinstance(v, numbers.Integral), "a whole number")
+
+_STRATEGY: _Rule = (
+    lambda v: (
+        isinstance(v, tf.distribute.Strategy | tf.compat.v2.distribute.Strategy)
+        # That one is driven by a ClusterCoordinator, and takes no sessions.
+        and not isinstance(v, tf.compat.v2.distribute.experimental.ParameterServerStrategy)
+    ),
+    "a strategy of tf.distribute (for parameter servers, the one in tf.compat.v1)",
+)
 
 # What each setting takes, apart from None.
 _RULES: dict[str, _Rule] = {
@@ -29,6 +37,7 @@ _RULES: dict[str, _Rule] = {
         lambda v: callable(v) and list(inspect.signature(v).parameters) == ["op"],
         "a function whose only argument is op",
     ),
+    "eval_distribute": _STRATEGY,
     "experimental_max_worker_delay_secs": _WHOLE,
     "keep_checkpoint_every_n_hours": _POSITIVE,
     "keep_checkpoint_max": (lambda v: 0 <= v < 2**31, "0, which keeps all, to 2147483647"),
@@ -41,6 +50,7 @@ _RULES: dict[str, _Rule] = {
     "session_config": (lambda v: isinstance(v, tf.ConfigProto), "a tf.compat.v1.ConfigProto"),
     "session_creation_timeout_secs": _POSITIVE,
     "tf_random_seed": _WHOLE,
+    "train_distribute": _STRATEGY,
 }
 
 
@@ -134,11 +144,11 @@ class RunConfig:
         keep_checkpoint_max: int | None = 5,
         keep_checkpoint_every_n_hours: float | None = 10000,
         log_step_count_steps: int | None = 100,
-        train_distribute: None = None,
+        train_distribute: tf.distribute.Strategy | None = None,
         device_fn: Callable[[tf.Operation], str] | None = None,
         protocol: str | None = None,
-        eval_distribute: None = None,
-        experimental_distribute: None = None,
+        eval_distribute: tf.distribute.Strategy | None = None,
+        experimental_distribute: Any = None,
         experimental_max_worker_delay_secs: int | None = None,
         session_creation_timeout_secs: float = 7200,
         checkpoint_save_graph_def: bool = True,
@@ -148,7 +158,9 @@ class RunConfig:
         synchronous: bool = _UNSET,
     ) -> None:
         settings = {name: value for name, value in locals().items() if name in _SETTINGS}
-        self._take_role(ClusterRole.from_environment())
+        settings = _with_strategies(settings)
+        has_strategy = bool(settings["train_distribute"] or settings["eval_distribute"])
+        self._take_role(ClusterRole.from_environment(needs_chief=not has_strategy))
         if save_checkpoints_secs is _UNSET:
             settings["save_checkpoints_secs"] = 600 if save_checkpoints_steps is _UNSET else None
         if save_checkpoints_steps is _UNSET:
@@ -170,7 +182,7 @@ class RunConfig:
         if any(kwargs.get(f"save_checkpoints_{unit}") is not None for unit in ("steps", "secs")):
             kwargs = {"save_checkpoints_steps": None, "save_checkpoints_secs": None, **kwargs}
         changed = copy.copy(self)
-        changed._assign(kwargs)
+        changed._assign(_with_strategies(kwargs))
         return changed
 
     def _take_role(self, role: ClusterRole) -> None:
@@ -198,12 +210,6 @@ class RunConfig:
                 f"save_checkpoints_steps={self.save_checkpoints_steps} and "
                 f"save_checkpoints_secs={self.save_checkpoints_secs} are two schedules. Keep one."
             )
-        for name in _STRATEGIES:
-            if getattr(self, name) is not None:
-                raise UserError(
-                    f"{name} is not supported. Use replicate_model_fn for many devices, and "
-                    "TF_CONFIG with parameter servers for many machines."
-                )
 
 
 _SETTINGS = list(inspect.signature(RunConfig).parameters)
@@ -215,6 +221,25 @@ def default_session_config() -> tf.ConfigProto:
     rewrites = config.graph_options.rewrite_options
     rewrites.meta_optimizer_iterations = rewrites.ONE
     return config
+
+
+def _with_strategies(settings: dict[str, Any]) -> dict[str, Any]:
+    """`settings`, with the strategies that `experimental_distribute` holds in their own places."""
+    holder = settings.get("experimental_distribute")
+    if holder is None:
+        return settings
+    if getattr(holder, "remote_cluster", None):
+        raise UserError(
+            "experimental_distribute has a remote_cluster, and we drive no cluster from outside. "
+            "Run the program on each of its machines, with TF_CONFIG."
+        )
+    names = ("train_distribute", "eval_distribute")
+    if not all(hasattr(holder, name) for name in names):
+        raise UserError(f"experimental_distribute takes a DistributeConfig, not {holder!r}.")
+    held = {name: getattr(holder, name) for name in names if getattr(holder, name)}
+    if twice := [name for name in held if settings.get(name)]:
+        raise UserError(f"{twice[0]} is also in experimental_distribute. Give it in one place.")
+    return settings | held
 
 
 def _cluster_session_config(role: ClusterRole) -> tf.ConfigProto | None:

@@ -228,7 +228,11 @@ def checkpoint_shapes(prefix: str) -> dict[str, tuple[int, ...]]:
 def checkpoint_step(prefix: str) -> int:
     """The global step stored in the checkpoint with this `prefix`, or 0 if it has none."""
     reader = _reader(prefix)
-    return int(reader.get_tensor("global_step")) if reader.has_tensor("global_step") else 0
+    # The second is where `model_to_estimator` keeps it.
+    for key in "global_step", "estimator_global_step/.ATTRIBUTES/VARIABLE_VALUE":
+        if reader.has_tensor(key):
+            return int(reader.get_tensor(key))
+    return 0
 
 
 def remove_checkpoint(prefix: str) -> None:

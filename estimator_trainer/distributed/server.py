@@ -33,8 +33,6 @@ def start_server(config: RunConfig) -> tf.train.Server | None:
     role = config.role
     if not role.master or role.session_master is not None:
         return None
-    if role.num_workers > 1 and not role.num_ps and not config.device_fn:
-        raise UserError('Workers share their weights through a "ps" task. Add one to TF_CONFIG.')
     if role.master not in _servers:
         logger().info("Starting %s %d at %s.", role.task_type, role.task_id, role.master)
         try:

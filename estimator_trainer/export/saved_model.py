@@ -8,7 +8,9 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from estimator_trainer.checkpoints.files import list_folder
+from estimator_trainer import storage
+from estimator_trainer.interrupts import termination_as_exit
+from estimator_trainer.logs import logger
 
 __all__ = ["add_graph", "draft_of", "list_exports", "next_export"]
 
@@ -60,22 +62,25 @@ def list_exports(base_dir: str) -> list[str]:
 
 @contextlib.contextmanager
 def draft_of(path: str) -> Iterator[str]:
-    """A name to write under, which becomes `path` if the block ends well."""
+    """A name to write under, which replaces the folder `path` if the block ends well."""
+    if local := storage.local_path(path):
+        path = os.path.realpath(local)  # A symbolic link stays, and is written through.
     parent, name = os.path.split(path.rstrip("/"))
     draft = os.path.join(parent, f"temp-{name}")
-    tf.io.gfile.makedirs(parent or ".")
-    _remove(draft)
-    try:
-        yield draft
-        tf.io.gfile.rename(draft, path, overwrite=True)
-    finally:
-        _remove(draft)
-
-
-def _remove(path: str) -> None:
-    if tf.io.gfile.exists(path):
-        (tf.io.gfile.rmtree if tf.io.gfile.isdir(path) else tf.io.gfile.remove)(path)
+    tf.io.gfile.makedirs(parent)
+    storage.remove(draft)
+    with termination_as_exit():
+        try:
+            yield draft
+            if storage.list_folder(path):
+                logger().warning("Replacing %s.", path)
+                storage.remove(path)
+            tf.io.gfile.rename(draft, path, overwrite=True)
+        finally:
+            storage.remove(draft)
 
 
 def _numbers(base_dir: str) -> list[int]:
-    return [int(name) for name in list_folder(base_dir) if len(name) == 10 and name.isdecimal()]
+    return [
+        int(name) for name in storage.list_folder(base_dir) if len(name) == 10 and name.isdecimal()
+    ]

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from estimator_trainer.export.saved_model import draft_of
+from estimator_trainer.writing import atomic_write
 
 __all__ = ["convert_to_tflite"]
 
@@ -12,5 +12,5 @@ def convert_to_tflite(saved_model_dir: str, file: str, quantize: bool = False) -
     converter = tf.lite.TFLiteConverter.from_saved_model(saved_model_dir)
     converter.optimizations = [tf.lite.Optimize.DEFAULT] if quantize else []
     model = converter.convert()
-    with draft_of(file) as draft, tf.io.gfile.GFile(draft, "wb") as output:
+    with atomic_write(file) as output:
         output.write(model)

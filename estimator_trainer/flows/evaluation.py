@@ -10,13 +10,14 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer import summaries
+from estimator_trainer.distributed.strategies import Layout
 from estimator_trainer.graph.budget import check_limits
 from estimator_trainer.graph.model import InputFn, ModelDefinition
 from estimator_trainer.graph.sessions import SessionOpener
-from estimator_trainer.graph.tensorflow_errors import plain_errors
 from estimator_trainer.keras_metrics import as_pair
 from estimator_trainer.logs import logger
 from estimator_trainer.spec import EstimatorSpec, ModeKeys
+from estimator_trainer.tensorflow_errors import plain_errors
 
 __all__ = ["LOSS_OVERRIDE", "Evaluation", "scalar_metrics"]
 
@@ -40,9 +41,10 @@ class Evaluation:
         check_limits(steps=steps)
         self._steps = steps
         self._output_dir = output_dir
-        with model.new_graph(model.config.device_fn) as self._graph:
-            batch = model.batch(input_fn, ModeKeys.EVAL)
-            spec = model.spec(batch.features, batch.labels, ModeKeys.EVAL)
+        self._layout = Layout(model, ModeKeys.EVAL)
+        model = self._layout.model
+        with self._layout.new_graph() as self._graph:
+            spec, input_hooks = self._layout.build(input_fn)
             metrics = _metrics(spec)
             updates = tf.nest.flatten([update for _, update in metrics.values()])
             eval_step = _eval_step()
@@ -52,7 +54,7 @@ class Evaluation:
             self._results = tf.train.FinalOpsHook(
                 {**values, "global_step": tf.train.get_global_step()}
             )
-            self._hooks = [*batch.hooks, *hooks, *spec.evaluation_hooks, self._results]
+            self._hooks = [*input_hooks, *hooks, *spec.evaluation_hooks, self._results]
             self.scaffold = spec.scaffold
             self._opener = SessionOpener(
                 model, spec.scaffold, lambda: checkpoint, master=model.config.evaluation_master
@@ -65,6 +67,7 @@ class Evaluation:
         with plain_errors(self._output_dir):
             with (
                 self._graph.as_default(),
+                self._layout.scope(),
                 tf.train.MonitoredSession(self._opener, self._hooks) as session,
             ):
                 for _ in batches:

@@ -12,9 +12,9 @@ from estimator_trainer.export.outputs import EvalOutput, ExportOutput, TrainOutp
 from estimator_trainer.export.saved_model import add_graph, draft_of, next_export
 from estimator_trainer.graph.model import ModelDefinition
 from estimator_trainer.graph.sessions import SessionOpener
-from estimator_trainer.graph.tensorflow_errors import plain_errors
 from estimator_trainer.logs import logger
 from estimator_trainer.spec import EstimatorSpec, ModeKeys
+from estimator_trainer.tensorflow_errors import plain_errors
 
 __all__ = ["ReceiverFn", "export"]
 

@@ -23,11 +23,11 @@ from estimator_trainer.graph.model import (
     check_model_fn,
 )
 from estimator_trainer.graph.sessions import SessionOpener, chosen_checkpoint, has_own_saver
-from estimator_trainer.graph.tensorflow_errors import plain_errors
 from estimator_trainer.logs import logger
 from estimator_trainer.run_config import RunConfig, default_session_config
 from estimator_trainer.spec import ModeKeys
 from estimator_trainer.storage import list_folder
+from estimator_trainer.tensorflow_errors import plain_errors
 
 __all__ = ["Predictor", "batch_length", "predict", "selected_predictions"]
 
@@ -136,8 +136,6 @@ class Predictor:
             builder = tf.saved_model.Builder(draft)
             add_graph(builder, self._session, self._scaffold, signatures)
             builder.save()
-            if earlier:
-                tf.io.gfile.rmtree(os.fspath(folder))
 
     def export_tflite(self, file: _Path, *, quantize: bool = False) -> None:
         """Writes a TFLite model with the same signature. `quantize` stores weights in 8 bits."""

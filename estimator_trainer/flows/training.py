@@ -9,13 +9,13 @@ import tensorflow.compat.v1 as tf
 from estimator_trainer import summaries
 from estimator_trainer.checkpoints.claim import claim_run
 from estimator_trainer.checkpoints.files import checkpoint_step, latest_checkpoint
-from estimator_trainer.distributed.server import device_function, start_server
+from estimator_trainer.distributed.server import start_server
+from estimator_trainer.distributed.strategies import Layout
 from estimator_trainer.distributed.synchronous import current_exchange
 from estimator_trainer.errors import UserError
 from estimator_trainer.graph.budget import Budget, progress_placeholder
 from estimator_trainer.graph.model import InputFn, ModelDefinition
 from estimator_trainer.graph.sessions import SessionOpener, has_own_saver
-from estimator_trainer.graph.tensorflow_errors import plain_errors
 from estimator_trainer.hooks.reporting import LogSteps, ProgressBar, SaveSummaries
 from estimator_trainer.hooks.saving import GuardFolder, SaveCheckpoints
 from estimator_trainer.hooks.step import StepReader, StopOnNan
@@ -23,6 +23,7 @@ from estimator_trainer.interrupts import deferred_interrupts
 from estimator_trainer.logs import logger
 from estimator_trainer.run_config import RunConfig
 from estimator_trainer.spec import EstimatorSpec, ModeKeys
+from estimator_trainer.tensorflow_errors import plain_errors
 
 __all__ = ["train"]
 
@@ -34,10 +35,11 @@ def train(
     model: ModelDefinition, input_fn: InputFn, budget: Budget, hooks: _Hooks, listeners: _Listeners
 ) -> None:
     """Trains from the latest checkpoint until the budget or the input runs out."""
-    config = model.config
+    layout = Layout(model, ModeKeys.TRAIN)
+    config = layout.model.config
     if config.task_type == "evaluator":
         raise UserError("TF_CONFIG makes this task an evaluator: call train_and_evaluate in it.")
-    server = start_server(config)
+    server = None if layout.has_server else start_server(config)
     if server and config.task_type == "ps":
         server.join()
         return
@@ -55,26 +57,25 @@ def train(
             return
         if checkpoint:
             logger().info("Resuming from %s.", checkpoint)
-        stack.enter_context(model.new_graph(device_function(config)))
-        batch = model.batch(input_fn, ModeKeys.TRAIN, start_step)
-        spec = model.spec(batch.features, batch.labels, ModeKeys.TRAIN)
-        _run(model, spec, budget, [*batch.hooks, *hooks], listeners)
+        stack.enter_context(layout.new_graph())
+        spec, input_hooks = layout.build(input_fn, start_step)
+        _run(layout, spec, budget, [*input_hooks, *hooks], listeners)
 
 
 def _run(
-    model: ModelDefinition,
+    layout: Layout,
     spec: EstimatorSpec,
     budget: Budget,
     hooks: _Hooks,
     listeners: _Listeners,
 ) -> None:
-    config = model.config
+    config = layout.model.config
     opener = SessionOpener(
-        model,
+        layout.model,
         spec.scaffold,
         lambda: latest_checkpoint(config.model_dir),
         master=config.master,
-        wait_for_chief=not config.is_chief,
+        wait_for_chief=not layout.has_own_weights,
     )
     _complete_graph(spec, config)
     reader = StepReader(spec.loss, spec.train_op)

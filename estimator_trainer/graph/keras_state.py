@@ -85,12 +85,14 @@ def _uses(handle: tf.Operation) -> list[tf.Operation]:
     ops = sorted(handle.outputs[0].consumers(), key=lambda op: op._id)
     initializer = next(op for op in ops if op.type == "AssignVariableOp")
     uses: list[tf.Operation] = []
+    dropped: set[tf.Operation] = set()
     for op in ops[ops.index(initializer) + 1 :]:
         is_first_write = _is_keras_write(op) and not any(map(_is_keras_write, uses))
         is_plain = is_first_write and op.type == "AssignVariableOp"
         if is_plain and tf.get_static_value(op.inputs[1]) is not None:
             initializer._update_input(1, op.inputs[1])
-        elif op.type not in _OLD_CONTROL_FLOW:
+            dropped.add(op)
+        elif op.type not in _OLD_CONTROL_FLOW and dropped.isdisjoint(op.control_inputs):
             uses.append(op)
     return uses
 

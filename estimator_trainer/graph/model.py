@@ -12,6 +12,7 @@ import tensorflow.compat.v1 as tf
 
 from estimator_trainer.checkpoints.restore import Aliases
 from estimator_trainer.checkpoints.warm_start import WarmStartSettings
+from estimator_trainer.errors import UserError
 from estimator_trainer.graph.keras_names import fresh_keras_names
 from estimator_trainer.graph.keras_state import with_keras_state
 from estimator_trainer.run_config import RunConfig
@@ -44,7 +45,10 @@ _CONFIG = ("estimator_trainer", "config")
 class InputContext(tf.distribute.InputContext):
     """What an `input_fn` needs to take its own share of the data, from the right place.
 
-    Attributes:
+    Args:
+        num_input_pipelines: The number of tasks that train.
+        input_pipeline_id: This task's number among them.
+        num_replicas_in_sync: How many batches make one step, under a strategy.
         start_step: The global step that training resumes from.
         seed: The run's `tf_random_seed`, or a random number if it has none.
     """
@@ -53,11 +57,12 @@ class InputContext(tf.distribute.InputContext):
         self,
         num_input_pipelines: int = 1,
         input_pipeline_id: int = 0,
+        num_replicas_in_sync: int = 1,
         *,
         start_step: int = 0,
         seed: int = 0,
     ) -> None:
-        super().__init__(num_input_pipelines, input_pipeline_id)
+        super().__init__(num_input_pipelines, input_pipeline_id, num_replicas_in_sync)
         self.start_step = start_step
         self.seed = seed
 
@@ -90,10 +95,14 @@ class ModelDefinition:
     aliases: Aliases | None = None
 
     @contextlib.contextmanager
-    def new_graph(self, device_fn: Callable[..., str] | None = None) -> Iterator[tf.Graph]:
-        """A default graph with the run's seed and a global step."""
+    def new_graph(
+        self,
+        device: str | Callable[..., str] | None = None,
+        scope: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext,
+    ) -> Iterator[tf.Graph]:
+        """A default graph with the run's seed and a global step, inside a strategy's `scope`."""
         seed = self.config.tf_random_seed
-        with tf.Graph().as_default() as graph, graph.device(device_fn), fresh_keras_names():
+        with tf.Graph().as_default() as graph, graph.device(device), fresh_keras_names(), scope():
             graph.seed = 0 if seed is None and self.config.deterministic else seed
             graph.add_to_collection(_CONFIG, self.config)
             self.create_global_step(graph)
@@ -101,11 +110,18 @@ class ModelDefinition:
 
     def batch(self, input_fn: InputFn, mode: str, start_step: int = 0) -> Batch:
         """Calls `input_fn`, which returns a data set or tensors."""
+        return self.batches(input_fn, mode, start_step, count=1, replicas=1)[0]
+
+    def batches(
+        self, input_fn: InputFn, mode: str, start_step: int, count: int, replicas: int
+    ) -> list[Batch]:
+        """`count` batches in a row, for this task's share of `replicas` in all."""
         options = {}
         if "input_context" in argument_names(self.call_input_fn):
-            options["input_context"] = input_context_for(self.config, mode, start_step)
+            options["input_context"] = input_context_for(self.config, mode, start_step, replicas)
         with tf.device("/cpu:0"):
-            return as_batch(self.call_input_fn(input_fn, mode, **options))
+            result = self.call_input_fn(input_fn, mode, **options)
+            return [as_batch(result)] if count == 1 else _in_a_row(result, count)
 
     def spec(self, features: Any, labels: Any, mode: str) -> EstimatorSpec:
         """Builds the model in the default graph."""
@@ -114,30 +130,48 @@ class ModelDefinition:
 
 def as_batch(result: Any) -> Batch:
     """The tensors of what an `input_fn` returned."""
-    hooks = []
     if isinstance(result, tf.compat.v2.data.Dataset):
-        iterator = tf.data.make_initializable_iterator(result)
-        hooks.append(_StartIterator(iterator.initializer))
-        result = iterator.get_next()
+        return _in_a_row(result, 1)[0]
     if not isinstance(result, list | tuple):
-        return Batch(result, None, hooks)
+        return Batch(result, None, [])
     if len(result) != 2:
         raise ValueError(
             f"input_fn gave {len(result)} items. Give features, or the pair (features, "
             "labels); several features go in a dict."
         )
-    return Batch(result[0], result[1], hooks)
+    return Batch(result[0], result[1], [])
 
 
-def input_context_for(config: RunConfig, mode: str, start_step: int = 0) -> InputContext:
+def _in_a_row(dataset: Any, count: int) -> list[Batch]:
+    if not isinstance(dataset, tf.compat.v2.data.Dataset):
+        raise UserError(
+            f"Each of the strategy's {count} replicas takes a batch of its own, so input_fn must "
+            "return a tf.data.Dataset, not tensors."
+        )
+    iterator = tf.data.make_initializable_iterator(dataset)
+    hooks = [_StartIterator(iterator.initializer)]
+    elements: list[Any] = []
+    for _ in range(count):
+        with tf.control_dependencies(tf.nest.flatten(elements[-1:], expand_composites=True)):
+            elements.append(iterator.get_next())
+    if count > 1:
+        # When the input ends part of the way round, no replica may have counted its batch.
+        with tf.control_dependencies(tf.nest.flatten(elements[-1], expand_composites=True)):
+            elements = tf.nest.map_structure(tf.identity, elements, expand_composites=True)
+    return [as_batch(element)._replace(hooks=hooks) for element in elements]
+
+
+def input_context_for(
+    config: RunConfig, mode: str, start_step: int = 0, replicas: int = 1
+) -> InputContext:
     """The context of an `input_fn` in the default graph. Only training is shared out."""
     seed = tf.get_default_graph().seed
     if seed is None:
         seed = secrets.randbits(31)
-    if mode != ModeKeys.TRAIN:
-        return InputContext(start_step=start_step, seed=seed)
-    role = config.role
-    return InputContext(role.num_workers or 1, role.worker_index, start_step=start_step, seed=seed)
+    shards, shard = 1, 0
+    if mode == ModeKeys.TRAIN:
+        shards, shard = config.role.num_workers or 1, config.role.worker_index
+    return InputContext(shards, shard, replicas, start_step=start_step, seed=seed)
 
 
 def current_config() -> RunConfig | None:

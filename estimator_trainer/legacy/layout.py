@@ -24,7 +24,7 @@ _ET = "estimator_trainer"
 _OWN = "estimator_trainer.legacy"
 _PYTHON = "tensorflow.python"
 _KERAS = "tf_keras.src"
-_V1_ESTIMATOR = (_ET,)
+_V1_ESTIMATOR = (f"{_ET}.canned.v1", _ET)
 _CELLS = (
     f"{_KERAS}.layers.rnn.legacy_cells",
     f"{_KERAS}.layers.rnn.legacy_cell_wrappers",
@@ -38,7 +38,7 @@ _ROWS: dict[str, tuple[str, ...]] = {
     "v1.estimator.tpu": (f"{_OWN}.tpu",),
     "v1.keras": ("tf_keras.api._v1.keras",),
     "v1.keras.estimator": (f"{_OWN}.namespace",),
-    "v1.keras.estimator.model_to_estimator": (f"{_ET}:model_to_estimator",),
+    "v1.keras.estimator.model_to_estimator": (f"{_ET}.keras_models:model_to_estimator_v1",),
     "v1.config.experimental_list_devices": (f"{_OWN}.dropped:experimental_list_devices",),
     "v1.pywrap_tensorflow": (f"{_PYTHON}.pywrap_tensorflow", f"{_PYTHON}.client.pywrap_tf_session"),
     "v1.tpu.CrossShardOptimizer": (f"{_OWN}.tpu:CrossShardOptimizer",),

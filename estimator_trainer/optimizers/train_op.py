@@ -33,9 +33,11 @@ def create_train_op(
 ) -> tf.Operation:
     """The op that updates the weights, runs `UPDATE_OPS` and advances the global step.
 
-    Gradients are averaged over towers, synchronous workers and accumulated steps, then clipped.
+    Gradients are averaged over towers, replicas, workers and accumulated steps, then clipped.
 
     Args:
+        loss: A scalar, the mean over the batch.
+        optimizer: Any optimizer of `tf.compat.v1.train`, or of our `optimizers`.
         gradients: (gradient, variable) pairs, to use instead of differentiating `loss`.
         variables: The variables to train. The default is all trainable ones.
         clip_norm: A limit on the norm of each gradient. 0 and None are no limit.
@@ -67,6 +69,14 @@ def create_train_op(
             "The loss depends on none of the variables to train, so it has no gradients. Check "
             "the loss, and `variables`."
         )
+    replicas = tf.distribute.get_strategy().num_replicas_in_sync
+    if replicas > 1:
+        if scale or accumulate_steps > 1:
+            raise UserError(
+                "accumulate_steps and loss_scaling cannot be used under a strategy with several "
+                "replicas. Use replicate_model_fn."
+            )
+        pairs = _summed_over_replicas(pairs)
     step = tf.train.get_or_create_global_step()
     if exchange := start_exchange(pairs):
         pairs = exchange.means
@@ -85,6 +95,8 @@ def create_train_op(
             _summarize(pairs)
         if transform:
             pairs = transform(pairs)
+        if replicas > 1:  # The optimizer adds the replicas' gradients up once more.
+            pairs = [(tf.scalar_mul(1 / replicas, g), variable) for g, variable in pairs]
         if scope:
             summaries.scalar(f"{scope}/loss", loss)
         # Nothing may change a weight or the step while the forward or backward pass reads it.
@@ -101,6 +113,12 @@ def create_train_op(
             tf.add_to_collection(OPTIONAL_VARIABLES, variable)
     # Every task builds the update, so that all agree on where each variable lives.
     return tf.group(exchange.send if exchange and not exchange.is_chief else update)
+
+
+def _summed_over_replicas(pairs: Gradients) -> Gradients:
+    gradients, variables = zip(*pairs, strict=True)
+    sums = tf.distribute.get_replica_context().all_reduce("SUM", list(gradients))
+    return list(zip(sums, variables, strict=True))
 
 
 def _clipped(

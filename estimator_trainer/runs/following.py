@@ -208,7 +208,7 @@ class Follower:
     @contextlib.contextmanager
     def _snapshot(self, checkpoint: str) -> Iterator[str | None]:
         """A copy that the trainer cannot delete while it is scored; None if we came too late."""
-        from estimator_trainer.graph.tensorflow_errors import plain_errors
+        from estimator_trainer.tensorflow_errors import plain_errors
 
         folder = os.path.join(self._scratch, "snapshot")
         storage.remove(folder)

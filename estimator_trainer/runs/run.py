@@ -15,7 +15,7 @@ from estimator_trainer.checkpoints import files
 from estimator_trainer.checkpoints.claim import check_claim, claim_run
 from estimator_trainer.checkpoints.watching import wait_for_checkpoint
 from estimator_trainer.cli.runtime import log_device
-from estimator_trainer.distributed.roles import ClusterRole
+from estimator_trainer.cluster_role import ClusterRole
 from estimator_trainer.errors import UserError
 from estimator_trainer.runs.best import BestCheckpoint
 from estimator_trainer.runs.figures import Figures, print_figures, write_figures

@@ -28,8 +28,13 @@ class ClusterRole:
     model_dir: str | None = None
 
     @classmethod
-    def from_environment(cls) -> Self:
-        """Reads and checks TF_CONFIG."""
+    def from_environment(cls, *, needs_chief: bool = True) -> Self:
+        """Reads and checks TF_CONFIG.
+
+        Args:
+            needs_chief: False allows a cluster with no chief, as strategies do. Worker 0 then
+                does the chief's work.
+        """
         try:
             settings = json.loads(os.environ.get("TF_CONFIG", "").strip() or "{}")
             cluster, task = {**(settings.get("cluster") or {})}, {**(settings.get("task") or {})}
@@ -42,7 +47,7 @@ class ClusterRole:
         if service is not None and not isinstance(service, dict):
             raise TypeError(f"TF_CONFIG has the service {service!r}. Make it a JSON object.")
         if cluster:
-            _check_cluster(cluster)
+            _check_cluster(cluster, needs_chief)
             _check_task(cluster, task.get("type"), task_id)
         elif (task.get("type", "worker"), task_id or 0) != ("worker", 0):
             raise UserError(
@@ -63,7 +68,9 @@ class ClusterRole:
     @property
     def is_chief(self) -> bool:
         """Whether this is the task that initialises the model and writes the run's files."""
-        return not self.cluster or self.task_type in _CHIEFS
+        if self._num_chiefs:
+            return self.task_type in _CHIEFS
+        return (self.task_type, self.task_id) == ("worker", 0)
 
     @property
     def training_cluster(self) -> Mapping[str, Any]:
@@ -77,12 +84,14 @@ class ClusterRole:
     @property
     def num_workers(self) -> int:
         """The tasks that train, the chief included."""
-        return 0 if self.task_type == "evaluator" else 1 + len(self.cluster.get("worker", ()))
+        if self.task_type == "evaluator":
+            return 0
+        return self._num_chiefs + len(self.cluster.get("worker", ())) if self.cluster else 1
 
     @property
     def worker_index(self) -> int:
         """This task's number among those that train. The chief is 0."""
-        return self.task_id + 1 if self.cluster and self.task_type == "worker" else 0
+        return self._num_chiefs + self.task_id if self.task_type == "worker" else 0
 
     @property
     def global_id(self) -> int | None:
@@ -115,8 +124,12 @@ class ClusterRole:
             return ""
         return f"grpc://{self.cluster[self.task_type][self.task_id]}"
 
+    @property
+    def _num_chiefs(self) -> int:
+        return sum(job in self.cluster for job in _CHIEFS)
 
-def _check_cluster(cluster: Mapping[str, Any]) -> None:
+
+def _check_cluster(cluster: Mapping[str, Any], needs_chief: bool) -> None:
     for job, addresses in cluster.items():
         if not isinstance(addresses, list) or not all(isinstance(a, str) for a in addresses):
             raise UserError(
@@ -124,6 +137,8 @@ def _check_cluster(cluster: Mapping[str, Any]) -> None:
                 "strings."
             )
     chiefs = [job for job in _CHIEFS if job in cluster]
+    if not chiefs and not needs_chief and cluster.get("worker"):
+        return
     if len(chiefs) != 1 or len(cluster[chiefs[0]]) != 1:
         found = {job: cluster[job] for job in chiefs} or "none"
         raise UserError(

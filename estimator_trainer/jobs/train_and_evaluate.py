@@ -13,9 +13,9 @@ from estimator_trainer.checkpoints.files import checkpoint_step, is_whole
 from estimator_trainer.checkpoints.watching import new_checkpoints
 from estimator_trainer.errors import UserError
 from estimator_trainer.estimator import Estimator
-from estimator_trainer.flows.exporters import Exporter
 from estimator_trainer.graph.budget import check_limits
 from estimator_trainer.graph.model import InputFn
+from estimator_trainer.jobs.exporters import Exporter
 from estimator_trainer.spec import checked_hooks, checked_items, checked_listeners
 
 __all__ = ["EvalSpec", "TrainSpec", "train_and_evaluate"]
