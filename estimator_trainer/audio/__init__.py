@@ -1,1 +1,14 @@
 """Decoding, resampling and spectrograms, shared by every audio task."""
+
+#: The modules that tasks may import. Each has its own `__all__`.
+__all__ = [
+    "constant_q",
+    "decode",
+    "effects",
+    "faults",
+    "sources",
+    "spec_augment",
+    "spectrogram",
+    "spectrogram_graph",
+    "track",
+]

@@ -158,8 +158,9 @@ class _Mixer:
     def mono(self, frame: av.AudioFrame) -> Samples:
         sample_type, full_scale = _SAMPLE_FORMATS[frame.format.packed.name]
         first, *others = _channels(frame, sample_type)
-        mean = first.astype(np.float32)
-        for channel in others:  # Much faster than a mean along the short axis.
+        # Adding one channel at a time is much faster than a mean along the short axis.
+        mean = np.add(first, others[0], dtype=np.float32) if others else first.astype(np.float32)
+        for channel in others[1:]:
             np.add(mean, channel, out=mean, dtype=np.float32)
         mean /= np.float32(full_scale * (1 + len(others)))
         if full_scale == 1 and not np.isfinite(mean).all():

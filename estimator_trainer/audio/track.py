@@ -24,7 +24,7 @@ _OPTIONS = {
     "max_probe_packets": "1",
     "max_size": "16384",
 }
-_BLOCK_VALUES = 1 << 17
+_BLOCK_VALUES = 1 << 18
 _TAGS = (b"ID3", b"TAG", b"APETAGEX", b"LYRICS")
 # The first four bytes of a chunked format, its chunk of samples, and how it writes sizes.
 _CHUNKED: dict[bytes, tuple[bytes, Literal["little", "big"]]] = {
@@ -99,7 +99,9 @@ class SoundTrack:
         has_exact_times = self._container.format.name in ("flac", "mp3")
         slack_secs = _EXACT_SLACK_SECS if has_exact_times else _SLACK_SECS
         decode = self._stream.codec_context.decode
-        secs, origin_secs = 0.0, None
+        secs = 0.0
+        # The timestamp of the first sample. FLAC's is known, so damage at its very start shows too.
+        origin_secs = 0.0 if self._container.format.name == "flac" else None
         num_decoded = num_damaged = 0
         warned = False
         for packet in self._container.demux(self._stream):
@@ -108,7 +110,7 @@ class SoundTrack:
             except av.FFmpegError:
                 if bytes(packet).startswith(_TAGS):  # Two files are joined here.
                     origin_secs = None
-                elif origin_secs is not None or not num_decoded:
+                elif origin_secs is not None or not num_decoded:  # Not the rest of a long tag.
                     num_damaged += 1
                 continue
             for frame in frames:

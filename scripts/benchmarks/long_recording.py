@@ -1,11 +1,12 @@
 """Time and peak memory of transcribing 18 minutes, and ten times that, with the bundled weights.
 
-    scripts/run.sh python scripts/benchmarks/long_recording.py RECORDING
+    scripts/run.sh python scripts/benchmarks/long_recording.py RECORDING [--format=m4a]
 
 Both files repeat the first minute of RECORDING, so the last minute should give the notes of the
-third. The last line is a JSON object.
+second. The last line is a JSON object.
 """
 
+import argparse
 import json
 import os
 import subprocess
@@ -14,21 +15,30 @@ import tempfile
 import time
 from pathlib import Path
 
+import av
 import numpy as np
-import soundfile
 
 from estimator_trainer.audio.decode import read_audio
 from transcription.data.midi_reader import read_midi
 
 TRANSCRIBE = Path(__file__).resolve().parents[1] / "transcribe.sh"
-RATE = 16000
+# Each format's codec and rate. The second is a phone's voice memo.
+FORMATS = {"wav": ("pcm_s16le", 16000), "m4a": ("aac", 48000)}
 
 
-def measure(minute: np.ndarray, minutes: int, folder: Path) -> dict[str, float]:
-    path = folder / f"{minutes}.wav"
-    with soundfile.SoundFile(path, "w", RATE, 1) as file:
-        for _ in range(minutes):
-            file.write(minute)
+def write_repeated(path: Path, recording: str, minutes: int) -> None:
+    codec, rate = FORMATS[path.suffix[1:]]
+    minute = np.resize(read_audio(recording, rate), (1, 60 * rate))
+    with av.open(path, "w") as file:
+        stream = file.add_stream(codec, rate=rate, layout="mono", options={"aac_coder": "fast"})
+        for index in range(minutes):
+            frame = av.AudioFrame.from_ndarray(minute, "flt", "mono")
+            frame.sample_rate, frame.pts = rate, index * 60 * rate
+            file.mux(stream.encode(frame))
+        file.mux(stream.encode())
+
+
+def measure(path: Path, minutes: int) -> dict[str, float]:
     started = time.monotonic()
     _, status, usage = os.wait4(subprocess.Popen([TRANSCRIBE, path]).pid, 0)
     if status:
@@ -36,23 +46,32 @@ def measure(minute: np.ndarray, minutes: int, folder: Path) -> dict[str, float]:
     wall_secs = time.monotonic() - started
     onsets = read_midi(f"{path}.midi").keys.onset_secs
     early, late = (
-        np.sort(onsets[abs(onsets - 60 * index - 30) < 25]) - 60 * index
-        for index in (2, minutes - 1)
+        onsets[abs(onsets - 60 * index - 30) < 25] - 60 * index for index in (1, minutes - 1)
     )
+    # A lossy codec may add or lose a faint note, so each is held against its nearest.
+    drifts = abs(late[:, None] - early).min(axis=1)
     return {
         "wall_secs": round(wall_secs, 1),
         "cpu_secs": round(usage.ru_utime + usage.ru_stime, 1),
         "peak_mb": usage.ru_maxrss // 1024,
-        "drift_ms": round(1000 * float(abs(late - early).max()), 1),
+        "drift_ms": round(1000 * float(np.median(drifts)), 1),
+        "share_within_5_ms": round(float(np.mean(drifts < 0.005)), 3),
     }
 
 
 def main() -> None:
-    minute = np.resize(read_audio(sys.argv[1], RATE), 60 * RATE)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("recording")
+    parser.add_argument("--format", choices=FORMATS, default="wav")
+    parser.add_argument("--minutes", type=int, nargs="+", default=[18, 180])
+    args = parser.parse_args()
+    figures = {}
     with tempfile.TemporaryDirectory() as folder:
-        print(
-            json.dumps({minutes: measure(minute, minutes, Path(folder)) for minutes in (18, 180)})
-        )
+        for minutes in args.minutes:
+            path = Path(folder, f"{minutes}.{args.format}")
+            write_repeated(path, args.recording, minutes)
+            figures[minutes] = measure(path, minutes)
+    print(json.dumps(figures))
 
 
 if __name__ == "__main__":

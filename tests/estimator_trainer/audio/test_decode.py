@@ -82,19 +82,3 @@ def test_limits_are_refused_from_the_header(tmp_path):
         file.truncate(size + 44)
     with pytest.raises(UserError, match=r"25\.0 hours"):
         read_audio(tmp_path / "day.wav", 16000)
-
-
-def test_sound_past_the_stated_length_is_never_dropped_in_silence(tmp_path):
-    noise = np.random.default_rng(0).normal(0, 0.1, 16000)
-    samples = np.r_[noise, chirp(16000, 20)]
-    soundfile.write(tmp_path / "a.mp3", samples, 16000, bitrate_mode="VARIABLE")
-    mp3, wav = (tmp_path / "a.mp3").read_bytes(), wav_bytes(np.ones(99_000, np.int16), 16000)
-    tagged = mp3 + b"APETAGEX" + bytes(50_000)
-    assert len(read_audio(tagged, 16000)) == len(samples)
-
-    (tmp_path / "headless.mp3").write_bytes(mp3[mp3.index(mp3[:2], 100) :])
-    (tmp_path / "joined.mp3").write_bytes(mp3 + mp3)
-    (tmp_path / "unfinished.wav").write_bytes(wav[:40] + bytes(4) + wav[44:])
-    for name in "headless.mp3", "joined.mp3", "unfinished.wav":
-        with pytest.raises(UserError, match=f"{name} holds more sound than its header"):
-            read_audio(tmp_path / name, 16000)

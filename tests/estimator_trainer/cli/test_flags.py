@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from estimator_trainer.cli.flags import Flags
@@ -50,3 +52,24 @@ def test_an_alias_is_the_same_flag(flags):
 def test_a_repeated_list_of_paths_loses_none(flags):
     flags.paths("files", "")
     assert flags.parse(["--files=a,b", "--files=c"]).files == "a,b,c"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252"])
+def test_flag_files_are_read_as_editors_save_them(flags, tmp_path, encoding):
+    (tmp_path / "inner").write_text("--count=5\n--nofast")
+    text = f"--folder=café\r\n\r\n# Déjà vu\r\n  --flagfile={tmp_path / 'inner'} \r\n"
+    (tmp_path / "outer").write_bytes(text.encode(encoding))
+    args = flags.parse(["--flagfile", str(tmp_path / "outer"), "--count=6"])
+    assert (args.count, args.fast) == (6, False)
+    assert os.fsencode(args.folder) == "café".encode(encoding.removesuffix("-sig"))
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("wide", "save it as UTF-8"), ("loop", "includes itself"), ("no", "No such")],
+)
+def test_a_flag_file_that_cannot_be_used_is_named(flags, tmp_path, name, message):
+    (tmp_path / "wide").write_text("--count=5", "utf-16")
+    (tmp_path / "loop").write_text(f"--flagfile={tmp_path / 'loop'}")
+    with pytest.raises(UserError, match=f"{name} .*{message}"):
+        flags.parse([f"--flagfile={tmp_path / name}"])

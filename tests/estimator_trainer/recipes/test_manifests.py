@@ -23,6 +23,8 @@ def read(folder, content, **options):
         "wav_filename\ttranscript\nx/a.wav\tone,  two\nwav_filename\ttranscript\nb.wav\tthree",
         '"x/a.wav"\t"one, two"\n"b.wav"\t"three"\n',
         "# A list\nx/a.wav\tone, two\r\n\nb.wav\tthree\t\n",
+        "My clips\npath\ttext\nx/a.wav\tone, two\nb.wav\tthree\nTotal\t2\n",
+        "wav_filename;size;transcript\nPart 1;;\nx/a.wav;1;one, two\nb.wav;2;three\nTotal;3;\n",
     ],
 )
 def test_every_way_of_saving_gives_the_same_rows(tmp_path, content):
@@ -59,6 +61,12 @@ def test_any_transcript_survives_a_csv_writer(tmp_path_factory, texts, delimiter
     assert [row.transcript for row in found] == [" ".join(text.split()) for text in texts]
 
 
+def test_a_video_is_a_clip_and_so_is_a_file_named_total(tmp_path):
+    (tmp_path / "total").touch()
+    names = ["memo.m4a", "talk.MP4", "total.wav", "total"]
+    assert [row.name for row in read(tmp_path, "\n".join(["My clips", *names]))] == names
+
+
 def test_written_text_is_never_a_formula(tmp_path):
-    write_table(tmp_path / "t.csv", [["=1+1", "a,b", "@x"]])
-    assert (tmp_path / "t.csv").read_text() == "'=1+1,\"a,b\",'@x\n"
+    write_table(tmp_path / "t.csv", [["=1+1", "a,b", "@x", "a\r=1"]])
+    assert (tmp_path / "t.csv").read_bytes() == b'\'=1+1,"a,b",\'@x,"a\r=1"\n'

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import soundfile
@@ -46,3 +49,18 @@ def test_a_wrong_teacher_or_key_is_named(teacher, tmp_path):
     ]:
         with pytest.raises(UserError, match=problem):
             load_teacher(str(path), key)(np.zeros((1, 16000), np.float32))
+
+
+def test_a_keras_2_model_that_was_saved_with_its_optimizers_slots_is_a_teacher(tmp_path):
+    program = """
+import sys
+import numpy as np
+import tf_keras as keras
+layer = keras.layers.Dense(1, input_shape=[3], name="embedding", kernel_initializer="ones")
+model = keras.Sequential([layer])
+model.compile(keras.optimizers.legacy.Adam(0), "mse")
+model.train_on_batch(np.ones((1, 3)), np.ones((1, 1)))
+model.save(sys.argv[1])
+"""
+    subprocess.run([sys.executable, "-c", program, tmp_path], check=True)
+    assert load_teacher(str(tmp_path), "embedding")(np.float32([[1, 2, 3]])).tolist() == [[6]]

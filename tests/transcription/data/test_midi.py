@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from estimator_trainer.errors import UserError
-from transcription.data import midi_reader, performance
+from transcription.data import performance
 from transcription.data.midi_reader import MidiFile, read_midi
 from transcription.data.midi_writer import as_written, midi_bytes
 from transcription.data.sequences import from_midi, note_seq, to_performance
@@ -161,7 +161,6 @@ def test_limits_are_refused_by_name(tmp_path, monkeypatch):
         file.truncate(1 << 32)
     with pytest.raises(UserError, match=r"big\.mid is over the limit"):
         read_midi(tmp_path / "big.mid")
-    for module in (midi_reader, performance):
-        monkeypatch.setattr(module, "MAX_NOTES", 2)
+    monkeypatch.setattr(performance, "MAX_NOTES", 2)
     with pytest.raises(UserError, match="more notes than the limit"):
         played(midi(note(0, 1) + note(2, 3) + note(4, 5)))

@@ -1,11 +1,13 @@
 import contextlib
 import gzip
 import json
+import os
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from estimator_trainer.data.examples import ExampleFiles
 from estimator_trainer.data.tfrecord import framed
 from estimator_trainer.errors import UserError
 from transcription.data.metadata import read_metadata
@@ -121,6 +123,7 @@ TABLES = {
     "german.csv": f"sep=;\n{CLEAN.replace(',', ';')}".encode("cp1252"),
     "tabs.tsv": CLEAN.replace(",", "\t").encode(),
     "titled.csv": f"My pieces,,,\n\n{CLEAN}\n,,,\n\n# done\nTotal: 2".encode(),
+    "summed.csv": f"{CLEAN}\nTotal,,2,2\n".encode(),
     "joined.csv": "\n".join([HEADER, ROWS[0], HEADER, ROWS[1]]).encode(),
     "typed.CSV": CLEAN.replace(HEADER, "Title, Split, Audio Filename, MIDI filename")
     .replace(",train,", ", Training. , ")
@@ -203,7 +206,50 @@ def test_a_table_over_the_limit_is_refused_by_name(tmp_path):
         list_pieces(tmp_path / "huge.csv")
 
 
-def test_a_recording_that_was_converted_is_used_rather_than_its_aac_original(tmp_path):
-    for name in "a.m4a", "a.mp3", "a.mid":
-        (tmp_path / name).touch()
-    assert [ref.audio.name for ref in list_pieces(tmp_path).refs] == ["a.mp3"]
+def test_videos_and_tables_of_notes_pair_and_midi_goes_first(tmp_path):
+    expected = [
+        ("maps.wav", "maps.mid"),
+        ("memo.m4a", "memo.notes.csv"),
+        ("song/a.mp3", "midi/a.mid"),
+        ("video.MOV", "tsv/video.tsv"),
+    ]
+    touch(tmp_path, *sum(expected, ()), "maps.mp4", "lyrics.wav")
+    for name in "maps.txt", "memo.notes.csv", "tsv/video.tsv", "lonely.txt":
+        (tmp_path / name).write_text("0.5\t1\t60\n")
+    for name in "lyrics.txt", "song/a.txt", "README.txt":
+        (tmp_path / name).write_text("La la la")
+    listing = list_pieces(tmp_path)
+    assert pairs(listing, tmp_path) == expected
+    assert [path.name for path in listing.unpaired] == ["lonely.txt", "lyrics.wav", "maps.mp4"]
+    assert "lyrics.txt is not a table" in listing.unpaired_lines()[1]
+    assert pairs(list_pieces(tmp_path / "memo.m4a"), tmp_path) == [expected[1]]
+
+
+@pytest.mark.parametrize("other", ["liszt/01.wav", "chopin/02.wav"])
+def test_labels_that_may_be_another_recordings_are_listed_and_not_guessed(tmp_path, other):
+    touch(tmp_path, "bach/01.wav", "chopin/01.mid", other, "a.wav", "a.mid")
+    listing = list_pieces(tmp_path)
+    assert pairs(listing, tmp_path) == [("a.wav", "a.mid")]
+    assert "01.wav (ambiguous: " in listing.unpaired_lines()[0]
+
+
+def test_a_folder_that_cannot_be_read_is_named(tmp_path, monkeypatch, caplog):
+    touch(tmp_path, "a.wav", "a.mid", "locked/b.wav")
+    scandir = os.scandir
+
+    def refusing(path):  # The superuser, who may be running the tests, can read any folder.
+        if os.path.basename(path) == "locked":
+            raise PermissionError(13, "Permission denied", path)
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", refusing)
+    assert len(list_pieces(tmp_path).refs) == 1
+    assert "locked can't be read (Permission denied)" in caplog.text
+
+
+def test_an_empty_shard_among_full_ones_has_no_records(tmp_path):
+    for index, content in enumerate([b"", framed(b"one"), b""]):
+        (tmp_path / f"r-0000{index}-of-00003").write_bytes(content)
+    listing = list_pieces(tmp_path / "r@3")
+    assert (len(listing.refs), listing.problems) == (1, [])
+    assert len(ExampleFiles(sorted(tmp_path.iterdir()))) == 1

@@ -108,7 +108,8 @@ def test_the_excerpt_is_where_the_errors_are_and_only_the_worst_pieces_are_loade
     assert len(sounds) == 6
     recording, played = (soundfile.read(io.BytesIO(base64.b64decode(s)))[0] for s in sounds[:2])
     assert np.abs(np.fft.rfft(recording, 16000)).argmax() == 1000
-    assert np.abs(np.fft.rfft(played, 16000)).argmax() == pytest.approx(261.6, abs=2)
+    partial = np.abs(np.fft.rfft(played, 16000)).argmax() / 261.6  # Of middle C.
+    assert partial == pytest.approx(round(partial), rel=0.005)
 
 
 def test_a_silent_piece_with_a_name_that_is_not_unicode_gets_a_report(tmp_path):

@@ -1,20 +1,14 @@
 """The player page, used with a real mouse and keyboard through Chromium's DevTools protocol."""
 
 import base64
-import contextlib
-import itertools
-import json
-import os
 import re
-import shutil
-import subprocess
-import time
 
 import numpy as np
 import pytest
 import soundfile
 
 from estimator_trainer.audio.decode import read_audio
+from tests.transcription.browser import chromium
 from transcription import Transcription
 from transcription.report import player
 
@@ -42,70 +36,9 @@ addEventListener("error", (event) => errors.push(event.message));
 AUDIO = "document.querySelector('audio')"
 
 
-class Browser:
-    """One tab. Chromium reads messages from its descriptor 3, and answers on 4."""
-
-    def __init__(self, process):
-        self._process, self._numbers, self._unread = process, itertools.count(1), b""
-        self._session = {}
-        target = self.send("Target.createTarget", url="about:blank")
-        self._session = self.send("Target.attachToTarget", flatten=True, **target)
-        self.send("Page.enable")
-        self.send("Page.addScriptToEvaluateOnNewDocument", source=LISTEN)
-
-    def send(self, method, **params):
-        number = next(self._numbers)
-        message = {"id": number, "method": method, "params": params, **self._session}
-        self._process.stdin.write(json.dumps(message).encode() + b"\0")
-        while True:
-            while b"\0" not in self._unread:
-                more = self._process.stdout.read(1 << 16)
-                assert more, "Chromium has ended"
-                self._unread += more
-            text, self._unread = self._unread.split(b"\0", 1)
-            if (answer := json.loads(text)).get("id") == number:
-                return answer["result"]
-
-    def open(self, path, width, height):
-        size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": width < 600}
-        self.send("Emulation.setDeviceMetricsOverride", **size)
-        self.value("window.isOld = true")
-        self.send("Page.navigate", url=path.as_uri())
-        self.wait_for(f"!window.isOld && {AUDIO}?.readyState > 2 && {text_of('#clock')} !== ''")
-
-    def value(self, expression):
-        answer = self.send("Runtime.evaluate", expression=expression, returnByValue=True)
-        return answer["result"].get("value")
-
-    def wait_for(self, condition):
-        deadline = time.monotonic() + 60
-        while self.value(condition) is not True:
-            assert time.monotonic() < deadline, f"never true: {condition}"
-            time.sleep(0.03)
-
-    def click(self, query, across=0.5):
-        box = self.value(f"document.querySelector({query!r}).getBoundingClientRect().toJSON()")
-        point = {"x": box["x"] + across * box["width"], "y": box["y"] + box["height"] / 2}
-        for kind in "mousePressed", "mouseReleased":
-            self.send("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **point)
-
-    def press(self, key):
-        for kind in "keyDown", "keyUp":
-            self.send("Input.dispatchKeyEvent", type=kind, key=key)
-
-
-@contextlib.contextmanager
-def chromium(profile):
-    flags = ["--headless", "--disable-gpu", "--no-first-run", "--remote-debugging-pipe"]
-    flags += ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-    flags += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={profile}"]
-    flags += ["--no-sandbox"] if os.geteuid() == 0 else []
-    command = ["sh", "-c", 'exec chromium "$@" 3<&0 4>&1 >/dev/null 2>&1', "sh", *flags]
-    with subprocess.Popen(command, 0, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        try:
-            yield Browser(process)
-        finally:
-            process.terminate()
+def open_player(browser, *page_and_size):
+    browser.open(*page_and_size)
+    browser.wait_for(f"{AUDIO}?.readyState > 2 && {text_of('#clock')} !== ''")
 
 
 def text_of(query):
@@ -118,9 +51,8 @@ def sounds(ear, hz):
 
 @pytest.fixture(scope="module")
 def browser(tmp_path_factory):
-    if not shutil.which("chromium"):
-        pytest.skip("needs the system package chromium")
     with chromium(tmp_path_factory.mktemp("profile")) as tab:
+        tab.send("Page.addScriptToEvaluateOnNewDocument", source=LISTEN)
         yield tab
 
 
@@ -140,7 +72,7 @@ def page(tmp_path_factory):
 
 @pytest.mark.parametrize("size", [(360, 640), (1366, 768)])
 def test_it_fits_the_screen_loads_nothing_else_and_keeps_the_name_as_text(browser, page, size):
-    browser.open(page, *size)
+    open_player(browser, page, *size)
     assert browser.value("document.title") == browser.value(text_of("h1")) == ODD_NAME
     assert browser.value("document.images.length") == 0
     assert browser.value("performance.getEntriesByType('resource').length") == 0
@@ -152,7 +84,7 @@ def test_it_fits_the_screen_loads_nothing_else_and_keeps_the_name_as_text(browse
 
 
 def test_it_plays_either_sound_or_both_from_where_one_clicks(browser, page):
-    browser.open(page, 1000, 600)
+    open_player(browser, page, 1000, 600)
     browser.click("#play")
     browser.wait_for(sounds("synthEar", 440))
     browser.value(
@@ -179,7 +111,7 @@ def test_the_roll_seeks_on_a_click_and_follows_the_sound(browser, page):
       const row = canvas.getContext("2d").getImageData(0, 0, canvas.width, 1).data;
       return row.findIndex((red, i) => i % 4 == 0 && red > row[i + 2] + 100) / row.length;
     })()"""
-    browser.open(page, 1000, 600)
+    open_player(browser, page, 1000, 600)
     browser.click("canvas", across=0.8)
     browser.wait_for(f"Math.abs({playhead} - 0.8) < 0.005")
     clicked_secs = browser.value(f"{AUDIO}.currentTime")

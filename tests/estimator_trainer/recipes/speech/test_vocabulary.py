@@ -12,6 +12,8 @@ from estimator_trainer.recipes.speech.vocabulary import Vocabulary
         (" \na\nb\n'\n", [" ", "a", "b", "'"]),
         ("\ufeff# Tokens\r\nS\r\n/S\r\n  \r\nnǐ \r\nhǎo\r\nnǐ", ["nǐ", "hǎo"]),
         ("[SPACE]\nR\nS\n", [" ", "R", "S"]),
+        ("## Pieces\nsing\n##ing\n#\n", ["sing", "##ing", "#"]),
+        ("a\n\u200c\nb\u200dc\n", ["a", "\u200c", "b\u200dc"]),
     ],
 )
 def test_both_systems_files_are_read(tmp_path, content, tokens):
@@ -37,6 +39,11 @@ def test_the_longest_token_wins_and_an_unknown_one_is_named():
     assert (vocabulary.encode("two one"), vocabulary.separator) == ([2, 0], " ")
     with pytest.raises(UserError, match="'X' is not in"):
         vocabulary.encode("x")
+
+
+def test_a_word_piece_goes_on_with_the_word_before_it():
+    vocabulary = Vocabulary(["ing", "##ing", "sing", "##s"])
+    assert vocabulary.encode("singing ing sings") == [2, 1, 0, 2, 3]
 
 
 def test_chinese_becomes_pinyin_unless_the_tokens_are_characters():
