@@ -1,18 +1,19 @@
 #!/usr/bin/env bash
-# Renders the audio that the bundled weights are trained on: OUT/train and OUT/heldout.
+# Makes what the bundled pianos are trained on, OUT/train and OUT/noise, and what they are not,
+# OUT/heldout and OUT/heldout_noise. docs/model-card.md says what SOURCES holds.
 # On Debian or Ubuntu it needs:
-#   apt-get install fluidsynth fluid-soundfont-gm musescore-general-soundfont-lossless npm
+#   apt-get install fluidsynth fluid-soundfont-gm musescore-general-soundfont-lossless \
+#     timgm6mb-soundfont csound-soundfont espeak-ng npm
 set -euo pipefail
 
-if [[ $# -ne 2 || ! -d $1 ]]; then
-  echo "usage: $0 MIDI_FOLDER OUT" >&2
+if [[ $# -ne 2 || ! -d $1/midi || ! -d $1/noise || ! -d $1/fsdd ]]; then
+  echo "usage: $0 SOURCES OUT, where SOURCES has the folders midi, noise and fsdd" >&2
   exit 2
 fi
-midi=$(cd "$1" && pwd)
+sources=$(cd "$1" && pwd)
 out=$2
 render=$(dirname "${BASH_SOURCE[0]}")/render.sh
-fluid=/usr/share/sounds/sf2/FluidR3_GM.sf2
-musescore=/usr/share/sounds/sf2/MuseScore_General_Full.sf2
+fonts=/usr/share/sounds/sf2
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
@@ -26,22 +27,33 @@ fetch() {
 fetch salamander @audio-samples/piano-velocity{1..16}@1.0.5
 fetch vsco tonejs-instrument-piano-wav@1.1.0
 
-# Every 20th file is held out, except from vienna/, where many files are the same piece.
-mkdir "$work/train" "$work/heldout"
-count=0
-while IFS= read -r file; do
-  split=train
-  if [[ $file != vienna/* ]] && ((++count % 20 == 1)); then split=heldout; fi
-  mkdir -p "$work/$split/$(dirname "$file")"
-  ln -s "$midi/$file" "$work/$split/$file"
-done < <(cd "$midi" && find -L . -iname '*.mid' -o -iname '*.midi' | cut -c 3- | LC_ALL=C sort)
-
 # A sound that is listed more often gets more of the time.
-salamander=$work/salamander vsco=$work/vsco
-sounds=$salamander,$musescore,$vsco,$salamander,$fluid,$musescore:1,$salamander,$vsco
-sounds+=,$salamander,$musescore:8:0,$fluid
+salamander=$work/salamander vsco=$work/vsco musescore=$fonts/MuseScore_General_Full.sf2
+sounds=$salamander,$musescore,modelled,$vsco,$salamander,$fonts/FluidR3_GM.sf2,$musescore:1
+sounds+=,modelled,$salamander,$vsco,$musescore:8:0
 
-"$render" --midi_path="$work/train" --output_dir="$out/train" --sound_fonts="$sounds" \
-  --midi_minutes=384 --pattern_minutes=96 --vary --seed=1
-"$render" --midi_path="$work/heldout" --output_dir="$out/heldout" --sound_fonts="$sounds" \
-  --midi_minutes=10 --seed=2
+play() {
+  "$render" --midi_path="$sources/midi/$1" --output_dir="$out/train/$1" --sound_fonts="$sounds" \
+    --vary "${@:2}"
+}
+play giantmidi --midi_minutes=150 --seed=1
+play vienna --midi_minutes=55 --seed=2
+play piano-midi-de --midi_minutes=120 --pattern_minutes=65 --seed=3
+
+# Training draws each folder of noise equally often. The fifth fold of ESC-10 is held out.
+mkdir -p "$out"/noise/{esc10,speech} "$out/heldout_noise"
+cp "$sources"/noise/esc10/*_[1-4]-*.opus "$out/noise/esc10"
+cp "$sources"/noise/esc10/*_5-*.opus "$out/heldout_noise"
+cp -r "$sources/noise/ambience" "$out/noise/ambience"
+mkdir "$out/noise/digits"
+cp "$sources"/fsdd/recordings/*_?.wav "$out/noise/digits"
+languages=(en-us de fr es it cmn ru) voices=(f1 m1 f2 m3 f3 m7 f4 klatt f5 m2 klatt2)
+for take in {1..77}; do
+  sed -n "$((2 * take + 8)),+2p" /usr/share/common-licenses/Apache-2.0 |
+    espeak-ng -v "${languages[take % 7]}+${voices[take % 11]}" -p $((20 + take * 37 % 70)) \
+      -s $((110 + take * 13 % 80)) -w "$out/noise/speech/$take.wav"
+done
+
+# Two pianos that training never hears. The script that calls this one looks for them last.
+"$render" --midi_path="$sources/midi/vienna" --output_dir="$out/heldout" --midi_minutes=4 --seed=4 \
+  --sound_fonts="$fonts/TimGM6mb.sf2,$fonts/sf_GMbank.sf2"

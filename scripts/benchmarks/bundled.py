@@ -1,88 +1,113 @@
-"""The bundled weights' accuracy, and their speed beside basic-pitch.
+"""A piano model's accuracy on real recordings, off concert pitch, and on what is not music.
 
-    scripts/run.sh python scripts/benchmarks/bundled.py MAPS [--rendered=FOLDER] [--basic_pitch=EXE]
+    scripts/run.sh python scripts/benchmarks/bundled.py DATA [--models=piano,fast]
+        [--rendered=FOLDER] [--no_notes=FOLDER ...]
 
-MAPS holds `validation/`, and `pedal/` with the original labels of some of its pieces. FOLDER has
-rendered pairs that were not trained on. EXE is `bin/basic-pitch` of an environment of its own:
+DATA holds `maps/validation`, `maps/pedal` with the original labels of some of those pieces, and
+`real/webcam`, `real/concert_with_clicks` and `real/mozart`. A model is a bundled one's name or a
+run's folder. `--rendered` has pairs, and `--no_notes` speech or noise, that were not trained on.
 
-    pip install --no-deps basic-pitch
-    pip install onnxruntime librosa mir_eval pretty_midi 'resampy<0.4.3' 'setuptools<80'
-
-Every score is of the MIDI files that the commands write. The last line is a JSON object.
+Scores are means over pieces, with the default options. Each model's line is a JSON object.
 """
 
 import argparse
+import dataclasses
 import json
-import resource
-import subprocess
-import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
 
+from estimator_trainer.audio.decode import AUDIO_SUFFIXES, read_audio
+from estimator_trainer.data.files import find_files
 from transcription.data.midi_reader import read_midi
 from transcription.metrics import match_notes, piece_scores
+from transcription.models.runs import load_model
 from transcription.notes import Notes
+from transcription.options import Options
+from transcription.transcriber import Transcriber
 
-TRANSCRIBE = Path(__file__).resolve().parents[1] / "transcribe.sh"
-
-
-def cpu_secs(*command: object) -> float:
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run([str(word) for word in command], check=True, capture_output=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return round(after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, 1)
-
-
-def pairs(labels: Path, written: Path, suffix: str = "") -> list[tuple[Notes, Notes]]:
-    return [
-        (read_midi(path).notes(), read_midi(written / f"{path.stem}{suffix}.mid").keys)
-        for path in sorted(labels.glob("*.mid"))
-    ]
-
-
-def mean_score(pieces: list[tuple[Notes, Notes]], name: str) -> float:
-    return round(float(np.mean([piece_scores(*piece)[f"scores/{name}"] for piece in pieces])), 4)
-
-
-def median_onset_error_ms(pieces: list[tuple[Notes, Notes]]) -> float:
-    errors = []
-    for true, found in pieces:
-        in_true, in_found = match_notes(true, found).T
-        errors.extend(found.onset_secs[in_found] - true.onset_secs[in_true])
-    return round(1000 * float(np.median(errors)), 2)
+RATE = 16_000
+ONSETS = ("note_f1",)
+EVERYTHING = (
+    *ONSETS,
+    "note_with_offsets_f1",
+    "note_with_offsets_velocity_f1",
+    "note_with_key_releases_f1",
+    "pedal_accuracy",
+    "velocity_correlation",
+)
+# Where the audio is, where the labels are, and what they can tell.
+SETS = (
+    ("maps/validation", "maps/validation", ONSETS),
+    ("real/webcam", "real/webcam", ONSETS),
+    ("real/concert_with_clicks", "real/concert_with_clicks", EVERYTHING),
+    ("maps/validation", "maps/pedal", EVERYTHING),
+    ("real/mozart", "real/mozart", EVERYTHING),
+)
+# A4 in hertz, and what the model is told.
+TUNINGS = {430: None, 450: None, 415: 415}
 
 
-def measure(args: argparse.Namespace, out: Path) -> dict[str, float]:
-    validation = args.maps / "validation"
-    result = {"cpu_secs": cpu_secs(TRANSCRIBE, f"--output_dir={out}", validation)}
-    result["note_f1"] = mean_score(pairs(validation, out), "note_f1")
-    for name in "note_with_offsets_f1", "note_with_offsets_velocity_f1", "frame_f1":
-        result[f"pedal_{name}"] = mean_score(pairs(args.maps / "pedal", out), name)
-    if args.rendered:
-        cpu_secs(TRANSCRIBE, f"--output_dir={out}", args.rendered)
-        result["rendered_note_f1"] = mean_score(pairs(args.rendered, out), "note_f1")
-        result["rendered_onset_error_ms"] = median_onset_error_ms(pairs(args.rendered, out))
-    if args.basic_pitch:
-        files = sorted(validation.glob("*.flac"))
-        command = [args.basic_pitch, "--model-serialization=onnx"]
-        # Its first run compiles and caches some functions, which users pay for only once.
-        cpu_secs(*command, tempfile.mkdtemp(dir=out), min(files, key=lambda f: f.stat().st_size))
-        result["basic_pitch_cpu_secs"] = cpu_secs(*command, out, *files)
-        result["basic_pitch_note_f1"] = mean_score(
-            pairs(validation, out, "_basic_pitch"), "note_f1"
-        )
-        result["cpu_ratio"] = round(result["cpu_secs"] / result["basic_pitch_cpu_secs"], 3)
-    return result
+def score(true: Notes, found: Notes, name: str) -> float:
+    if name != "velocity_correlation":
+        return piece_scores(true, found)[f"scores/{name}"]
+    in_true, in_found = match_notes(true, found).T
+    return np.corrcoef(true.velocities[in_true], found.velocities[in_found])[0, 1]
+
+
+def mean_scores(found: dict[str, Notes], labels: Path, names: tuple[str, ...]) -> dict[str, float]:
+    pieces = [(read_midi(path).notes(), found[path.stem]) for path in sorted(labels.glob("*.mid"))]
+    return {name: round(np.mean([score(*piece, name) for piece in pieces]), 4) for name in names}
+
+
+def recordings(folder: Path) -> dict[str, np.ndarray]:
+    return {path.stem: read_audio(path, RATE) for path in find_files(folder, AUDIO_SUFFIXES)}
+
+
+def retuned(model: Transcriber, samples: np.ndarray, hertz: int) -> Notes:
+    """The onsets of a recording that is played too fast or too slowly, at their original times."""
+    notes = model.transcribe(samples, round(RATE * hertz / 440), Options(tuning=TUNINGS[hertz]))
+    speed = hertz / 440
+    return dataclasses.replace(
+        notes, onset_secs=notes.onset_secs * speed, offset_secs=notes.offset_secs * speed
+    )
+
+
+def measure(model: Transcriber, args: argparse.Namespace) -> dict[str, object]:
+    result: dict[str, object] = {}
+    sets = [*SETS, (args.rendered, args.rendered, EVERYTHING)] if args.rendered else SETS
+    found: dict[str, dict[str, Notes]] = {}
+    cpu_secs = audio_secs = 0.0
+    for audio, labels, names in sets:
+        if audio not in found:
+            sounds = recordings(args.data / audio)
+            started = time.process_time()
+            found[audio] = {name: model.transcribe(x, RATE) for name, x in sounds.items()}
+            cpu_secs += time.process_time() - started
+            audio_secs += sum(map(len, sounds.values())) / RATE
+        result[str(labels)] = mean_scores(found[audio], args.data / labels, names)
+    mozart = args.data / "real/mozart"
+    for hertz in TUNINGS:
+        notes = {name: retuned(model, x, hertz) for name, x in recordings(mozart).items()}
+        result[f"real/mozart at {hertz} Hz"] = mean_scores(notes, mozart, ONSETS)
+    for folder in args.no_notes:
+        samples = np.concatenate(list(recordings(folder).values()))
+        per_minute = len(model.transcribe(samples, RATE)) / (len(samples) / RATE / 60)
+        result[str(folder)] = {"notes_a_minute": round(per_minute, 1)}
+    return result | {"cpu_secs_a_second": round(cpu_secs / audio_secs, 5)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("maps", type=Path)
-    parser.add_argument("--rendered", type=Path)
-    parser.add_argument("--basic_pitch", type=Path)
-    with tempfile.TemporaryDirectory() as out:
-        print(json.dumps(measure(parser.parse_args(), Path(out))))
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--models", default="piano,fast,piano_v1")
+    parser.add_argument("--rendered", type=lambda text: Path(text).resolve())
+    parser.add_argument("--no_notes", type=Path, action="append", default=[])
+    args = parser.parse_args()
+    for name in args.models.split(","):
+        with Transcriber(load_model(name)) as model:
+            print(json.dumps({"model": name} | measure(model, args)), flush=True)
 
 
 if __name__ == "__main__":

@@ -38,10 +38,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         "sound_fonts",
         "/usr/share/sounds/sf2/FluidR3_GM.sf2",
         "Comma-separated sounds: FONT, FONT:PROGRAM or FONT:BANK:PROGRAM, counted from 0. A font "
-        "is an .sf2 or .sf3 file, or a folder of piano samples named like F#2v7.wav.",
+        "is an .sf2 or .sf3 file, or a folder of piano samples named like F#2v7.wav. "
+        "'modelled' is another synthetic piano for each pair.",
     )
     flags.boolean("drums", False, "Render the drum channel and drum patterns, on a drum kit.")
-    flags.boolean("vary", False, "Vary key, tempo, timing, touch, tuning and dampers by pair.")
+    flags.boolean("vary", False, "Vary the playing, and the piano with its noises, by pair.")
     flags.integer("seed", 0, "Seeds the parts, the patterns and the variation.", minimum=0)
     flags.choice("audio_format", "flac", ("flac", "wav"), "The audio files' format.")
     return run_command(flags, _render, argv)

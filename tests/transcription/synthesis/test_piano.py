@@ -17,7 +17,7 @@ def test_a_note_starts_on_time_is_in_tune_and_stops_when_released(pitch):
     )
     hz = 440 * 2 ** ((pitch - 69) / 12)
     spectrum = np.abs(np.fft.rfft(audio, 160_000))[: int(15 * hz)]
-    assert spectrum.argmax() / 10 == pytest.approx(hz, rel=0.005)
+    assert spectrum.argmax() / 10 == pytest.approx(hz, rel=0.015)  # Octaves are stretched.
     assert audio[29_000:].std() < 0.01 * audio[23_000:24_000].std()
 
 

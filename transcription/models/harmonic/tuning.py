@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 
 import numpy as np
-import scipy.fft
 
 from transcription.data.rows import Rows
 from transcription.models.harmonic.waveform import HOP_SAMPLES, SAMPLE_RATE
@@ -21,7 +20,7 @@ _SHARPNESS_CENTS = 2
 # The network is trained to ignore this much, and a good tuner's pianos differ by as much.
 _IN_TUNE_CENTS = 15
 # How well the peaks must agree, from 0 to 1. Speech and noise have no tuning.
-_LEAST_AGREEMENT = 0.3
+_LEAST_AGREEMENT = 0.35
 
 
 def cents_of(hertz: float) -> float:
@@ -47,7 +46,8 @@ def estimate_cents(rows: Rows) -> float:
     starts = np.linspace(0, last, min(1 + last // _WINDOW_ROWS, _MOST_WINDOWS)).astype(int)
     windows = np.stack([rows[at : at + _WINDOW_ROWS][:, :HOP_SAMPLES].ravel() for at in starts])
     low, high = (hertz * size // SAMPLE_RATE for hertz in _PEAKS_HZ)
-    spectra = np.abs(scipy.fft.rfft(windows * np.hanning(size).astype(np.float32))[:, low:high])
+    tapered = windows * np.hanning(size).astype(np.float32)
+    spectra = np.abs(np.fft.rfft(tapered, norm="ortho")[:, low:high])
     levels = np.log(spectra + 1e-12)
     below, level, above = levels[:, :-2], levels[:, 1:-1], levels[:, 2:]
     is_loud = level > np.maximum(
