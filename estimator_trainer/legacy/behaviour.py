@@ -1,7 +1,10 @@
 """Loading TensorFlow for an old program, and making it behave as that program's release did."""
 
 import functools
+import warnings
+from typing import Any
 
+import numpy as np
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer.legacy import old_keras
@@ -13,14 +16,54 @@ VERSION_2 = "2.15.1"
 KERAS_VERSION_1 = "2.2.4-tf"
 KERAS_VERSION_2 = "2.15.0"
 
+_VARIABLE_ARGUMENTS = (
+    "initial_value",
+    "trainable",
+    "collections",
+    "validate_shape",
+    "caching_device",
+    "name",
+    "variable_def",
+    "dtype",
+)
+
 
 @functools.cache
 def start(generation: int) -> None:
     """Called before a program gets its first name of TensorFlow's."""
     if generation == 1:
-        # It warns that it is deprecated, which the program can do nothing about.
-        verbosity = tf.get_logger().level
-        tf.get_logger().setLevel("ERROR")
-        tf.disable_v2_behavior()
-        tf.get_logger().setLevel(verbosity)
+        _disable_v2_behaviour()
+        _take_whole_floats_as_sizes()
+        _take_variable_arguments_in_the_old_order()
         old_keras.restore_methods()
+        # tf-keras would say so at every layer, of a program that is not going to be rewritten.
+        warnings.filterwarnings("ignore", r"`(tf\.layers|tf\.nn\.rnn_cell|layer)\..* is deprecated")
+
+
+def _disable_v2_behaviour() -> None:
+    """Without its warning that it is deprecated, which the program can do nothing about."""
+    verbosity = tf.get_logger().level
+    tf.get_logger().setLevel("ERROR")
+    tf.disable_v2_behavior()
+    tf.get_logger().setLevel(verbosity)
+
+
+def _take_whole_floats_as_sizes() -> None:
+    """Programs that were born in Python 2 have sizes such as `units / 2`."""
+    initialise = tf.Dimension.__init__
+
+    def initialise_leniently(dimension: tf.Dimension, value: Any) -> None:
+        is_whole_float = isinstance(value, float | np.floating) and value.is_integer()
+        initialise(dimension, int(value) if is_whole_float else value)
+
+    tf.Dimension.__init__ = initialise_leniently
+
+
+def _take_variable_arguments_in_the_old_order() -> None:
+    """`tf.Variable` still documents `collections` as its third argument, but reads another."""
+    create = tf.Variable._variable_call.__func__
+
+    def create_by_names(kind: type, *args: Any, **kwargs: Any) -> Any:
+        return create(kind, **dict(zip(_VARIABLE_ARGUMENTS, args, strict=False)), **kwargs)
+
+    tf.Variable._variable_call = classmethod(create_by_names)

@@ -23,6 +23,8 @@ print(json.dumps(endings))
 WORK_IN_1 = [
     "assert tf.__version__ == tf.VERSION == '1.15.5' and not tf.executing_eagerly()",
     "assert tf.placeholder(tf.float32, [2]).shape[0].value == 2",
+    "assert tf.get_variable('halved', [4 / 2, 3]).shape == tf.zeros([2.0, 3]).shape == (2, 3)",
+    "assert tf.Variable(0, False, ['own']) in tf.get_collection('own')",
     "import tensorflow.compat.v1 as v1; assert v1 is tf; v1.disable_v2_behavior()",
     "import tensorflow.compat.v2 as v2; v2.estimator.Estimator, v2.optimizers.Adam",
     "from tensorflow.compat.v1.io import gfile; gfile.glob",
