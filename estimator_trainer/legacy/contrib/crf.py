@@ -156,19 +156,19 @@ def viterbi_decode(score: np.ndarray, transition_params: np.ndarray) -> tuple[li
 class _TransitionCell(SingleStateSizes, RNNCell):
     def __init__(self, transition_params: tf.Tensor) -> None:
         super().__init__()
-        self._transition_params = tf.expand_dims(transition_params, 0)
-        self._num_units = tf.dimension_value(self._transition_params.shape[-1])
+        self._into_tag = tf.transpose(transition_params)
+        self._num_units = tf.dimension_value(self._into_tag.shape[-1])
 
     def _candidates(self, state: tf.Tensor) -> tf.Tensor:
-        """[batch, previous tag, tag]."""
-        return tf.expand_dims(state, 2) + self._transition_params
+        """[batch, tag, previous tag]: the last axis is the quickest to reduce."""
+        return tf.expand_dims(state, 1) + self._into_tag
 
 
 class CrfForwardRnnCell(_TransitionCell):
     """A step of the forward algorithm: the output and the state are the new log weights."""
 
     def __call__(self, inputs: tf.Tensor, state: tf.Tensor, scope: Any = None) -> State:
-        totals = inputs + tf.reduce_logsumexp(self._candidates(state), 1)
+        totals = inputs + tf.reduce_logsumexp(self._candidates(state), 2)
         return totals, totals
 
 
@@ -177,8 +177,8 @@ class CrfDecodeForwardRnnCell(_TransitionCell):
 
     def __call__(self, inputs: tf.Tensor, state: tf.Tensor, scope: Any = None) -> State:
         candidates = self._candidates(state)
-        origins = tf.argmax(candidates, 1, output_type=tf.int32)
-        return origins, inputs + tf.reduce_max(candidates, 1)
+        origins = tf.argmax(candidates, 2, output_type=tf.int32)
+        return origins, inputs + tf.reduce_max(candidates, 2)
 
 
 class CrfDecodeBackwardRnnCell(SingleStateSizes, RNNCell):

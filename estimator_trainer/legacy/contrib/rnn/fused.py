@@ -9,9 +9,12 @@ from estimator_trainer.layers.linear import matmul_last_axis
 
 from .base import LSTMStateTuple, RNNCell, last_size, no_autograph
 from .block import BlockLSTMWeights
-from .time_axis import State, reverse_in_time, scan_sequences
+from .time_axis import State, reverse_in_time, run_to_lengths, scan_sequences
 
 Steps = tf.Tensor | list[tf.Tensor]
+
+# TensorFlow's BlockLSTM op trains faster than a loop up to about this size of kernel.
+MOST_WEIGHTS_FOR_ONE_OP = 200_000
 
 
 class FusedRNNCell(abc.ABC):
@@ -87,7 +90,7 @@ class TimeReversedFusedRNN(FusedRNNCell):
 
 
 class LSTMBlockFusedCell(BlockLSTMWeights):
-    """An LSTM over whole sequences. The inputs' share of the gates is one product."""
+    """An LSTM over whole sequences."""
 
     def __init__(
         self,
@@ -120,6 +123,44 @@ class LSTMBlockFusedCell(BlockLSTMWeights):
         if initial_state is None:
             zeros = tf.zeros([tf.shape(inputs)[1], self._num_units], dtype or inputs.dtype)
             initial_state = zeros, zeros
+        start = tuple(map(tf.convert_to_tensor, initial_state))
+        is_small = self._kernel.shape.num_elements() < MOST_WEIGHTS_FOR_ONE_OP
+        has_op = inputs.dtype.base_dtype == tf.float32
+        run = self._run_as_one_op if is_small and has_op else self._run_as_loop
+        outputs, state = run(inputs, start, sequence_length)
+        return outputs, LSTMStateTuple(*state)
+
+    def _run_as_one_op(
+        self, inputs: tf.Tensor, start: State, lengths: tf.Tensor | None
+    ) -> tuple[tf.Tensor, State]:
+        if self._use_peephole:
+            enter, forget, leave = self._w_i_diag, self._w_f_diag, self._w_o_diag
+        else:
+            enter = forget = leave = tf.zeros([self._num_units])
+
+        def run(steps: tf.Tensor) -> State:
+            results = tf.raw_ops.BlockLSTM(
+                seq_len_max=tf.shape(steps, out_type=tf.int64)[0],
+                x=steps,
+                cs_prev=start[0],
+                h_prev=start[1],
+                w=self._kernel,
+                b=self._bias,
+                wci=enter,
+                wcf=forget,
+                wco=leave,
+                forget_bias=self._forget_bias,
+                cell_clip=self._cell_clip or -1,
+                use_peephole=self._use_peephole,
+            )
+            return results.cs, results.h
+
+        return run_to_lengths(run, inputs, start, lengths)
+
+    def _run_as_loop(
+        self, inputs: tf.Tensor, start: State, lengths: tf.Tensor | None
+    ) -> tuple[tf.Tensor, State]:
+        """The inputs' share of the gates is one product, before the loop."""
         sizes = [last_size(inputs.shape), self._num_units]
         input_kernel, recurrent_kernel = tf.split(self._kernel, sizes)
 
@@ -128,8 +169,7 @@ class LSTMBlockFusedCell(BlockLSTMWeights):
             return self._advance(memory, projected + tf.matmul(output, recurrent_kernel))
 
         projected = matmul_last_axis(inputs, input_kernel, self._bias)
-        outputs, state = scan_sequences(step, projected, tuple(initial_state), sequence_length)
-        return outputs, LSTMStateTuple(*state)
+        return scan_sequences(step, projected, start, lengths)
 
 
 def _stacked(steps: Steps) -> tf.Tensor:

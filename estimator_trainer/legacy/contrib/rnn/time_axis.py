@@ -38,11 +38,7 @@ def scan_sequences(
     initial: State,
     lengths: tf.Tensor | None,
 ) -> tuple[tf.Tensor, State]:
-    """Runs `step` along [time, batch, depth], from a state of [batch, units] tensors.
-
-    Returns the state's last part at each step, zero past `lengths`, and each sequence's final
-    state. Lengths are applied after the loop, which keeps its body, and its gradient's, short.
-    """
+    """`run_to_lengths` for a function from a state and one step's inputs to the next state."""
 
     def step_keeping_shapes(state: State, step_inputs: tf.Tensor) -> State:
         # A loop must not forget a batch size that only the first state knows.
@@ -51,14 +47,28 @@ def scan_sequences(
             new.set_shape(old.shape)
         return next_state
 
+    def run(steps: tf.Tensor) -> State:
+        return tf.scan(step_keeping_shapes, steps, initial)
+
+    return run_to_lengths(run, inputs, initial, lengths)
+
+
+def run_to_lengths(
+    run: Callable[[tf.Tensor], State], inputs: tf.Tensor, initial: State, lengths: tf.Tensor | None
+) -> tuple[tf.Tensor, State]:
+    """Applies `run`, which maps [time, batch, depth] to the state's parts at every step.
+
+    Returns the state's last part at each step, zero past `lengths`, and each sequence's final
+    state. Lengths are applied after the loop, which keeps its body, and its gradient's, short.
+    """
     if lengths is None:
-        states = tf.scan(step_keeping_shapes, inputs, initial)
+        states = run(inputs)
         return states[-1], tuple(history[-1] for history in states)
 
     time = tf.shape(inputs)[0]
     lengths = tf.clip_by_value(tf.cast(lengths, tf.int32), 0, time)
     longest = tf.maximum(tf.reduce_max(lengths), 1)
-    states = tf.scan(step_keeping_shapes, inputs[:longest], initial)
+    states = run(inputs[:longest])
     ends = tf.stack([tf.maximum(lengths - 1, 0), tf.range(tf.size(lengths))], 1)
     final = tuple(
         tf.where(lengths > 0, tf.gather_nd(history, ends), first)

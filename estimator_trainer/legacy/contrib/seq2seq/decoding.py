@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from ..rnn.base import RNNCell
+from ..rnn.base import RNNCell, last_size
 from ..rnn.time_axis import transpose_batch_time
 from .feeding import Helper
+from .teaching import TrainingHelper
 
 Step = tuple[Any, Any, Any, tf.Tensor]  # Outputs, next state, next inputs, which are finished.
 
@@ -97,6 +98,38 @@ class BasicDecoder(Decoder):
         return BasicDecoderOutput(outputs, sample_ids), state, inputs, finished
 
 
+class _ProjectingAfterwards(BasicDecoder):
+    """Gives a training decoder's results, with one product for all steps of its output layer."""
+
+    def __init__(self, decoder: BasicDecoder, impute_finished: bool) -> None:
+        super().__init__(decoder._cell, decoder._helper, decoder._initial_state)
+        self._final_layer = decoder._output_layer
+        self._impute_finished = impute_finished
+
+    @staticmethod
+    def can_replace(decoder: BasicDecoder) -> bool:
+        """Only for these very classes: a subclass may look at the logits during the loop."""
+        return (
+            type(decoder) is BasicDecoder
+            and type(decoder._helper) is TrainingHelper
+            and type(decoder._output_layer) is tf.layers.Dense
+            and isinstance(decoder._cell.output_size, int)
+        )
+
+    def finalize(
+        self, outputs: Any, final_state: Any, sequence_lengths: tf.Tensor
+    ) -> tuple[Any, Any]:
+        hidden = outputs.rnn_output
+        time, batch_size = tf.shape(hidden)[0], tf.shape(hidden)[1]
+        rows = self._final_layer(tf.reshape(hidden, [-1, last_size(hidden.shape)]))
+        logits = tf.reshape(rows, [time, batch_size, last_size(rows.shape)])
+        logits.set_shape(hidden.shape[:2].concatenate(rows.shape[1:]))
+        if self._impute_finished:
+            inside = tf.transpose(tf.sequence_mask(sequence_lengths, time, logits.dtype))
+            logits *= tf.expand_dims(inside, 2)
+        return BasicDecoderOutput(logits, tf.argmax(logits, -1, output_type=tf.int32)), final_state
+
+
 def projected_size(cell: RNNCell, output_layer: Any) -> Any:
     """The cell's output size after the layer, if there is one."""
     if output_layer is None:
@@ -119,6 +152,8 @@ def dynamic_decode(
 
     With `impute_finished`, a finished sequence keeps its state and outputs zeros.
     """
+    if isinstance(decoder, BasicDecoder) and _ProjectingAfterwards.can_replace(decoder):
+        decoder = _ProjectingAfterwards(decoder, impute_finished)
     with tf.variable_scope(scope, "decoder") as variable_scope:
         if variable_scope.caching_device is None and not tf.executing_eagerly():
             # Otherwise each step would fetch the weights from their parameter server again.

@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer.errors import UserError
+from estimator_trainer.layers.linear import matmul_last_axis
 
 from ..rnn.base import Activation, last_size
 from .decoding import _zero_state_tensors
@@ -210,7 +211,8 @@ def _bahdanau_score(
     if attention_g is not None and attention_b is not None:
         attention_v = attention_g * attention_v * tf.rsqrt(tf.reduce_sum(tf.square(attention_v)))
         processed_query += attention_b
-    return tf.reduce_sum(attention_v * tf.tanh(keys + tf.expand_dims(processed_query, 1)), 2)
+    hidden = tf.tanh(keys + tf.expand_dims(processed_query, 1))
+    return tf.squeeze(matmul_last_axis(hidden, tf.expand_dims(attention_v, 1)), [2])
 
 
 def _prepare_memory(

@@ -140,6 +140,22 @@ def case_fused_with_all(given):
     return cell(given.floats(4, 3, 3), state, sequence_length=tf.constant([3, 0, 1]))
 
 
+def case_fused_when_large(given):
+    """Large cells take another path. Their weights are frozen, to keep the answer small."""
+
+    def seeded(shape, **_):
+        return given.array(*shape) / 10
+
+    def frozen(getter, name, **options):
+        return getter(name, **{**options, "trainable": False})
+
+    cell = rnn.LSTMBlockFusedCell(256, 0.5, cell_clip=0.05, use_peephole=True)
+    with tf.variable_scope("large", initializer=seeded, custom_getter=frozen):
+        inputs = given.floats(4, 3, 2)
+        outputs, state = cell(inputs, dtype=tf.float32, sequence_length=tf.constant([3, 0, 1]))
+    return outputs[..., :3], state.c[:, :3], state.h[:, :3]
+
+
 def case_fused_in_both_directions(given):
     inputs, lengths = given.floats(3, 2, 3), tf.constant(LENGTHS)
     cells = rnn.LSTMBlockFusedCell(2), rnn.TimeReversedFusedRNN(rnn.LSTMBlockFusedCell(2))

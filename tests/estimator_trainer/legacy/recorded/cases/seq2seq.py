@@ -121,6 +121,11 @@ def case_training(given):
     return decode(given, seq2seq.TrainingHelper(given.floats(3, 4, 2), [3, 0, 2]))
 
 
+def case_training_imputed(given):
+    helper = seq2seq.TrainingHelper(given.floats(3, 4, 2), [3, 0, 2])
+    return decode(given, helper, impute_finished=True)
+
+
 def case_training_time_major(given):
     helper = seq2seq.TrainingHelper(given.floats(4, 3, 2), [4, 1, 2], time_major=True)
     return decode(given, helper, output_time_major=True, maximum_iterations=3, scope="mine")
