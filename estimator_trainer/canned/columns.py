@@ -1,0 +1,177 @@
+"""From feature columns to a network's input, or to a linear model's sum.
+
+TensorFlow still has the columns, but the layers that read them left with Keras 2. A column's
+variables lie in the current variable scope, under the column's name.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+from tensorflow.python.feature_column import feature_column_v2 as protocol
+
+from estimator_trainer.errors import UserError
+
+__all__ = ["Features", "checked_columns", "is_categorical"]
+
+
+def checked_columns(columns: Any, argument: str = "feature_columns") -> list[Any]:
+    """The columns, in the order of their names, which is their order in a network's input."""
+    if isinstance(columns, Mapping):
+        raise UserError(f"{argument} is a dict. Pass a list of the columns.")
+    columns = [columns] if _is_column(columns) else list(columns or ())
+    for column in columns:
+        if not _is_column(column):
+            raise UserError(f"{argument} holds {column!r}. Make columns with tf.feature_column.")
+    names = [column.name for column in columns]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise UserError(f"{argument} has two columns named {twice[0]!r}. Remove one.")
+    return sorted(columns, key=lambda column: column.name)
+
+
+def is_categorical(column: Any) -> bool:
+    """Whether a linear model looks `column` up. A bucketized column is dense as well."""
+    return isinstance(column, protocol.CategoricalColumn)
+
+
+class Features:
+    """A batch of features. However many columns read one, it is hashed or looked up once."""
+
+    def __init__(self, features: Any) -> None:
+        if not isinstance(features, Mapping):
+            raise UserError(
+                f"The features are a {type(features).__name__}. Have input_fn give a dict of "
+                "them, keyed by the names that the feature columns read."
+            )
+        self.raw = dict(features)  # A network may add to it, for its head.
+        self._cache = protocol.FeatureTransformationCache(features)
+        self._state = _ColumnState()
+
+    def batch_size(self) -> tf.Tensor:
+        """How many examples there are."""
+        if not self.raw:
+            raise UserError("input_fn gave no features. Give at least one, to show the batch size.")
+        return tf.shape(tf.nest.flatten(self.raw)[0])[0]
+
+    def dense_input(self, columns: Sequence[Any], scope: str = "input_layer") -> tf.Tensor:
+        """[batch, width]: the dense `columns` side by side."""
+        if not protocol.is_feature_column_v2(columns):
+            return tf.feature_column.input_layer(self.raw, columns)
+        with tf.variable_scope(scope):
+            return tf.concat([self.dense(column) for column in columns], 1)
+
+    def sequence_input(self, columns: Sequence[Any], scope: str) -> tuple[tf.Tensor, tf.Tensor]:
+        """[batch, time, width]: the sequence `columns` side by side; and the [batch] lengths."""
+        parts, lengths = [], []
+        with tf.variable_scope(scope):
+            for column in columns:
+                if not isinstance(column, protocol.SequenceDenseColumn):
+                    raise UserError(
+                        f"The column {column.name!r} gives no dense sequence. Use a "
+                        "sequence_numeric_column, or an embedding_column or indicator_column of a "
+                        "sequence_categorical_column."
+                    )
+                column.create_state(self._state)
+                values, length = column.get_sequence_dense_tensor(self._cache, self._state)
+                shape = [*tf.unstack(tf.shape(values)[:2]), column.variable_shape.num_elements()]
+                parts.append(tf.reshape(values, shape))
+                lengths.append(length)
+        message = "The sequence features of one example must all have the same length."
+        with tf.control_dependencies([tf.assert_equal(lengths[0], n, [message]) for n in lengths]):
+            return tf.concat(parts, 2), tf.identity(lengths[0])
+
+    def linear_sum(
+        self, columns: Sequence[Any], units: int, combiner: str
+    ) -> tuple[tf.Tensor, list[Any], Any]:
+        """[batch, units]: the logits of a linear model; each column's weights; and its bias."""
+        if not protocol.is_feature_column_v2(columns):
+            made: dict[Any, list[Any]] = {}
+            logits = tf.feature_column.linear_model(
+                self.raw, columns, units, combiner, cols_to_vars=made
+            )
+            return logits, [made[column][-1] for column in columns], made["bias"][0]
+        terms, weights = [], []
+        zeros = tf.zeros_initializer()
+        with tf.variable_scope("linear_model"):
+            for column in columns:
+                if is_categorical(column):
+                    table = _variable(column, "weights", [column.num_buckets, units], None, zeros)
+                    ids, strengths = self.categories(column)
+                    term = tf.nn.safe_embedding_lookup_sparse(table, ids, strengths, combiner)
+                else:
+                    values = self.dense(column)
+                    table = _variable(column, "weights", [values.shape[1], units], None, zeros)
+                    term = tf.matmul(values, table)
+                terms.append(term)
+                weights.append(table)
+            bias = tf.get_variable("bias_weights", [units], None, zeros)
+        return tf.nn.bias_add(tf.add_n(terms), bias), weights, bias
+
+    def dense(self, column: Any) -> tf.Tensor:
+        """[batch, width]: one dense column."""
+        if not isinstance(column, protocol.DenseColumn):
+            raise UserError(
+                f"The column {column.name!r} is categorical, and a network takes dense columns. "
+                "Wrap it in an embedding_column or an indicator_column."
+            )
+        column.create_state(self._state)
+        values = column.get_dense_tensor(self._cache, self._state)
+        return tf.reshape(values, [tf.shape(values)[0], column.variable_shape.num_elements()])
+
+    def categories(self, column: Any) -> tuple[tf.SparseTensor, tf.SparseTensor | None]:
+        """[batch, any]: the ids of one categorical column, and their weights if it has any."""
+        ids, strengths = column.get_sparse_tensors(self._cache, self._state)
+        return _as_matrix(ids), None if strengths is None else _as_matrix(strengths)
+
+
+class _ColumnState:
+    """Keeps what columns ask to have kept: variables, and lookup tables."""
+
+    def __init__(self) -> None:
+        self._kept: dict[tuple[Any, str], Any] = {}
+
+    def create_variable(
+        self,
+        feature_column: Any,
+        name: str,
+        shape: Any,
+        dtype: tf.DType | None = None,
+        trainable: bool = True,
+        use_resource: bool = True,
+        initializer: Any = None,
+    ) -> Any:
+        variable = _variable(feature_column, name, shape, dtype, initializer, trainable)
+        self._kept[feature_column, name] = variable
+        return variable
+
+    def add_variable(self, feature_column: Any, var: tf.Variable) -> None:
+        self._kept[feature_column, var.name] = var
+
+    def add_resource(self, feature_column: Any, name: str, resource: Any) -> None:
+        self._kept[feature_column, name] = resource
+
+    def has_resource(self, feature_column: Any, name: str) -> bool:
+        return (feature_column, name) in self._kept
+
+    def get_resource(self, feature_column: Any, name: str) -> Any:
+        return self._kept[feature_column, name]
+
+    get_variable = get_resource
+
+
+def _is_column(value: Any) -> bool:
+    return hasattr(value, "_is_v2_column") or hasattr(value, "_parse_example_spec")
+
+
+def _variable(
+    column: Any, name: str, shape: Any, dtype: Any, initializer: Any, trainable: bool = True
+) -> Any:
+    with tf.variable_scope(re.sub(r"[^A-Za-z0-9_.\-]", "_", column.name)):
+        return tf.get_variable(name, shape, dtype, initializer, trainable=trainable)
+
+
+def _as_matrix(values: tf.SparseTensor) -> tf.SparseTensor:
+    if values.shape.rank == 2:
+        return values
+    return tf.sparse.reshape(values, [values.dense_shape[0], -1])

@@ -1,0 +1,126 @@
+"""The networks that turn features into logits.
+
+Each builds in the current variable scope. `tag` starts the tags of its summaries.
+"""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+import tf_keras
+
+from estimator_trainer import layers, summaries
+from estimator_trainer.canned.columns import Features
+from estimator_trainer.errors import UserError
+from estimator_trainer.spec import ModeKeys
+
+__all__ = ["Deep", "Wide", "baseline_logits", "summarize_layer", "summarize_weights"]
+
+_BATCH_NORM_DECAY = 0.999
+_BATCH_NORM_EPSILON = 0.001
+
+
+def baseline_logits(features: Features, units: int, mode: str, tag: str) -> tf.Tensor:
+    """The same logits for every example."""
+    bias = tf.get_variable("bias", [units], initializer=tf.zeros_initializer())
+    return bias * tf.ones([features.batch_size(), units])
+
+
+@dataclasses.dataclass(frozen=True)
+class Wide:
+    """A linear model. `combiner` joins the weights of an example's ids in one column."""
+
+    columns: Sequence[Any]
+    combiner: str = "sum"
+
+    def __post_init__(self) -> None:
+        if self.combiner not in ("sum", "mean", "sqrtn"):
+            raise UserError(f"sparse_combiner is {self.combiner!r}. Choose sum, mean or sqrtn.")
+
+    def __call__(self, features: Features, units: int, mode: str, tag: str) -> tf.Tensor:
+        logits, weights, bias = features.linear_sum(self.columns, units, self.combiner)
+        summarize_weights(weights, bias, tag)
+        return logits
+
+
+@dataclasses.dataclass(frozen=True)
+class Deep:
+    """Dense layers. After each come the activation, dropout and batch normalisation."""
+
+    columns: Sequence[Any]
+    hidden_units: Sequence[int]
+    activation_fn: Callable[[tf.Tensor], tf.Tensor] | str | None = tf.nn.relu
+    dropout: float | None = None
+    batch_norm: bool = False
+    input_partitioner: Callable[..., Any] | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.dropout, int | float) and not 0 <= self.dropout < 1:
+            raise UserError(
+                f"dropout is {self.dropout}. Give the share to drop, from 0 to below 1."
+            )
+
+    def __call__(self, features: Features, units: int, mode: str, tag: str) -> tf.Tensor:
+        training = mode == ModeKeys.TRAIN
+        activation = self.activation_fn
+        if not callable(activation):
+            activation = tf_keras.activations.get(activation)
+        with tf.variable_scope("input_from_feature_columns", partitioner=self.input_partitioner):
+            net = features.dense_input(self.columns)
+        for index, size in enumerate(self.hidden_units):
+            name = f"hiddenlayer_{index}"
+            net = activation(layers.dense(net, int(size), scope=name))
+            if self.dropout:
+                net = layers.dropout(net, 1 - float(self.dropout), training=training)
+            if self.batch_norm:
+                net = _batch_norm(net, training, f"{name}/batchnorm_{index}")
+            summarize_layer(net, f"{tag}dnn/{name}")
+        logits = layers.dense(net, units, scope="logits")
+        summarize_layer(logits, f"{tag}dnn/logits")
+        return logits
+
+
+def summarize_layer(values: tf.Tensor, tag: str) -> None:
+    """Adds a histogram of `values`, and the share of them that are zero."""
+    summaries.scalar(f"{tag}/fraction_of_zero_values", _zero_fraction([values]))
+    summaries.histogram(f"{tag}/activation", values)
+
+
+def summarize_weights(weights: Sequence[Any], bias: Any, tag: str) -> None:
+    """Adds a linear model's bias, and the share of its weights that are zero."""
+    bias = tf.convert_to_tensor(bias)
+    if bias.shape.num_elements() == 1:
+        summaries.scalar(f"{tag}bias", bias[0])
+    else:
+        summaries.histogram(f"{tag}bias", bias)
+    summaries.scalar(f"{tag}fraction_of_zero_weights", _zero_fraction(weights))
+
+
+def _zero_fraction(values: Sequence[Any]) -> tf.Tensor:
+    zeros, sizes = [], []
+    for whole in values:
+        for part in getattr(whole, "_variable_list", [whole]):
+            with tf.colocate_with(part):  # Counted on the server that holds it.
+                zeros.append(tf.math.count_nonzero(tf.equal(part, 0)))
+                sizes.append(tf.size(part, out_type=tf.int64))
+    return tf.add_n(zeros) / tf.add_n(sizes)
+
+
+def _batch_norm(inputs: tf.Tensor, training: bool, scope: str) -> tf.Tensor:
+    """Unlike `layers.batch_norm`, its moving variance follows the batch's biased one."""
+    shape, zeros, ones = inputs.shape[1:], tf.zeros_initializer(), tf.ones_initializer()
+    statistic = {"trainable": False, "aggregation": tf.VariableAggregation.MEAN}
+    with tf.variable_scope(scope) as current:
+        gamma = tf.get_variable("gamma", shape, initializer=ones)
+        beta = tf.get_variable("beta", shape, initializer=zeros)
+        current.set_partitioner(None)
+        mean = tf.get_variable("moving_mean", shape, initializer=zeros, **statistic)
+        variance = tf.get_variable("moving_variance", shape, initializer=ones, **statistic)
+        if training:
+            of_batch = tf.nn.moments(inputs, [0])
+            for moving, value in zip((mean, variance), of_batch, strict=True):
+                update = moving.assign_sub((moving - value) * (1 - _BATCH_NORM_DECAY))
+                tf.add_to_collection(tf.GraphKeys.UPDATE_OPS, update)
+            mean, variance = of_batch
+        return tf.nn.batch_normalization(inputs, mean, variance, beta, gamma, _BATCH_NORM_EPSILON)
