@@ -1,13 +1,19 @@
 """`model_to_estimator`: an `Estimator` whose `model_fn` builds copies of a tf-keras model."""
 
+import contextlib
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 import tf_keras
+from tf_keras.src import backend, optimizers
+from tf_keras.src.engine import training, training_v1
+from tf_keras.src.metrics import clone_metrics
 from tf_keras.src.models import cloning
+from tf_keras.src.optimizers import optimizer_v1
+from tf_keras.src.utils import version_utils
 
 from estimator_trainer.checkpoints.files import latest_checkpoint
 from estimator_trainer.checkpoints.warm_start import WarmStartSettings
@@ -58,21 +64,23 @@ def model_to_estimator(
     copies = _Copies(model, custom_objects)
 
     def model_fn(features: Any, labels: Any, mode: str, config: RunConfig) -> EstimatorSpec:
-        copy = copies.build(features, labels, mode)
-        predictions = dict(zip(copy.output_names, copy.outputs, strict=True))
-        fields: dict[str, Any] = {}
-        if mode == ModeKeys.PREDICT:
-            fields["export_outputs"] = _signatures(predictions, export_outputs or {})
-        else:
-            fields["loss"] = copy.total_loss
-            fields["eval_metric_ops"] = _metrics(copy, metric_names_map)
-        if mode == ModeKeys.TRAIN:
-            copy._make_train_function()
-            fields["train_op"] = copy.train_function.updates_op
-        if by_object:
-            fields["scaffold"] = tf.train.Scaffold(saver=_object_saver(copy, config))
-        copies.release()
-        return EstimatorSpec(mode, predictions, **fields)
+        with copies.built(features, labels, mode) as copy:
+            predictions = dict(zip(copy.output_names, copy.outputs, strict=True))
+            fields: dict[str, Any] = {}
+            if mode == ModeKeys.PREDICT:
+                fields["export_outputs"] = _signatures(predictions, export_outputs or {})
+            else:
+                fields["loss"] = copy.total_loss
+                fields["eval_metric_ops"] = _metrics(copy, metric_names_map)
+            if mode == ModeKeys.TRAIN:
+                copy._make_train_function()
+                fields["train_op"] = copy.train_function.updates_op
+            if by_object:
+                # One Saver serves all of a strategy's replicas.
+                replica = tf.distribute.get_replica_context()
+                saver = replica.merge_call(lambda _: _object_saver(copy, config))
+                fields["scaffold"] = tf.train.Scaffold(saver=saver)
+            return EstimatorSpec(mode, predictions, **fields)
 
     if config and model_dir:
         config = config.replace(model_dir=model_dir)
@@ -102,39 +110,51 @@ class _Copies:
     def __init__(self, model: tf_keras.Model, custom_objects: Mapping[str, Any] | None) -> None:
         self._model = model
         self._custom_objects = dict(custom_objects or {})
-        self._is_subclassed = not (
-            model._is_graph_network or isinstance(model, tf_keras.Sequential)
-        )
-        # It reads variables, which cannot be done from inside another graph.
-        is_keras = not hasattr(model.optimizer, "optimizer") or hasattr(model.optimizer, "lr")
-        self._optimizer_config = model.optimizer.get_config() if is_keras else None
+        # Building a model in a graph changes the base class of every model of its kind.
+        is_eager = not hasattr(model, "_v1_compile_was_called")
+        version_utils.swap_class(type(model), training.Model, training_v1.Model, is_eager)
+        self._compile_arguments = model._get_compile_args()
+        self._optimizer = model.optimizer
+        if isinstance(self._optimizer, tf_keras.optimizers.experimental.Optimizer):
+            self._optimizer = optimizers.convert_to_legacy_optimizer(self._optimizer)
+        if not isinstance(self._optimizer, optimizer_v1.TFOptimizer):
+            # This reads variables, which cannot be done from inside another graph.
+            self._optimizer_config = self._optimizer.get_config()
 
-    def build(self, features: Any, labels: Any, mode: str) -> tf_keras.Model:
+    @contextlib.contextmanager
+    def built(self, features: Any, labels: Any, mode: str) -> Iterator[tf_keras.Model]:
         """A copy, compiled unless it is for prediction. With no features it has placeholders."""
         model, weights = self._model, None
         if isinstance(features, dict) and features.keys() == {"features", "sample_weights"}:
             features, weights = features["features"], features["sample_weights"]
-        tf_keras.src.backend.deprecated_internal_set_learning_phase(mode == ModeKeys.TRAIN)
-        copy = cloning.clone_and_build_model(
-            model,
-            self._inputs(features),
-            _in_order(labels, model.output_names, "labels"),
-            self._custom_objects,
-            compile_clone=mode != ModeKeys.PREDICT,
-            in_place_reset=self._is_subclassed,
-            optimizer_iterations=tf.train.get_global_step(),
-            optimizer_config=self._optimizer_config,
-        )
-        if weights is not None and mode != ModeKeys.PREDICT:
-            by_output = weights if isinstance(weights, dict) else None
-            listed = [by_output.get(n) for n in copy.output_names] if by_output else weights
-            copy._compile_weights_loss_and_weighted_metrics(tf.nest.flatten(listed))
-        return copy
+        backend.deprecated_internal_set_learning_phase(mode == ModeKeys.TRAIN)
+        with tf_keras.utils.custom_object_scope(self._custom_objects):
+            copy = cloning.clone_and_build_model(
+                model, self._inputs(features), compile_clone=False, in_place_reset=True
+            )
+            try:
+                if mode != ModeKeys.PREDICT:
+                    self._compile(copy, labels, weights)
+                yield copy
+            finally:
+                if copy is model:  # A subclass that cannot be copied has lent itself.
+                    cloning.in_place_subclassed_model_state_restoration(model)
 
-    def release(self) -> None:
-        """A subclassed model cannot be copied, so it has lent itself. This gives it back."""
-        if self._is_subclassed:
-            cloning.in_place_subclassed_model_state_restoration(self._model)
+    def _compile(self, copy: tf_keras.Model, labels: Any, weights: Any) -> None:
+        step = tf.train.get_global_step()
+        if isinstance(self._optimizer, optimizer_v1.TFOptimizer):
+            optimizer = optimizer_v1.TFOptimizer(self._optimizer.optimizer, step)
+        else:
+            optimizer = type(self._optimizer).from_config(dict(self._optimizer_config))
+            optimizer.iterations = step
+        arguments = dict(self._compile_arguments, optimizer=optimizer)
+        for name in "metrics", "weighted_metrics":
+            arguments[name] = clone_metrics(arguments[name])
+        copy.compile(**arguments, target_tensors=_in_order(labels, copy.output_names, "labels"))
+        if isinstance(weights, dict):
+            weights = [weights.get(name) for name in copy.output_names]
+        if weights is not None:
+            copy._compile_weights_loss_and_weighted_metrics(tf.nest.flatten(weights))
 
     def _inputs(self, features: Any) -> Any:
         model = self._model
@@ -159,7 +179,7 @@ def _compiled_model(
         raise UserError("Give model_to_estimator one of keras_model and keras_model_path.")
     if path is not None:
         model = tf_keras.models.load_model(os.fspath(path), custom_objects)
-    if not isinstance(model, tf_keras.Model | tf_keras.src.engine.training_v1.Model):
+    if not isinstance(model, training.Model | training_v1.Model):
         kind = f"{type(model).__module__}.{type(model).__name__}"
         raise UserError(f"keras_model is a {kind}, and no model of tf-keras. {USE_TF_KERAS}")
     if not getattr(model, "optimizer", None):
@@ -167,13 +187,12 @@ def _compiled_model(
     return model
 
 
-def _in_order(tensors: Any, names: Sequence[str] | None, argument: str) -> Any:
+def _in_order(tensors: Any, names: Sequence[str], argument: str) -> Any:
     """`tensors` as a list, in the order of the model's inputs or outputs."""
     if tensors is None:
         return None
     if not isinstance(tensors, dict):
         return tf.nest.flatten(tensors)
-    names = names or [f"output_{number + 1}" for number in range(len(tensors))]
     if lacking := [name for name in names if name not in tensors]:
         raise KeyError(f"The model needs the {argument} {lacking}, and input_fn gave {[*tensors]}.")
     return [tensors[name] for name in names]
@@ -209,7 +228,6 @@ def _object_saver(model: tf_keras.Model, config: RunConfig) -> tf.train.Saver:
         sharded=config.num_ps_replicas > 1,
         max_to_keep=config.keep_checkpoint_max,
         keep_checkpoint_every_n_hours=config.keep_checkpoint_every_n_hours or 10000,
-        defer_build=True,
         save_relative_paths=True,
     )
 
@@ -224,8 +242,8 @@ def _initial_weights(
         getattr(weight, "_keras_initialized", False) for weight in model.weights
     )
     values = model.get_weights() if has_values else None
-    with estimator._definition.new_graph():
-        weights = copies.build(None, None, ModeKeys.PREDICT).weights
+    with estimator._definition.new_graph(), copies.built(None, None, ModeKeys.PREDICT) as copy:
+        weights = copy.weights
         if not latest_checkpoint(folder):
             saver = tf.train.Saver(save_relative_paths=True)
             with tf.Session(config=estimator.config.session_config) as session:
