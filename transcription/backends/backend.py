@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from estimator_trainer.checkpoints.files import weights_digest
+from estimator_trainer import weights_digest
 from transcription.models.family import Outputs
 from transcription.models.runs import Model
 

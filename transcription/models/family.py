@@ -68,6 +68,10 @@ class Family(abc.ABC):
             blocks: Its outputs, in consecutive blocks of any sizes. Silence has no blocks.
         """
 
+    def onnx_inputs(self, spec: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
+        """What the network's ONNX form, if it has one, takes for a chunk of `spec`."""
+        return {"spec": spec}
+
     def notes(self, blocks: Iterable[Outputs]) -> Notes:
         """The notes that `decode` finds in `blocks`, as their MIDI file holds them.
 

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+import numpy as np
+from numpy.typing import NDArray
+
 from estimator_trainer import HParams
 from transcription.models.chunks import Chunking
 from transcription.models.family import Family, Outputs
 from transcription.models.harmonic import decoding
 from transcription.models.harmonic.defaults import NETWORK_HPARAMS, PEDAL_DILATIONS, check_hparams
 from transcription.models.harmonic.featurizer import HarmonicFeaturizer
-from transcription.models.harmonic.waveform import FRAMES_PER_SEC, MARGIN_ROWS
+from transcription.models.harmonic.magnitudes import magnitudes
+from transcription.models.harmonic.waveform import FRAMES_PER_SEC, HOP_SAMPLES, MARGIN_ROWS
 from transcription.notes import Notes
 
 __all__ = ["Harmonic"]
@@ -38,6 +42,10 @@ class Harmonic(Family):
         dilations = [*self.hparams.dilations, *PEDAL_DILATIONS[self.hparams.network_version]]
         reach = MARGIN_ROWS + _STEM_REACH + sum(dilations)
         return Chunking(max(_CHUNK_FRAMES, _CHUNK_REACHES * reach), reach)
+
+    def onnx_inputs(self, spec: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
+        cents = np.array(spec[0, HOP_SAMPLES])
+        return {"cents": cents, **magnitudes(spec, self.hparams.network_version)}
 
     def decode(self, blocks: Iterable[Outputs]) -> Notes:
         hp = self.hparams

@@ -13,7 +13,8 @@ from transcription.models.graph import FamilyGraph, Tensors
 from transcription.models.harmonic import waveform
 from transcription.models.harmonic.family import Harmonic
 from transcription.models.harmonic.keeping import FIRST, completed_labels, first_answers
-from transcription.models.harmonic.network import EARLY, HEADS, network
+from transcription.models.harmonic.layout import HEADS
+from transcription.models.harmonic.network import EARLY, network
 from transcription.models.harmonic.tuning import cents_of
 from transcription.notes import NUM_KEYS
 

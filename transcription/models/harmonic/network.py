@@ -1,6 +1,7 @@
 """The network: the same small weights at every key, looking at that key's harmonics and relatives.
 
-Activations are matrices over cells, laid out as `shifts` describes.
+Activations are matrices over cells, laid out as `shifts` describes. `onnx_form` has the same
+arithmetic for inference: change both together.
 """
 
 from __future__ import annotations
@@ -9,29 +10,25 @@ import tensorflow.compat.v1 as tf
 
 from estimator_trainer import HParams
 from transcription.models.harmonic.defaults import PEDAL_DILATIONS
+from transcription.models.harmonic.layout import (
+    HARMONICS,
+    HEADS,
+    NUM_SEMITONES,
+    PEDAL_CHANNELS,
+    PEDAL_HEADS,
+    SHARED_CHANNELS,
+    relatives,
+)
 from transcription.models.harmonic.shifts import convolve_in_time, pitch_shifts, time_shifts
-from transcription.models.harmonic.spectra import NUM_SEMITONES, semitone_features
+from transcription.models.harmonic.spectra import semitone_features
 from transcription.models.harmonic.waveform import HOP_SAMPLES, MARGIN_ROWS
 from transcription.notes import NUM_KEYS
 
-__all__ = ["EARLY", "HEADS", "STEM_TAPS", "network"]
+__all__ = ["EARLY", "STEM_TAPS", "network"]
 
-# By network version: each key's outputs, with biases that start near the labels' own rates.
-HEADS = {1: {"onset": -4.5, "frame": -3.0, "offset": -4.5, "velocity": 0.5}}
-HEADS[2] = HEADS[1] | {"key": -3.5, "release": -4.5}
-_PEDAL_HEADS = {1: {"pedal": -1.0}, 2: {"pedal": -1.0, "lift": -3.0}}
 # The scope of the early exit's variables, and the prefix of its outputs.
 EARLY = "early"
 STEM_TAPS = 9
-
-# In semitones from a key: the octave below, which could be the true note, and its own partials.
-_HARMONICS = (-12, 0, 12, 19, 24, 28, 31, 34, 36, 38, 42)
-# The keys that share partials with it, and its neighbours.
-_RELATIVES = (-28, -24, -19, -12, -1, 1, 12, 19)
-# A block that looks this far in time asks what else the hand played, which tells when it let go.
-_HAND_DILATION, _HAND = 8, (-12, -7, -4, -2, 2, 4, 7, 12)
-_SHARED_CHANNELS = 8
-_PEDAL_CHANNELS = 32
 _RELU_GAIN = 1.4
 
 
@@ -55,9 +52,8 @@ def network(rows: tf.Tensor, hparams: HParams, training: bool) -> dict[str, tf.T
         if training and 0 < index == hparams.early_blocks:
             with tf.variable_scope(EARLY):
                 early = _outputs(x, summaries, batch, version)
-        relatives = _HAND if version > 1 and dilation >= _HAND_DILATION else _RELATIVES
         with tf.variable_scope(f"block{index}"):
-            x, summary = _block(x, dilation * batch * NUM_KEYS, relatives)
+            x, summary = _block(x, dilation * batch * NUM_KEYS, relatives(version, dilation))
         summaries.append(summary)
     outputs = _outputs(x, summaries, batch, version)
     return outputs | {f"{EARLY}_{name}": value for name, value in early.items()}
@@ -75,7 +71,7 @@ def _outputs(
     outputs = {}
     for names, values, width in (
         (HEADS[version], keys, NUM_KEYS),
-        (_PEDAL_HEADS[version], _pedal(keyboard, batch, version), 1),
+        (PEDAL_HEADS[version], _pedal(keyboard, batch, version), 1),
     ):
         for name, column in zip(names, tf.unstack(tf.transpose(values)), strict=True):
             outputs[name] = tf.transpose(tf.reshape(column, [-1, batch, width]), [1, 0, 2])
@@ -95,7 +91,7 @@ def _stem(features: tf.Tensor, batch: tf.Tensor, channels: int) -> tf.Tensor:
 
 
 def _harmonics(stem: tf.Tensor, channels: int) -> tf.Tensor:
-    partials = tf.concat(pitch_shifts(stem, _HARMONICS, NUM_SEMITONES), 0)
+    partials = tf.concat(pitch_shifts(stem, HARMONICS, NUM_SEMITONES), 0)
     return tf.matmul(partials, _weights("harmonics", partials.shape[0], channels), transpose_a=True)
 
 
@@ -111,10 +107,10 @@ def _block(
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Mixes a key with its past and future, its relatives, and a summary of the whole keyboard."""
     channels = x.shape[1]
-    sharing = _weights("shared", channels, _SHARED_CHANNELS)
+    sharing = _weights("shared", channels, SHARED_CHANNELS)
     shared = tf.matmul(sharing, x, transpose_a=True, transpose_b=True)
     summary = tf.reduce_max(tf.reshape(shared, [-1, NUM_KEYS]), 1, keepdims=True)
-    everywhere = tf.reshape(tf.tile(summary, [1, NUM_KEYS]), [_SHARED_CHANNELS, -1])
+    everywhere = tf.reshape(tf.tile(summary, [1, NUM_KEYS]), [SHARED_CHANNELS, -1])
     others = tf.concat([*pitch_shifts(shared, relatives, NUM_KEYS), everywhere], 0)
 
     sizes = [channels, channels, channels, others.shape[0]]
@@ -122,17 +118,17 @@ def _block(
     hidden = convolve_in_time(x, own, step_rows) + tf.matmul(others, foreign, transpose_a=True)
     hidden = tf.nn.relu(tf.nn.bias_add(hidden, _biases("hidden", channels)))
     x += tf.matmul(hidden, _weights("output", channels, channels, 0.3))
-    return x, tf.reshape(summary, [_SHARED_CHANNELS, -1])
+    return x, tf.reshape(summary, [SHARED_CHANNELS, -1])
 
 
 def _pedal(summaries: tf.Tensor, batch: tf.Tensor, version: int) -> tf.Tensor:
     """Without pedal labels nothing here is trained, and the answer stays "up"."""
     with tf.variable_scope("pedal"):
-        x = _dense(summaries, _PEDAL_CHANNELS, "input", 1)
+        x = _dense(summaries, PEDAL_CHANNELS, "input", 1)
         for index, dilation in enumerate(PEDAL_DILATIONS[version]):
             seen = tf.concat(time_shifts(x, dilation * batch), 1)
-            x += tf.nn.relu(_dense(seen, _PEDAL_CHANNELS, f"hidden{index}", 0.5))
-        heads = _PEDAL_HEADS[version]
+            x += tf.nn.relu(_dense(seen, PEDAL_CHANNELS, f"hidden{index}", 0.5))
+        heads = PEDAL_HEADS[version]
         return _dense(x, len(heads), "head", 0, bias=list(heads.values()))
 
 

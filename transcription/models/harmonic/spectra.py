@@ -5,24 +5,13 @@ from __future__ import annotations
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from transcription.models.harmonic.defaults import TUNING_RANGE_HZ
-from transcription.models.harmonic.waveform import HOP_SAMPLES, MARGIN_ROWS, SAMPLE_RATE
-from transcription.notes import MIN_PITCH
+from transcription.models.harmonic import layout
+from transcription.models.harmonic.waveform import HOP_SAMPLES, MARGIN_ROWS
 
-__all__ = ["NUM_SEMITONES", "semitone_features"]
+__all__ = ["semitone_features"]
 
-NUM_SEMITONES = 99  # From the lowest key up to half the sample rate.
-
-# The long window tells low keys apart; the short one tells when they were struck.
-_WINDOW_SAMPLES = (4096, 1024)
-# From network version 2, a window between them also looks at phase.
-_PHASE_WINDOW_SAMPLES = 2048
-_BANDS_PER_SEMITONE = 3
-_NUM_BANDS = NUM_SEMITONES * _BANDS_PER_SEMITONE
 # Most bands lie in the lowest tenth of the FFT, so a matrix for each group skips most of the zeros.
-_BAND_GROUPS = (slice(0, 180), slice(180, 252), slice(252, _NUM_BANDS))
-# Magnitudes well below this are flattened rather than spread out by the logarithm.
-_FLOOR = 0.003
+_BAND_GROUPS = (slice(0, 180), slice(180, 252), slice(252, layout.NUM_BANDS))
 
 
 def semitone_features(rows: tf.Tensor, cents: tf.Tensor, with_phase: bool) -> tf.Tensor:
@@ -33,13 +22,13 @@ def semitone_features(rows: tf.Tensor, cents: tf.Tensor, with_phase: bool) -> tf
     """
     batch = tf.shape(rows)[1]
     features = []
-    for size in _WINDOW_SAMPLES:
+    for size in layout.WINDOW_SAMPLES:
         levels = _levels(_magnitudes(*_spectra(rows, size, frames_before=1)), _filters(size, cents))
         now, before = levels[batch:], levels[:-batch]
         features += [0.5 * now - 0.5, tf.nn.relu(now - before)]
     if with_phase:
         features += _phase_features(rows, cents)
-    return tf.concat([tf.reshape(x, [-1, _BANDS_PER_SEMITONE]) for x in features], 1)
+    return tf.concat([tf.reshape(x, [-1, layout.BANDS_PER_SEMITONE]) for x in features], 1)
 
 
 def _phase_features(rows: tf.Tensor, cents: tf.Tensor) -> list[tf.Tensor]:
@@ -48,7 +37,7 @@ def _phase_features(rows: tf.Tensor, cents: tf.Tensor) -> list[tf.Tensor]:
     A ringing string turns its phase by the same angle in each frame. Another strike breaks that,
     even if it makes the string no louder.
     """
-    batch, size = tf.shape(rows)[1], _PHASE_WINDOW_SAMPLES
+    batch, size = tf.shape(rows)[1], layout.PHASE_WINDOW_SAMPLES
     real, imag = _spectra(rows, size, frames_before=2)
     magnitudes = _magnitudes(real, imag)
     (x0, y0, m0), (x1, y1, m1), (x2, y2, m2) = (
@@ -67,8 +56,7 @@ def _spectra(rows: tf.Tensor, size: int, frames_before: int) -> tuple[tf.Tensor,
     count = tf.shape(rows)[0] - 2 * MARGIN_ROWS + frames_before
     centre, half = MARGIN_ROWS - frames_before, size // HOP_SAMPLES // 2
     windows = tf.concat([rows[i : i + count] for i in range(centre - half, centre + half)], 2)
-    taper = np.hanning(size + 1)[:-1] * 2 / np.sqrt(size * HOP_SAMPLES)
-    spectrum = tf.signal.rfft(tf.reshape(windows, [-1, size]) * taper.astype(np.float32))
+    spectrum = tf.signal.rfft(tf.reshape(windows, [-1, size]) * layout.taper(size))
     return tf.real(spectrum), tf.imag(spectrum)
 
 
@@ -82,7 +70,7 @@ def _levels(magnitudes: tf.Tensor, filters: list[tuple[int, tf.Tensor]]) -> tf.T
         tf.matmul(tf.slice(magnitudes, [0, first], [-1, matrix.shape[0]]), matrix)
         for first, matrix in filters
     ]
-    return tf.log(1 + tf.concat(groups, 1) / _FLOOR)
+    return tf.log(1 + tf.concat(groups, 1) / layout.MAGNITUDE_FLOOR)
 
 
 def _filters(size: int, cents: tf.Tensor) -> list[tuple[int, tf.Tensor]]:
@@ -90,17 +78,12 @@ def _filters(size: int, cents: tf.Tensor) -> list[tuple[int, tf.Tensor]]:
 
     The bands are triangular means, which interpolate where they are finer than the bins.
     """
-    pitches = MIN_PITCH + (np.arange(_NUM_BANDS) - 1) / _BANDS_PER_SEMITONE
-    in_a4s = 2 ** ((pitches - 69) / 12) * size / SAMPLE_RATE
-    spacing = 2 ** (1 / 12 / _BANDS_PER_SEMITONE) - 1
-    lowest_a4, highest_a4 = TUNING_RANGE_HZ
     groups = []
     for group in _BAND_GROUPS:
-        first = int(in_a4s[group][0] * lowest_a4 * (1 - spacing))
-        last = min(int(in_a4s[group][-1] * highest_a4 * (1 + spacing)) + 1, size // 2)
-        bins = np.arange(first, last + 1, dtype=np.float32)[:, np.newaxis]
-        centres = tf.pow(2.0, cents / 1200) * (440 * in_a4s[group]).astype(np.float32)
-        triangles = tf.nn.relu(1 - tf.abs(centres - bins) / tf.maximum(centres * spacing, 1))
+        bins, in_tune = layout.band_bins(size, group)
+        centres = tf.pow(2.0, cents / 1200) * in_tune
+        distances = tf.abs(centres - np.array(bins, np.float32)[:, np.newaxis])
+        triangles = tf.nn.relu(1 - distances / tf.maximum(centres * layout.BAND_SPACING, 1))
         # Between a sum and a mean, so that neither a partial nor noise grows much with the band.
-        groups.append((first, triangles * tf.rsqrt(tf.reduce_sum(triangles, 0) + 1e-12)))
+        groups.append((bins.start, triangles * tf.rsqrt(tf.reduce_sum(triangles, 0) + 1e-12)))
     return groups

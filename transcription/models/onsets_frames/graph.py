@@ -9,8 +9,8 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
+from estimator_trainer import default_session_config
 from estimator_trainer.cpu import usable_cores
-from estimator_trainer.run_config import default_session_config
 from transcription.data.input_fn import Features
 from transcription.models.graph import FamilyGraph, Tensors
 from transcription.models.onsets_frames import checkpoints

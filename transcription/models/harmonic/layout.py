@@ -1,0 +1,74 @@
+"""The network's fixed sizes and intervals, which its TensorFlow and ONNX forms share."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from transcription.models.harmonic.defaults import TUNING_RANGE_HZ
+from transcription.models.harmonic.waveform import HOP_SAMPLES, SAMPLE_RATE
+from transcription.notes import MIN_PITCH
+
+__all__ = [
+    "BANDS_PER_SEMITONE",
+    "BAND_SPACING",
+    "HARMONICS",
+    "HEADS",
+    "MAGNITUDE_FLOOR",
+    "NUM_BANDS",
+    "NUM_SEMITONES",
+    "PEDAL_CHANNELS",
+    "PEDAL_HEADS",
+    "PHASE_WINDOW_SAMPLES",
+    "SHARED_CHANNELS",
+    "WINDOW_SAMPLES",
+    "band_bins",
+    "relatives",
+    "taper",
+]
+
+NUM_SEMITONES = 99  # From the lowest key up to half the sample rate.
+BANDS_PER_SEMITONE = 3
+NUM_BANDS = NUM_SEMITONES * BANDS_PER_SEMITONE
+# From one band to the next, as a share of its frequency.
+BAND_SPACING = 2 ** (1 / 12 / BANDS_PER_SEMITONE) - 1
+# The long window tells low keys apart; the short one tells when they were struck.
+WINDOW_SAMPLES = (4096, 1024)
+# From network version 2, a window between them also looks at phase.
+PHASE_WINDOW_SAMPLES = 2048
+# Magnitudes well below this are flattened rather than spread out by the logarithm.
+MAGNITUDE_FLOOR = 0.003
+
+# By network version: each key's outputs, with biases that start near the labels' own rates.
+HEADS = {1: {"onset": -4.5, "frame": -3.0, "offset": -4.5, "velocity": 0.5}}
+HEADS[2] = HEADS[1] | {"key": -3.5, "release": -4.5}
+PEDAL_HEADS = {1: {"pedal": -1.0}, 2: {"pedal": -1.0, "lift": -3.0}}
+SHARED_CHANNELS = 8
+PEDAL_CHANNELS = 32
+
+# In semitones from a key: the octave below, which could be the true note, and its own partials.
+HARMONICS = (-12, 0, 12, 19, 24, 28, 31, 34, 36, 38, 42)
+# The keys that share partials with it, and its neighbours.
+_RELATIVES = (-28, -24, -19, -12, -1, 1, 12, 19)
+# A block that looks this far in time asks what else the hand played, which tells when it let go.
+_HAND_DILATION, _HAND = 8, (-12, -7, -4, -2, 2, 4, 7, 12)
+
+
+def relatives(version: int, dilation: int) -> tuple[int, ...]:
+    """The other keys that a block looks at, in semitones from each key."""
+    return _HAND if version > 1 and dilation >= _HAND_DILATION else _RELATIVES
+
+
+def taper(size: int) -> NDArray[np.float32]:
+    """The window of `size` samples."""
+    return (np.hanning(size + 1)[:-1] * 2 / np.sqrt(size * HOP_SAMPLES)).astype(np.float32)
+
+
+def band_bins(size: int, bands: slice) -> tuple[range, NDArray[np.float32]]:
+    """The bins of an FFT of `size` that `bands` can touch, and their centres at concert pitch."""
+    pitches = MIN_PITCH + (np.arange(NUM_BANDS)[bands] - 1) / BANDS_PER_SEMITONE
+    in_a4s = 2 ** ((pitches - 69) / 12) * size / SAMPLE_RATE
+    lowest_a4, highest_a4 = TUNING_RANGE_HZ
+    first = int(in_a4s[0] * lowest_a4 * (1 - BAND_SPACING))
+    last = min(int(in_a4s[-1] * highest_a4 * (1 + BAND_SPACING)) + 1, size // 2)
+    return range(first, last + 1), (440 * in_a4s).astype(np.float32)

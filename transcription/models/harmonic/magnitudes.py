@@ -1,0 +1,77 @@
+"""The input of the network's ONNX form: the Fourier transforms of `spectra`, made by NumPy.
+
+ONNX Runtime's own transform would take longer than all the rest of a small network.
+"""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from transcription.models.harmonic import layout
+from transcription.models.harmonic.waveform import HOP_SAMPLES, MARGIN_ROWS
+
+__all__ = ["SURPRISE", "magnitudes", "spectrum_sizes"]
+
+SURPRISE = "surprise"
+_FRAMES_AT_ONCE = 32  # Their windows and spectra stay in the cache.
+
+
+def spectrum_sizes(version: int) -> dict[str, int]:
+    """The name of each spectrum that a network of this version takes, and its window's size."""
+    sizes = {f"magnitudes_{size}": size for size in layout.WINDOW_SAMPLES}
+    if version > 1:
+        size = layout.PHASE_WINDOW_SAMPLES
+        sizes |= {f"magnitudes_{size}": size, SURPRISE: size}
+    return sizes
+
+
+def magnitudes(rows: NDArray[np.float32], version: int) -> dict[str, NDArray[np.float32]]:
+    """Each of `spectrum_sizes` as [1 + frames, bins], from the frame before the first row's."""
+    # The frame before the first needs a row more than the network's own margin.
+    margin = MARGIN_ROWS + 1
+    samples = np.pad(rows[:, :HOP_SAMPLES], ((margin, margin), (0, 0))).ravel()
+    count = 1 + len(rows)
+    results = {
+        name: np.empty((count, size // 2 + 1), np.float32)
+        for name, size in spectrum_sizes(version).items()
+    }
+
+    def windows(size: int, frames_before: int) -> NDArray[np.float32]:
+        start = (margin - 1 - frames_before) * HOP_SAMPLES - size // 2
+        return sliding_window_view(samples[start:], size)[::HOP_SAMPLES][: frames_before + count]
+
+    for size in layout.WINDOW_SAMPLES:
+        frames, result = windows(size, 0), results[f"magnitudes_{size}"]
+        for start in range(0, count, _FRAMES_AT_ONCE):
+            part = slice(start, start + _FRAMES_AT_ONCE)
+            np.abs(_spectra(frames[part]), out=result[part])
+    if version > 1:
+        size = layout.PHASE_WINDOW_SAMPLES
+        frames, result = windows(size, 2), results[f"magnitudes_{size}"]
+        for start in range(0, count, _FRAMES_AT_ONCE):
+            part = slice(start, start + _FRAMES_AT_ONCE)
+            result[part], results[SURPRISE][part] = _with_surprise(frames[start : part.stop + 2])
+    return results
+
+
+def _with_surprise(windows: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """For all but the first two windows, the magnitudes of the spectra and of their surprises."""
+    spectra = _spectra(windows)
+    sizes = np.abs(spectra)
+    turns = spectra[1:-1] * spectra[:-2].conj()
+    turns *= 1 / (sizes[1:-1] * sizes[:-2] + np.float32(1e-12))
+    return sizes[2:], np.abs(spectra[2:] - spectra[1:-1] * turns)
+
+
+def _spectra(windows: NDArray[np.float32]) -> NDArray[np.complex64]:
+    # Unless it is asked to scale, NumPy transforms in float64, which takes four times as long.
+    return np.fft.rfft(windows * _scaled_taper(windows.shape[1]), norm="forward")
+
+
+@functools.cache
+def _scaled_taper(size: int) -> NDArray[np.float32]:
+    return layout.taper(size) * np.float32(size)

@@ -1,0 +1,97 @@
+"""Writing a network as an ONNX graph, a node at a time, with a checkpoint's weights."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from estimator_trainer.checkpoints.arrays import CheckpointArrays
+
+__all__ = ["FRAMES", "Array", "MissingWeightsError", "OnnxGraph", "Value", "Weights"]
+
+#: The name of the axis of frames in a graph's inputs and outputs.
+FRAMES = "frames"
+
+# ONNX Runtime refuses the newest ones, which are onnx's defaults.
+_OPSET, _IR_VERSION = 21, 10
+
+Array = NDArray[np.float32]
+Value = str
+"""The name of a tensor in the graph."""
+
+
+class MissingWeightsError(Exception):
+    """A checkpoint has no plain variable of the name and shape that a network needs."""
+
+
+class Weights:
+    """Called with a variable's name and shape, it gives that variable of `arrays`.
+
+    Args:
+        arrays: A checkpoint's.
+        aliases: Maps a name to others that the variable may have there.
+    """
+
+    def __init__(
+        self, arrays: CheckpointArrays, aliases: Callable[[str], Iterable[str]] = lambda name: ()
+    ) -> None:
+        self._arrays = arrays
+        self._aliases = aliases
+
+    def __call__(self, name: str, *shape: int) -> Array:
+        for stored in name, *self._aliases(name):
+            if self._arrays.shapes.get(stored) == shape:
+                return self._arrays.read(stored)
+        raise MissingWeightsError(name)
+
+
+class OnnxGraph:
+    """A graph under construction. Its inputs and outputs are float32."""
+
+    def __init__(self) -> None:
+        self._model = onnx.helper.make_model(
+            onnx.GraphProto(name="network"),
+            opset_imports=[onnx.helper.make_opsetid("", _OPSET)],
+            ir_version=_IR_VERSION,
+            producer_name="estimator-trainer",
+        )
+        self._graph = self._model.graph
+
+    def input(self, name: str, shape: Sequence[int | str]) -> Value:
+        self._graph.input.append(_described(name, shape))
+        return name
+
+    def output(self, name: str, value: Value, shape: Sequence[int | str]) -> None:
+        self._graph.node.append(onnx.helper.make_node("Identity", [value], [name]))
+        self._graph.output.append(_described(name, shape))
+
+    def op(self, kind: str, *inputs: Any, **attributes: Any) -> Value:
+        """Adds an operator. An input that is no `Value` is a constant, of floats or of integers."""
+        names = [x if isinstance(x, Value) else self._constant(x) for x in inputs]
+        result = f"{kind}_{len(self._graph.node)}"
+        self._graph.node.append(onnx.helper.make_node(kind, names, [result], **attributes))
+        return result
+
+    def declare(self, value: Value, shape: Sequence[int | str]) -> Value:
+        """States a shape that can't be inferred. Some optimizations depend on knowing it."""
+        self._graph.value_info.append(_described(value, shape))
+        return value
+
+    def model(self, metadata: Mapping[str, str]) -> onnx.ModelProto:
+        onnx.helper.set_model_props(self._model, dict(metadata))
+        return self._model
+
+    def _constant(self, values: Any) -> Value:
+        array = np.asarray(values)
+        array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64, copy=False)
+        name = f"constant_{len(self._graph.initializer)}"
+        self._graph.initializer.append(onnx.numpy_helper.from_array(array, name))
+        return name
+
+
+def _described(name: str, shape: Sequence[int | str]) -> onnx.ValueInfoProto:
+    return onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
