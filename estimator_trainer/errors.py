@@ -5,7 +5,7 @@ import importlib
 from collections.abc import Iterable
 from typing import Any
 
-__all__ = ["UserError", "did_you_mean", "import_extra"]
+__all__ = ["UserError", "did_you_mean", "excerpt", "import_extra"]
 
 
 class UserError(ValueError):
@@ -20,6 +20,12 @@ def did_you_mean(name: str, choices: Iterable[str]) -> str:
     by_lower_case = {choice.lower(): choice for choice in choices}
     nearest = difflib.get_close_matches(name[:100].lower(), by_lower_case, n=1, cutoff=0.5)
     return f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
+
+
+def excerpt(value: object) -> str:
+    """`value` quoted for a message: on one line, and cut if it is long."""
+    quoted = repr(value)
+    return quoted if len(quoted) <= 80 else quoted[:77] + "..."
 
 
 def import_extra(module: str, extra: str) -> Any:

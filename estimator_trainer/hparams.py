@@ -7,8 +7,8 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
-from estimator_trainer.errors import UserError, did_you_mean
-from estimator_trainer.hparams_syntax import Assignment, assignments, excerpt
+from estimator_trainer.errors import UserError, did_you_mean, excerpt
+from estimator_trainer.hparams_syntax import Assignment, assignments
 
 __all__ = ["HParams"]
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from estimator_trainer.errors import UserError
+from estimator_trainer.errors import UserError, excerpt
 
-__all__ = ["MAX_LENGTH", "Assignment", "assignments", "excerpt"]
+__all__ = ["MAX_LENGTH", "Assignment", "assignments"]
 
 MAX_LENGTH = 100_000
 
@@ -52,12 +52,6 @@ def assignments(text: str) -> Iterator[Assignment]:
         else:
             yield Assignment(match["name"], position, match["items"].replace(",", " ").split())
         start = _after_separators(text, match.end())
-
-
-def excerpt(value: object) -> str:
-    """`value` quoted for a message: on one line, and cut if it is long."""
-    quoted = repr(value)
-    return quoted if len(quoted) <= 80 else quoted[:77] + "..."
 
 
 def _after_separators(text: str, start: int) -> int:

@@ -28,6 +28,14 @@ def constant_q_blocks(
 
     One transform of a block's samples serves every bin. Each weighs its own narrow band by its
     window's response, and folds it to the frame rate before transforming back.
+
+    Args:
+        samples: The signal.
+        sample_rate: Its rate in hertz.
+        hop_samples: From one frame to the next.
+        min_hz: The centre of the lowest bin.
+        num_bins: How many bins there are in all.
+        bins_per_octave: How many of them an octave has.
     """
     cycles = 1 / (2 ** (1 / bins_per_octave) - 1)  # How many periods a window holds.
     lengths = cycles * sample_rate / (min_hz * 2 ** (np.arange(num_bins) / bins_per_octave))
@@ -43,7 +51,7 @@ def constant_q_blocks(
         response = np.sinc(lobe) + (np.sinc(lobe - 1) + np.sinc(lobe + 1)) / 2
         bands.append((band[0], response * np.sqrt(length) / hop_samples))
 
-    count = len(samples) and 1 + len(samples) // hop_samples
+    count = 1 + len(samples) // hop_samples if len(samples) else 0
     for first in range(0, count, kept):
         start = (first - context) * hop_samples
         spectrum = np.fft.rfft(reflected(samples, start, start + size))

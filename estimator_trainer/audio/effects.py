@@ -1,4 +1,7 @@
-"""Effects for augmenting audio, with the parameters and roughly the sound of SoX's."""
+"""Effects for augmenting audio, with the parameters and roughly the sound of SoX's.
+
+`samples` is mono at `sample_rate` hertz, and all that is random is drawn from `rng`.
+"""
 
 from __future__ import annotations
 
@@ -35,7 +38,7 @@ _VOCODER_HOP_SECS = 0.008  # A window of four hops suits speech.
 
 
 def noise(kind: str, count: int, rng: np.random.Generator) -> Audio:
-    """`count` samples of one of `NOISE_TYPES`, from a random place in a long loop."""
+    """`count` samples of a `kind` in `NOISE_TYPES`, from a random place in a long loop."""
     loop = _noise_loop(kind)
     start = rng.integers(len(loop))
     head = loop[start : start + count]
@@ -63,7 +66,7 @@ def change_tempo(samples: Audio, sample_rate: int, speed: float) -> Audio:
 
 
 def shift_pitch(samples: Audio, sample_rate: int, semitones: float) -> Audio:
-    """Plays `samples` that much higher, for as long as before."""
+    """Plays `samples` higher by `semitones`, for as long as before."""
     speed = 2 ** (-semitones / 12)
     return _fitted(stretch(change_tempo(samples, sample_rate, speed), speed), len(samples))
 
@@ -75,7 +78,7 @@ def contrast(samples: Audio, amount: float) -> Audio:
 
 
 def equalize(samples: Audio, sample_rate: int, hz: float, q: float, gain_db: float) -> Audio:
-    """A two-pole peaking filter."""
+    """A two-pole filter with a peak of `gain_db` at `hz`, whose width is `hz / q`."""
     gain, angle = 10 ** (gain_db / 40), 2 * np.pi * min(hz / sample_rate, 0.499)
     width, middle = np.sin(angle) / (2 * q), -2 * np.cos(angle)
     zeros = [1 + width * gain, middle, 1 - width * gain]
@@ -97,7 +100,7 @@ def reverb_response(sample_rate: int, reverberance: float, rng: np.random.Genera
 
 
 def convolve(samples: Audio, response: Audio) -> Audio:
-    """`samples` through a filter with this impulse response, at their own length."""
+    """`samples` through a filter with this impulse `response`, at their own length."""
     return signal.fftconvolve(samples, response)[: len(samples)].astype(np.float32, copy=False)
 
 

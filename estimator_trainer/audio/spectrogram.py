@@ -46,9 +46,17 @@ def stft_power_blocks(
     centred: bool = True,
     dtype: type[np.floating[Any]] | None = None,
 ) -> Iterator[Floats]:
-    """Squared magnitudes in consecutive blocks, reading only the samples that each one needs."""
+    """Squared magnitudes in consecutive blocks, reading only the samples that each one needs.
+
+    Args:
+        samples: The signal.
+        fft_samples: The length of a window, and of its transform.
+        hop_samples: From one frame to the next.
+        centred: If false, frame `i` starts at sample `i * hop_samples`, and none overhangs the end.
+        dtype: The precision. None is that of the samples.
+    """
     margin = fft_samples // 2 if centred else 0
-    count = len(samples) and 1 + (len(samples) + 2 * margin - fft_samples) // hop_samples
+    count = 1 + (len(samples) + 2 * margin - fft_samples) // hop_samples if len(samples) else 0
     dtype = dtype or np.result_type(samples[:0], np.float32).type
     window = np.hanning(fft_samples + 1)[:-1].astype(dtype)
     if count <= 0:
@@ -66,7 +74,10 @@ def stft_power_blocks(
 def mel_filters(
     sample_rate: int, fft_samples: int, num_bands: int, min_hz: float = 0.0, htk: bool = False
 ) -> NDArray[np.float64]:
-    """[bins, num_bands] triangles of equal area, from `min_hz` to half the sample rate."""
+    """[bins, num_bands] triangles of equal area, from `min_hz` to half the `sample_rate`.
+
+    The bins are those of a transform of `fft_samples`. The scale is Slaney's, or with `htk` HTK's.
+    """
     mels = np.linspace(hz_to_mel(min_hz, htk), hz_to_mel(sample_rate / 2, htk), num_bands + 2)
     edges = _mel_to_hz(mels, htk)
     low, centre, high = edges[:-2], edges[1:-1], edges[2:]
@@ -80,7 +91,7 @@ def mel_filters(
 def apply_filters(blocks: Iterator[Floats], filters: NDArray[np.float64]) -> Iterator[Floats]:
     """`block @ filters` for each block, skipping the zeros that most of a filter bank is."""
     used = filters.T != 0
-    used[~used.any(axis=1), 0] = True
+    used[~used.any(axis=1), 0] = True  # `reduceat` needs a term for each band, if only a zero.
     bands, bins = np.nonzero(used)
     weights, starts = filters[bins, bands], np.flatnonzero(np.diff(bands, prepend=-1))
     for block in blocks:
@@ -95,6 +106,7 @@ def power_to_db(power: Floats) -> Floats:
 
 
 def hz_to_mel(hz: float | Floats, htk: bool) -> NDArray[np.float64]:
+    """`hz` on Slaney's scale, or with `htk` on HTK's."""
     hz = np.asarray(hz, np.float64)
     if htk:
         return 2595 * np.log10(1 + hz / 700)

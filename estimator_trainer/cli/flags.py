@@ -42,7 +42,13 @@ class Args(SimpleNamespace):
 class Flags:
     """The flags of one command. Every command has `--log`.
 
-    `positional` names the arguments in the usage line; without it they are refused.
+    The methods that define a flag take its `name` without dashes, its `default`, and the sentence
+    of `help` that describes it. A `required` flag must be given, and a number at least `minimum`.
+
+    Args:
+        program: The command's name, for the usage line.
+        description: What `--help` says above the flags.
+        positional: Names the arguments in the usage line. Without it they are refused.
     """
 
     def __init__(self, program: str, description: str, positional: str = "") -> None:

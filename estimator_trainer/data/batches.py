@@ -27,6 +27,9 @@ def numpy_batches(
 
     Args:
         make: Returns arrays, nested as the `tf.TensorSpec`s of `signature` are.
+        signature: The types and shapes of a batch.
+        start: The number of the first batch.
+        stop: The number after the last. None is no end.
         then: TensorFlow ops to apply to each batch, on the same thread.
         prefetch: How many batches to make ahead of their use.
     """
@@ -53,7 +56,7 @@ def numpy_batches(
 
 
 def padded(arrays: Sequence[Any], dtype: type[np.generic] = np.float32) -> NDArray[Any]:
-    """`arrays` as the rows of one, with zeros after each that is shorter than the longest."""
+    """`arrays` as the rows of one of `dtype`, with zeros after all but the longest."""
     batch = np.empty((len(arrays), max(map(len, arrays)), *arrays[0].shape[1:]), dtype)
     for row, array in zip(batch, arrays, strict=True):
         row[: len(array)], row[len(array) :] = array, 0

@@ -15,8 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from estimator_trainer.errors import UserError
-from estimator_trainer.hparams_syntax import excerpt
+from estimator_trainer.errors import UserError, excerpt
 
 __all__ = ["MAX_MESSAGE_BYTES", "MessageError", "decode_batch", "encode_batch"]
 

@@ -14,7 +14,14 @@ __all__ = ["Order"]
 
 
 class Order:
-    """An endless series of indices, in which each epoch holds every one of `count` once."""
+    """An endless series of indices, in which each epoch holds every one of `count` once.
+
+    Args:
+        count: The size of the data set.
+        seed: Decides the shuffling, and what `rng` gives.
+        worker: Each of a cluster's workers gets a series of its own.
+        shuffle: If false, every epoch is in order.
+    """
 
     def __init__(self, count: int, *, seed: int, worker: int = 0, shuffle: bool = True) -> None:
         self._count = count

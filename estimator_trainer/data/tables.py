@@ -6,9 +6,11 @@ Column names match in any letter case, with spaces or hyphens for underscores.
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import io
 import itertools
+import math
 import os
 import re
 import unicodedata
@@ -23,8 +25,10 @@ __all__ = [
     "Header",
     "column_name",
     "find_header",
+    "is_comment",
     "is_total",
     "keyword",
+    "parse_number",
     "read_text",
     "split_line",
     "table_rows",
@@ -36,6 +40,7 @@ _LONGEST_HEADER = 10_000
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 # What a reader may take for the end of a cell, in any locale.
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]|#N/A")
 _TOTAL = re.compile(r"(grand |sub-?)?(totals?|sum|count|average|mean)\b[^./\\]*")
 
 
@@ -118,8 +123,8 @@ def table_rows(
     try:
         for raw in reader:
             place, cells = f"line {line + reader.line_num}", [cell.strip() for cell in raw]
-            is_comment = bool(cells) and cells[0].startswith("#")
-            if not any(cells) or (is_comment and (len(cells) != len(columns) or not cells[-1])):
+            is_full = len(cells) == len(columns) and all(cells[-1:])
+            if not any(cells) or (is_comment(cells[0]) and not is_full):
                 continue
             if not ragged and any(cells[len(columns) :]):
                 raise UserError(
@@ -141,6 +146,22 @@ def split_line(line: str, delimiter: str) -> list[str]:
     return next(
         csv.reader([line[:_LONGEST_HEADER]], delimiter=delimiter, skipinitialspace=True), []
     )
+
+
+def is_comment(cell: str) -> bool:
+    """Whether a row that starts with `cell` is a comment, or the fence around pasted text."""
+    return cell.startswith(("#", "```")) and not _SPREADSHEET_ERROR.fullmatch(cell)
+
+
+def parse_number(cell: str) -> float | None:
+    """The finite number in `cell`, with a decimal point or comma. Of both, the last is decimal."""
+    text = re.sub(r"[\s']", "", unicodedata.normalize("NFKC", cell)).replace("\N{MINUS SIGN}", "-")
+    if text.rfind(",") > text.rfind("."):
+        text = text.replace(".", "").replace(",", ".")
+    with contextlib.suppress(ValueError):
+        if math.isfinite(number := float(text.replace(",", ""))):
+            return number
+    return None
 
 
 def is_total(cell: str) -> bool:

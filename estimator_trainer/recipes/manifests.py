@@ -6,21 +6,23 @@ lines, or, where no transcript is needed, a folder. Relative paths start from th
 
 from __future__ import annotations
 
+import logging
 import os
 import re
-from collections.abc import Iterator, Sequence
+import unicodedata
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from estimator_trainer.audio.decode import AUDIO_SUFFIXES
 from estimator_trainer.data.files import find_files
 from estimator_trainer.data.patterns import expand_list
-from estimator_trainer.data.tables import find_header, is_total, read_text, table_rows
-from estimator_trainer.errors import UserError
-from estimator_trainer.hparams_syntax import excerpt
+from estimator_trainer.data.tables import find_header, is_comment, is_total, read_text, table_rows
+from estimator_trainer.errors import UserError, excerpt
 
 __all__ = ["Recording", "read_manifest", "read_manifests"]
 
+_log = logging.getLogger(__name__)
 _FILE, _TEXT = "wav_filename", "transcript"
 _MAX_MEGABYTES = 1024
 _QUOTED = re.compile('".*"')
@@ -39,7 +41,7 @@ class Recording(NamedTuple):
 
 
 def read_manifests(patterns: str, flag: str, *, transcribed: bool = False) -> list[Recording]:
-    """The recordings of a comma list of manifests, in order."""
+    """`read_manifest` for each of the comma list `patterns`, in order. Messages blame `flag`."""
     paths = expand_list(patterns, flag)
     return [row for path in paths for row in read_manifest(path, transcribed=transcribed)]
 
@@ -70,8 +72,14 @@ def _entries(path: Path, transcribed: bool) -> Iterator[tuple[str, str, str]]:
                 raise UserError(
                     f"{path}, {place} closes a quote from rows above: check the quotes."
                 )
-            if not _is_remark(path, row[_FILE], [row[name] for name in row if name != _FILE]):
-                yield place, row[_FILE], row.get(_TEXT, "")
+            name, others = row[_FILE], [cell for key, cell in row.items() if key != _FILE and cell]
+            if _is_sum(path, name or others[0]):
+                continue
+            is_words = not others and not re.search(r"[/\\]|\.\w", name)
+            if is_words and not _is_file(path, name):
+                _log.warning("%s, %s: %s is taken for a heading.", path, place, excerpt(name))
+            else:
+                yield place, name, row.get(_TEXT, "")
         return
     yield from _list_entries(path, text, transcribed)
 
@@ -84,11 +92,11 @@ def _list_entries(path: Path, text: str, transcribed: bool) -> Iterator[tuple[st
         if _QUOTED.fullmatch(name.strip()):  # As a spreadsheet may save it.
             name, transcript = (_unquoted(cell.strip()) for cell in (name, transcript))
         name = name.strip()
-        if not line.strip() or (name.startswith("#") and not _is_file(path, name)):
+        if not line.strip() or (is_comment(name) and not _is_file(path, name)):
             continue
         # Above the first clip, any line that names no file is a title or the columns' names.
         is_title = not has_begun and bool(name) and not _is_file(path, name)
-        if (is_title and not _NAMES_AUDIO.search(line)) or _is_remark(path, name, [transcript]):
+        if (is_title and not _NAMES_AUDIO.search(line)) or _is_sum(path, name):
             continue
         has_begun = True
         if not tab and (transcribed or not _is_file(path, name)):
@@ -96,6 +104,8 @@ def _list_entries(path: Path, text: str, transcribed: bool) -> Iterator[tuple[st
                 f"{path}, line {number}: {excerpt(line)} is not a path, a tab and a transcript. "
                 f"A table needs a header with the columns {_FILE} and {_TEXT}."
             )
+        if _NAMES_AUDIO.search(transcript) and not _is_file(path, name):
+            raise UserError(f"{path}, line {number} must have the path first, then the transcript.")
         if "\t" in transcript.strip():
             raise UserError(f"{path}, line {number} has more than a path and a transcript.")
         yield f"line {number}", name, transcript
@@ -106,14 +116,8 @@ def _is_file(manifest: Path, name: str) -> bool:
     return Path(name).suffix.lower() in AUDIO_SUFFIXES or os.path.isfile(manifest.parent / name)
 
 
-def _is_remark(manifest: Path, name: str, other_cells: Sequence[str]) -> bool:
-    """Whether a row sums the others up, or is a few words by themselves, and so is no clip."""
-    if _is_file(manifest, name):
-        return False
-    stands_alone = not any(cell.strip() for cell in other_cells)
-    is_words = stands_alone and not re.search(r"[/\\]|\.\w", name)
-    label = name or next((cell for cell in other_cells if cell), "")
-    return is_words or is_total(label)
+def _is_sum(manifest: Path, first_cell: str) -> bool:
+    return is_total(first_cell) and not _is_file(manifest, first_cell)
 
 
 def _unquoted(cell: str) -> str:
@@ -129,4 +133,5 @@ def _recording(manifest: Path, line: str, name: str, transcript: str) -> Recordi
     except UnicodeEncodeError:
         raise UserError(f"{place}: the transcript is not UTF-8. Save the file so.") from None
     path = manifest.parent / name.replace("\\", "/")
-    return Recording(name, path, " ".join(transcript.split()), place)
+    transcript = unicodedata.normalize("NFC", " ".join(transcript.split()))
+    return Recording(name, path, transcript, place)

@@ -2,3 +2,6 @@
 
 Importing this package imports no TensorFlow: that waits until something is trained or scored.
 """
+
+#: The modules that tasks may import. Each has its own `__all__`.
+__all__ = ["figures", "flags", "settings"]

@@ -318,7 +318,7 @@ def main():
     args = parser.parse_args()
     if args.small_disk and shutil.disk_usage(args.small_disk).total > 2**30:
         parser.error(f"--small_disk: {args.small_disk} is on a disk of over 1 GB")
-    _ = et.Estimator  # Imported here, so that no victim has to.
+    _ = et.Estimator, et.layers, et.create_train_op  # Imported here, so that no victim has to.
 
     def findings():
         with tempfile.TemporaryDirectory(dir=args.small_disk) as scratch:

@@ -111,7 +111,7 @@ def training_loss(manifest: Path, folder: Path) -> float:
     import tensorflow.compat.v1 as tf
 
     from estimator_trainer.recipes.manifests import read_manifest
-    from estimator_trainer.recipes.speech.corpus import Corpus, measure
+    from estimator_trainer.recipes.speech.corpus import SpeechCorpus, measure
     from estimator_trainer.recipes.speech.input_fn import ordered_input_fn
     from estimator_trainer.recipes.speech.network import network
     from estimator_trainer.recipes.speech.recognizer import Recognizer
@@ -122,7 +122,7 @@ def training_loss(manifest: Path, folder: Path) -> float:
         losses = network(features, model, et.ModeKeys.TRAIN).losses["ctc_loss"]
         return et.EstimatorSpec(mode, loss=tf.reduce_mean(losses))
 
-    input_fn = ordered_input_fn(Corpus(measure(read_manifest(manifest)), model))
+    input_fn = ordered_input_fn(SpeechCorpus(measure(read_manifest(manifest)), model))
     return float(et.Estimator(model_fn, folder / "train").evaluate(input_fn)["loss"])
 
 

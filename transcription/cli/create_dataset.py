@@ -13,7 +13,7 @@ from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.cli.runtime import start_tensorflow
 from estimator_trainer.errors import UserError
 from transcription.cli.create_dataset_maps import add_flags, create_maps, generation_of
-from transcription.cli.create_tfrecords import add_beam_flags
+from transcription.cli.create_tfrecords import add_beam_flags, check_beam_output
 from transcription.creation.plans import read_plans
 from transcription.models.configs import get_config
 
@@ -57,6 +57,7 @@ def _work(args: Args) -> None:
         return
     if not args.output_directory:
         raise UserError("--output_directory is required, or for MAPS --input_dir. See --help.")
+    check_beam_output(args.output_directory)
     hparams = get_config(args.config).hparams().parse(args.hparams)
     plans = read_plans(args.dataset_config)
 
@@ -78,7 +79,9 @@ def _work(args: Args) -> None:
             generation = generation_of(args.config)
             preprocessor = Preprocessor(hparams.values(), generation, training, copies)
             preprocessor.featurizer()  # Refuses bad hparams before any work.
-        cutting = Cutting(args.sample_rate, *((args.min_length, args.max_length) * training))
+        cutting = Cutting(args.sample_rate)
+        if training:
+            cutting = Cutting(args.sample_rate, args.min_length, args.max_length)
         steps.append(Step(plan, [record_files(path) for path in plan.paths], cutting, preprocessor))
 
     folder = args.output_directory

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from estimator_trainer.cli.command import run_command
 from estimator_trainer.cli.flags import Args, Flags
-from estimator_trainer.cli.runtime import start_tensorflow
 from estimator_trainer.errors import UserError
+from estimator_trainer.writing import check_output_folder
 from transcription.models.configs import get_config
 from transcription.models.onsets_frames.generations import GENERATIONS
 
@@ -44,13 +44,13 @@ def generation_of(config: str) -> str:
 def create_maps(args: Args, config: str) -> None:
     if not args.input_dir or not Path(args.input_dir).is_dir():
         raise UserError(f"--input_dir={args.input_dir or ''} must be the folder that holds MAPS.")
+    output_dir = check_output_folder(args.output_dir, "--output_dir")
     magenta_2 = generation_of(config) == "2022"
     from transcription.creation.maps import write_maps
     from transcription.creation.parts import Cutting
 
     cutting = Cutting(args.sample_rate, args.min_length, args.max_length, normalize=magenta_2)
-    start_tensorflow(args.log)
-    write_maps(Path(args.input_dir), Path(args.output_dir), cutting, sustain=magenta_2)
+    write_maps(Path(args.input_dir), output_dir, cutting, sustain=magenta_2)
 
 
 if __name__ == "__main__":

@@ -13,9 +13,10 @@ from estimator_trainer.cli.command import run_command
 from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.cli.runtime import start_tensorflow
 from estimator_trainer.errors import UserError
-from transcription.data.metadata import Row, read_metadata
+from estimator_trainer.writing import check_output_folder
+from transcription.data.metadata import MetadataRow, read_metadata
 
-__all__ = ["add_beam_flags", "main"]
+__all__ = ["add_beam_flags", "check_beam_output", "main"]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -38,9 +39,16 @@ def add_beam_flags(flags: Flags) -> None:
     flags.string("pipeline_options", "--runner=DirectRunner", "Beam's options, joined by commas.")
 
 
+def check_beam_output(folder: str) -> None:
+    """Refuses a local `folder` that can't be written. A URL is left to Beam."""
+    if "://" not in folder:
+        check_output_folder(folder, "--output_directory")
+
+
 def _work(args: Args) -> None:
     if not args.output_directory:
         raise UserError("--output_directory is required. See --help.")
+    check_beam_output(args.output_directory)
     rows = _checked_rows(Path(args.csv), args.expected_splits)
     wav_dir, midi_dir = (
         os.path.dirname(args.csv) if folder is None else folder
@@ -50,27 +58,27 @@ def _work(args: Args) -> None:
     start_tensorflow(args.log)  # First, because it also keeps Beam from taking over the log.
     from transcription.creation.pipelines import (
         FileSystems,
-        Pair,
+        NamedPair,
         check_file_system,
         write_pairs,
     )
 
     for folder in args.output_directory, wav_dir, midi_dir:
         check_file_system(folder)
-    prefixes: dict[str, list[Pair]] = defaultdict(list)
+    prefixes: dict[str, list[NamedPair]] = defaultdict(list)
     for row in rows:
         midi, audios = os.path.join(midi_dir, row.midi), [os.path.join(wav_dir, row.audio)]
         if args.add_wav_glob:
             found = FileSystems.match([f"{audios[0]}*"])[0].metadata_list
             audios = sorted(file.path for file in found if file.path != midi) or audios
         prefixes[FileSystems.join(args.output_directory, f"{row.split}.tfrecord")] += [
-            Pair(f"{audio.removeprefix(wav_dir)}:{midi.removeprefix(midi_dir)}", audio, midi)
+            NamedPair(f"{audio.removeprefix(wav_dir)}:{midi.removeprefix(midi_dir)}", audio, midi)
             for audio in audios
         ]
     write_pairs(prefixes, args.num_shards, args.pipeline_options.split(","))
 
 
-def _checked_rows(table: Path, expected_splits: str) -> list[Row]:
+def _checked_rows(table: Path, expected_splits: str) -> list[MetadataRow]:
     if not table.is_file():
         raise UserError(f"--csv={table} is not a file on this machine: check its name.")
     rows = read_metadata(table)

@@ -56,7 +56,9 @@ def _write(name: str, settings: SpecSettings) -> None:
     frames = (frame for block in spec.blocks() for frame in block.tolist())
     with atomic_write(f"{name}.json") as file:
         file.write(b"[")
-        file.writelines((", " * bool(i) + json.dumps(f)).encode() for i, f in enumerate(frames))
+        for index, frame in enumerate(frames):
+            separator = ", " if index else ""
+            file.write(f"{separator}{json.dumps(frame)}".encode())
         file.write(b"]")
     _log.info("Wrote %s.json", name)
 

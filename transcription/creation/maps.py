@@ -62,7 +62,6 @@ def write_maps(input_dir: Path, output_dir: Path, cutting: Cutting, *, sustain: 
     def parts(pair: FilePair) -> Iterable[RawRecord]:
         return cutting(record(pair, wav_contents(pair.audio, pair.name)))
 
-    output_dir.mkdir(parents=True, exist_ok=True)
     written = _write(output_dir / "maps_config2_test.tfrecord", test, whole, sustain)
     written += _write(output_dir / "maps_config2_train.tfrecord", train, parts, sustain)
     if not written:

@@ -41,8 +41,10 @@ def choose_mixes(sources: Sequence[Sequence[str]], count: int) -> list[tuple[str
     for index in range(max(map(len, pools))):
         add([pool[index % len(pool)] for pool in shuffled])
     for source, pool in enumerate(pools):
-        for id, _ in itertools.product(pool, range(_TRIES_PER_MIX)):
-            if id not in used:
+        for id in pool:
+            for _ in range(_TRIES_PER_MIX):
+                if id in used:
+                    break
                 ids = drawn()
                 add([*ids[:source], id, *ids[source + 1 :]])
     if len(mixes) > count:
@@ -68,7 +70,8 @@ def mix(records: Sequence[RawRecord], sample_rate: int) -> RawRecord:
     for record, stem in zip(records, stems, strict=True):
         notes = note_seq().apply_sustain_control_changes(record.sequence).notes
         loudest = max([1, *(note.velocity for note in notes)])
-        for start, note in itertools.product(range(0, count, len(stem) or count or 1), notes):
+        repeat_starts = range(0, count, len(stem)) if len(stem) else [0]
+        for start, note in itertools.product(repeat_starts, notes):
             if note.start_time + start / sample_rate < end_secs:
                 added = mixed.notes.add()
                 added.CopyFrom(note)

@@ -38,7 +38,7 @@ except UserError as error:
 
 __all__ = [
     "FileSystems",
-    "Pair",
+    "NamedPair",
     "Step",
     "check_file_system",
     "record_files",
@@ -50,7 +50,9 @@ _log = logging.getLogger(__name__)
 _PAIRS_PER_SHARD = 100
 
 
-class Pair(NamedTuple):
+class NamedPair(NamedTuple):
+    """A record's id, and the files to make it of, on any of Beam's file systems."""
+
     id: str
     audio: str
     midi: str
@@ -65,7 +67,9 @@ class Step(NamedTuple):
     preprocessor: Preprocessor | None
 
 
-def write_pairs(prefixes: dict[str, list[Pair]], num_shards: int, options: Sequence[str]) -> None:
+def write_pairs(
+    prefixes: dict[str, list[NamedPair]], num_shards: int, options: Sequence[str]
+) -> None:
     """Writes each list of pairs as whole pieces, in shards named after its prefix."""
     shards = []
     for prefix, pairs in prefixes.items():
@@ -196,7 +200,7 @@ def _records(path: str) -> Iterator[bytes]:
                 yield read_record(file, path, offset)
 
 
-def _write_shard(name: str, pairs: Sequence[Pair]) -> None:
+def _write_shard(name: str, pairs: Sequence[NamedPair]) -> None:
     folder, base = FileSystems.split(name)
     partial = FileSystems.join(folder, f".{base}.partial")
     with FileSystems.create(partial) as file:

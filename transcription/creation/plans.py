@@ -14,6 +14,7 @@ from estimator_trainer.errors import UserError
 __all__ = ["Plan", "read_plans"]
 
 _MAESTRO = "gs://magentadata/datasets/maestro/v1.0.0/maestro-v1.0.0_ns_wav_{}.tfrecord@10"
+_REQUIRED_KEYS = ("name", "path", "process_for_training")
 # Each data set's source: `eval_train` is the training pieces, left whole for evaluation.
 _SOURCES = {"train": "train", "eval_train": "train", "test": "test", "validation": "validation"}
 
@@ -58,16 +59,32 @@ def read_plans(config: str) -> list[Plan]:
 
 
 def _plan(file: Path, entry: Any) -> Plan:
-    match entry:
-        case {"name": str(name), "path": paths, "process_for_training": bool(training), **rest}:
-            mixes: Any = rest.pop("num_mixes", None)
-            single = isinstance(paths, str) and mixes is None
-            mixed = isinstance(paths, list) and isinstance(mixes, int) and mixes > 0
-            paths = paths if mixed else [paths]
-            named = paths and all(isinstance(path, str) for path in paths)
-            if (single or mixed) and named and not rest and re.fullmatch(r"\w[\w.-]*", name):
-                return Plan(name, tuple(paths), training, mixes)
-    raise UserError(
-        f'{file}: each data set must be {{"name": "train", "path": "a.tfrecord", '
-        '"process_for_training": true}, or have a list of paths and "num_mixes".'
-    )
+    if problem := _problem(entry):
+        raise UserError(
+            f'{file}: {problem}. Each data set must be {{"name": "train", "path": "a.tfrecord", '
+            '"process_for_training": true}, or have a list of paths and "num_mixes".'
+        )
+    paths = entry["path"] if isinstance(entry["path"], list) else [entry["path"]]
+    return Plan(entry["name"], tuple(paths), entry["process_for_training"], entry.get("num_mixes"))
+
+
+def _problem(entry: Any) -> str | None:
+    if not isinstance(entry, dict):
+        return "an entry is not an object"
+    if missing := [key for key in _REQUIRED_KEYS if key not in entry]:
+        return f'an entry has no "{missing[0]}"'
+    if unknown := [key for key in entry if key not in (*_REQUIRED_KEYS, "num_mixes")]:
+        return f"the key {unknown[0][:40]!r} is unknown"
+    name, path, mixes = entry["name"], entry["path"], entry.get("num_mixes")
+    if not isinstance(name, str) or not re.fullmatch(r"\w[\w.-]*", name):  # It names files.
+        return f"the name {str(name)[:40]!r} is not one plain word"
+    if not isinstance(entry["process_for_training"], bool):
+        return f'the "process_for_training" of {name} is not true or false'
+    paths = path if isinstance(path, list) else [path]
+    if not paths or not all(isinstance(part, str) for part in paths):
+        return f'the "path" of {name} is not text, or a list of texts'
+    if isinstance(path, list) and not (isinstance(mixes, int) and mixes > 0):
+        return f'the "num_mixes" of {name} is not a whole number above 0'
+    if isinstance(path, str) and mixes is not None:
+        return f'{name} has "num_mixes" and only one path'
+    return None

@@ -22,7 +22,7 @@ from estimator_trainer.data.tables import (
 )
 from estimator_trainer.errors import UserError
 
-__all__ = ["METADATA_SUFFIXES", "Row", "read_metadata", "split_name"]
+__all__ = ["METADATA_SUFFIXES", "MetadataRow", "read_metadata", "split_name"]
 
 METADATA_SUFFIXES = frozenset({".csv", ".tsv", ".json"})
 _MAX_MEGABYTES = 64
@@ -35,7 +35,7 @@ _SPLIT_NAMES = {
 }
 
 
-class Row(NamedTuple):
+class MetadataRow(NamedTuple):
     """File names as the table has them, but with forward slashes. Any cell may be empty."""
 
     place: str
@@ -50,7 +50,7 @@ def split_name(text: str) -> str:
     return _SPLIT_NAMES.get(keyword(text), keyword(text))
 
 
-def read_metadata(path: Path) -> list[Row]:
+def read_metadata(path: Path) -> list[MetadataRow]:
     """The rows that name a file."""
     text = read_text(path, _MAX_MEGABYTES)
     records = _json_records(path, text) if path.suffix.lower() == ".json" else _records(path, text)
@@ -62,7 +62,7 @@ def read_metadata(path: Path) -> list[Row]:
         has_file = any(_SUFFIX.search(name) for name in names)
         is_sum = not has_file and any(is_total(_cell(cell)) for cell in record.values())
         if names and not is_sum:
-            rows.append(Row(f"{path}, {place}", audio, midi, split))
+            rows.append(MetadataRow(f"{path}, {place}", audio, midi, split))
     if not rows:
         raise UserError(f"{path} lists no pieces: it needs rows with {_AUDIO} and {_MIDI}.")
     return rows

@@ -6,7 +6,6 @@ that order. Times are in seconds, unless the header says `ms`.
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import io
 import itertools
@@ -18,7 +17,15 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from estimator_trainer.data.tables import Header, find_header, is_total, split_line, table_rows
+from estimator_trainer.data.tables import (
+    Header,
+    find_header,
+    is_comment,
+    is_total,
+    parse_number,
+    split_line,
+    table_rows,
+)
 from estimator_trainer.errors import UserError
 from transcription.data.performance import Pedal, Performance, check_limits
 from transcription.notes import Notes
@@ -73,10 +80,10 @@ def parse_note_table(path: Path, text: str) -> Performance:
     )
     places, rows = [], []
     # basic-pitch gives its last column as many cells as a note has bends.
-    ragged = header.columns[-1] == "pitch_bend"
+    ragged = "pitch_bend" in header.columns
     for line, row in table_rows(path, text, header, ragged=ragged, rename=_column):
         first_cell = next(cell for cell in row.values() if cell)
-        if is_total(first_cell) or first_cell.startswith("#"):
+        if is_total(first_cell) or is_comment(first_cell):
             continue
         place = f"{path}, {line}"
         onset, end = _secs(place, row, onset_column), _secs(place, row, end_column)
@@ -144,24 +151,13 @@ def _numeric_row(line: str) -> tuple[str, int] | None:
     """The separator and the number of cells, if `line` is three numbers or more."""
     for separator in _SEPARATORS:
         cells = _filled_cells(line, separator)
-        if len(cells) >= 3 and all(_number(cell) is not None for cell in cells):
+        if len(cells) >= 3 and all(parse_number(cell) is not None for cell in cells):
             return separator, len(cells)
     return None
 
 
-def _number(cell: str) -> float | None:
-    """With a decimal point or a decimal comma. Of both, the last is the decimal one."""
-    text = re.sub(r"[\s']", "", cell).replace("\N{MINUS SIGN}", "-")
-    if text.rfind(",") > text.rfind("."):
-        text = text.replace(".", "").replace(",", ".")
-    with contextlib.suppress(ValueError):
-        if math.isfinite(number := float(text.replace(",", ""))):
-            return number
-    return None
-
-
 def _cell_number(place: str, row: Mapping[str, str], column: str) -> float:
-    number = _number(row[column])
+    number = parse_number(row[column])
     if number is None:
         raise UserError(f"{place}: its {column} {row[column][:40]!r} is not a number: correct it.")
     return number

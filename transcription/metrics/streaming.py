@@ -26,7 +26,7 @@ def mean_ops(
 ) -> MetricOps:
     """Means over pieces of the named figures of `piece_fn`, leaving out NaNs.
 
-    `piece_fn` gets one example's slice of each tensor, as NumPy values.
+    `piece_fn` gets one example's slice of each of `tensors` as NumPy values, and returns `names`.
     """
 
     def values_and_counts(*example: Any) -> ArrayLike:
@@ -51,8 +51,15 @@ def roll_metric_ops(
 ) -> MetricOps:
     """The `metrics/*` of the 2018 and 2019 originals, from [batch, frames, 88] rolls.
 
-    Dicts of labels and probabilities give `metrics/<key>/*`. The onset rolls add
-    `metrics/onset_note_*`. Note figures ignore the keys below `lowest_pitch`.
+    Args:
+        labels: The true frames. A dict of them gives `metrics/<key>/*` for each key.
+        probs: The predicted frames, in the same form.
+        lengths: How many of each example's frames are real.
+        frames_per_sec: The rolls' rate.
+        lowest_pitch: Note figures ignore the keys below it.
+        min_duration_ms: Note figures ignore shorter runs of frames.
+        onset_labels: With `onset_probs`, adds `metrics/onset_note_*`.
+        onset_probs: The predicted onsets.
     """
 
     def run_metrics(true: rolls.Roll, found: rolls.Roll, length: int) -> dict[str, float]:

@@ -67,19 +67,25 @@ class SideBySide:
         return _LABELS[: len(self.results)]
 
     def differing_settings(self) -> dict[str, list[str | None]]:
-        """The config and the hparams that aren't the same in all, as text."""
+        """The config and the hparams that aren't the same in all, as text.
+
+        Where the configs differ, so do their hparams' names, and that alone is not listed.
+        """
         names = {name for result in self.results for name in result.settings}
+        is_one_config = len({str(result.settings.get("config")) for result in self.results}) == 1
         differing = {}
         for name in sorted(names, key=lambda name: (name != "config", name)):
-            values = [result.settings.get(name) for result in self.results]
-            if any(value != values[0] for value in values):
+            values = compared = [result.settings.get(name) for result in self.results]
+            if not is_one_config and name != "config":
+                compared = [value for value in values if value is not None]
+            if any(value != compared[0] for value in compared):
                 differing[name] = [None if value is None else _text(value) for value in values]
         return differing
 
     def figures(self) -> dict[str, list[float | None]]:
         """The scores of the whole sets. For a task that has no `scores/*`, all its figures."""
         names = dict.fromkeys(name for result in self.results for name in result.figures)
-        scores = [name for name in (*SCORE_NAMES, "missing_estimates") if name in names]
+        scores = [name for name in SCORE_NAMES if name in names]
         return {
             name: [result.figures.get(name) for result in self.results] for name in scores or names
         }
@@ -94,17 +100,26 @@ class SideBySide:
         rows = []
         for name in sorted({name for pieces in self.pieces for name in pieces}):
             first, *others = scores = [side.get(name, {}).get(score) for side in self.pieces]
-            gains = [None if first is None or x is None else x - first for x in others]
+            gains = [self._gain(first, other, index) for index, other in enumerate(others, 1)]
             if any(value is not None for value in scores):
                 rows.append(PieceRow(name, scores, gains))
         return sorted(rows, key=lambda row: (row.differences[0] is None, row.differences[0] or 0))
+
+    def _gain(self, first: float | None, other: float | None, index: int) -> float | None:
+        """At the coarser precision of the two, so that rounding is never taken for a difference."""
+        if first is None or other is None:
+            return None
+        decimals = min(self.results[0].decimals, self.results[index].decimals)
+        return round(other, decimals) - round(first, decimals)
 
     def cautions(self) -> list[str]:
         """A sentence for each reason why the figures may not be comparable."""
         sentences = []
         first, *others = self.pieces
-        for label, pieces in zip(self.labels, self.pieces, strict=True):
-            if not pieces:
+        for label, result in zip(self.labels, self.results, strict=True):
+            if missing := result.figures.get("missing_estimates"):
+                sentences.append(f"{label} lacks {missing:.0f} estimates, which score 0.")
+            if not result.pieces:
                 sentences.append(f"{label} has no scores for each piece. The test writes them.")
         for label, pieces in zip(self.labels[1:], others, strict=True):
             if not first or not pieces:

@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import dataclasses
 import json
-import math
 import os
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from estimator_trainer import RunRecord
 from estimator_trainer.data.files import distinct_names
-from estimator_trainer.data.tables import find_header, read_text, table_rows
+from estimator_trainer.data.tables import find_header, is_total, parse_number, read_text, table_rows
 from estimator_trainer.errors import UserError
-from estimator_trainer.runs.record import RunRecord
-from transcription.scorecards.released import report_facts, report_pieces
-from transcription.scorecards.writing import DESCRIPTION_FILE, PIECES_FILE, REPORT_FILE, VERSION
+from transcription.scorecards.released import REPORT_DECIMALS, report_facts, report_pieces
+from transcription.scorecards.writing import (
+    DECIMALS,
+    DESCRIPTION_FILE,
+    PIECES_FILE,
+    REPORT_FILE,
+    VERSION,
+)
 
 __all__ = ["Scorecard", "read_scorecard"]
 
@@ -33,6 +39,7 @@ class Scorecard:
         settings: The config and the hparams.
         figures: The scores of the whole set.
         pieces: For each piece's name, its scores and its number of `true_notes`.
+        decimals: To how many the pieces' scores were rounded.
     """
 
     name: str
@@ -40,6 +47,7 @@ class Scorecard:
     settings: Mapping[str, Any]
     figures: Mapping[str, float]
     pieces: Mapping[str, Mapping[str, float]]
+    decimals: int = DECIMALS
 
 
 def read_scorecard(path: str | os.PathLike[str]) -> Scorecard:
@@ -94,7 +102,7 @@ def _scorecard_in(name: str, folder: Path) -> Scorecard:
     trained = [Path(facts["Checkpoint"]).parent] if "Checkpoint" in facts else []
     settings = _run_settings([run / "train", *trained, run])
     facts = facts or {"Scores": str(_figures_file(folder))}
-    return Scorecard(name, facts, settings, figures, _pieces(report_pieces(page)))
+    return Scorecard(name, facts, settings, figures, _pieces(report_pieces(page)), REPORT_DECIMALS)
 
 
 def _figures_file(folder: Path) -> Path | None:
@@ -129,7 +137,7 @@ def _table_rows(path: Path) -> list[dict[str, str]]:
     header = find_header(path, text, ["piece"])
     if header is None:
         raise UserError(f"{path} has no column named piece: make the result again.")
-    return [row for _, row in table_rows(path, text, header)]
+    return [row for _, row in table_rows(path, text, header) if not is_total(row["piece"])]
 
 
 def _pieces(rows: list[dict[str, str]]) -> dict[str, dict[str, float]]:
@@ -137,7 +145,7 @@ def _pieces(rows: list[dict[str, str]]) -> dict[str, dict[str, float]]:
     names = distinct_names([row["piece"].removeprefix("'") for row in rows])
     return {
         name: {
-            column: _finite(cell)
+            column: _cell_value(column, cell)
             for column, cell in row.items()
             if cell and column.startswith(("scores/", "true_notes"))
         }
@@ -145,8 +153,9 @@ def _pieces(rows: list[dict[str, str]]) -> dict[str, dict[str, float]]:
     }
 
 
-def _finite(cell: str) -> float:
-    number = float(cell.replace(",", "."))  # A spreadsheet may have saved decimal commas.
-    if not math.isfinite(number):
-        raise ValueError(f"{cell} is not a score")
+def _cell_value(column: str, cell: str) -> float:
+    """A spreadsheet may have saved it with a decimal comma, or a count with grouped digits."""
+    number = parse_number(re.sub(r"[.,](?=\d{3}\b)", "", cell) if column == "true_notes" else cell)
+    if number is None:
+        raise ValueError(f"{cell[:40]} under {column} is not a number")
     return number

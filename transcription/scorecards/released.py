@@ -5,9 +5,10 @@ from __future__ import annotations
 import html
 import re
 
-__all__ = ["report_facts", "report_pieces"]
+__all__ = ["REPORT_DECIMALS", "report_facts", "report_pieces"]
 
-# The columns of that release's table, after the piece's name. It gave three decimals.
+REPORT_DECIMALS = 3
+# The columns of that release's table, after the piece's name.
 _COLUMNS = (
     "scores/note_f1",
     "scores/note_precision",

@@ -15,6 +15,7 @@ from transcription.report import ScoredPiece, write_report
 from transcription.report.page import short_names
 
 __all__ = [
+    "DECIMALS",
     "DESCRIPTION_FILE",
     "PEDAL_CONVENTIONS",
     "PIECES_FILE",
@@ -28,6 +29,7 @@ _log = logging.getLogger(__name__)
 REPORT_FILE, PIECES_FILE, DESCRIPTION_FILE = "report.html", "pieces.csv", "scorecard.json"
 #: Of the description and of the table's columns.
 VERSION = 1
+DECIMALS = 9
 #: By whether the sustain pedal is applied.
 PEDAL_CONVENTIONS = {
     True: "True notes last while the sustain pedal holds them (apply_sustain=true)",
@@ -58,7 +60,7 @@ def write_scorecard(
     rows = [["piece", *SCORE_NAMES, "true_notes", "estimated_notes"]]
     # The parts of one recording share its name.
     for name, piece in zip(distinct_names(short_names(pieces)), pieces, strict=True):
-        scores = [f"{piece.scores[score]:.9f}" for score in SCORE_NAMES]
+        scores = [f"{piece.scores[score]:.{DECIMALS}f}" for score in SCORE_NAMES]
         counts = [str(len(notes.on_keyboard())) for notes in (piece.reference, piece.estimate)]
         rows.append([name, *scores, *counts])
     write_table(os.path.join(folder, PIECES_FILE), rows)

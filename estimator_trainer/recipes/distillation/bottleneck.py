@@ -30,9 +30,8 @@ def bottleneck(x: tf.Tensor, hp: et.HParams, training: bool) -> tuple[tf.Tensor,
             return x @ kernel + bias, None
         limit = tf.stop_gradient(tf.reduce_max(tf.abs(kernel)))
         kernel = tf.fake_quant_with_min_max_vars(kernel, -limit, limit, narrow_range=True)
-        return _quantized(
-            _quantized(x, "inputs", training) @ kernel + bias, "outputs", training
-        ), None
+        outputs = _quantized(x, "inputs", training) @ kernel + bias
+        return _quantized(outputs, "outputs", training), None
 
 
 def _quantized(x: tf.Tensor, name: str, training: bool) -> tf.Tensor:
@@ -53,12 +52,10 @@ def _compressed(
         left = tf.get_variable("left", [shape[0], rank])
         return x @ left @ tf.get_variable("right", [rank, shape[1]]), None
     kernel = tf.get_variable("kernel", shape, initializer=tf.glorot_uniform_initializer())
-    first = _factors(kernel.initial_value, rank)
-    left, right = (
-        tf.get_variable("left", initializer=first[0]),
-        tf.get_variable("right", initializer=first[1]),
-    )
-    share = tf.get_variable(FULL_SHARE.rpartition("/")[2], initializer=1.0, trainable=False)
+    first_left, first_right = _factors(kernel.initial_value, rank)
+    left = tf.get_variable("left", initializer=first_left)
+    right = tf.get_variable("right", initializer=first_right)
+    share = tf.get_variable("full_share", initializer=1.0, trainable=False)
 
     def refactor() -> tf.Operation:
         factors = _factors(kernel.read_value(), rank)
@@ -69,9 +66,8 @@ def _compressed(
 
     def update() -> tf.Operation:
         step = tf.train.get_global_step().read_value()
-        is_due = tf.equal((step - hp.comp_begin_step) % hp.comp_freq, 0) & (
-            step >= hp.comp_begin_step
-        )
+        since_begin = step - hp.comp_begin_step
+        is_due = (since_begin >= 0) & tf.equal(since_begin % hp.comp_freq, 0)
         if hp.comp_end_step >= 0:
             is_due &= step <= hp.comp_end_step
         # At 0 the full kernel gets no gradient, and a reset would only undo what the factors learn.

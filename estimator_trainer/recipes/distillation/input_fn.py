@@ -84,7 +84,8 @@ class Clips:
         """The start of every clip, once and in order. The last batch may be short."""
 
         def batch(number: int) -> Any:
-            return self._batch(range(len(self))[number * size :][:size], None)
+            start = number * size
+            return self._batch(range(start, min(start + size, len(self))), None)
 
         return lambda: numpy_batches(batch, self._signature(None), stop=math.ceil(len(self) / size))
 

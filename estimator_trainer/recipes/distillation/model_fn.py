@@ -28,15 +28,19 @@ def model_fn(
     """It predicts `embedding` and `embedding_to_target`, and evaluates `mse` and `mae`."""
     outputs = student(features, params, mode == et.ModeKeys.TRAIN)
     if mode == et.ModeKeys.PREDICT:
-        names = ("embedding", "embedding_to_target")
-        return et.EstimatorSpec(mode, {name: tf.identity(getattr(outputs, name)) for name in names})
+        # The two may be one tensor, and an export needs a name for each.
+        predictions = {
+            "embedding": tf.identity(outputs.embedding),
+            "embedding_to_target": tf.identity(outputs.embedding_to_target),
+        }
+        return et.EstimatorSpec(mode, predictions)
     errors = outputs.embedding_to_target - labels
     mse, mae = tf.reduce_mean(tf.square(errors), 1), tf.reduce_mean(tf.abs(errors), 1)
     loss = tf.reduce_mean(mse)
     if mode == et.ModeKeys.EVAL:
         metrics = {"mse": tf.metrics.mean(mse), "mae": tf.metrics.mean(mae)}
         metrics[et.LOSS_OVERRIDE] = metrics["mse"]
-        hooks = [_EvaluationLog(tf.size(mse))]
+        hooks = [_LogScoringTime(tf.size(mse))]
         return et.EstimatorSpec(mode, loss=loss, eval_metric_ops=metrics, evaluation_hooks=hooks)
     _log_layout(outputs)
     smoothed_mae = _smoothed(tf.reduce_mean(mae), "mae")
@@ -78,7 +82,7 @@ def _log_step(step: int, values: Sequence[float]) -> None:
     _log.info("step = %d, loss = %.6g, mae = %.6g", step, *values)
 
 
-class _EvaluationLog(et.SessionRunHook):
+class _LogScoringTime(et.SessionRunHook):
     def __init__(self, batch_size: tf.Tensor) -> None:
         self._request = et.SessionRunArgs(batch_size)
 

@@ -30,11 +30,10 @@ def student(features: Mapping[str, tf.Tensor], hp: et.HParams, training: bool) -
 
     A clip of several patches gets the mean of the trunk's outputs.
     """
-    clips = (
-        features["patches"][:, None]
-        if "patches" in features
-        else log_mel_patches(features["samples"])
-    )
+    if "patches" in features:
+        clips = features["patches"][:, None]
+    else:
+        clips = log_mel_patches(features["samples"])
     patches = tf.reshape(clips, [-1, PATCH_FRAMES, BANDS])
     if training and hp.spec_augment:
         patches = spec_augment.warp_time(patches, _WARP_FRAMES)
@@ -54,6 +53,5 @@ def student(features: Mapping[str, tf.Tensor], hp: et.HParams, training: bool) -
             x, update = bottleneck(x, hp, training)
         # Starting near zero spares the first steps the work of shrinking a random output.
         small = tf.random_normal_initializer(stddev=0.01 / x.shape[1] ** 0.5)
-        return Student(
-            x, et.layers.dense(x, width, kernel_initializer=small, scope="target"), update
-        )
+        to_target = et.layers.dense(x, width, kernel_initializer=small, scope="target")
+        return Student(x, to_target, update)

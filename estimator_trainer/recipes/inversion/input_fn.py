@@ -45,7 +45,8 @@ class Tracks:
     def steps_per_epoch(self, batch_size: int) -> int:
         """A lone last vector joins the batch before: a dense layer's batch norm needs two."""
         is_lone = len(self.shape) == 1 and len(self) % batch_size == 1 and len(self) > 1
-        return math.ceil(len(self) / batch_size) - is_lone
+        batches = math.ceil(len(self) / batch_size)
+        return batches - 1 if is_lone else batches
 
     def training_input_fn(
         self, batch_size: int, buffer_size: int, epochs: int | None = 1
@@ -62,9 +63,9 @@ class Tracks:
 
             def batch(step: int) -> Any:
                 epoch, number = divmod(step, per_epoch)
-                positions = range(epoch * len(self), (epoch + 1) * len(self))
-                size = batch_size if number + 1 < per_epoch else None
-                indices = [order[at] for at in positions[number * batch_size :][:size]]
+                start = number * batch_size
+                end = start + batch_size if number + 1 < per_epoch else len(self)
+                indices = [order[epoch * len(self) + place] for place in range(start, end)]
                 patches = order.rng(step).integers(self._counts[indices])
                 return _pairs(self.__getitem__, indices, patches)
 

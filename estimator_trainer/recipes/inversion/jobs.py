@@ -100,7 +100,7 @@ def listen(exported: Path, paths: Sequence[Path], folder: Path, count: int, roun
         raise UserError(
             f"The records' activations are {tracks.shape}, and the generator takes {shape}."
         )
-    indices = range(len(tracks))[: None if count < 0 else count]
+    indices = range(len(tracks) if count < 0 else min(count, len(tracks)))
     names = distinct_names(
         [safe_name(tracks[index].id).lstrip(".") or "track" for index in indices]
     )

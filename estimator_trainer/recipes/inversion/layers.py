@@ -43,4 +43,5 @@ def layer_of(shape: Sequence[int]) -> str:
 
 def _fitting(shape: Sequence[int]) -> list[str]:
     names = [name for name, shapes in _SHAPES.items() if tuple(shape) in shapes]
-    return names + ["embedding"] * (len(shape) == 1 and shape[0] > 0)
+    is_vector = len(shape) == 1 and shape[0] > 0
+    return [*names, "embedding"] if is_vector else names

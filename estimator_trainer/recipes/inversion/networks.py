@@ -32,8 +32,12 @@ def generator(x: tf.Tensor, layer_name: str, dense_units: int, training: bool) -
             for index, channels in enumerate(_STAGES[height]):
                 with tf.variable_scope(f"from{height}_{index}"):
                     kernel = _kernel("conv", 3, x.shape[3], channels)
-                    x = tf.nn.conv2d(x, kernel, 1, "SAME") if index else upsampled_conv(x, kernel)
-                    x = tf.nn.relu(x if height == max(_STAGES) else _norm(x, training))
+                    if index == 0:
+                        x = upsampled_conv(x, kernel)
+                    else:
+                        x = tf.nn.conv2d(x, kernel, 1, "SAME")
+                    is_last_stage = height == max(_STAGES)
+                    x = tf.nn.relu(x if is_last_stage else _norm(x, training))
         return tf.tanh(_to_one_channel(x, _kernel("output", 3, x.shape[3], 1)))
 
 
@@ -61,7 +65,8 @@ def upsampled_conv(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
 def _from_vector(x: tf.Tensor, layer_name: str, dense_units: int, training: bool) -> tf.Tensor:
     if layer_name in ("fc2", "embedding"):
         x = tf.nn.relu(et.layers.dense(x, _NARROW_UNITS, scope="narrow"))
-    for index, units in enumerate([*[dense_units] * _WIDE_LAYERS[layer_name], np.prod(_FIRST_MAP)]):
+    widths = [dense_units] * _WIDE_LAYERS[layer_name] + [int(np.prod(_FIRST_MAP))]
+    for index, units in enumerate(widths):
         with tf.variable_scope(f"wide{index}"):
             x = tf.nn.relu(_norm(et.layers.dense(x, units, use_bias=False), training))
     return tf.reshape(x, [-1, *_FIRST_MAP])

@@ -26,7 +26,13 @@ _KEPT_NOISES = 16
 class Augmenter:
     def __init__(self, model: Recognizer) -> None:
         self._hp = hp = model.hp
-        self._effects = [getattr(self, f"_{name}") for name in model.effects]
+        by_name = {
+            "noise": self._noise,
+            "masking": self._masking,
+            "pitch": self._pitch,
+            "speed": self._speed,
+        }
+        self._effects = [by_name[name] for name in model.effects]
         noises = read_manifests(hp.noise_dir, "noise_dir") if hp.augment_noise else []
         self._noises = [noise.path for noise in noises]
         self._unreadable: set[Path] = set()

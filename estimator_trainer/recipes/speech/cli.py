@@ -21,7 +21,7 @@ from estimator_trainer.recipes.speech.choices import (
     read_overrides,
 )
 from estimator_trainer.recipes.speech.configs import CONFIGS
-from estimator_trainer.recipes.speech.corpus import Clip, Corpus, measure
+from estimator_trainer.recipes.speech.corpus import Clip, SpeechCorpus, measure
 from estimator_trainer.recipes.speech.recognizer import RECIPE
 from estimator_trainer.runs.flags import (
     add_deterministic_flag,
@@ -128,8 +128,10 @@ def _train_run(args: Args, run: et.Run) -> None:
                 f"The run in {args.run_dir} has another vocabulary. Leave --vocab_file out, or "
                 "start a new run from this one with --load_model."
             )
-        corpus = Corpus(clips, model).for_training() if clips else None
-        jobs.train(args, run, model, corpus, Corpus(held_out, model) if held_out else None, start)
+        corpus = SpeechCorpus(clips, model).for_training() if clips else None
+        jobs.train(
+            args, run, model, corpus, SpeechCorpus(held_out, model) if held_out else None, start
+        )
 
 
 def _evaluate(args: Args) -> None:
@@ -145,7 +147,9 @@ def _evaluate(args: Args) -> None:
 def _scoring_plan(args: Args, clips: list[Clip], trained: et.Trained) -> et.ScoringPlan:
     from estimator_trainer.recipes.speech import jobs
 
-    return jobs.scoring_plan(Corpus(clips, choose_model(args, trained.record)), trained.folder)
+    return jobs.scoring_plan(
+        SpeechCorpus(clips, choose_model(args, trained.record)), trained.folder
+    )
 
 
 def _best(run: et.Run, eval_name: str | None) -> et.BestCheckpoint:
@@ -165,7 +169,7 @@ def _infer(args: Args) -> None:
     start_tensorflow(args.log)
     from estimator_trainer.recipes.speech import jobs
 
-    jobs.infer(Corpus(clips, model), trained, output)
+    jobs.infer(SpeechCorpus(clips, model), trained, output)
 
 
 def _produce(args: Args) -> None:
@@ -182,7 +186,7 @@ def _produce(args: Args) -> None:
     from estimator_trainer.recipes.speech import jobs
 
     first_step = et.checkpoint_step(resumed) if resumed else 0
-    jobs.produce(args, Corpus(clips, model).for_training(), first_step)
+    jobs.produce(args, SpeechCorpus(clips, model).for_training(), first_step)
 
 
 def _require(args: Args, *names: str) -> None:

@@ -6,8 +6,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
-from estimator_trainer.layers import dense
-from estimator_trainer.layers.recurrent import masked
+from estimator_trainer.layers import dense, masked
 from estimator_trainer.recipes.speech.convolution import (
     depthwise_in_time,
     reduced,

@@ -18,7 +18,7 @@ from estimator_trainer.recipes.manifests import Recording
 from estimator_trainer.recipes.speech.recognizer import HEADS, LABEL, Recognizer
 from estimator_trainer.recipes.speech.vocabulary import UnknownToken
 
-__all__ = ["MAX_CLIP_SECS", "Clip", "Corpus", "measure"]
+__all__ = ["MAX_CLIP_SECS", "Clip", "SpeechCorpus", "measure"]
 
 _log = logging.getLogger(__name__)
 
@@ -50,8 +50,11 @@ def measure(recordings: Sequence[Recording]) -> list[Clip]:
             )
         return Clip(recording, info.secs, info.sample_rate)
 
-    results = zip(recordings, map_items(measured, recordings, "Reading headers"), strict=True)
-    clips = [Clip(row, error=str(x)) if isinstance(x, UserError) else x for row, x in results]
+    results = map_items(measured, recordings, "Reading headers")
+    clips = [
+        Clip(recording, error=str(result)) if isinstance(result, UserError) else result
+        for recording, result in zip(recordings, results, strict=True)
+    ]
     if all(clip.error for clip in clips):
         raise UserError(
             f"No recording can be read. {recordings[0].place}: {clips[0].error} "
@@ -60,7 +63,7 @@ def measure(recordings: Sequence[Recording]) -> list[Clip]:
     return clips
 
 
-class Corpus:
+class SpeechCorpus:
     """Clips in the manifest's order."""
 
     def __init__(self, clips: Sequence[Clip], model: Recognizer) -> None:
@@ -72,7 +75,7 @@ class Corpus:
     def __len__(self) -> int:
         return len(self.clips)
 
-    def for_training(self) -> Corpus:
+    def for_training(self) -> SpeechCorpus:
         """Those that can be learnt from. The others are counted in the log."""
         flaws = self.report_flaws("Skipped")
         usable = [clip for clip, flaw in zip(self.clips, flaws, strict=True) if not flaw]
@@ -82,11 +85,12 @@ class Corpus:
         _log.info(
             "Training on %d clips, %.1f minutes.", len(usable), sum(c.secs for c in usable) / 60
         )
-        return Corpus(usable, self.model)
+        return SpeechCorpus(usable, self.model)
 
     def report_flaws(self, fate: str) -> list[str | None]:
         """Why each clip gives no loss, if it doesn't. `fate` starts the line that counts them."""
-        flaws = [x if isinstance(x, str) else None for x in map(self._labels_or_flaw, self.clips)]
+        outcomes = map(self._labels_or_flaw, self.clips)
+        flaws = [outcome if isinstance(outcome, str) else None for outcome in outcomes]
         flawed = [(clip, flaw) for clip, flaw in zip(self.clips, flaws, strict=True) if flaw]
         for clip, flaw in flawed[:_NAMED]:
             _log.warning("%s: %s is %s.", clip.recording.place, clip.recording.name, flaw)
@@ -140,8 +144,10 @@ class Corpus:
             return "without a transcript"
         outputs = math.ceil(model.count_frames(num_samples) / model.time_reduction)
         for key, label in labels.items():
-            # CTC needs a blank between two equal tokens.
-            is_ctc = key in HEADS or hp.objective == "ctc"
-            if outputs < len(label) + is_ctc * np.count_nonzero(label[1:] == label[:-1]):
+            needed = len(label)
+            if key in HEADS or hp.objective == "ctc":
+                # CTC needs a blank between two equal tokens.
+                needed += int(np.count_nonzero(label[1:] == label[:-1]))
+            if outputs < needed:
                 return "too short for the transcript"
         return labels

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer import HParams
-from estimator_trainer.layers.cells import Cell, State
+from estimator_trainer.layers import Cell, State
 
 __all__ = ["Decoder", "Tokens", "step_cells"]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
-from estimator_trainer.layers.recurrent import masked
+from estimator_trainer.layers import masked
 from estimator_trainer.recipes.speech.convolution import (
     depthwise_in_time,
     reduced,

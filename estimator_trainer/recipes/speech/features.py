@@ -11,7 +11,7 @@ import tensorflow.compat.v1 as tf
 import estimator_trainer as et
 from estimator_trainer.audio.spectrogram import mel_filters
 from estimator_trainer.audio.spectrogram_graph import stft_magnitudes
-from estimator_trainer.layers.recurrent import masked
+from estimator_trainer.layers import masked
 from estimator_trainer.recipes.speech.recognizer import Recognizer
 
 __all__ = ["compute_features"]
@@ -36,7 +36,10 @@ def compute_features(wavs: tf.Tensor, lengths: tf.Tensor, model: Recognizer) -> 
     parts = [features]
     if hp.delta or hp.delta_delta:
         slope = _delta(features, lengths)
-        parts += [slope] * hp.delta + [_delta(slope, lengths)] * hp.delta_delta
+        if hp.delta:
+            parts.append(slope)
+        if hp.delta_delta:
+            parts.append(_delta(slope, lengths))
     if hp.normalize_feature:
         axes = [1] if hp.normalize_per_feature else [1, 2]
         parts = [_normalized(part, lengths, axes) for part in parts]

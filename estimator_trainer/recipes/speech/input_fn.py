@@ -18,7 +18,7 @@ from estimator_trainer.audio.effects import Audio
 from estimator_trainer.data.batches import numpy_batches, padded
 from estimator_trainer.data.order import Order
 from estimator_trainer.recipes.speech.augmentation import Augmenter
-from estimator_trainer.recipes.speech.corpus import MAX_CLIP_SECS, Corpus
+from estimator_trainer.recipes.speech.corpus import MAX_CLIP_SECS, SpeechCorpus
 from estimator_trainer.recipes.speech.features import compute_features
 from estimator_trainer.recipes.speech.recognizer import LABEL, Recognizer
 
@@ -29,11 +29,13 @@ Batch = dict[str, Any]
 _MAX_BATCH_SECS = 2 * MAX_CLIP_SECS  # Padding included. It cuts batches in evaluation only.
 
 
-def training_input_fn(corpus: Corpus) -> Callable[[et.InputContext], tf.data.Dataset]:
+def training_input_fn(corpus: SpeechCorpus) -> Callable[[et.InputContext], tf.data.Dataset]:
     """Endless, augmented batches, each a function of the seed, the worker and the step."""
     model, augmenter = corpus.model, Augmenter(corpus.model)
     size = model.batch_size // 2 if model.effects else model.batch_size
-    pool = max(min(model.hp.sorted_batches, len(corpus) // size), 1) if model.hp.shuffle else 1
+    pool = 1  # How many batches share their clips out by length.
+    if model.hp.shuffle:
+        pool = max(min(model.hp.sorted_batches, len(corpus) // size), 1)
 
     def input_fn(input_context: et.InputContext) -> tf.data.Dataset:
         seed, worker = input_context.seed, input_context.input_pipeline_id
@@ -46,7 +48,8 @@ def training_input_fn(corpus: Corpus) -> Callable[[et.InputContext], tf.data.Dat
             indices = [order[position] for position in range(first, first + pool * size)]
             if pool > 1:
                 indices.sort(key=lambda index: corpus.clips[index].secs)
-            indices, rng = indices[turns[step] * size :][:size], order.rng(step)
+            start, rng = turns[step] * size, order.rng(step)
+            indices = indices[start : start + size]
             clips = [augmenter.perturb(corpus.samples(index), rng) for index in indices]
             if model.effects:
                 clips += [augmenter.apply_effect(samples, rng) for samples in clips]
@@ -58,7 +61,7 @@ def training_input_fn(corpus: Corpus) -> Callable[[et.InputContext], tf.data.Dat
     return input_fn
 
 
-def ordered_input_fn(corpus: Corpus) -> Callable[[], tf.data.Dataset]:
+def ordered_input_fn(corpus: SpeechCorpus) -> Callable[[], tf.data.Dataset]:
     """Every clip once, in order and unchanged, whether or not it can be read."""
     groups: list[list[int]] = [[]]
     longest = 0.0
@@ -105,11 +108,12 @@ def _dataset(
     def with_features(batch: Batch) -> Batch:
         return batch | {"feature": compute_features(batch["wavs"], batch["input_length"], model)}
 
-    then = with_features if signature.pop("feature", None) is not None else None
+    signature.pop("feature", None)  # Python makes the samples, and the graph their features.
+    then = None if model.hp.use_mel_layer else with_features
     return numpy_batches(make, signature, start=start, stop=stop, then=then)
 
 
-def _batch(corpus: Corpus, indices: Sequence[int], clips: Sequence[Audio]) -> Batch:
+def _batch(corpus: SpeechCorpus, indices: Sequence[int], clips: Sequence[Audio]) -> Batch:
     model = corpus.model
     lengths = [model.count_frames(len(samples)) for samples in clips]
     wavs = np.zeros((len(clips), model.count_samples(max(lengths))), np.float32)

@@ -14,7 +14,7 @@ import estimator_trainer as et
 from estimator_trainer.cli.flags import Args
 from estimator_trainer.data.tables import write_table
 from estimator_trainer.errors import UserError
-from estimator_trainer.recipes.speech.corpus import Corpus
+from estimator_trainer.recipes.speech.corpus import SpeechCorpus
 from estimator_trainer.recipes.speech.input_fn import (
     message_signature,
     ordered_input_fn,
@@ -52,8 +52,8 @@ def train(
     args: Args,
     run: et.Run,
     model: Recognizer,
-    corpus: Corpus | None,
-    held_out: Corpus | None,
+    corpus: SpeechCorpus | None,
+    held_out: SpeechCorpus | None,
     start: et.Trained | None,
 ) -> None:
     """From the queue if `--redis_host` names one, else from `corpus`."""
@@ -106,7 +106,7 @@ def train(
         run.score(et.ScoringPlan(estimator, validation), run.checkpoint().checkpoint, eval_dir)
 
 
-def scoring_plan(corpus: Corpus, model_dir: str) -> et.ScoringPlan:
+def scoring_plan(corpus: SpeechCorpus, model_dir: str) -> et.ScoringPlan:
     hp, recordings = corpus.model.hp, [clip.recording for clip in corpus.clips]
     audio = et.digest_of_files(recording.path for recording in recordings)
     return et.ScoringPlan(
@@ -117,7 +117,7 @@ def scoring_plan(corpus: Corpus, model_dir: str) -> et.ScoringPlan:
     )
 
 
-def infer(corpus: Corpus, trained: et.Trained, output: Path) -> None:
+def infer(corpus: SpeechCorpus, trained: et.Trained, output: Path) -> None:
     """Writes a row for every clip. One that can't be read has an empty transcript."""
     estimator = make_estimator(corpus.model, et.RunConfig(trained.folder, corpus.model.hp.seed))
     predictions = estimator.predict(ordered_input_fn(corpus), checkpoint_path=trained.checkpoint)
@@ -134,7 +134,7 @@ def infer(corpus: Corpus, trained: et.Trained, output: Path) -> None:
         )
 
 
-def produce(args: Args, corpus: Corpus, first_step: int) -> None:
+def produce(args: Args, corpus: SpeechCorpus, first_step: int) -> None:
     """Sends the batches that the run would make itself, from `first_step` on."""
     model = corpus.model
     count, total_steps = args.num_batches, model.total_steps(len(corpus))
@@ -162,7 +162,7 @@ def _queue(args: Args) -> et.RedisQueue:
     )
 
 
-def _scoring_input_fn(corpus: Corpus) -> Callable[[], tf.data.Dataset]:
+def _scoring_input_fn(corpus: SpeechCorpus) -> Callable[[], tf.data.Dataset]:
     corpus.report_flaws("In the error rates, but not in the loss")
     return ordered_input_fn(corpus)
 

@@ -42,7 +42,7 @@ def make_model_fn(model: Recognizer) -> Callable[..., et.EstimatorSpec]:
             sums = {et.LOSS_OVERRIDE: losses, **terms}
             metrics = {name: _ratio(tf.reduce_sum(x), counted) for name, x in sums.items()}
             metrics |= error_rate_metrics(features["text"], transcripts)
-            hooks = [_EvaluationLog(features["text"], transcripts, metrics["wer"][0])]
+            hooks = [_LogErrorRate(features["text"], transcripts, metrics["wer"][0])]
             return et.EstimatorSpec(
                 mode, loss=loss, eval_metric_ops=metrics, evaluation_hooks=hooks
             )
@@ -52,11 +52,12 @@ def make_model_fn(model: Recognizer) -> Callable[..., et.EstimatorSpec]:
             loss += l2_penalty(hp.regularizer_scale)
         if "id" in features:
             et.name_batch(features["id"])
-        pair = _spelt(labels_of(features, LABEL, model), vocabulary), transcripts
-        every = hp.print_samples_steps
-        reports = (
-            [et.ReportEvery(every, pair, lambda _, texts: _log_sample(*texts))] if every else []
-        )
+        reports = []
+        if hp.print_samples_steps:
+            pair = _spelt(labels_of(features, LABEL, model), vocabulary), transcripts
+            reports.append(
+                et.ReportEvery(hp.print_samples_steps, pair, lambda _, texts: _log_sample(*texts))
+            )
         return et.EstimatorSpec(
             mode, loss=loss, train_op=train_op(loss, hp), training_hooks=reports
         )
@@ -67,8 +68,9 @@ def make_model_fn(model: Recognizer) -> Callable[..., et.EstimatorSpec]:
 def error_rate_metrics(references: tf.Tensor, predictions: tf.Tensor) -> dict[str, Metric]:
     """`wer` and `cer` over all batches."""
 
-    def counts(*texts: Sequence[bytes]) -> Any:
-        return np.array(count_errors(*([x.decode() for x in column] for column in texts)), np.int64)
+    def counts(true: Sequence[bytes], heard: Sequence[bytes]) -> Any:
+        errors = count_errors(map(bytes.decode, true), map(bytes.decode, heard))
+        return np.array(errors, np.int64)
 
     numbers = tf.numpy_function(counts, [references, predictions], tf.int64, stateful=False)
     word_edits, words, character_edits, characters = tf.unstack(tf.reshape(numbers, [4]))
@@ -101,7 +103,7 @@ def _log_sample(references: Sequence[bytes], predictions: Sequence[bytes]) -> No
     _log.info("Sample prediction: %s", prediction)
 
 
-class _EvaluationLog(et.SessionRunHook):
+class _LogErrorRate(et.SessionRunHook):
     """Logs the first utterance of each evaluation, and the error rate over all."""
 
     def __init__(self, references: tf.Tensor, predictions: tf.Tensor, wer: tf.Tensor) -> None:

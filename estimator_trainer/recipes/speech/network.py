@@ -11,7 +11,7 @@ import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
 from estimator_trainer.audio import spec_augment
-from estimator_trainer.layers.recurrent import masked
+from estimator_trainer.layers import masked
 from estimator_trainer.recipes.speech.attention import Speller
 from estimator_trainer.recipes.speech.conformer import conformer
 from estimator_trainer.recipes.speech.convolution import reduced

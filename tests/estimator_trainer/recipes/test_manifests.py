@@ -42,6 +42,8 @@ def test_every_way_of_saving_gives_the_same_rows(tmp_path, content):
         ("wav_filename,transcript\na.wav,one, two\n", "line 2 has more cells"),
         ("wav_filename,transcript\n,one\n", "line 2 has no file name"),
         ('wav_filename,transcript\na.wav,"one\nb.wav,two"\n', "closes a quote from rows above"),
+        ("one\ta.wav\n", "must have the path first"),
+        ("a.wav\tone\nand more\n", "line 2: 'and more' is not a path"),
         ("a.wav\tone\t1.5\n", "more than a path and a transcript"),
         ("a.wav\tcafé\n".encode("cp1252"), "not UTF-8"),
         ("a.wav\tone\n".encode("utf-16"), "not text in UTF-8"),

@@ -55,6 +55,7 @@ def test_tables_as_programs_and_people_save_them_give_the_same_notes(tmp_path, n
         ("who,when,what\n60,1,2", "not a table of notes"),
         ("1,2,60,90,5", "not a table of notes"),
         ("onset,offset,pitch\n1,2,60\n3,,61", "line 3: its offset '' is not a number"),
+        ("onset,offset,pitch\n#DIV/0!,2,60", "line 2: its onset '#DIV/0!'"),
         ("onset,offset,pitch\n1,nan,60", "line 2: its offset 'nan'"),
         ("onset,offset,pitch\n2,1,60", "line 2: a note can't last from 2 to 1"),
         ("onset,offset,pitch\n1,2,600", "line 2: its pitch 600 is outside"),

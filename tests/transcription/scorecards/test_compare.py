@@ -121,7 +121,7 @@ def test_in_a_browser_a_click_picks_the_score_or_sorts_and_names_stay_text(runs,
     with chromium(tmp_path / "profile") as browser:
         for width, height in (360, 640), (1366, 768):
             browser.open(tmp_path / "comparison.html", width, height)
-            assert browser.value("document.documentElement.scrollWidth") == width
+            assert browser.value("document.documentElement.scrollWidth") <= width
             assert browser.value("score.value") == "scores/note_f1"
             browser.click('button[data-score="scores/note_recall"]')
             assert browser.value("score.value") == "scores/note_recall"

@@ -2,7 +2,7 @@ import pytest
 
 from estimator_trainer.recipes.manifests import read_manifest
 from estimator_trainer.recipes.speech.choices import complete_from_data
-from estimator_trainer.recipes.speech.corpus import Corpus, measure
+from estimator_trainer.recipes.speech.corpus import SpeechCorpus, measure
 from estimator_trainer.recipes.speech.recognizer import Recognizer
 
 
@@ -12,7 +12,7 @@ def corpus_of():
         model, clips = Recognizer.of_config(config), measure(read_manifest(manifest))
         model.hp.parse(hparams)
         complete_from_data(model, clips)
-        return Corpus(clips, model)
+        return SpeechCorpus(clips, model)
 
     return make
 
