@@ -64,6 +64,8 @@ setup(
         "mir_eval>=0.8",
         "note-seq>=0.0.5",
         "numpy>=2",
+        "onnx>=1.16",
+        "onnxruntime>=1.20",
         "pillow",
         "pretty_midi",
         "protobuf",
