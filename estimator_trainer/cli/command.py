@@ -34,9 +34,10 @@ def run_actions(
         action.add_flags(flags)
         return run_command(flags, action.work, rest)
     if HELP_FLAGS.intersection([name, *rest]):
-        print(f"usage: {program} ACTION [flags]\n\n{description}\n\nactions (each has a --help):")
-        for known, action in actions.items():
-            print(f"  {known:<9}{action.summary}")
+        lines = [f"usage: {program} ACTION [flags]", "", description, ""]
+        lines += ["actions (each has a --help):"]
+        lines += [f"  {known:<9}{action.summary}" for known, action in actions.items()]
+        show("\n".join(lines) + "\n", sys.stdout)
         return 0
     hint = "" if name.startswith("-") else did_you_mean(name, actions)
     return _fail(f"Start with an action: {', '.join(actions)}.{hint}")

@@ -16,6 +16,7 @@ from absl import flags as absl_flags
 
 from estimator_trainer.data.tables import read_text
 from estimator_trainer.errors import UserError, did_you_mean
+from estimator_trainer.logs import show
 
 __all__ = ["HELP_FLAGS", "Args", "Flags", "HelpShown"]
 
@@ -105,7 +106,7 @@ class Flags:
         """Parses the arguments after the program's name; `None` means the process's own."""
         words = list(sys.argv[1:] if argv is None else argv)
         if HELP_FLAGS.intersection(words[: words.index("--")] if "--" in words else words):
-            print(self._usage())
+            show(self._usage() + "\n", sys.stdout)
             raise HelpShown
         try:
             positional = self._values([self._program, *_with_flag_files(words)])[1:]

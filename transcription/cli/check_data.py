@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from estimator_trainer.cli.command import run_command
 from estimator_trainer.cli.flags import Args, Flags
+from estimator_trainer.logs import show
 
 __all__ = ["main"]
 
@@ -35,7 +36,8 @@ def _work(args: Args) -> int:
             offset = "?" if piece.offset_secs is None else f"{1000 * piece.offset_secs:+.0f}"
             lines.append(f"{piece.name}: {piece.secs:.1f} s, {piece.num_notes} notes, {offset} ms")
     for line in lines + check.problems:
-        print(line.encode(errors="backslashreplace").decode())  # Names need not be Unicode.
+        # Names need not be Unicode.
+        show(line.encode(errors="backslashreplace").decode() + "\n", sys.stdout)
     return int(bool(check.problems))
 
 

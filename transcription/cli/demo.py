@@ -11,6 +11,7 @@ from pathlib import Path
 
 from estimator_trainer.cli.command import run_command
 from estimator_trainer.cli.flags import Args, Flags
+from estimator_trainer.logs import show
 from transcription.cli import train, transcribe
 from transcription.cli.render import refuse_used_folder
 
@@ -68,7 +69,7 @@ def _run(args: Args) -> int:
         _log.info("\n%s", heading)
         if status := command([*arguments, f"--run_dir={run}", f"--log={args.log}"]):
             return status
-    print(_what_next(folder, recording))
+    show(_what_next(folder, recording) + "\n", sys.stdout)
     return 0
 
 

@@ -1,5 +1,8 @@
+import os
 import subprocess
 import sys
+
+import pytest
 
 
 def test_help_and_mistakes_are_answered_without_tensorflow(tmp_path):
@@ -16,3 +19,15 @@ assert "tensorflow" not in sys.modules
     expected = ["'--num_steps'", "'drums'", "'batch_size'", "TPUs", "nothing*"]
     for line, word in zip(done.stderr.splitlines(), expected, strict=True):
         assert word in line
+
+
+@pytest.mark.parametrize(
+    "module", ["transcription.cli.train", "estimator_trainer.recipes.speech.cli"]
+)
+def test_help_into_a_pipe_that_nobody_reads_ends_quietly(module):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as pipe:
+        command = [sys.executable, "-m", module, "--help"]
+        done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
