@@ -65,7 +65,7 @@ class Estimator:
         self._config = _completed(config, model_dir)
         check_model_fn(model_fn, params)
         self._model_fn = model_fn
-        self._params = copy.deepcopy({} if params is None else params)
+        self._params: Any = copy.deepcopy({} if params is None else params)
         self._model_dir = self._config.model_dir
         self._session_config = self._config.session_config
         self._device_fn = self._config.device_fn

@@ -15,7 +15,7 @@ from estimator_trainer.spec import EstimatorSpec
 
 __all__ = ["LinearSDCA", "build_model_fn"]
 
-_LOSSES = {BinaryClassHead: "logistic_loss", RegressionHead: "squared_loss"}
+_LOSSES: dict[type, str] = {BinaryClassHead: "logistic_loss", RegressionHead: "squared_loss"}
 
 
 class LinearSDCA:

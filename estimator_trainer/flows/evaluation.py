@@ -121,5 +121,6 @@ def _metrics(spec: EstimatorSpec) -> dict[str, tuple[Any, Any]]:
             f"evaluate reports {taken[0]!r} itself, so eval_metric_ops cannot have that key. "
             "Rename the metric, or put it under LOSS_OVERRIDE to have it reported as the loss."
         )
-    metrics["loss"] = metrics.pop(LOSS_OVERRIDE, None) or tf.metrics.mean(spec.loss)
+    is_overridden = LOSS_OVERRIDE in metrics
+    metrics["loss"] = metrics.pop(LOSS_OVERRIDE) if is_overridden else tf.metrics.mean(spec.loss)
     return metrics

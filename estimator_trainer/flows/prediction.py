@@ -91,7 +91,7 @@ class Predictor:
         check_model_fn(model_fn, None)
 
         def bound_model_fn(features: Any, labels: Any, mode: str, config: RunConfig) -> Any:
-            own_params = copy.deepcopy({} if params is None else params)
+            own_params: Any = copy.deepcopy({} if params is None else params)
             return call_model_fn(model_fn, features, labels, mode, own_params, config)
 
         model = ModelDefinition(config or RunConfig(), bound_model_fn)

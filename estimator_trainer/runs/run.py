@@ -212,7 +212,8 @@ class Run:
             resumed = files.latest_checkpoint(folder)
             start_step = files.checkpoint_step(resumed) if resumed else 0
             if steps is not None and max_steps is not None:
-                steps, max_steps = None, min(start_step + steps, max_steps)
+                max_steps = min(start_step + steps, max_steps)
+                steps = None
             listeners = []
             if config.is_chief and (max_steps is None or start_step < max_steps or not resumed):
                 record = self._begin(config, record, resumed)

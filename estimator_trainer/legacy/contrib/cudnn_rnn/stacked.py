@@ -27,6 +27,7 @@ class _CudnnRNN(tf.layers.Layer):
     _gates: ClassVar[int]
     _state_parts: ClassVar[int] = 1
     _saveable_cls: type[storage._Saveable]
+    built: bool
 
     def __init__(
         self,

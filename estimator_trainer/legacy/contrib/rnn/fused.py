@@ -1,7 +1,7 @@
 """Fused cells, which take a whole [time, batch, depth] sequence, or a list of its steps."""
 
 import abc
-from typing import Any
+from typing import Any, TypeAlias
 
 import tensorflow.compat.v1 as tf
 
@@ -11,7 +11,7 @@ from .base import LSTMStateTuple, RNNCell, last_size, no_autograph
 from .block import BlockLSTMWeights
 from .time_axis import State, reverse_in_time, run_to_lengths, scan_sequences
 
-Steps = tf.Tensor | list[tf.Tensor]
+Steps: TypeAlias = tf.Tensor | list[tf.Tensor]
 
 # TensorFlow's BlockLSTM op trains faster than a loop up to about this size of kernel.
 MOST_WEIGHTS_FOR_ONE_OP = 200_000

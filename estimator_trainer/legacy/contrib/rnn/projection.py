@@ -1,12 +1,13 @@
 """The linear map that old cells, and programs' own cells, are made of."""
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import tensorflow.compat.v1 as tf
 
 from .base import Initializer, last_size
 
-Inputs = tf.Tensor | Sequence[tf.Tensor]
+Inputs: TypeAlias = tf.Tensor | Sequence[tf.Tensor]
 
 
 class _Linear:
