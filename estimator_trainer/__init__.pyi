@@ -33,6 +33,7 @@ from .canned.v2 import DNNRegressor as DNNRegressor
 from .canned.v2 import LinearClassifier as LinearClassifier
 from .canned.v2 import LinearEstimator as LinearEstimator
 from .canned.v2 import LinearRegressor as LinearRegressor
+from .checkpoints.arrays import CheckpointArrays as CheckpointArrays
 from .checkpoints.claim import claim_run as claim_run
 from .checkpoints.errors import CheckpointMismatchError as CheckpointMismatchError
 from .checkpoints.files import checkpoint_shapes as checkpoint_shapes

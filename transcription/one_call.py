@@ -21,6 +21,10 @@ _MODELS_KEPT = 4
 # The most recently used is last.
 _loaded: dict[object, Transcriber] = {}
 _loading = threading.Lock()
+# A child that was forked while another thread loaded a model would wait for it for ever.
+os.register_at_fork(
+    before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release
+)
 
 
 def transcribe(

@@ -21,7 +21,15 @@ from estimator_trainer.audio.sources import AudioSource, named_audio, open_sourc
 from estimator_trainer.audio.track import open_track
 from estimator_trainer.errors import UserError
 
-__all__ = ["Audio", "has_sound", "open_recording", "part_of", "stream_part"]
+__all__ = [
+    "Audio",
+    "check_sample_rate",
+    "float_samples",
+    "has_sound",
+    "open_recording",
+    "part_of",
+    "stream_part",
+]
 
 Audio = AudioSource | ArrayLike
 """A file's path, its contents, an open binary file, or samples."""
@@ -113,11 +121,7 @@ def _wav_of_samples(audio: Any, sample_rate: float | None) -> bytes:
         )
     if sample_rate is None:
         raise UserError("An array of samples needs its rate: add sample_rate=44100, for instance.")
-    if sample_rate not in _SAMPLE_RATES:
-        raise UserError(
-            f"sample_rate={sample_rate!r} must be a whole number of hertz from "
-            f"{_SAMPLE_RATES[0]} to {_SAMPLE_RATES[-1]}."
-        )
+    check_sample_rate(sample_rate)
     if samples.ndim == 2 and samples.size:
         # soundfile gives [samples, channels], and librosa and torchaudio [channels, samples].
         samples = samples.T if len(samples) < samples.shape[1] else samples
@@ -128,15 +132,24 @@ def _wav_of_samples(audio: Any, sample_rate: float | None) -> bytes:
     else:
         samples = samples.ravel()
     file = io.BytesIO()
-    subtype = "PCM_16" if samples.dtype == np.int16 else "FLOAT"
-    soundfile.write(file, _writable(samples), int(sample_rate), subtype, format="RF64")
+    if samples.dtype == np.int16:
+        soundfile.write(file, samples, int(sample_rate), "PCM_16", format="RF64")
+    else:
+        soundfile.write(file, float_samples(samples), int(sample_rate), "FLOAT", format="RF64")
     return file.getvalue()
 
 
-def _writable(samples: NDArray[Any]) -> NDArray[np.float32] | NDArray[np.int16]:
+def check_sample_rate(sample_rate: float) -> None:
+    """Raises `UserError` unless an array of samples can have it."""
+    if sample_rate not in _SAMPLE_RATES:
+        raise UserError(
+            f"sample_rate={sample_rate!r} must be a whole number of hertz from "
+            f"{_SAMPLE_RATES[0]} to {_SAMPLE_RATES[-1]}."
+        )
+
+
+def float_samples(samples: NDArray[Any]) -> NDArray[np.float32]:
     """Integers are scaled by their type's range."""
-    if samples.dtype == np.int16:
-        return samples
     if samples.dtype.kind == "f":
         return samples.astype(np.float32, copy=False)
     if samples.dtype.itemsize > 4:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from estimator_trainer.audio.sources import AudioSource, source_name
+from estimator_trainer.cpu import usable_cores
 from estimator_trainer.errors import UserError
 from transcription.backends.backend import open_backend
 from transcription.data.midi_writer import DEFAULT_TEMPO, as_written, write_midi
@@ -29,7 +30,7 @@ _MARGIN_SECS = 4
 
 
 class Transcriber:
-    """The weights are loaded once, for any number of recordings of any length.
+    """The weights are loaded once, for any number of recordings of any length, on any threads.
 
     Args:
         model: What `load_model` returned.
@@ -39,6 +40,8 @@ class Transcriber:
         self.family = model.family()
         self.featurizer = self.family.featurizer()
         self._backend = open_backend(model)
+        #: How many recordings to transcribe at once, each on a thread, to keep the cores busy.
+        self.best_threads = 1 if self._backend.has_own_threads else usable_cores()
 
     def outputs(self, spec: Rows | NDArray[np.float32]) -> Iterator[Outputs]:
         """The network's outputs for the featurizer's `spec`, a chunk at a time."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import io
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import av
@@ -94,7 +94,7 @@ def is_16_bit(source: AudioSource) -> bool:
         return _is_16_bit(track)
 
 
-def stream_audio(source: AudioSource, sample_rate: int) -> Iterator[Samples]:
+def stream_audio(source: AudioSource, sample_rate: int, *, live: bool = False) -> Iterator[Samples]:
     """Consecutive blocks of a recording, averaged over its channels and resampled without delay.
 
     Damage that can be passed over, and channels that cancel, are logged as warnings.
@@ -103,11 +103,12 @@ def stream_audio(source: AudioSource, sample_rate: int) -> Iterator[Samples]:
         source: A path, a file's contents, or a file opened in binary mode. An open file is read
             from its start, by one stream at a time, and is left open.
         sample_rate: The rate of the blocks, in hertz.
+        live: Whether `source` is an open pipe, whose sound is wanted as soon as it comes.
 
     Raises:
         UserError: If the recording can't be read or decoded, or is past a limit.
     """
-    with open_track(source) as track:
+    with open_track(source, live=live) as track:
         _check_header(track)
         # Where two files were joined, the rate may change.
         for rate, blocks in itertools.groupby(_mono_blocks(track), lambda block: block[0]):
@@ -185,10 +186,12 @@ def _power(samples: NDArray[Any]) -> float:
 def _channels(frame: av.AudioFrame, sample_type: type) -> list[NDArray[Any]]:
     """The signed samples of each channel."""
     count = frame.layout.nb_channels
+    planes: Sequence[Any] = frame.planes  # Their type doesn't say that they are buffers.
+    channels: list[NDArray[Any]]
     if frame.format.is_planar:
-        channels = [np.frombuffer(plane, sample_type, frame.samples) for plane in frame.planes]
+        channels = [np.frombuffer(plane, sample_type, frame.samples) for plane in planes]
     else:
-        interleaved = np.frombuffer(frame.planes[0], sample_type, frame.samples * count)
+        interleaved: NDArray[Any] = np.frombuffer(planes[0], sample_type, frame.samples * count)
         channels = [interleaved[index::count] for index in range(count)]
     if sample_type is np.uint8:
         return [channel.astype(np.int16) - 128 for channel in channels]

@@ -6,7 +6,7 @@ import contextlib
 import os
 import re
 from collections.abc import Iterator
-from typing import BinaryIO, Literal, NamedTuple
+from typing import Any, BinaryIO, Literal, NamedTuple
 
 import av
 
@@ -24,7 +24,9 @@ _OPTIONS = {
     "max_probe_packets": "1",
     "max_size": "16384",
 }
-_BLOCK_VALUES = 1 << 18
+# Small packets, and no reading ahead to learn more than the header says.
+_LIVE_OPTIONS = {**_OPTIONS, "max_size": "1024", "probesize": "4096", "analyzeduration": "1"}
+_BLOCK_VALUES, _LIVE_BLOCK_VALUES = 1 << 18, 1 << 9
 _TAGS = (b"ID3", b"TAG", b"APETAGEX", b"LYRICS")
 # The first four bytes of a chunked format, its chunk of samples, and how it writes sizes.
 _CHUNKED: dict[bytes, tuple[bytes, Literal["little", "big"]]] = {
@@ -47,11 +49,21 @@ class Silence(NamedTuple):
     sample_rate: int
 
 
+class _Pipe:
+    """Gives FFmpeg the bytes that are there, without waiting for as many as it asks for."""
+
+    def __init__(self, pipe: Any) -> None:
+        self.read = pipe.read1
+
+
 class SoundTrack:
     """The sound of an open recording. It can be gone through once."""
 
-    def __init__(self, name: str, container: av.container.InputContainer, stale: bool) -> None:
+    def __init__(
+        self, name: str, container: av.container.InputContainer, stale: bool, live: bool
+    ) -> None:
         self.name = name
+        self._block_values = _LIVE_BLOCK_VALUES if live else _BLOCK_VALUES
         self._container = container
         self._stream = _sound_stream(name, container)
         codec = self._stream.codec_context
@@ -61,7 +73,7 @@ class SoundTrack:
         self.sample_format: str = codec.format.name
         #: The length that the header gives, or that FFmpeg guesses from the file's size.
         self.stated_secs: float | None = None
-        if self._stream.duration and self._stream.time_base and not stale:
+        if self._stream.duration and self._stream.time_base and not (stale or live):
             self.stated_secs = float(self._stream.duration * self._stream.time_base)
 
     def packet_secs(self) -> Iterator[float]:
@@ -79,7 +91,7 @@ class SoundTrack:
         """The sound in large frames. Their rate, format and channels may change along the way."""
         # A codec's frames are so short that NumPy's cost for each call would outweigh decoding.
         queue = av.AudioFifo()
-        block_samples = _BLOCK_VALUES // self.channels
+        block_samples = self._block_values // self.channels
         for frame in self._frames():
             if isinstance(frame, Silence):
                 yield from filter(None, [queue.read(), frame])
@@ -140,18 +152,24 @@ class SoundTrack:
 
 
 @contextlib.contextmanager
-def open_track(source: AudioSource) -> Iterator[SoundTrack]:
-    """Whatever goes wrong with `source`, now or while it is decoded, is a `UserError`."""
+def open_track(source: AudioSource, *, live: bool = False) -> Iterator[SoundTrack]:
+    """Whatever goes wrong with `source`, now or while it is decoded, is a `UserError`.
+
+    A `live` source is an open, buffered pipe, which is decoded as its bytes come.
+    """
     name = source_name(source)
-    with open_source(source) as file:
+    with contextlib.ExitStack() as stack:
+        file: Any = _Pipe(source) if live else stack.enter_context(open_source(source))
         try:
-            stale = _outgrew_header(file, name)
-            file.seek(0)
-            options = {**_OPTIONS, "ignore_length": "1"} if stale else _OPTIONS
+            stale, options = False, _LIVE_OPTIONS
+            if not live:
+                stale = _outgrew_header(file, name)
+                file.seek(0)
+                options = {**_OPTIONS, "ignore_length": "1"} if stale else _OPTIONS
             with av.open(
                 file, "r", container_options=options, metadata_errors="ignore", buffer_size=1 << 16
             ) as container:
-                yield SoundTrack(name, container, stale)
+                yield SoundTrack(name, container, stale, live)
         except av.FFmpegError as error:
             raise UserError(
                 f"{name} can't be decoded ({error.strerror}): "

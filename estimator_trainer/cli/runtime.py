@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import gc
+import importlib.util
 import logging
 import os
 import platform
@@ -12,6 +13,7 @@ import sys
 from collections.abc import Iterator
 
 from estimator_trainer.cpu import usable_cores, visible_cores
+from estimator_trainer.errors import UserError
 from estimator_trainer.logs import logger
 
 __all__ = ["log_device", "start_tensorflow"]
@@ -34,6 +36,8 @@ def start_tensorflow(log: str, onednn: bool = False) -> None:
     """
     if "tensorflow" in sys.modules:
         return
+    if importlib.util.find_spec("tensorflow") is None:
+        raise UserError("This needs TensorFlow. Install estimator-trainer, the full distribution.")
     quiet = log != "DEBUG"
     if quiet:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from estimator_trainer import weights_digest
-from transcription.models.family import Outputs
+from estimator_trainer import digest_of_files, weights_digest
+from transcription.models.family import MissingWeightsError, Outputs
 from transcription.models.runs import Model
 
 __all__ = ["Backend", "fingerprint", "open_backend"]
@@ -17,6 +18,9 @@ __all__ = ["Backend", "fingerprint", "open_backend"]
 
 class Backend(Protocol):
     """A network with its weights loaded."""
+
+    #: Whether one call of `outputs` uses several cores.
+    has_own_threads: bool
 
     def outputs(self, spec: NDArray[np.float32]) -> Outputs:
         """The family's `output_names` for one chunk, [frames, ...]. Threads may call it at once."""
@@ -27,12 +31,21 @@ class Backend(Protocol):
 
 def fingerprint(model: Model) -> str:
     """The same for two models only if they have the same config, hparams and weights."""
-    facts = [model.config.name, model.hparams.values(), weights_digest(str(model.checkpoint))]
-    return json.dumps(facts, sort_keys=True)
+    path = str(model.checkpoint)
+    weights = digest_of_files([path]) if model.is_export else weights_digest(path)
+    return json.dumps([model.config.name, model.hparams.values(), weights], sort_keys=True)
 
 
 def open_backend(model: Model) -> Backend:
     """Loads the model's weights. Only the chosen back end's libraries are imported."""
+    if not model.checkpoint:
+        raise ValueError("This model has no weights. Get one that has from load_model().")
+    if model.is_export or model.config.has_onnx_form:
+        from transcription.backends.onnx_runtime import OnnxBackend
+
+        # TensorFlow also reads variables that are stored in parts, and explains a misfit.
+        with contextlib.suppress(MissingWeightsError):
+            return OnnxBackend(model)
     from transcription.backends.checkpoint import CheckpointBackend
 
     return CheckpointBackend(model)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
+from typing import ClassVar
 
 import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
 import estimator_trainer as et
+from estimator_trainer.errors import UserError
 from transcription.models.family import Outputs
 from transcription.models.graph import FamilyGraph
 from transcription.models.model_fn import make_model_fn
@@ -20,17 +23,32 @@ __all__ = ["CheckpointBackend", "audio_predictor", "check_fits_checkpoint"]
 class CheckpointBackend:
     """The graph is built and restored once, for any number of chunks of any length."""
 
+    has_own_threads = True
+    _first_process: ClassVar[int | None] = None
+
     def __init__(self, model: Model) -> None:
+        CheckpointBackend._first_process = self._first_process or os.getpid()
+        self._refuse_fork()
         graph = model.graph()
         frame_shape = graph.family.featurizer().shapes.spec
         self._predictor = _restore(model, graph, {"spec": tf.TensorSpec((1, None, *frame_shape))})
 
     def outputs(self, spec: NDArray[np.float32]) -> Outputs:
+        self._refuse_fork()
         batch = self._predictor({"spec": spec[np.newaxis]})
         return {name: values[0] for name, values in batch.items()}
 
     def close(self) -> None:
-        self._predictor.close()
+        if os.getpid() == self._first_process:
+            self._predictor.close()
+
+    def _refuse_fork(self) -> None:
+        """TensorFlow's threads stay behind in the parent, and a child would wait for them."""
+        if os.getpid() != self._first_process:
+            raise UserError(
+                "This model runs on TensorFlow, which can't work in a process that was forked "
+                'after it started. Use threads, or multiprocessing.get_context("spawn").'
+            )
 
 
 def audio_predictor(model: Model) -> et.Predictor:

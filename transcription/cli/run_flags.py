@@ -74,8 +74,11 @@ def checked_config(args: Args, run: et.Run | None, record: et.RunRecord | None) 
     raise errors[0]
 
 
-def open_trained_model(args: Args, run_dir: str | None) -> Model:
-    """Starts TensorFlow, and finds the model that `add_trained_model_flags` name."""
+def open_trained_model(args: Args, run_dir: str | None, *, with_tensorflow: bool = True) -> Model:
+    """Finds the model that `add_trained_model_flags` name.
+
+    It starts TensorFlow if the command asks for that, or if the model can't do without.
+    """
     refuse_empty(args, "run_dir", "model_dir", "acoustic_run_dir")
     refuse_empty(args, "checkpoint_path", "acoustic_checkpoint_filename")
     if run_dir and args.acoustic_run_dir:
@@ -86,9 +89,11 @@ def open_trained_model(args: Args, run_dir: str | None) -> Model:
         if run or checkpoint:
             raise UserError("--model names bundled weights: give it or your own run, not both.")
         checkpoint = str(bundled_folder(args.model))
-    start_tensorflow(
-        args.log, checked_config(args, run, find_trained(run, checkpoint).record).onednn
-    )
+    record = find_trained(run, checkpoint, takes_export=True).record
+    config = checked_config(args, run, record)
+    is_known = record is not None and record.config == config.name
+    if with_tensorflow or not (is_known and config.has_onnx_form):
+        start_tensorflow(args.log, config.onednn)
     model = load_model(run, checkpoint, args.config, args.hparams)
     for head in ("onset", "frame"):
         if (threshold := getattr(args, f"{head}_threshold")) is not None:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import logging
 import sys
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tqdm import tqdm
@@ -16,6 +19,7 @@ from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.errors import UserError
 from estimator_trainer.writing import check_output_folder
 from transcription.backends.backend import fingerprint
+from transcription.cli.listen import PRINT_AT, print_live_notes
 from transcription.cli.run_flags import add_trained_model_flags, open_trained_model
 from transcription.options import NOTE_ENDS, Options
 from transcription.output_files import Destination, OutputFiles
@@ -35,6 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     flags = Flags(
         "onsets_frames_transcription_transcribe",
         "Transcribes recordings and videos to MIDI.\n"
+        "Given - for a file, it listens to a pipe and prints a line for each note.\n"
         "With no run or checkpoint, uses the bundled piano model.",
         positional="FILE_OR_FOLDER...",
     )
@@ -47,6 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     flags.boolean("save_pianoroll", False, "Also write a picture of the notes, as <MIDI stem>.png.")
     flags.boolean("save_csv", False, "Also write a table of the notes, as <MIDI stem>.notes.csv.")
     flags.string("transcribed_file_suffix", "", "Text to put before the MIDI file's extension.")
+    flags.choice("print_at", "onset", PRINT_AT, "With -: print a note as it starts, or has ended.")
 
     flags.choice("note_ends", "sound", NOTE_ENDS, "End notes with their sound, or as keys come up.")
     flags.number("tuning", None, "The pitch of A4 in Hz, such as 415. By default it is estimated.")
@@ -65,10 +71,13 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(args: Args) -> int:
     options = Options.parse(**{x.name: getattr(args, x.name) for x in dataclasses.fields(Options)})
+    if "-" in args.positional:
+        _listen(args, options)
+        return 0
     destinations = _destinations(args)
     extensions = [".mid" if args.output_dir else ".midi"]
     extensions += [extension for flag, extension in _EXTRAS.items() if getattr(args, flag)]
-    model = open_trained_model(args, args.run_dir)
+    model = open_trained_model(args, args.run_dir, with_tensorflow=False)
     files = OutputFiles(destinations, settings=[fingerprint(model), repr(options)])
 
     def missing(destination: Destination) -> list[str]:
@@ -81,25 +90,49 @@ def _run(args: Args) -> int:
         )
     if not to_do:
         return 0
-    failures = 0
-    with Transcriber(model) as transcriber:
-        transcriber.check(options)
-        for destination in tqdm(to_do, unit="file", disable=None, leave=False):
-            try:
-                with open_recording(destination.recording) as audio:
-                    notes = transcriber.transcribe(audio, options=options)
-                    writers = _writers(notes, audio)
+    writing = threading.Lock()
+
+    def work(destination: Destination) -> bool:
+        """Whether it succeeded."""
+        try:
+            with open_recording(destination.recording) as audio:
+                notes = transcriber.transcribe(audio, options=options)
+                writers = _writers(notes, audio)
+                with writing:
                     paths = [files.write(destination, x, writers[x]) for x in missing(destination)]
-            except (UserError, OSError) as error:
-                if len(destinations) == 1:
-                    raise
-                failures += 1
-                _log.error("%s", error)
-            else:
-                _log.info("Wrote %s (%d notes).", ", ".join(map(str, paths)), len(notes))
-    if failures:
+        except (UserError, OSError) as error:
+            if len(destinations) == 1:
+                raise
+            _log.error("%s", error)
+            return False
+        _log.info("Wrote %s (%d notes).", ", ".join(map(str, paths)), len(notes))
+        return True
+
+    # After an interrupt the model is closed first, which stops the threads at their next chunk.
+    with contextlib.ExitStack() as stack, Transcriber(model) as transcriber:
+        transcriber.check(options)
+        results: Iterator[bool] = map(work, to_do)
+        if min(transcriber.best_threads, len(to_do)) > 1:
+            pool = ThreadPoolExecutor(transcriber.best_threads)
+            stack.callback(pool.shutdown, cancel_futures=True)
+            results = pool.map(work, to_do)
+        successes = sum(tqdm(results, total=len(to_do), unit="file", disable=None, leave=False))
+    if failures := len(to_do) - successes:
         _log.error("%d of %d files could not be transcribed.", failures, len(destinations))
     return 1 if failures else 0
+
+
+def _listen(args: Args, options: Options) -> None:
+    if len(args.positional) > 1:
+        raise UserError("- is live sound from standard input. Give it alone, without files.")
+    for flag in "output_dir", *_EXTRAS:
+        if getattr(args, flag):
+            raise UserError(
+                f"Live sound gives lines and no files, so leave out --{flag}. For files, keep "
+                "the sound too, with tee, and transcribe that."
+            )
+    model = open_trained_model(args, args.run_dir, with_tensorflow=False)
+    print_live_notes(model, options, args.print_at)
 
 
 def _destinations(args: Args) -> list[Destination]:

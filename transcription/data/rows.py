@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from transcription.data.checksums import CheckedFile, ChecksumWriter
 
-__all__ = ["Blocks", "Rows", "spool", "write_rows"]
+__all__ = ["Blocks", "Change", "Rows", "spool", "write_rows"]
 
 Blocks = NDArray[Any] | Iterable[NDArray[Any]]
 """An array, or its consecutive parts along the first axis."""

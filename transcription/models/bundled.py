@@ -14,6 +14,7 @@ DEFAULT_MODEL = "piano"
 #: Each name, and the folder of its checkpoint.
 BUNDLED_MODELS = {
     "piano": _FOLDER / "piano_v1",
+    "fast": _FOLDER / "piano_v1",
     "piano_v1": _FOLDER / "piano_v1",
 }
 

@@ -18,7 +18,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from estimator_trainer import HParams
+from estimator_trainer import CheckpointArrays, HParams
 from estimator_trainer.errors import UserError, did_you_mean
 from transcription.models.family import Family
 from transcription.models.harmonic import defaults as harmonic
@@ -26,10 +26,16 @@ from transcription.models.onsets_frames import generations
 
 if TYPE_CHECKING:
     from transcription.models.graph import FamilyGraph
+    from transcription.models.onnx_graph import OnnxGraph
 
 __all__ = ["CONFIGS", "Config", "choose_config", "get_config"]
 
 _ENTRY_POINTS = "transcription.configs"
+_HARMONIC_GRAPH = "transcription.models.harmonic.graph:HarmonicGraph"
+# For a graph, the function that writes the same network in ONNX.
+_ONNX_FORMS: dict[object, str] = {
+    _HARMONIC_GRAPH: "transcription.models.harmonic.onnx_form:onnx_form",
+}
 
 
 @dataclass(frozen=True)
@@ -66,6 +72,11 @@ class Config:
         """The hparams that the weights depend on."""
         return _resolve(self.family).fixed_hparams
 
+    @property
+    def has_onnx_form(self) -> bool:
+        """Whether its network runs without TensorFlow."""
+        return self.graph in _ONNX_FORMS
+
     def hparams(self) -> HParams:
         """A fresh copy of the defaults."""
         return HParams(**copy.deepcopy(dict(self.defaults)))
@@ -77,6 +88,11 @@ class Config:
     def make_graph(self, hparams: HParams, *, portable: bool = False) -> FamilyGraph:
         """The half that needs TensorFlow, with these `hparams`. A `portable` one is for export."""
         return _resolve(self.graph)(self.make_family(hparams), portable=portable)
+
+    def make_onnx_graph(self, hparams: HParams, checkpoint: str) -> OnnxGraph:
+        """The network in ONNX, with the weights of `checkpoint`, if it `has_onnx_form`."""
+        onnx_form = _resolve(_ONNX_FORMS[self.graph])
+        return onnx_form(self.make_family(hparams), CheckpointArrays(checkpoint))
 
     def recognise(self, checkpoint: str, preferred: bool) -> dict[str, Any] | None:
         """See `FamilyGraph.recognise`."""
@@ -100,7 +116,7 @@ CONFIGS = {
         Config(
             "harmonic",
             "transcription.models.harmonic.family:Harmonic",
-            "transcription.models.harmonic.graph:HarmonicGraph",
+            _HARMONIC_GRAPH,
             harmonic.HPARAMS,
             harmonic.DEFAULT_STEPS,
             onednn=True,

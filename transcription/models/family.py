@@ -7,21 +7,36 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Iterable, Mapping
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from estimator_trainer import HParams
+from estimator_trainer.errors import UserError
 from transcription.data.featurizer import Featurizer
 from transcription.data.midi_writer import as_written
 from transcription.models.chunks import Chunking
 from transcription.notes import Notes
 
-__all__ = ["Family", "Outputs"]
+__all__ = ["Family", "LiveInput", "MissingWeightsError", "Outputs"]
 
 Outputs = Mapping[str, NDArray[np.float32]]
 """A network's outputs for consecutive frames of one piece: each [frames, ...]."""
+
+
+class MissingWeightsError(UserError):
+    """A checkpoint has no plain variable of the name and shape that an ONNX form needs."""
+
+
+class LiveInput(Protocol):
+    """Makes the network's input from sound that is still coming, in rows of one frame's samples."""
+
+    def hear(self, rows: NDArray[np.float32]) -> None:
+        """Takes note of the next `rows`, for what depends on the whole recording."""
+
+    def spec(self, rows: NDArray[np.float32]) -> NDArray[np.float32]:
+        """The input for any consecutive `rows` that were heard."""
 
 
 class Family(abc.ABC):
@@ -34,6 +49,8 @@ class Family(abc.ABC):
 
     #: The outputs that a back end fetches, `decode` reads and an export returns.
     output_names: tuple[str, ...]
+    #: The rate at which it hears audio, in hertz.
+    sample_rate = 16_000
     #: The outputs' rate.
     frames_per_second: float = 31.25
     #: Whether the notes belong on MIDI's drum channel.
@@ -71,6 +88,10 @@ class Family(abc.ABC):
     def onnx_inputs(self, spec: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
         """What the network's ONNX form, if it has one, takes for a chunk of `spec`."""
         return {"spec": spec}
+
+    def live_input(self, tuning_hz: float | None) -> LiveInput:
+        """A new one, if the network can work on live sound. `tuning_hz` is A4, if that is given."""
+        raise UserError("This model needs whole recordings. For live sound, use a bundled one.")
 
     def notes(self, blocks: Iterable[Outputs]) -> Notes:
         """The notes that `decode` finds in `blocks`, as their MIDI file holds them.

@@ -9,9 +9,10 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from estimator_trainer.checkpoints.arrays import CheckpointArrays
+from estimator_trainer import CheckpointArrays
+from transcription.models.family import MissingWeightsError
 
-__all__ = ["FRAMES", "Array", "MissingWeightsError", "OnnxGraph", "Value", "Weights"]
+__all__ = ["FRAMES", "Array", "OnnxGraph", "Value", "Weights"]
 
 #: The name of the axis of frames in a graph's inputs and outputs.
 FRAMES = "frames"
@@ -22,10 +23,6 @@ _OPSET, _IR_VERSION = 21, 10
 Array = NDArray[np.float32]
 Value = str
 """The name of a tensor in the graph."""
-
-
-class MissingWeightsError(Exception):
-    """A checkpoint has no plain variable of the name and shape that a network needs."""
 
 
 class Weights:
@@ -46,7 +43,7 @@ class Weights:
         for stored in name, *self._aliases(name):
             if self._arrays.shapes.get(stored) == shape:
                 return self._arrays.read(stored)
-        raise MissingWeightsError(name)
+        raise MissingWeightsError(f"The checkpoint has no variable {name} of shape {shape}.")
 
 
 class OnnxGraph:
@@ -81,9 +78,10 @@ class OnnxGraph:
         self._graph.value_info.append(_described(value, shape))
         return value
 
-    def model(self, metadata: Mapping[str, str]) -> onnx.ModelProto:
+    def serialized(self, metadata: Mapping[str, str]) -> bytes:
+        """The contents of an `.onnx` file."""
         onnx.helper.set_model_props(self._model, dict(metadata))
-        return self._model
+        return self._model.SerializeToString()
 
     def _constant(self, values: Any) -> Value:
         array = np.asarray(values)

@@ -18,6 +18,7 @@ from estimator_trainer.errors import UserError
 from estimator_trainer.storage import Place
 from transcription.models.bundled import BUNDLED_MODELS, bundled_folder
 from transcription.models.configs import CONFIGS, Config, choose_config, get_config
+from transcription.models.exports import export_metadata, find_export, is_export, read_export_record
 from transcription.models.family import Family
 
 if TYPE_CHECKING:
@@ -49,11 +50,16 @@ Overrides: TypeAlias = str | Mapping[str, Any] | et.HParams
 
 @dataclass(frozen=True)
 class Model:
-    """A config with its hparams, and the checkpoint that they were worked out for, if any."""
+    """A config with its hparams, and the checkpoint or export that they are of, if any."""
 
     config: Config
     hparams: et.HParams
     checkpoint: str | None = None
+
+    @property
+    def is_export(self) -> bool:
+        """Whether `checkpoint` is an ONNX file."""
+        return is_export(self.checkpoint or "")
 
     def family(self) -> Family:
         """The half of the model that needs only NumPy."""
@@ -62,6 +68,11 @@ class Model:
     def graph(self, *, portable: bool = False) -> FamilyGraph:
         """The half that needs TensorFlow. A `portable` one is for export."""
         return self.config.make_graph(self.hparams, portable=portable)
+
+    def to_onnx(self) -> bytes:
+        """The network with its checkpoint's weights and its hparams, as an ONNX file's contents."""
+        graph = self.config.make_onnx_graph(self.hparams, str(self.checkpoint))
+        return graph.serialized(export_metadata(self.config.name, self.family()))
 
     def record(self) -> et.RunRecord:
         return et.RunRecord(self.config.name, self.hparams.values(), _TASK)
@@ -93,16 +104,27 @@ def load_model(
         run_dir: A run's folder, whose newest checkpoint is used, or a bundled model's name.
         checkpoint_path: A checkpoint to use instead: any of its files, its prefix, its folder, its
             run, its name inside `run_dir`, or a bundled model's name, such as `"bundled"`.
+            Either argument may also be an export: its `model.onnx` or its folder.
         config: Needed only for a model of your own, or to overrule what is recognised.
         hparams: Overrides: a `name=value,...` string, a dict or an `HParams`.
     """
     run = run_dir if isinstance(run_dir, et.Run | None) else open_run(run_dir)
-    trained = find_trained(run, checkpoint_path)
+    trained = find_trained(run, checkpoint_path, takes_export=True)
     return resolve_model(trained.checkpoint, config, hparams, default_config_of(run))
 
 
-def find_trained(run: et.Run | None, path: Place | None = None) -> et.Trained:
-    """The checkpoint at `path`, or else the newest of `run`, or else the bundled one."""
+def find_trained(
+    run: et.Run | None, path: Place | None = None, *, takes_export: bool = False
+) -> et.Trained:
+    """The checkpoint at `path`, or else the newest of `run`, or else the bundled one.
+
+    An ONNX export will do for a caller that `takes_export`.
+    """
+    place = path or (run.folder if run else None)
+    if place and (export := find_export(place)):
+        if not takes_export:
+            raise UserError(f"{export} is an export, which can only transcribe. Name its run.")
+        return et.Trained(export, read_export_record(export))
     if path is None and (run is None or _is_bundled(run.folder)):
         return open_run(bundled_folder(run.folder if run else "bundled")).checkpoint()
     if path == "bundled" or (isinstance(path, str) and _is_bundled(path)):
@@ -131,6 +153,8 @@ def resolve_model(
         default_config = _likeliest_config(overrides, default_config)
     record = _stored_record(checkpoint) if checkpoint else None
     is_stored = record is not None and name in (None, record.config)
+    if record and is_export(str(checkpoint)) and not is_stored:
+        raise UserError(f"{checkpoint} has config {record.config}, not {name}. Leave that out.")
     if checkpoint and not is_stored:
         record = _recognise(checkpoint, name or default_config)
         if record:
@@ -171,6 +195,8 @@ def _is_bundled(name: str) -> bool:
 
 
 def _stored_record(checkpoint: str) -> et.RunRecord | None:
+    if is_export(checkpoint):
+        return read_export_record(checkpoint)
     folder = os.path.dirname(checkpoint) or os.curdir
     return open_run(folder).record_in(folder)
 

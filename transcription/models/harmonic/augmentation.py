@@ -55,7 +55,7 @@ def record(
         echoes = surroundings.echoes(rng)
         room = scipy.fft.rfft(echoes, size)
         spectrum *= np.float32((1 - wet) ** 0.5) + np.float32(wet**0.5) * room
-        mean_echo_secs = np.square(echoes) @ np.arange(len(echoes)) / SAMPLE_RATE
+        mean_echo_secs = float(np.square(echoes) @ np.arange(len(echoes))) / SAMPLE_RATE
         delay_secs = wet * min(0.6 * mean_echo_secs, _FAR_SECS)
 
     gain_db = rng.uniform(-7, 7)

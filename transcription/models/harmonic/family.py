@@ -13,6 +13,7 @@ from transcription.models.family import Family, Outputs
 from transcription.models.harmonic import decoding
 from transcription.models.harmonic.defaults import NETWORK_HPARAMS, PEDAL_DILATIONS, check_hparams
 from transcription.models.harmonic.featurizer import HarmonicFeaturizer
+from transcription.models.harmonic.live import HarmonicLiveInput
 from transcription.models.harmonic.magnitudes import magnitudes
 from transcription.models.harmonic.waveform import FRAMES_PER_SEC, HOP_SAMPLES, MARGIN_ROWS
 from transcription.notes import Notes
@@ -46,6 +47,9 @@ class Harmonic(Family):
     def onnx_inputs(self, spec: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
         cents = np.array(spec[0, HOP_SAMPLES])
         return {"cents": cents, **magnitudes(spec, self.hparams.network_version)}
+
+    def live_input(self, tuning_hz: float | None) -> HarmonicLiveInput:
+        return HarmonicLiveInput(tuning_hz or self.hparams.tuning_hz)
 
     def decode(self, blocks: Iterable[Outputs]) -> Notes:
         hp = self.hparams

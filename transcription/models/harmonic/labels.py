@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from transcription.models.harmonic.waveform import FRAMES_PER_SEC
 from transcription.notes import MIN_PITCH, NUM_KEYS, Notes
 
-__all__ = ["LABEL_SHAPES", "ONSET_REACH", "Playing", "draw_labels", "relative_touch"]
+__all__ = ["LABEL_SHAPES", "ONSET_REACH", "Playing", "draw_labels", "playing_of", "relative_touch"]
 
 # An onset or offset is a triangle of height 1 that falls to 0 this many frames to either side.
 ONSET_REACH = 1.5
@@ -57,6 +57,16 @@ class Playing:
             held_secs=None if notes.held_secs is None else notes.held_secs / speed,
         )
         return dataclasses.replace(self, notes=moved)
+
+
+def playing_of(notes: Notes, network_version: int) -> Playing:
+    """A whole piece's `notes`, and what they can teach."""
+    return Playing(
+        notes,
+        touch=relative_touch(notes) if network_version > 1 else 1,
+        knows_pedal=len(notes.pedal_secs) > 0,
+        knows_touch=len(notes) > 0 and bool(np.ptp(notes.velocities)),
+    )
 
 
 def relative_touch(notes: Notes) -> float:

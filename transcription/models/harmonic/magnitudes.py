@@ -69,7 +69,8 @@ def _with_surprise(windows: NDArray[np.float32]) -> tuple[NDArray[np.float32], N
 
 def _spectra(windows: NDArray[np.float32]) -> NDArray[np.complex64]:
     # Unless it is asked to scale, NumPy transforms in float64, which takes four times as long.
-    return np.fft.rfft(windows * _scaled_taper(windows.shape[1]), norm="forward")
+    spectra = np.fft.rfft(windows * _scaled_taper(windows.shape[1]), norm="forward")
+    return spectra.astype(np.complex64, copy=False)
 
 
 @functools.cache

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from estimator_trainer.checkpoints.arrays import CheckpointArrays
+from estimator_trainer import CheckpointArrays
 from transcription.models.harmonic import layout
 from transcription.models.harmonic.defaults import PEDAL_DILATIONS
 from transcription.models.harmonic.family import Harmonic
@@ -212,7 +212,7 @@ class _Network:
 
     def _sum(self, terms: list[Value], size: tuple[int, int] | None = None) -> Value:
         """Their `size` is (channels, pitches). Only terms of a known shape are added in place."""
-        shape = [1, *(size or (self._channels, NUM_KEYS)), FRAMES]
+        shape: list[int | str] = [1, *(size or (self._channels, NUM_KEYS)), FRAMES]
         total, *rest = (self._graph.declare(term, shape) for term in terms)
         for term in rest:
             total = self._graph.declare(self._op("Add", term, total), shape)

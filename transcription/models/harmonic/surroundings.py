@@ -150,7 +150,8 @@ def _metronome(rng: Rng, size: int) -> Samples:
 
 def _claps(rng: Rng, size: int) -> Samples:
     """From a few clicks to applause."""
-    return sum(_knocks(rng, size, rng.choice([0.5, 4, 30]), (600, 4000), 0.008) for _ in range(3))
+    hands = [_knocks(rng, size, rng.choice([0.5, 4, 30]), (600, 4000), 0.008) for _ in range(3)]
+    return np.sum(hands, axis=0)
 
 
 def _bumps(rng: Rng, size: int) -> Samples:

@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from transcription.data.rows import Rows
+from transcription.data.stored import Stored
 from transcription.models.harmonic.waveform import HOP_SAMPLES, SAMPLE_RATE
 
-__all__ = ["cents_of", "estimate_cents", "hertz_of"]
+__all__ = ["MOST_WINDOWS", "WINDOW_ROWS", "cents_of", "estimate_cents", "hertz_of", "stored_cents"]
 
-_WINDOW_ROWS = 16
-_MOST_WINDOWS = 150
+WINDOW_ROWS = 16
+MOST_WINDOWS = 150
 # Below, peaks are too wide to tell; above, stiff strings and stretched octaves pull them sharp.
 _PEAKS_HZ = (150, 1400)
 # What remains of that pull.
@@ -33,18 +35,23 @@ def hertz_of(cents: float) -> float:
     return 440 * 2 ** (cents / 1200)
 
 
-def estimate_cents(rows: Rows) -> float:
+def stored_cents(stored: Stored, tuning_hz: float) -> float:
+    """Those of `tuning_hz`, or if that is 0, the estimate that was cached with the piece."""
+    return cents_of(tuning_hz) if tuning_hz else float(stored["cents"][:][0])
+
+
+def estimate_cents(rows: Rows | NDArray[np.float32]) -> float:
     """From -50 to 50; exactly 0 for a recording that is in tune or has no tuning.
 
     Each spectral peak is a point on a circle that is one semitone round. Their mean shows the
     tuning by its direction, and how well they agree by its length.
     """
-    size = _WINDOW_ROWS * HOP_SAMPLES
-    last = len(rows) - _WINDOW_ROWS
+    size = WINDOW_ROWS * HOP_SAMPLES
+    last = len(rows) - WINDOW_ROWS
     if last < 0:
         return 0.0
-    starts = np.linspace(0, last, min(1 + last // _WINDOW_ROWS, _MOST_WINDOWS)).astype(int)
-    windows = np.stack([rows[at : at + _WINDOW_ROWS][:, :HOP_SAMPLES].ravel() for at in starts])
+    starts = np.linspace(0, last, min(1 + last // WINDOW_ROWS, MOST_WINDOWS)).astype(int)
+    windows = np.stack([rows[at : at + WINDOW_ROWS][:, :HOP_SAMPLES].ravel() for at in starts])
     low, high = (hertz * size // SAMPLE_RATE for hertz in _PEAKS_HZ)
     tapered = windows * np.hanning(size).astype(np.float32)
     spectra = np.abs(np.fft.rfft(tapered, norm="ortho")[:, low:high])

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from estimator_trainer.audio.decode import AudioSource, stream_audio
-from transcription.data.rows import Rows, spool
+from transcription.data.rows import Change, Rows, spool
 
 __all__ = [
     "FRAMES_PER_SEC",
@@ -23,6 +23,8 @@ __all__ = [
     "ROW_SIZE",
     "SAMPLE_RATE",
     "levelled_rows",
+    "leveller",
+    "row_amplitudes",
     "with_tuning",
 ]
 
@@ -45,20 +47,25 @@ _BUMP_ROWS, _BUMP_RATIO = 10, 6
 def levelled_rows(source: AudioSource) -> Rows:
     """[rows, ROW_SIZE] of the whole recording, scaled to `LEVEL`, with bumps turned down."""
     rows = spool(with_tuning(block, 0) for block in _rows(stream_audio(source, SAMPLE_RATE)))
-    amplitudes = np.concatenate([_amplitudes(block) for block in rows.blocks()])
+    amplitudes = np.concatenate([row_amplitudes(block) for block in rows.blocks()])
+    return rows.changed(leveller(amplitudes))
+
+
+def leveller(amplitudes: NDArray[np.float64]) -> Change:
+    """What `levelled_rows` does to each block of a recording that has these `row_amplitudes`."""
     loudest = _loudest_beside_bumps(amplitudes)
     music = amplitudes[amplitudes <= _BUMP_RATIO * loudest]
-    gain = LEVEL / max(music @ music / max(music.sum(), 1e-30), QUIETEST)
+    gain = LEVEL / max(float(music @ music) / max(float(music.sum()), 1e-30), QUIETEST)
 
     def level(block: NDArray[np.float32]) -> NDArray[np.float32]:
         gains = np.full(len(block), gain, np.float32)
         if len(music) < len(amplitudes):
-            found = _amplitudes(block)
+            found = row_amplitudes(block)
             bumps = found > _BUMP_RATIO * loudest
             gains[bumps] *= loudest / found[bumps]
         return block * gains[:, np.newaxis]
 
-    return rows.changed(level)
+    return level
 
 
 def with_tuning(rows: NDArray[np.floating], cents: float) -> NDArray[np.float32]:
@@ -66,7 +73,8 @@ def with_tuning(rows: NDArray[np.floating], cents: float) -> NDArray[np.float32]
     return np.hstack([rows[:, :HOP_SAMPLES], np.full((len(rows), 1), cents, np.float32)])
 
 
-def _amplitudes(rows: NDArray[np.float32]) -> NDArray[np.float64]:
+def row_amplitudes(rows: NDArray[np.float32]) -> NDArray[np.float64]:
+    """Each row's RMS."""
     samples = rows[:, :HOP_SAMPLES]
     return np.sqrt(np.einsum("ij,ij->i", samples, samples).astype(np.float64) / HOP_SAMPLES)
 

@@ -1,0 +1,51 @@
+"""The transcribe command's live form, `-`: sound from standard input, and a line a note."""
+
+from __future__ import annotations
+
+import logging
+import sys
+
+from estimator_trainer.audio.decode import stream_audio
+from estimator_trainer.errors import UserError
+from transcription.live import Heard, Listener
+from transcription.models.runs import Model
+from transcription.options import Options
+
+__all__ = ["PRINT_AT", "print_live_notes"]
+
+_log = logging.getLogger("transcription.cli.listen")
+
+_HEADERS = {"onset": "onset_secs,pitch,velocity", "end": "onset_secs,offset_secs,pitch,velocity"}
+PRINT_AT = tuple(_HEADERS)
+
+
+def print_live_notes(model: Model, options: Options, print_at: str) -> None:
+    """Until the input ends, the user interrupts, or nobody reads the output any more."""
+    if sys.stdin is None or sys.stdin.isatty():
+        raise UserError("- reads sound from a pipe, as in: arecord -f cd | transcribe.sh -")
+    rate = model.family().sample_rate
+    listener = Listener(rate, model, options)
+    _log.info("Listening. An onset is known %.1f s after its sound.", listener.delay_secs)
+    try:
+        print(_HEADERS[print_at], flush=True)
+        try:
+            for block in stream_audio(sys.stdin.buffer, rate, live=True):
+                _print(listener.feed(block), print_at)
+                if listener.heard_secs > options.end + listener.delay_secs:
+                    break
+        except KeyboardInterrupt:  # The usual end of a microphone's sound.
+            pass
+        _print(listener.finish(), print_at)
+    except BrokenPipeError:
+        sys.stdout = None  # Or Python would try to flush it again as it exits.
+
+
+def _print(heard: Heard, print_at: str) -> None:
+    if print_at == "onset":
+        lines = [f"{x.onset_secs:.3f},{x.pitch},{x.velocity}\n" for x in heard.started]
+    else:
+        lines = [
+            f"{x.onset_secs:.3f},{x.offset_secs:.3f},{x.pitch},{x.velocity}\n"
+            for x in heard.finished
+        ]
+    print("".join(lines), end="", flush=True)
