@@ -20,7 +20,7 @@ from transcription.notes import Notes
 
 __all__ = ["Harmonic"]
 
-_CHUNK_FRAMES = 256  # Longer ones take more memory and are hardly faster.
+_CHUNK_FRAMES = 448  # Longer ones outgrow the cache, and are slower.
 _CHUNK_REACHES = 10  # But the context must not be much of the work.
 _STEM_REACH = 1
 

@@ -1,0 +1,145 @@
+"""The bundled models beside basic-pitch, through ONNX beside TensorFlow, and live beside a file.
+
+    scripts/run.sh python scripts/benchmarks/inference.py PAIRS [--basic_pitch=ENV/bin/basic-pitch]
+        [--models=fast,piano,any] [--parts=speed,forms,live]
+
+PAIRS is a folder of recordings with MIDI labels. A model is a bundled one's name, a run's folder or
+an export. Times are the CPU seconds of whole processes. Each result is a line of JSON.
+
+ENV has basic-pitch with its ONNX model and no TensorFlow:
+
+    pip install --no-deps basic-pitch
+    pip install onnxruntime librosa mir_eval pretty_midi resampy scikit-learn 'setuptools<80'
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+import transcription
+from estimator_trainer.audio.decode import AUDIO_SUFFIXES, read_audio
+from estimator_trainer.data.files import find_files
+from transcription.data.midi_reader import read_midi
+from transcription.metrics import piece_scores
+from transcription.models.chunks import windows
+from transcription.models.runs import load_model
+from transcription.notes import Notes
+
+CLIP_SECS, CLIP_RATE, CLIP_RUNS = 30, 44_100, 5
+LIVE_RATE, LIVE_BLOCK = 16_000, 320
+# A child starts out with its parent's peak memory, so a small process stands between them.
+MEASURE = """
+import os, subprocess, sys
+child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL)
+_, status, usage = os.wait4(child.pid, 0)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+sys.exit(bool(status))
+"""
+
+
+def show(**figures: object) -> None:
+    rounded = {k: round(v, 4) if isinstance(v, float) else v for k, v in figures.items()}
+    print(json.dumps(rounded), flush=True)
+
+
+def mean_f1(recordings: list[Path], found: list[Notes]) -> float:
+    labels = [read_midi(path.with_suffix(".mid")).notes() for path in recordings]
+    pairs = zip(labels, found, strict=True)
+    return float(np.mean([piece_scores(*pair)["scores/note_f1"] for pair in pairs]))
+
+
+def cost(name: str, files: list[Path], args: argparse.Namespace) -> tuple[float, float]:
+    """CPU seconds and peak megabytes."""
+    with tempfile.TemporaryDirectory() as folder:
+        if name == "basic-pitch":
+            command = [args.basic_pitch, "--model-serialization=onnx", folder]
+        else:
+            ours = Path(sys.executable).with_name("onsets_frames_transcription_transcribe")
+            command = [ours, f"--run_dir={name}", f"--output_dir={folder}"]
+        done = subprocess.run(
+            [sys.executable, "-c", MEASURE, *command, *files], capture_output=True, text=True
+        )
+        if done.returncode or len(list(Path(folder).glob("*.mid"))) != len(files):
+            sys.exit(f"{name} failed:\n{done.stderr[-3000:]}")
+    cpu_secs, peak_mb = map(float, done.stdout.split())
+    return cpu_secs, peak_mb
+
+
+def speed(recordings: list[Path], args: argparse.Namespace) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        clip = Path(folder, "clip.wav")
+        samples = read_audio(recordings[0], CLIP_RATE)[: CLIP_SECS * CLIP_RATE]
+        soundfile.write(clip, samples, CLIP_RATE)
+        for name in [*(["basic-pitch"] if args.basic_pitch else []), *args.models]:
+            # The median leaves out a first run that fills caches.
+            clip_secs = statistics.median(cost(name, [clip], args)[0] for _ in range(CLIP_RUNS))
+            cpu_secs, peak_mb = cost(name, recordings, args)
+            show(model=name, cpu_secs=cpu_secs, peak_mb=round(peak_mb), clip_cpu_secs=clip_secs)
+
+
+def forms(recordings: list[Path], args: argparse.Namespace) -> None:
+    from transcription.backends.checkpoint import CheckpointBackend
+
+    for name in args.models:
+        model = load_model(name)
+        family, backend = model.family(), CheckpointBackend(model)
+        by_tensorflow = []
+        for path in recordings:
+            spec = family.featurizer().spectrogram(path)
+            blocks = (
+                {output: values[keep] for output, values in backend.outputs(spec[read]).items()}
+                for read, keep in windows(len(spec), family.chunking())
+            )
+            by_tensorflow.append(family.notes(blocks))
+        by_onnx = [transcription.transcribe(path, run_dir=name) for path in recordings]
+        show(
+            model=name,
+            onnx_f1=mean_f1(recordings, by_onnx),
+            tensorflow_f1=mean_f1(recordings, by_tensorflow),
+        )
+
+
+def live(recordings: list[Path], args: argparse.Namespace) -> None:
+    for name in args.models:
+        found, delays = [], []
+        for path in recordings:
+            listener, samples = transcription.Listener(LIVE_RATE, name), read_audio(path, LIVE_RATE)
+            notes = []
+            for stop in range(LIVE_BLOCK, len(samples) + LIVE_BLOCK, LIVE_BLOCK):
+                heard = listener.feed(samples[stop - LIVE_BLOCK : stop])
+                delays += [stop / LIVE_RATE - onset.onset_secs for onset in heard.started]
+                notes += heard.finished
+            notes += listener.finish().finished
+            found.append(Notes(*map(np.array, zip(*notes, strict=True))))
+        from_files = [transcription.transcribe(path, run_dir=name) for path in recordings]
+        show(
+            model=name,
+            live_f1=mean_f1(recordings, found),
+            file_f1=mean_f1(recordings, from_files),
+            longest_delay_secs=max(delays),
+        )
+
+
+def main() -> None:
+    parts = {"speed": speed, "forms": forms, "live": live}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pairs", type=Path)
+    parser.add_argument("--basic_pitch")
+    parser.add_argument("--models", type=lambda text: text.split(","), default="fast,piano,any")
+    parser.add_argument("--parts", default=",".join(parts))
+    args = parser.parse_args()
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    for part in args.parts.split(","):
+        parts[part](find_files(args.pairs, AUDIO_SUFFIXES), args)
+
+
+if __name__ == "__main__":
+    main()
