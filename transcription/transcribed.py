@@ -16,8 +16,9 @@ from typing import TYPE_CHECKING, NamedTuple, overload
 import numpy as np
 
 from estimator_trainer.audio.sources import source_name
-from transcription.data.midi_writer import DEFAULT_TEMPO, midi_bytes, write_midi
-from transcription.notes import Notes
+from estimator_trainer.writing import atomic_write
+from transcription.data.bends import BentNotes
+from transcription.data.midi_writer import DEFAULT_TEMPO, midi_bytes
 from transcription.recordings import Audio, open_recording
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ class Note(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Transcription(Notes):
+class Transcription(BentNotes):
     """A sequence of `Note`s in order of onset, just as its MIDI file holds them.
 
     It also has the arrays of `Notes`. In a notebook it shows as a piano roll.
@@ -47,12 +48,16 @@ class Transcription(Notes):
         tempo: The MIDI file's beats a minute.
         ticks_per_beat: The MIDI file's resolution. `None` is about half a millisecond.
         span_secs: The part of the recording that was transcribed.
+        program: The MIDI file's instrument, counted from 0.
+        bend_cents: With `pitch_bends`, an array for each note: the cents above its pitch, every
+            10 ms from its onset. Otherwise `None`.
     """
 
     is_drum: bool = False
     tempo: float = DEFAULT_TEMPO
     ticks_per_beat: int | None = None
     span_secs: tuple[float, float] = (0, math.inf)
+    program: int = 0
 
     def __iter__(self) -> Iterator[Note]:
         return (self[index] for index in range(len(self)))
@@ -73,7 +78,11 @@ class Transcription(Notes):
     def to_midi_bytes(self) -> bytes:
         """The contents of the MIDI file."""
         return midi_bytes(
-            self, ticks_per_beat=self.ticks_per_beat, drums=self.is_drum, tempo=self.tempo
+            self,
+            ticks_per_beat=self.ticks_per_beat,
+            drums=self.is_drum,
+            tempo=self.tempo,
+            program=self.program,
         )
 
     def to_pretty_midi(self) -> pretty_midi.PrettyMIDI:
@@ -90,9 +99,8 @@ class Transcription(Notes):
 
     def write_midi(self, path: str | os.PathLike[str]) -> None:
         """Writes a standard MIDI file to `path`."""
-        write_midi(
-            path, self, ticks_per_beat=self.ticks_per_beat, drums=self.is_drum, tempo=self.tempo
-        )
+        with atomic_write(path) as file:
+            file.write(self.to_midi_bytes())
 
     def write_csv(self, path: str | os.PathLike[str]) -> None:
         """Writes a table to `path`, with a row for each note."""
