@@ -1,0 +1,20 @@
+import numpy as np
+import pytest
+
+from transcription.monophony import one_at_a_time
+from transcription.notes import Notes
+
+
+@pytest.mark.parametrize(
+    ("heard", "kept"),
+    [
+        pytest.param([(0, 1.2, 60, 80), (1, 2, 62, 60)], [(0, 1, 60), (1, 2, 62)], id="overlap"),
+        pytest.param([(0, 0.3, 72, 70), (0.02, 1, 60, 70)], [(0.02, 1, 60)], id="octave"),
+        pytest.param([(0, 2, 60, 80), (1, 1.1, 79, 40)], [(0, 2, 60)], id="soft one within"),
+        pytest.param([(0, 2, 60, 50), (1, 1.5, 64, 90)], [(0, 1, 60), (1, 1.5, 64)], id="loud one"),
+    ],
+)
+def test_one_note_sounds_at_a_time(heard, kept):
+    line = one_at_a_time(Notes(*map(np.array, zip(*heard, strict=True)), np.array([[0.0, 2.0]])))
+    assert list(zip(line.onset_secs, line.offset_secs, line.pitches, strict=True)) == kept
+    assert not len(line.pedal_secs)
