@@ -20,6 +20,7 @@ It needs FluidSynth: `sudo apt-get install fluidsynth fluid-soundfont-gm` on Deb
 `brew install fluid-synth` on macOS.
 """
 _MAX_MINUTES = 60_000
+_PLAYERS = ("solo", "ensemble", "guitar", "bass", "voice", "band")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -41,6 +42,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         "is an .sf2 or .sf3 file, or a folder of piano samples named like F#2v7.wav. "
         "'modelled' is another synthetic piano for each pair.",
     )
+    flags.string(
+        "players",
+        "",
+        f"Render --pattern_minutes of players in place of a piano: any of {', '.join(_PLAYERS)}, "
+        "with commas, taking turns. They choose among all instruments of a General MIDI font, and "
+        "FONT:PROGRAM or FOLDER:PROGRAM adds one.",
+    )
+    flags.boolean("pitch_bends", False, "With --players, put the true pitch curves in the MIDI.")
     flags.boolean("drums", False, "Render the drum channel and drum patterns, on a drum kit.")
     flags.boolean("vary", False, "Vary the playing, and the piano with its noises, by pair.")
     flags.integer("seed", 0, "Seeds the parts, the patterns and the variation.", minimum=0)
@@ -51,7 +60,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _render(args: Args) -> int:
     from transcription.synthesis.dataset import Recipe, Sound, render_dataset
     from transcription.synthesis.fluidsynth import load_library
+    from transcription.synthesis.players_dataset import render_players
 
+    players = _players(args)
     if not args.midi_path and (args.midi_minutes or not args.pattern_minutes):
         raise UserError("Give --midi_path, or only --pattern_minutes, to say what to render.")
     if not args.midi_minutes + args.pattern_minutes <= _MAX_MINUTES:
@@ -69,7 +80,11 @@ def _render(args: Args) -> int:
         seed=args.seed,
         audio_format=args.audio_format,
     )
-    pairs, secs, skipped = render_dataset(recipe, output_dir)
+    if players:
+        rendered = render_players(recipe, players, output_dir, pitch_bends=args.pitch_bends)
+    else:
+        rendered = render_dataset(recipe, output_dir)
+    pairs, secs, skipped = rendered
     if not pairs:
         raise UserError("No note has a sound in --sound_fonts: choose another font or program.")
     print(f"Wrote {pairs} pairs, {secs / 60:.1f} minutes, to {output_dir}.")
@@ -82,6 +97,20 @@ def refuse_used_folder(output_dir: Path) -> None:
     """Keeps generated files from overwriting, or mixing with, what is already there."""
     if output_dir.exists() and any(output_dir.iterdir()):
         raise UserError(f"--output_dir {output_dir} is not empty: name a new folder.")
+
+
+def _players(args: Args) -> list[str]:
+    players = [name.strip() for name in args.players.split(",") if name.strip()]
+    for name in players:
+        if name not in _PLAYERS:
+            raise UserError(f"--players has no {name!r}: choose from {', '.join(_PLAYERS)}.")
+    if players and (args.midi_path or args.drums or not args.pattern_minutes):
+        raise UserError(
+            "--players make their own music: give --pattern_minutes, and no --midi_path or --drums."
+        )
+    if args.pitch_bends and not players:
+        raise UserError("Only --players bend their notes: add it, or leave out --pitch_bends.")
+    return players
 
 
 def _midi_files(path: Path) -> list[Path]:

@@ -27,12 +27,12 @@ from transcription.synthesis.piano import AdditivePiano
 from transcription.synthesis.soundfont import write_soundfont
 from transcription.synthesis.variation import cut_part, lift_fingers, vary_playing
 
-__all__ = ["Recipe", "Rendered", "Sound", "render_dataset"]
+__all__ = ["MODELLED", "PART_SECS", "Recipe", "Rendered", "Sound", "render_dataset"]
 
 _log = logging.getLogger(__name__)
-_PART_SECS = 30
+PART_SECS = 30
 # The name of the sound that is no font: another `AdditivePiano` for each pair.
-_MODELLED = Path("modelled")
+MODELLED = Path("modelled")
 
 
 class Sound(NamedTuple):
@@ -47,7 +47,7 @@ class Sound(NamedTuple):
         """Reads `PATH`, `PATH:PROGRAM` or `PATH:BANK:PROGRAM`."""
         name, *numbers = re.split(r":(?=(?:\d{1,5}:)?\d{1,5}$)", text.strip())
         path = Path(name).expanduser()
-        if path == _MODELLED and not (numbers or drums):
+        if path == MODELLED and not (numbers or drums):
             return cls(path, 0, 0)
         if not name or not path.exists():
             raise UserError(f"The sound font {name!r} does not exist: check --sound_fonts.")
@@ -146,7 +146,7 @@ def _midi_takes(
     parts = [
         (name, keys, start)
         for name, keys in pieces
-        for start in np.unique(keys.onset_secs // _PART_SECS) * _PART_SECS
+        for start in np.unique(keys.onset_secs // PART_SECS) * PART_SECS
     ]
     # No part comes twice until all have come once.
     order = itertools.cycle(rng.permutation(len(parts)))
@@ -155,7 +155,7 @@ def _midi_takes(
         if secs_left <= 0:
             return
         name, keys, start = parts[index]
-        part = played(cut_part(keys, start, start + _PART_SECS))
+        part = played(cut_part(keys, start, start + PART_SECS))
         secs_left -= part.offset_secs.max(initial=1)
         yield _Take(name, part, sound)
 
@@ -163,8 +163,8 @@ def _midi_takes(
 def _pattern_takes(recipe: Recipe, rng: np.random.Generator) -> Iterator[_Take]:
     generate = drum_pattern if recipe.drums else piano_pattern
     secs = 60 * recipe.pattern_minutes
-    for start, sound in zip(np.arange(0, secs, _PART_SECS), itertools.cycle(recipe.sounds)):
-        yield _Take("pattern", generate(rng, min(max(secs - start, 1), _PART_SECS)), sound)
+    for start, sound in zip(np.arange(0, secs, PART_SECS), itertools.cycle(recipe.sounds)):
+        yield _Take("pattern", generate(rng, min(max(secs - start, 1), PART_SECS)), sound)
 
 
 @contextlib.contextmanager
@@ -174,7 +174,7 @@ def _open_synths(sounds: Sequence[Sound]) -> Iterator[dict[Sound, FluidSynth]]:
         synths = {}
         for index, sound in enumerate(dict.fromkeys(sounds)):
             font = sound.path
-            if font == _MODELLED:
+            if font == MODELLED:
                 continue
             if font.is_dir():
                 if sound.bank or sound.program:

@@ -14,7 +14,7 @@ from transcription.data.midi_reader import read_midi
 from transcription.data.midi_writer import write_midi
 from transcription.notes import Notes
 
-__all__ = ["SAMPLE_RATE", "TAIL_SECS", "normalized", "write_pair"]
+__all__ = ["SAMPLE_RATE", "TAIL_SECS", "normalized", "write_audio", "write_pair"]
 
 SAMPLE_RATE = 16000
 TAIL_SECS = 0.75  # What an instrument adds after the last release.
@@ -31,9 +31,13 @@ def write_pair(
     midi_path = audio_path.with_suffix(".mid")
     write_midi(midi_path, keys, drums=drums)
     # Playing what training will read from the file keeps sound and labels the same by design.
-    audio = normalized(play(read_midi(midi_path).notes(sustain=True)))
-    with atomic_write(audio_path) as file:
-        soundfile.write(file, audio, SAMPLE_RATE, "PCM_16", format=audio_path.suffix[1:])
+    return write_audio(audio_path, play(read_midi(midi_path).notes(sustain=True)))
+
+
+def write_audio(path: Path, audio: NDArray[np.float32]) -> float:
+    """Writes `audio` with its peak just under full scale. Returns its length in seconds."""
+    with atomic_write(path) as file:
+        soundfile.write(file, normalized(audio), SAMPLE_RATE, "PCM_16", format=path.suffix[1:])
     return len(audio) / SAMPLE_RATE
 
 
