@@ -7,12 +7,16 @@ from typing import NoReturn
 
 from estimator_trainer.errors import did_you_mean
 
-__all__ = ["error_for_missing", "refuse_name"]
+__all__ = ["NO_BOOSTED_TREES", "error_for_missing", "refuse_name"]
+
+NO_BOOSTED_TREES = (
+    "TensorFlow no longer has its kernels. Use DNNLinearCombinedClassifier, or a library for trees "
+    "such as YDF or XGBoost."
+)
 
 # By the start of the name.
 _REASONS = {
-    "BoostedTrees": "TensorFlow no longer has its kernels. Use DNNLinearCombinedClassifier, or a "
-    "library for trees such as YDF or XGBoost.",
+    "BoostedTrees": NO_BOOSTED_TREES,
     "feature_column": "feature columns are TensorFlow's own. Use tf.feature_column.",
     "tpu": "TPUEstimator and its configs are there only for programs run with the launcher, "
     "python -m estimator_trainer.legacy. In new code use Estimator.",

@@ -66,6 +66,7 @@ class Deep:
         activation = self.activation_fn
         if not callable(activation):
             activation = tf_keras.activations.get(activation)
+        tag += tf.get_variable_scope().name or "dnn"
         with tf.variable_scope("input_from_feature_columns", partitioner=self.input_partitioner):
             net = features.dense_input(self.columns)
         for index, size in enumerate(self.hidden_units):
@@ -75,9 +76,9 @@ class Deep:
                 net = layers.dropout(net, 1 - float(self.dropout), training=training)
             if self.batch_norm:
                 net = _batch_norm(net, training, f"{name}/batchnorm_{index}")
-            summarize_layer(net, f"{tag}dnn/{name}")
+            summarize_layer(net, f"{tag}/{name}")
         logits = layers.dense(net, units, scope="logits")
-        summarize_layer(logits, f"{tag}dnn/logits")
+        summarize_layer(logits, f"{tag}/logits")
         return logits
 
 

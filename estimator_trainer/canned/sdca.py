@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from estimator_trainer import summaries
 from estimator_trainer.canned.builder import Part, scope_of
 from estimator_trainer.canned.columns import Features, is_categorical
 from estimator_trainer.canned.heads import BinaryClassHead, RegressionHead
@@ -58,6 +59,7 @@ class LinearSDCA:
         bias: Any,
         batch: Any,
         loss_type: str,
+        tag: str,
     ) -> tf.Operation:
         if self._id_column not in features.raw:
             raise UserError(f"input_fn gave no feature {self._id_column!r} for the examples' ids.")
@@ -92,11 +94,21 @@ class LinearSDCA:
             adaptive=self._adaptive,
         )
         tables = [table for table, *_ in (*sparse, *dense)]
+        summaries.scalar(f"{tag}approximate_duality_gap", self._duality_gap(tables, examples))
+        summaries.scalar(f"{tag}examples_seen", examples.count())
         all_ids = [*touched, *(table.every_id() for table, _ in dense)]
         changes = zip(tables, all_ids, [*sparse_changes, *dense_changes], strict=True)
         updates = [table.add(ids, change, self._l1 / self._l2) for table, ids, change in changes]
         with tf.control_dependencies([*updates, examples.write(state)]):
             return tf.assign_add(tf.train.get_global_step(), 1).op
+
+    def _duality_gap(self, tables: Sequence["_Weights"], examples: "_ExampleState") -> tf.Tensor:
+        """How far the loss may still be from its least, by each example's last visit."""
+        _, primal_loss, dual_loss, total_weight = tf.unstack(examples.totals(), 4)
+        weights = tf.concat([table.values() for table in tables], 0)
+        # The primal and the dual objective each have half of the L2 term.
+        penalty = tf.reduce_sum(self._l1 * tf.abs(weights) + self._l2 * tf.square(weights))
+        return tf.math.divide_no_nan(primal_loss + dual_loss + penalty, total_weight)
 
 
 def build_model_fn(generation: int, head: Any, part: Part, network: Wide) -> ModelFn:
@@ -108,11 +120,13 @@ def build_model_fn(generation: int, head: Any, part: Part, network: Wide) -> Mod
             'with sparse_combiner="sum". Use another optimizer.'
         )
 
+    tag = "linear/" if generation == 1 else ""
+
     def model_fn(features: Any, labels: Any, mode: str) -> EstimatorSpec:
         inputs = Features(features)
         with scope_of(part) as scope:
             logits, weights, bias = inputs.linear_sum(network.columns, 1, "sum")
-            summarize_weights(weights, bias, "linear/" if generation == 1 else "")
+            summarize_weights(weights, bias, tag)
 
         def step(loss: tf.Tensor) -> tf.Operation:
             batch = task._scored(features, logits, labels)
@@ -123,7 +137,7 @@ def build_model_fn(generation: int, head: Any, part: Part, network: Wide) -> Mod
             with tf.name_scope(place):
                 loss_type = _LOSSES[type(task)]
                 return part.optimizer._step(
-                    inputs, network.columns, weights, bias, batch, loss_type
+                    inputs, network.columns, weights, bias, batch, loss_type, tag
                 )
 
         return head.create_estimator_spec(features, mode, logits, labels, train_op_fn=step)
@@ -146,6 +160,9 @@ class _Weights:
 
     def every_id(self) -> tf.Tensor:
         return tf.range(self._size, dtype=tf.int64)
+
+    def values(self) -> tf.Tensor:
+        return tf.concat([tf.reshape(part, [-1]) for part in self._parts], 0)
 
     def rows(self, ids: tf.Tensor) -> tf.Tensor:
         return tf.reshape(tf.nn.embedding_lookup(self._unshrunk, ids, "div"), [-1])
@@ -189,6 +206,12 @@ class _ExampleState:
     def read(self) -> tf.Tensor:
         found = [table.lookup(keys) for table, keys in zip(self._tables, self._keys, strict=True)]
         return tf.dynamic_stitch(self._places, found)
+
+    def count(self) -> tf.Tensor:
+        return tf.add_n([table.size() for table in self._tables])
+
+    def totals(self) -> tf.Tensor:
+        return tf.add_n([tf.reduce_sum(table.export()[1], 0) for table in self._tables])
 
     def write(self, state: tf.Tensor) -> tf.Operation:
         shards = zip(self._tables, self._keys, self._places, strict=True)

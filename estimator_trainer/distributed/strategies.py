@@ -96,6 +96,15 @@ class Layout:
             raise UserError(f"Keras 3's variables cannot have replicas in a graph. {USE_TF_KERAS}")
         return _merged(strategy, specs, losses), batches[0].hooks
 
+    def mean_over_steps(self, value: tf.Tensor) -> tuple[tf.Tensor, tf.Operation]:
+        """`tf.metrics.mean` of a tensor that already stands for all the replicas."""
+        if not self._strategy:
+            return tf.metrics.mean(value)
+        # A strategy lets only replicas update a metric. Each adds the same value.
+        pair = self._strategy.extended.call_for_each_replica(tf.metrics.mean, (value,))
+        means, updates = map(self._strategy.experimental_local_results, pair)
+        return means[0], tf.group(updates)
+
 
 def _has_replicas(strategy: Any, config: RunConfig, trains: bool) -> bool:
     if strategy is None or strategy.num_replicas_in_sync == 1:

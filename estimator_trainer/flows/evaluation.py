@@ -45,7 +45,7 @@ class Evaluation:
         model = self._layout.model
         with self._layout.new_graph() as self._graph:
             spec, input_hooks = self._layout.build(input_fn)
-            metrics = _metrics(spec)
+            metrics = _metrics(spec, self._layout)
             updates = tf.nest.flatten([update for _, update in metrics.values()])
             eval_step = _eval_step()
             with tf.control_dependencies([tf.group(*updates)]):
@@ -114,13 +114,15 @@ def _eval_step() -> tf.Variable:
     return tf.get_collection(tf.GraphKeys.EVAL_STEP)[0]
 
 
-def _metrics(spec: EstimatorSpec) -> dict[str, tuple[Any, Any]]:
+def _metrics(spec: EstimatorSpec, layout: Layout) -> dict[str, tuple[Any, Any]]:
     metrics = {key: as_pair(metric) for key, metric in spec.eval_metric_ops.items()}
     if taken := sorted(metrics.keys() & {"loss", "global_step"}):
         raise ValueError(
             f"evaluate reports {taken[0]!r} itself, so eval_metric_ops cannot have that key. "
             "Rename the metric, or put it under LOSS_OVERRIDE to have it reported as the loss."
         )
-    is_overridden = LOSS_OVERRIDE in metrics
-    metrics["loss"] = metrics.pop(LOSS_OVERRIDE) if is_overridden else tf.metrics.mean(spec.loss)
+    if LOSS_OVERRIDE in metrics:
+        metrics["loss"] = metrics.pop(LOSS_OVERRIDE)
+    else:
+        metrics["loss"] = layout.mean_over_steps(spec.loss)
     return metrics

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from estimator_trainer.errors import did_you_mean
+from estimator_trainer.unsupported import NO_BOOSTED_TREES
 
 __all__ = ["ADVICE", "message"]
 
@@ -63,6 +64,8 @@ def _advice(module: str, name: str, generation: int, known: Iterable[str]) -> st
     path = f"{module}.{name}".removeprefix("tensorflow.").removeprefix("compat.v1.")
     if path in ADVICE:
         return ADVICE[path]
+    if name.lower().replace("_", "").startswith("boostedtrees"):
+        return NO_BOOSTED_TREES
     if guess := did_you_mean(name, known):
         return guess.strip()
     while path := path.rpartition(".")[0]:

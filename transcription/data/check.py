@@ -81,6 +81,11 @@ class DataCheck:
         }
         lacks = [f"{what} in {n} of {len(self.pieces)} pieces" for what, n in counts.items() if n]
         advice = ". Fine-tuning a bundled model keeps what it knows of that"
+        if self.pieces and counts["the pedal"] == len(self.pieces):
+            advice += (
+                ". Give --warm_start_from=piano for a piano, and --warm_start_from=any for a "
+                "voice or another instrument, which needs no pedal"
+            )
         return " and ".join(lacks) + advice if lacks else "nothing"
 
 

@@ -64,7 +64,14 @@ WORK_IN_1 = [
     "from tensorflow.python.keras.layers import Dense; assert Dense is tf.keras.layers.Dense",
     "from keras.layers.recurrent import LSTM; assert LSTM is tf.keras.layers.LSTM",
     "from keras.engine.topology import Layer; from keras.utils import np_utils",
-    "tf.keras.estimator.model_to_estimator",
+    "from tensorflow.python.keras.estimator import model_to_estimator as convert\n"
+    "from tensorflow.python.estimator.keras import model_to_estimator as oldest\n"
+    "from estimator_trainer.keras_models import model_to_estimator_v1\n"
+    "assert tf.keras.estimator.model_to_estimator is convert is oldest is model_to_estimator_v1",
+    "from estimator_trainer.canned import v1, v2\n"
+    "from tensorflow.python.estimator.canned.dnn import DNNClassifier\n"
+    "assert tf.estimator.DNNClassifier is DNNClassifier is v1.DNNClassifier\n"
+    "assert tf.compat.v2.estimator.DNNClassifier is v2.DNNClassifier",
     "assert tf.contrib.distribute.MirroredStrategy(num_gpus=0).num_replicas_in_sync == 1",
     "assert not hasattr(tf.contrib, 'nothing') and not hasattr(tf.estimator, 'nothing')",
     "model = tf.keras.Sequential([tf.keras.layers.Dense(3, input_shape=[1], use_bias=False)])\n"
@@ -77,12 +84,17 @@ FAIL_IN_1 = {
     "from tensorflow.contrib.rnn.python.ops.rnn_cell import Nothing": "ImportError",
     "tf.contrib.tpu.InfeedQueue": "use_tpu=False",
     "tf.keras.utils.HDF5Matrix": "h5py",
+    "tf.estimator.BoostedTreesClassifier": "no longer has its kernels",
+    "tf.contrib.estimator.boosted_trees_classifier_train_in_memory": "no longer has its kernels",
     "tf.optimizers": "--tensorflow=2",
 }
 WORK_IN_2 = [
     "assert tf.__version__ == '2.15.1' and tf.executing_eagerly() and not hasattr(tf, 'contrib')",
     "import estimator_trainer as et; assert tf.estimator.DNNClassifier is et.DNNClassifier",
     "assert tf.compat.v1.estimator.DNNClassifier is not tf.estimator.DNNClassifier",
+    "from estimator_trainer import keras_models as ours\n"
+    "assert tf.keras.estimator.model_to_estimator is ours.model_to_estimator\n"
+    "assert tf.compat.v1.keras.estimator.model_to_estimator is ours.model_to_estimator_v1",
     "assert tf.keras.layers.Dense.__module__.startswith('tf_keras')",
     "tf.keras.layers.DenseFeatures, tf.keras.optimizers.legacy.Adam(), tf.compat.v1.layers.dense",
     "from tensorflow.compat.v1.estimator.tpu import TPUEstimator",

@@ -79,10 +79,22 @@ def keras_model_fn(features, labels, mode, params):
     return tf.estimator.EstimatorSpec(mode, loss=loss, train_op=train_op)
 
 
-def with_strategy(make_strategy, model_fn, reduction, folder):
+def own(model_fn, reduction=None):
+    return functools.partial(tf.estimator.Estimator, model_fn, params={"reduction": reduction})
+
+
+def canned(config):
+    """Linear, so that it starts from the same weights everywhere."""
+    fc = tf.feature_column
+    columns = [fc.numeric_column("x", 2), fc.categorical_column_with_identity("id", 3)]
+    reduction = {"loss_reduction": v1.losses.Reduction.SUM_OVER_BATCH_SIZE} if IS_OLD else {}
+    return tf.estimator.LinearClassifier(columns, config=config, **reduction)
+
+
+def with_strategy(make_strategy, make_estimator, folder):
     strategy = make_strategy()
     config = run_config(folder, train_distribute=strategy, eval_distribute=strategy)
-    estimator = tf.estimator.Estimator(model_fn, config=config, params={"reduction": reduction})
+    estimator = make_estimator(config=config)
     input_fn = batches({"x": X, "id": IDS}, Y)
     estimator.train(input_fn).train(input_fn, steps=1)
     events = [v1.train.summary_iterator(file) for file in glob.glob(folder + "/events.*")]
@@ -189,14 +201,14 @@ def observe_keras(make, folder):
 MEAN, SUM = v1.losses.Reduction.SUM_BY_NONZERO_WEIGHTS, v1.losses.Reduction.SUM
 MIRRORED = functools.partial(tf.distribute.MirroredStrategy, CPUS)
 STRATEGIES = {
-    "mirrored_mean": (MIRRORED, plain_model_fn, MEAN),
-    "mirrored_sum": (MIRRORED, plain_model_fn, SUM),
-    "mirrored_keras": (MIRRORED, keras_model_fn, None),
-    "one_device": (lambda: tf.distribute.OneDeviceStrategy("/cpu:1"), plain_model_fn, MEAN),
+    "mirrored_mean": (MIRRORED, own(plain_model_fn, MEAN)),
+    "mirrored_sum": (MIRRORED, own(plain_model_fn, SUM)),
+    "mirrored_keras": (MIRRORED, own(keras_model_fn)),
+    "mirrored_canned": (MIRRORED, canned),
+    "one_device": (lambda: tf.distribute.OneDeviceStrategy("/cpu:1"), own(plain_model_fn, MEAN)),
     "central_storage": (
         lambda: tf.compat.v2.distribute.experimental.CentralStorageStrategy(CPUS, "/cpu:0"),
-        plain_model_fn,
-        MEAN,
+        own(plain_model_fn, MEAN),
     ),
 }
 KERAS_MODELS = {
@@ -204,7 +216,7 @@ KERAS_MODELS = {
     for make in (keras_sequential, keras_unbuilt, keras_two_heads, keras_subclass, keras_mirrored)
 }
 if IS_OLD:  # Enough to show the other generation's defaults and names.
-    STRATEGIES = {"mirrored_mean": STRATEGIES["mirrored_mean"]}
+    STRATEGIES = {name: STRATEGIES[name] for name in ("mirrored_mean", "mirrored_canned")}
     KERAS_MODELS = {name: KERAS_MODELS[name] for name in ("keras_sequential", "keras_two_heads")}
 
 

@@ -21,6 +21,7 @@ def test_a_clean_set_is_summed_up(tmp_path, make_pair, capsys):
     assert (lines["pieces"], lines["hours"], lines["notes"]) == ("2", "0.005", str(len(pitches)))
     assert lines["pitch range"] == f"{pitches.min()} to {pitches.max()}"
     assert lines["sustain pedal"].startswith("0 of 2 pieces")
+    assert "--warm_start_from=any" in lines["labels lack"]
 
 
 @pytest.mark.parametrize("late_secs", [0, 0.02, 0.1, -0.1, 2.5])

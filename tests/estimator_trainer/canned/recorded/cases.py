@@ -28,6 +28,8 @@ ROWS = {
     ),
     "strength": np.float32([[1, 2], [0.5, 0], [1, 3], [0, 0], [2, 0.5], [1, 0]]),
     "w": np.float32([[1], [2], [0.5], [0], [3], [1]]),
+    # Weight for one example only, because SDCA's kernel takes a batch in a random order.
+    "only": np.float32([[0], [0], [1.5], [0], [0], [0]]),
     "id": np.array([str(row).encode() for row in range(6)], object),
 }
 LENGTHS = [3, 1, 2, 3, 2, 1]
@@ -101,9 +103,11 @@ def context():
     return [fc.numeric_column("x", 2)]
 
 
-def only(weight):
-    """Gives weight to one example, because SDCA's kernel takes a batch in a random order."""
-    return fc.numeric_column("w", normalizer_fn=lambda w: w * tf.cast(tf.equal(w, weight), w.dtype))
+def serial(config):
+    """Runs ops one by one: the original's k-means reads its counts while it adds to them."""
+    session_config = tf.ConfigProto(inter_op_parallelism_threads=-1)
+    session_config.graph_options.rewrite_options.disable_meta_optimizer = True
+    return config.replace(session_config=session_config)
 
 
 def absolute_error(labels, logits):
@@ -153,9 +157,9 @@ both("combined_wide_only", "class", lambda e, run: e.DNNLinearCombinedClassifier
 both("combined_deep_only", "binary", lambda e, run: e.DNNLinearCombinedClassifier(
     dnn_feature_columns=deep(), dnn_hidden_units=[3], **run))
 both("sdca_classifier", "binary", lambda e, run: e.LinearClassifier(
-    wide(), weight_column=only(0.5), optimizer=e.experimental.LinearSDCA("id"), **run))
+    wide(), weight_column="only", optimizer=e.experimental.LinearSDCA("id"), **run))
 both("sdca_regressor", "number", lambda e, run: e.LinearRegressor(
-    [fc.numeric_column("x", 2), weighted()[0]], weight_column=only(3.0),
+    [fc.numeric_column("x", 2), weighted()[0]], weight_column="only",
     optimizer=e.experimental.LinearSDCA(
         "id", num_table_shards=2, symmetric_l1_regularization=0.1, symmetric_l2_regularization=2.0),
     **run))
@@ -265,9 +269,9 @@ for name, arguments in {
     "cosine_full": {"distance_metric": "cosine", "use_mini_batch": False},
     "delayed": {"mini_batch_steps_per_iteration": 2},
 }.items():
-    case(f"v1_kmeans_{name}", "tf115", None, lambda api, arguments=arguments, **run:
+    case(f"v1_kmeans_{name}", "tf115", None, lambda api, model_dir, config, arguments=arguments:
         api.v1.experimental.KMeans(
-            3, initial_clusters=CENTERS, feature_columns=context(), **arguments, **run))
+            3, model_dir, CENTERS, config=serial(config), feature_columns=context(), **arguments))
 # fmt: on
 
 
@@ -401,7 +405,7 @@ def _summary_tags(model_dir):
         for event in tf.train.summary_iterator(path)
         for value in event.summary.value
     }
-    return sorted(tag for tag in tags if "/sec" not in tag)
+    return sorted(tag for tag in tags if not tag.endswith("/sec"))
 
 
 def _plain(value):
