@@ -71,6 +71,11 @@ class Listener:
         check_sample_rate(sample_rate)
         model = model if isinstance(model, Model) else load_model(os.path.expanduser(model))
         self._options = options or Options()
+        if self._options.pitch_bends or self._options.monophonic:
+            raise UserError(
+                "pitch_bends and monophonic need each whole note, so live sound can't have them. "
+                "Record it, and transcribe the file."
+            )
         self._input = model.family().live_input(self._options.tuning)
         self._family = family = model.family().with_hparams(self._options.hparams())
         self._backend = open_backend(model)

@@ -46,6 +46,9 @@ def transcribe(
     tempo: float | None = None,
     note_ends: str = "sound",
     tuning: float | None = None,
+    pitch_bends: bool = False,
+    monophonic: bool = False,
+    instrument: str | None = None,
 ) -> Transcription:
     """The notes of a recording. The first call loads the model, and later ones use it again.
 
@@ -54,7 +57,7 @@ def transcribe(
             an array of samples. An array holds floats from -1 to 1, or integers of up to 32 bits.
             If it has two axes, the shorter one is the channels.
         sample_rate: An array's samples a second. A file states its own.
-        model: The name of a bundled model. By default it is `"piano"`.
+        model: A bundled model: `"piano"`, the default, `"fast"`, or `"any"` for other instruments.
         run_dir: A run whose newest checkpoint to use instead.
         checkpoint_path: A checkpoint to use instead.
         config: Needed only for a model of your own: its `Config`, or `"module:VARIABLE"`.
@@ -72,6 +75,10 @@ def transcribe(
         note_ends: `"sound"` ends a note when it stops sounding, pedal included. `"keys"` ends it
             when its key comes up, which suits notation. The pedal is written either way.
         tuning: The pitch of A4 in hertz. By default it is estimated, within a quarter-tone of 440.
+        pitch_bends: Whether to measure each note's pitch curve, for the result's `bend_cents`
+            and its files.
+        monophonic: Whether to keep one note at a time, as for a voice or a wind instrument.
+        instrument: The MIDI file's instrument, by its General MIDI name, such as `"violin"`.
 
     Raises:
         UserError: The audio can't be read, the model isn't found, or an option is out of range.
@@ -87,6 +94,9 @@ def transcribe(
         tempo=tempo,
         note_ends=note_ends,
         tuning=tuning,
+        pitch_bends=pitch_bends,
+        monophonic=monophonic,
+        instrument=instrument,
     )
     if model is not None:
         if run_dir is not None or checkpoint_path is not None:

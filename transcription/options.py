@@ -12,7 +12,9 @@ import numpy as np
 
 from estimator_trainer.errors import UserError
 from transcription.data.midi_writer import DEFAULT_TEMPO
+from transcription.data.programs import program_of
 from transcription.models.harmonic.defaults import TUNING_RANGE_HZ
+from transcription.monophony import one_at_a_time
 from transcription.notes import Notes
 
 __all__ = ["NOTE_ENDS", "Options"]
@@ -40,6 +42,9 @@ class Options:
     tempo: float = DEFAULT_TEMPO
     note_ends: str = "sound"
     tuning: float | None = None
+    pitch_bends: bool = False
+    monophonic: bool = False
+    instrument: str | None = None
 
     @classmethod
     def parse(cls, **given: Any) -> Self:
@@ -50,8 +55,12 @@ class Options:
                 values[name] = _pitch(name, value)
             elif name in ("start", "end"):
                 values[name] = _secs(name, value)
-            elif name == "note_ends":
+            elif name in ("note_ends", "instrument"):
                 values[name] = str(value).strip().lower()
+            elif name in ("pitch_bends", "monophonic"):
+                if value not in (True, False):
+                    raise UserError(f"{name}={value!r} must be True or False.")
+                values[name] = bool(value)
             elif not isinstance(value, numbers.Real):
                 raise UserError(f"{name}={value!r} must be a number.")
             else:
@@ -80,6 +89,11 @@ class Options:
             raise UserError(f"min_pitch={self.min_pitch} is above max_pitch={self.max_pitch}.")
         if not self.start < self.end:
             raise UserError(f"end={self.end:g} must come after start={self.start:g}.")
+        self.program()
+
+    def program(self) -> int:
+        """The `instrument`'s number in General MIDI, counted from 0."""
+        return 0 if self.instrument is None else program_of(self.instrument)
 
     def hparams(self) -> dict[str, float]:
         """The thresholds and the tuning that were given, as hparams."""
@@ -94,21 +108,22 @@ class Options:
         """The notes that were asked for. What still sounds at `end` is cut off there."""
         if self.note_ends == "keys":
             notes = notes.at_key_releases()
-        # Rounded, or of two notes that last the same, one might fall just short.
-        durations_ms = np.round((notes.offset_secs - notes.onset_secs) * 1000, 3)
-        notes = notes.select(
-            (durations_ms >= self.min_note_duration_ms)
-            & (notes.pitches >= self.min_pitch)
-            & (notes.pitches <= self.max_pitch)
-            & (notes.onset_secs >= self.start)
-            & (notes.onset_secs < self.end)
-        )
+        notes = notes.select((notes.pitches >= self.min_pitch) & (notes.pitches <= self.max_pitch))
+        notes = self._long_enough(notes)
+        if self.monophonic:
+            notes = self._long_enough(one_at_a_time(notes))
+        notes = notes.select((notes.onset_secs >= self.start) & (notes.onset_secs < self.end))
         presses = notes.pedal_secs.clip(self.start, self.end)
         return dataclasses.replace(
             notes,
             offset_secs=np.minimum(notes.offset_secs, self.end),
             pedal_secs=presses[presses[:, 1] > presses[:, 0]],
         )
+
+    def _long_enough(self, notes: Notes) -> Notes:
+        # Rounded, or of two notes that last the same, one might fall just short.
+        durations_ms = np.round((notes.offset_secs - notes.onset_secs) * 1000, 3)
+        return notes.select(durations_ms >= self.min_note_duration_ms)
 
 
 def _pitch(name: str, value: object) -> int:

@@ -20,6 +20,7 @@ from transcription.models.family import Family, Outputs
 from transcription.models.runs import Model
 from transcription.notes import Notes
 from transcription.options import Options
+from transcription.pitch_curves import measure_curves
 from transcription.recordings import Audio, has_sound, open_recording, part_of
 from transcription.transcribed import Transcription
 
@@ -27,6 +28,7 @@ __all__ = ["Transcriber"]
 
 # Heard before a start and after an end, so that a cut through a note isn't taken for its onset.
 _MARGIN_SECS = 4
+_CONCERT_PITCH_HZ = 440
 
 
 class Transcriber:
@@ -66,12 +68,18 @@ class Transcriber:
         options = options or Options()
         self.check(options)
         family = self.family.with_hparams(options.hparams())
-        with open_recording(audio_path, sample_rate) as source:
-            notes = options.select(self._notes(family, source, options.start, options.end))
         # A family's own ticks could be too coarse at a slower tempo.
         ticks_per_beat = family.ticks_per_beat if options.tempo == DEFAULT_TEMPO else None
+        with open_recording(audio_path, sample_rate) as source:
+            notes = options.select(self._notes(family, source, options.start, options.end))
+            notes = as_written(notes, ticks_per_beat, options.tempo)
+            curves = None
+            if options.pitch_bends:
+                curves = measure_curves(source, notes, options.tuning or _CONCERT_PITCH_HZ)
         return Transcription(
-            **vars(as_written(notes, ticks_per_beat, options.tempo)),
+            **vars(notes),
+            bend_cents=curves,
+            program=options.program(),
             is_drum=family.is_drum,
             tempo=options.tempo,
             ticks_per_beat=ticks_per_beat,
@@ -82,6 +90,8 @@ class Transcriber:
         """Raises `UserError` if `options` ask for what this model can't do."""
         if options.tuning and "tuning_hz" not in self.family.hparams:
             raise UserError("This model knows only A4 = 440 Hz. For a tuning, use a bundled one.")
+        if self.family.is_drum and (options.pitch_bends or options.instrument):
+            raise UserError("This model finds drums, which take no pitch_bends and no instrument.")
         ends_at_keys = not self.featurizer.sustain
         if options.note_ends == "keys" and not (self.family.finds_key_releases or ends_at_keys):
             raise UserError("This model doesn't find key releases. Use a bundled piano model.")

@@ -56,6 +56,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     flags.choice("note_ends", "sound", NOTE_ENDS, "End notes with their sound, or as keys come up.")
     flags.number("tuning", None, "The pitch of A4 in Hz, such as 415. By default it is estimated.")
+    flags.boolean("pitch_bends", False, "Write each note's vibrato and slides as pitch bends.")
+    flags.boolean("monophonic", False, "Keep one note at a time, for a voice or a wind instrument.")
+    flags.string("instrument", None, "The MIDI file's General MIDI instrument, such as violin.")
     flags.number("min_note_duration_ms", None, "Leave out shorter notes.")
     flags.string("min_pitch", None, "Leave out lower notes. A MIDI number or a name: 60 is C4.")
     flags.string("max_pitch", None, "Leave out higher notes.")
