@@ -203,5 +203,8 @@ def _retagged(key: str, serialised: bytes) -> list[tf.Summary.Value]:
 
 
 def _collected(summary: tf.Tensor) -> tf.Tensor:
-    tf.add_to_collection(tf.GraphKeys.SUMMARIES, summary)
+    """Of a strategy's replicas, only the first reports, as with TensorFlow's own summaries."""
+    replica = tf.distribute.get_replica_context()
+    if not (replica and tf.get_static_value(replica.replica_id_in_sync_group)):
+        tf.add_to_collection(tf.GraphKeys.SUMMARIES, summary)
     return summary

@@ -14,6 +14,7 @@ from scipy import signal
 
 __all__ = [
     "NOISE_TYPES",
+    "Audio",
     "change_tempo",
     "contrast",
     "convolve",

@@ -50,6 +50,7 @@ class Layout:
             _check_weights_are_shared(config)
         self._device = device_function(config) if trains else config.device_fn
         if self._strategy:
+            _reduce_as_in_a_graph(strategy)
             self._device = None
             model = dataclasses.replace(model, config=_configured(config, strategy))
         elif strategy and not self._device and not config.role.cluster:
@@ -135,6 +136,17 @@ def _configured(config: RunConfig, strategy: Any) -> RunConfig:
     return config.replace(session_config=strategy.update_config_proto(session_config))
 
 
+def _reduce_as_in_a_graph(strategy: Any) -> None:
+    """A mirrored strategy that was made in eager mode adds up across CPUs with collective ops.
+
+    Their keys clash between one graph and the next. Made in a graph, it would add on one device.
+    """
+    extended = strategy.extended
+    is_default = extended._cross_device_ops is getattr(extended, "_collective_ops", False)
+    if is_default and not all("GPU" in device for device in extended.worker_devices):
+        extended._cross_device_ops = tf.distribute.ReductionToOneDevice()
+
+
 def _averaged_when_written(create: Callable[..., tf.Variable], **options: Any) -> tf.Variable:
     """Batch norm's statistics are otherwise averaged when read, which takes every worker.
 
@@ -152,15 +164,16 @@ def _merged(strategy: Any, specs: list[EstimatorSpec], losses: Any) -> Estimator
     def together(ops: list[Any]) -> tf.Operation:
         return tf.group([strategy.experimental_local_results(op) for op in tf.nest.flatten(ops)])
 
-    # Either the optimizer has divided each loss by the number of replicas, or the model has.
-    is_mean = getattr(tf.get_default_graph(), "_is_loss_scaled_by_optimizer", False)
-    loss = strategy.reduce("MEAN" if is_mean else "SUM", losses, axis=None)
     first = specs[0]
     if first.mode == ModeKeys.TRAIN:
+        # Either the optimizer has divided each loss by the number of replicas, or the model has.
+        is_mean = getattr(tf.get_default_graph(), "_is_loss_scaled_by_optimizer", False)
+        loss = strategy.reduce("MEAN" if is_mean else "SUM", losses, axis=None)
         return first._replace(loss=loss, train_op=together([spec.train_op for spec in specs]))
     metrics = {}
     for name in first.eval_metric_ops:
         pairs = [as_pair(spec.eval_metric_ops[name]) for spec in specs]
         # Each replica's value is already that of them all.
         metrics[name] = (pairs[0][0], together([update for _, update in pairs]))
+    loss = strategy.reduce("MEAN", losses, axis=None)
     return first._replace(loss=loss, eval_metric_ops=metrics)

@@ -167,6 +167,7 @@ def test_a_part_has_the_whole_recordings_notes_at_their_own_times(song, notes):
 def test_the_model_loads_once_and_again_when_the_run_has_trained_on(
     tiny_run, tone_pairs, tmp_path, monkeypatch
 ):
+    monkeypatch.setattr("transcription.one_call._loaded", {})  # Other tests load this run too.
     loads = []
     load = et.Predictor
     monkeypatch.setattr(et, "Predictor", lambda *a, **k: loads.append(1) or load(*a, **k))

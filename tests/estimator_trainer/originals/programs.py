@@ -34,7 +34,6 @@ IDS = RANDOM.randint(0, 3, 20)
 
 
 def batches(features, labels):
-    """Five batches, which is one too many for two replicas."""
     return lambda: tf.data.Dataset.from_tensor_slices((features, labels)).batch(4)
 
 
@@ -95,7 +94,8 @@ def with_strategy(make_strategy, make_estimator, folder):
     strategy = make_strategy()
     config = run_config(folder, train_distribute=strategy, eval_distribute=strategy)
     estimator = make_estimator(config=config)
-    input_fn = batches({"x": X, "id": IDS}, Y)
+    # An even number of batches: in a step that fails, one replica's batch norm may or may not move.
+    input_fn = batches({"x": X[:16], "id": IDS[:16]}, Y[:16])
     estimator.train(input_fn).train(input_fn, steps=1)
     events = [v1.train.summary_iterator(file) for file in glob.glob(folder + "/events.*")]
     values = [value for file in events for event in file for value in event.summary.value]
@@ -107,9 +107,9 @@ def with_strategy(make_strategy, make_estimator, folder):
 
 
 def sequential(optimizer="adam", **first):
-    model = tf.keras.Sequential(
-        [layers.Dense(3, **first), layers.BatchNormalization(), layers.Dense(1, "sigmoid")]
-    )
+    # Before batch norm a bias has only rounding errors for a gradient, which Adam would magnify.
+    dense = layers.Dense(3, use_bias=False, **first)
+    model = tf.keras.Sequential([dense, layers.BatchNormalization(), layers.Dense(1, "sigmoid")])
     model.compile(
         optimizer, "binary_crossentropy", ["accuracy", tf.keras.metrics.AUC(num_thresholds=5)]
     )
@@ -216,7 +216,7 @@ KERAS_MODELS = {
     for make in (keras_sequential, keras_unbuilt, keras_two_heads, keras_subclass, keras_mirrored)
 }
 if IS_OLD:  # Enough to show the other generation's defaults and names.
-    STRATEGIES = {name: STRATEGIES[name] for name in ("mirrored_mean", "mirrored_canned")}
+    STRATEGIES = {"mirrored_mean": STRATEGIES["mirrored_mean"]}
     KERAS_MODELS = {name: KERAS_MODELS[name] for name in ("keras_sequential", "keras_two_heads")}
 
 

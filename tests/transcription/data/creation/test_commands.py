@@ -157,7 +157,7 @@ def test_damaged_records_are_named_and_the_rest_are_written(written, tmp_path, c
 @needs_beam
 @pytest.mark.parametrize(
     ("output", "message"),
-    [("t.csv/out", "Not a directory"), ("nope://a", "no client for"), ("out", "another set of")],
+    [("t.csv/out", "not a folder"), ("nope://a", "no client for"), ("out", "another set of")],
 )
 def test_an_output_that_cannot_be_used_gives_one_line(
     written, monkeypatch, capsys, output, message
