@@ -94,6 +94,9 @@ def minimize(
         return optimizer.minimize(loss, global_step=step, var_list=variables)
     if step is not None:
         optimizer.iterations = step
+    if tf.distribute.get_loss_reduction() == tf.distribute.ReduceOp.MEAN:
+        # Keras's optimizers add up the replicas' gradients, whatever the loss.
+        loss /= tf.distribute.get_strategy().num_replicas_in_sync
     return tf.group(optimizer.get_updates(loss, variables))
 
 

@@ -49,6 +49,8 @@ def is_sum(reduction: str) -> bool:
 
 def reduced(losses: tf.Tensor, weights: Any, reduction: str) -> tf.Tensor:
     """The weighted sum of `losses`, divided as `reduction` says."""
+    # Where tf.losses leaves it, for optimizers to tell whether replicas add up or average.
+    tf.get_default_graph()._last_loss_reduction = reduction
     total = tf.reduce_sum(losses * weights if tf.is_tensor(weights) else losses)
     divisor = _DIVISORS[reduction]
     if divisor is None:

@@ -200,11 +200,13 @@ def observe_keras(make, folder):
 
 MEAN, SUM = v1.losses.Reduction.SUM_BY_NONZERO_WEIGHTS, v1.losses.Reduction.SUM
 MIRRORED = functools.partial(tf.distribute.MirroredStrategy, CPUS)
+# In the original, the collective ops of a second strategy clash with those of the first.
+REDUCTION = tf.distribute.ReductionToOneDevice() if "record" in sys.argv else None
 STRATEGIES = {
     "mirrored_mean": (MIRRORED, own(plain_model_fn, MEAN)),
     "mirrored_sum": (MIRRORED, own(plain_model_fn, SUM)),
     "mirrored_keras": (MIRRORED, own(keras_model_fn)),
-    "mirrored_canned": (MIRRORED, canned),
+    "mirrored_canned": (lambda: MIRRORED(REDUCTION), canned),
     "one_device": (lambda: tf.distribute.OneDeviceStrategy("/cpu:1"), own(plain_model_fn, MEAN)),
     "central_storage": (
         lambda: tf.compat.v2.distribute.experimental.CentralStorageStrategy(CPUS, "/cpu:0"),
