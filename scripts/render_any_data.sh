@@ -39,7 +39,7 @@ play guitar 65 4
 play band 35 5
 play bass 8 6
 
-# Other seeds, and a font that training never hears. train_any.sh looks for the last of them.
+# Other seeds, and a font that training never hears. train_bundled.sh looks for the last of them.
 hold_out() {
   "$render" --players="$1" --pattern_minutes=6 --seed="$2" --pitch_bends \
     --sound_fonts="$fonts/TimGM6mb.sf2" --output_dir="$out/heldout/$3"

@@ -53,7 +53,9 @@ def test_eval_test_infer_and_mir_eval_on_the_transcriptions_agree(run, tone_pair
 
     assert transcribe.main([f"--run_dir={run}/best", f"--output_dir={out}", str(tone_pairs)]) == 0
     for name, ratio in ("note", None), ("note_with_offsets", 0.2):
-        scores = [mir_eval_f1(tone_pairs / p.name, p, offset_ratio=ratio) for p in out.glob("*.mid")]
+        scores = [
+            mir_eval_f1(tone_pairs / p.name, p, offset_ratio=ratio) for p in out.glob("*.mid")
+        ]
         assert tested[f"scores/{name}_f1"] == pytest.approx(np.mean(scores), abs=1e-6)
 
 
