@@ -56,6 +56,7 @@ def at_step():
 @pytest.fixture
 def session():
     with tf.Graph().as_default(), tf.Session() as opened:
+        tf.set_random_seed(0)
         yield opened
 
 

@@ -29,8 +29,8 @@ def test_effects_take_the_shortest_clips(count):
 
 
 def test_masks_are_whole_ranges_of_limited_width(session):
-    ones = tf.ones([200, 30, 20])
-    masked = spec_augment.mask_bands(ones, 1, 5), spec_augment.mask_frames(ones, 2, 4, [10] * 200)
+    ones = tf.ones([4000, 30, 20])
+    masked = spec_augment.mask_bands(ones, 1, 5), spec_augment.mask_frames(ones, 2, 4, [10] * 4000)
     session.run(tf.global_variables_initializer())
     bands, frames = session.run(masked)
     assert set((bands[:, 0] == 0).sum(1)) == set(range(6)) and (bands == bands[:, :1]).all()
