@@ -1,4 +1,4 @@
-"""Process-wide set-up for TensorFlow. Only commands do this: importing the library never does."""
+"""Process-wide set-up for TensorFlow. Commands and the launcher do this; importing never does."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from estimator_trainer.cpu import usable_cores, visible_cores
 from estimator_trainer.errors import UserError
 from estimator_trainer.logs import logger
 
-__all__ = ["log_device", "start_tensorflow"]
+__all__ = ["keep_freed_memory", "log_device", "start_tensorflow"]
 
 _NVIDIA_DEVICE = "/dev/nvidiactl"
 
@@ -47,7 +47,7 @@ def start_tensorflow(log: str, onednn: bool = False) -> None:
     os.environ.setdefault("TF_OVERRIDE_GLOBAL_THREADPOOL", "1")
     if usable_cores() < visible_cores():  # TensorFlow knows nothing of a container's quota.
         os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(usable_cores()))
-    _keep_freed_memory()
+    keep_freed_memory()
     # The import makes a million objects that live for good: collecting among them is waste.
     gc.disable()
     try:
@@ -79,7 +79,7 @@ def log_device() -> None:
         )
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """Stops glibc from unmapping each large tensor and faulting its pages in again next step."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)

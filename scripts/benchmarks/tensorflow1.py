@@ -27,7 +27,7 @@ def secs_per_step(python, program):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("python", help="A Python that has TensorFlow 1.15.")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=7)
     args = parser.parse_args()
     ratios = []
     for program in PROGRAMS:
