@@ -55,7 +55,8 @@ def record(
         echoes = surroundings.echoes(rng)
         room = scipy.fft.rfft(echoes, size)
         spectrum *= np.float32((1 - wet) ** 0.5) + np.float32(wet**0.5) * room
-        mean_echo_secs = float(np.square(echoes) @ np.arange(len(echoes))) / SAMPLE_RATE
+        # A dot product this long would wake BLAS's threads, whose spinning halves the step rate.
+        mean_echo_secs = float(np.sum(np.square(echoes) * np.arange(len(echoes)))) / SAMPLE_RATE
         delay_secs = wet * min(0.6 * mean_echo_secs, _FAR_SECS)
 
     gain_db = rng.uniform(-7, 7)

@@ -65,6 +65,6 @@ def estimate_cents(rows: Rows | NDArray[np.float32]) -> float:
     bins = low + 1 + peaks[1] + 0.5 * (below - above) / (below - 2 * level + above)
     semitones = 12 * np.log2(bins * SAMPLE_RATE / size / 440) - _SHARPNESS_CENTS / 100
     weights = np.exp(0.5 * level)
-    mean = weights @ np.exp(2j * np.pi * semitones) / max(weights.sum(), 1e-30)
+    mean = np.sum(weights * np.exp(2j * np.pi * semitones)) / max(weights.sum(), 1e-30)
     cents = round(100 * float(np.angle(mean)) / (2 * np.pi))
     return float(cents if abs(mean) >= _LEAST_AGREEMENT and abs(cents) > _IN_TUNE_CENTS else 0)

@@ -55,7 +55,7 @@ def leveller(amplitudes: NDArray[np.float64]) -> Change:
     """What `levelled_rows` does to each block of a recording that has these `row_amplitudes`."""
     loudest = _loudest_beside_bumps(amplitudes)
     music = amplitudes[amplitudes <= _BUMP_RATIO * loudest]
-    gain = LEVEL / max(float(music @ music) / max(float(music.sum()), 1e-30), QUIETEST)
+    gain = LEVEL / max(float(np.square(music).sum()) / max(float(music.sum()), 1e-30), QUIETEST)
 
     def level(block: NDArray[np.float32]) -> NDArray[np.float32]:
         gains = np.full(len(block), gain, np.float32)
