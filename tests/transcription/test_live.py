@@ -1,6 +1,7 @@
 import signal
 import subprocess
 import sys
+import time
 import tracemalloc
 
 import numpy as np
@@ -102,6 +103,7 @@ def test_the_command_prints_a_note_while_its_pipe_is_still_open(samples):
         assert process.stdout.readline() == b"onset_secs,pitch,velocity\n"
         secs, pitch, _ = map(float, process.stdout.readline().split(b","))
         assert (round(secs, 1), pitch) == (0.5, 50)
+        time.sleep(1)  # So that Ctrl-C finds it waiting for sound, as with a microphone.
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 0
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import logging
+import os
+import signal
 import sys
 
 from estimator_trainer.audio.decode import stream_audio
@@ -26,18 +28,24 @@ def print_live_notes(model: Model, options: Options, print_at: str) -> None:
     rate = model.family().sample_rate
     listener = Listener(rate, model, options)
     _log.info("Listening. An onset is known %.1f s after its sound.", listener.delay_secs)
+    earlier_handler = signal.signal(signal.SIGINT, _end_the_input)
     try:
         print(_HEADERS[print_at], flush=True)
-        try:
-            for block in stream_audio(sys.stdin.buffer, rate, live=True):
-                _print(listener.feed(block), print_at)
-                if listener.heard_secs > options.end + listener.delay_secs:
-                    break
-        except KeyboardInterrupt:  # The usual end of a microphone's sound.
-            pass
+        for block in stream_audio(sys.stdin.buffer, rate, live=True):
+            _print(listener.feed(block), print_at)
+            if listener.heard_secs > options.end + listener.delay_secs:
+                break
         _print(listener.finish(), print_at)
     except BrokenPipeError:
         sys.stdout = None  # Or Python would try to flush it again as it exits.
+    finally:
+        signal.signal(signal.SIGINT, earlier_handler)
+
+
+def _end_the_input(number: int, frame: object) -> None:
+    """Ctrl-C is the usual end of a microphone's sound. PyAV would swallow a KeyboardInterrupt."""
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), sys.stdin.fileno())
 
 
 def _print(heard: Heard, print_at: str) -> None:
