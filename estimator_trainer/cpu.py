@@ -1,4 +1,4 @@
-"""What the processor has to offer."""
+"""What the machine has to offer."""
 
 import contextlib
 import math
@@ -6,9 +6,10 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-__all__ = ["cpu_has_bfloat16", "usable_cores", "visible_cores"]
+__all__ = ["cpu_has_bfloat16", "has_nvidia_gpu", "usable_cores", "visible_cores"]
 
 _CPU_INFO = Path("/proc/cpuinfo")
+_NVIDIA_DEVICE = Path("/dev/nvidiactl")
 _OWN_GROUPS = Path("/proc/self/cgroup")
 _GROUPS = Path("/sys/fs/cgroup")
 
@@ -17,6 +18,11 @@ def cpu_has_bfloat16() -> bool:
     """Whether it multiplies bfloat16 in hardware. Emulating that is slower than float32."""
     flags = _CPU_INFO.read_text().split() if _CPU_INFO.exists() else []
     return not {"avx512_bf16", "amx_bf16"}.isdisjoint(flags)
+
+
+def has_nvidia_gpu() -> bool:
+    """Whether its driver is loaded. That doesn't mean that TensorFlow can use it."""
+    return _NVIDIA_DEVICE.exists()
 
 
 def visible_cores() -> int:

@@ -12,13 +12,11 @@ import platform
 import sys
 from collections.abc import Iterator
 
-from estimator_trainer.cpu import usable_cores, visible_cores
+from estimator_trainer.cpu import has_nvidia_gpu, usable_cores, visible_cores
 from estimator_trainer.errors import UserError
 from estimator_trainer.logs import logger
 
 __all__ = ["keep_freed_memory", "log_device", "start_tensorflow"]
-
-_NVIDIA_DEVICE = "/dev/nvidiactl"
 
 # From glibc's malloc.h.
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
@@ -72,7 +70,7 @@ def log_device() -> None:
         logger().info("Computing on the GPU: %s.", ", ".join(names))
         return
     logger().info("Computing on the CPU, with %d cores.", usable_cores())
-    if os.path.exists(_NVIDIA_DEVICE) and "CUDA_VISIBLE_DEVICES" not in os.environ:
+    if has_nvidia_gpu() and "CUDA_VISIBLE_DEVICES" not in os.environ:
         logger().warning(
             "TensorFlow cannot use this machine's NVIDIA GPU. To get CUDA's libraries: "
             "pip install 'estimator-trainer[gpu]'. --log=DEBUG shows what is missing."

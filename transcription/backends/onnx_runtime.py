@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
+import weakref
 
 # ONNX Runtime reports to its makers unless this is set before it is imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -12,6 +14,7 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from estimator_trainer import storage
+from estimator_trainer.cpu import usable_cores
 from estimator_trainer.errors import UserError
 from transcription.models.family import Outputs
 from transcription.models.runs import Model
@@ -20,19 +23,31 @@ __all__ = ["OnnxBackend"]
 
 _ONLY_FATAL_MESSAGES = 4
 
+_sessions_with_threads: weakref.WeakSet[onnxruntime.InferenceSession] = weakref.WeakSet()
+
+
+def _keep_sessions_for_good() -> None:
+    """In a forked child they work without their threads, but to free them would wait for those."""
+    for session in _sessions_with_threads:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
+
+
+os.register_at_fork(after_in_child=_keep_sessions_for_good)
+
 
 class OnnxBackend:
-    """It computes on the caller's thread and has none of its own, so it also survives a fork."""
-
-    has_own_threads = False
+    """A light network computes on the caller's thread alone, and a heavy one on every core."""
 
     def __init__(self, model: Model) -> None:
         self._family = model.family()
         self._name = model.checkpoint
+        threads = usable_cores() if self._family.is_heavy else 1
+        self.has_own_threads = threads > 1
         contents = storage.read_bytes(str(model.checkpoint)) if model.is_export else model.to_onnx()
         options = onnxruntime.SessionOptions()
         # By default it takes a thread for each core of the machine, whatever the process may use.
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.log_severity_level = _ONLY_FATAL_MESSAGES
         onnxruntime.disable_telemetry_events()  # In case the program imported it before we did.
         try:
@@ -41,6 +56,8 @@ class OnnxBackend:
             )
         except Exception as error:  # Its errors have no common class.
             raise UserError(f"{self._name} can't be loaded. Export it again. {error}") from None
+        if self.has_own_threads:
+            _sessions_with_threads.add(self._session)
         missing = set(self._family.output_names) - {x.name for x in self._session.get_outputs()}
         if missing:
             raise UserError(f"{self._name} lacks {', '.join(sorted(missing))}. Export it again.")

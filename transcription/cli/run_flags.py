@@ -7,9 +7,17 @@ from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.cli.runtime import start_tensorflow
 from estimator_trainer.errors import UserError
 from estimator_trainer.runs.flags import refuse_empty
+from transcription.backends.backend import fits_onnx_form, prefers_onnx
 from transcription.models.bundled import BUNDLED_MODELS, DEFAULT_MODEL, bundled_folder
 from transcription.models.configs import CONFIGS, Config, choose_config, get_config
-from transcription.models.runs import Model, default_config_of, find_trained, load_model, open_run
+from transcription.models.runs import (
+    Model,
+    default_config_of,
+    find_trained,
+    is_known_without_tensorflow,
+    load_model,
+    open_run,
+)
 
 __all__ = [
     "add_model_flags",
@@ -89,12 +97,15 @@ def open_trained_model(args: Args, run_dir: str | None, *, with_tensorflow: bool
         if run or checkpoint:
             raise UserError("--model names bundled weights: give it or your own run, not both.")
         checkpoint = str(bundled_folder(args.model))
-    record = find_trained(run, checkpoint, takes_export=True).record
-    config = checked_config(args, run, record)
-    is_known = record is not None and record.config == config.name
-    if with_tensorflow or not (is_known and config.has_onnx_form):
+    trained = find_trained(run, checkpoint, takes_export=True)
+    config = checked_config(args, run, trained.record)
+    if with_tensorflow or not is_known_without_tensorflow(trained, config):
         start_tensorflow(args.log, config.onednn)
     model = load_model(run, checkpoint, args.config, args.hparams)
+    # Unlike a run, a bare checkpoint lets through hparams that don't fit. TensorFlow says which.
+    may_misfit = not (with_tensorflow or trained.record)
+    if not prefers_onnx(model) or (may_misfit and not fits_onnx_form(model)):
+        start_tensorflow(args.log, config.onednn)
     for head in ("onset", "frame"):
         if (threshold := getattr(args, f"{head}_threshold")) is not None:
             model.hparams.set_hparam(f"predict_{head}_threshold", threshold)

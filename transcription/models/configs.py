@@ -32,9 +32,15 @@ __all__ = ["CONFIGS", "Config", "choose_config", "get_config"]
 
 _ENTRY_POINTS = "transcription.configs"
 _HARMONIC_GRAPH = "transcription.models.harmonic.graph:HarmonicGraph"
+_ONSETS_FRAMES_GRAPH = "transcription.models.onsets_frames.graph:OnsetsFramesGraph"
 # For a graph, the function that writes the same network in ONNX.
 _ONNX_FORMS: dict[object, str] = {
     _HARMONIC_GRAPH: "transcription.models.harmonic.onnx_form:onnx_form",
+    _ONSETS_FRAMES_GRAPH: "transcription.models.onsets_frames.onnx_form:onnx_form",
+}
+# For a graph, the function that does its `recognise` without TensorFlow.
+_RECOGNISERS: dict[object, str] = {
+    _ONSETS_FRAMES_GRAPH: "transcription.models.onsets_frames.checkpoints:recognise",
 }
 
 
@@ -77,6 +83,11 @@ class Config:
         """Whether its network runs without TensorFlow."""
         return self.graph in _ONNX_FORMS
 
+    @property
+    def recognises_without_tensorflow(self) -> bool:
+        """Whether `recognise` imports none."""
+        return self.graph in _RECOGNISERS
+
     def hparams(self) -> HParams:
         """A fresh copy of the defaults."""
         return HParams(**copy.deepcopy(dict(self.defaults)))
@@ -96,13 +107,15 @@ class Config:
 
     def recognise(self, checkpoint: str, preferred: bool) -> dict[str, Any] | None:
         """See `FamilyGraph.recognise`."""
+        if self.recognises_without_tensorflow:
+            recognise = _resolve(_RECOGNISERS[self.graph])
+            return recognise(self.make_family(self.hparams()), checkpoint, preferred)
         return self.make_graph(self.hparams()).recognise(checkpoint, preferred)
 
 
 def _onsets_frames(generation: generations.Generation, family: str, steps: int) -> Config:
-    package = "transcription.models.onsets_frames"
-    graph = f"{package}.graph:OnsetsFramesGraph"
-    return Config(generation.name, f"{package}.family:{family}", graph, generation.hparams, steps)
+    family = f"transcription.models.onsets_frames.family:{family}"
+    return Config(generation.name, family, _ONSETS_FRAMES_GRAPH, generation.hparams, steps)
 
 
 CONFIGS = {

@@ -57,6 +57,10 @@ class Family(abc.ABC):
     is_drum = False
     #: Whether `decode` tells when keys come up, apart from when their sound ends.
     finds_key_releases = False
+    #: Whether a chunk is so much work that it pays to share it among the cores, or to use a GPU.
+    is_heavy = False
+    #: Whether inference computes in float32, as an ONNX form does.
+    is_float32 = True
     #: The MIDI files' resolution. `None` is about half a millisecond.
     ticks_per_beat: int | None = None
     #: The hparams that the weights depend on, which a trained model may not change.

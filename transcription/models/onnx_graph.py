@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ import onnx
 from numpy.typing import NDArray
 
 from estimator_trainer import CheckpointArrays
+from transcription.models.chunks import Chunking
 from transcription.models.family import MissingWeightsError
 
 __all__ = ["FRAMES", "Array", "OnnxGraph", "Value", "Weights"]
@@ -57,6 +59,7 @@ class OnnxGraph:
             producer_name="estimator-trainer",
         )
         self._graph = self._model.graph
+        self._numbers = itertools.count()
 
     def input(self, name: str, shape: Sequence[int | str]) -> Value:
         self._graph.input.append(_described(name, shape))
@@ -69,7 +72,7 @@ class OnnxGraph:
     def op(self, kind: str, *inputs: Any, **attributes: Any) -> Value:
         """Adds an operator. An input that is no `Value` is a constant, of floats or of integers."""
         names = [x if isinstance(x, Value) else self._constant(x) for x in inputs]
-        result = f"{kind}_{len(self._graph.node)}"
+        result = self._new_name(kind)
         self._graph.node.append(onnx.helper.make_node(kind, names, [result], **attributes))
         return result
 
@@ -78,18 +81,52 @@ class OnnxGraph:
         self._graph.value_info.append(_described(value, shape))
         return value
 
+    def map_chunks(
+        self, fn: Callable[[Value], Value], rows: Value, chunking: Chunking, width: int
+    ) -> Value:
+        """A loop of `fn` over the `chunks.windows` of `rows`, joined again as [frames, width]."""
+        op, size, context = self.op, chunking.frames, chunking.context
+        index, goes_on = self._new_name("index"), self._new_name("goes_on")
+        outer, body = self._graph, onnx.GraphProto(name=self._new_name("chunk"))
+        self._graph = body
+        try:
+            start = op("Mul", index, [size])
+            first = op("Max", op("Sub", start, context), 0)
+            outputs = fn(op("Slice", rows, first, op("Add", start, size + context), [0]))
+            # A loop's outputs must all have one shape, also that of the short chunk at the end.
+            padded = op("Pad", outputs, [0, 0, size, 0])
+            skipped = op("Sub", start, first)
+            kept = op("Slice", padded, skipped, op("Add", skipped, size), [0])
+            still_goes_on = op("Identity", goes_on)
+        finally:
+            self._graph = outer
+        body.input.append(_described(index, [], onnx.TensorProto.INT64))
+        body.input.append(_described(goes_on, [], onnx.TensorProto.BOOL))
+        body.output.append(_described(still_goes_on, [], onnx.TensorProto.BOOL))
+        body.output.append(_described(kept, [size, width]))
+
+        length = op("Shape", rows, end=1)
+        count = op("Squeeze", op("Div", op("Add", length, size - 1), size))
+        chunks = op("Loop", count, "", body=body)
+        return op("Slice", op("Reshape", chunks, [-1, width]), [0], length, [0])
+
     def serialized(self, metadata: Mapping[str, str]) -> bytes:
         """The contents of an `.onnx` file."""
         onnx.helper.set_model_props(self._model, dict(metadata))
         return self._model.SerializeToString()
 
+    def _new_name(self, kind: str) -> Value:
+        return f"{kind}_{next(self._numbers)}"
+
     def _constant(self, values: Any) -> Value:
         array = np.asarray(values)
         array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64, copy=False)
-        name = f"constant_{len(self._graph.initializer)}"
+        name = self._new_name("constant")
         self._graph.initializer.append(onnx.numpy_helper.from_array(array, name))
         return name
 
 
-def _described(name: str, shape: Sequence[int | str]) -> onnx.ValueInfoProto:
-    return onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
+def _described(
+    name: str, shape: Sequence[int | str], dtype: int = onnx.TensorProto.FLOAT
+) -> onnx.ValueInfoProto:
+    return onnx.helper.make_tensor_value_info(name, dtype, shape)

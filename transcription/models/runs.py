@@ -1,7 +1,7 @@
 """How a command learns which model a run or a checkpoint holds.
 
 A model's hparams are its config's defaults, then what the run stored (or, with nothing stored,
-what the variables imply), then the user's overrides. Only reading the variables needs TensorFlow.
+what the variables imply), then the user's overrides.
 """
 
 from __future__ import annotations
@@ -32,6 +32,7 @@ __all__ = [
     "default_config_of",
     "explaining_mismatch",
     "find_trained",
+    "is_known_without_tensorflow",
     "load_model",
     "open_run",
     "resolve_model",
@@ -167,6 +168,14 @@ def resolve_model(
     fixed = chosen.fixed_hparams if is_stored and not is_warm_start else ()
     merged = et.merge_hparams(chosen.hparams(), found, overrides, fixed=fixed)
     return Model(chosen, merged, checkpoint)
+
+
+def is_known_without_tensorflow(trained: et.Trained, expected: Config) -> bool:
+    """Whether `load_model` can tell what it is without importing TensorFlow."""
+    if trained.record:
+        return trained.record.config == expected.name and expected.has_onnx_form
+    able = [config for config in CONFIGS.values() if config.recognises_without_tensorflow]
+    return expected in able and any(x.recognise(trained.checkpoint, False) for x in able)
 
 
 @contextlib.contextmanager

@@ -1,4 +1,5 @@
 import multiprocessing
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,7 @@ import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
 import transcription
+from transcription.backends.backend import open_backend
 from transcription.backends.checkpoint import CheckpointBackend
 from transcription.backends.onnx_runtime import OnnxBackend
 from transcription.cli import transcribe as command
@@ -17,15 +19,21 @@ from transcription.models.runs import Model, load_model, resolve_model
 from transcription.transcriber import Transcriber
 
 
-def with_random_weights(hparams, folder, rng):
-    model = resolve_model(None, "harmonic", hparams)
+def with_random_weights(config, hparams, folder, rng):
+    model = resolve_model(None, config, hparams)
+    spec_shape = [1, 4, *model.family().featurizer().shapes.spec]
     with tf.Graph().as_default(), tf.Session() as session:
-        model.graph().network(tf.zeros([1, 4, 513]), tf.constant([4]), training=False)
+        model.graph().network(tf.zeros(spec_shape), tf.constant([4]), training=False)
         tf.train.create_global_step()
-        session.run(tf.global_variables_initializer())
-        for variable in tf.trainable_variables():
-            scale = variable.shape[0] ** -0.5 if variable.shape.rank == 2 else 0.1
-            variable.load(rng.normal(0, scale, variable.shape), session)
+        feeds = {}
+        for variable in tf.global_variables():
+            shape = variable.shape.as_list()
+            if "variance" in variable.name:
+                feeds[variable.initial_value] = rng.uniform(0.5, 2, shape)
+            elif variable.dtype.is_floating:
+                scale = np.prod(shape[:-1]) ** -0.5 if len(shape) > 1 else 0.1
+                feeds[variable.initial_value] = rng.normal(0, scale, shape)
+        session.run(tf.global_variables_initializer(), feeds)
         prefix = tf.train.Saver().save(session, str(folder / "model.ckpt"), write_meta_graph=False)
     return Model(model.config, model.hparams, prefix)
 
@@ -39,7 +47,7 @@ def test_both_forms_of_a_network_give_the_same_outputs_for_any_hparams(seed, tmp
         "stem_channels": int(rng.integers(1, 20)),
         "dilations": [*rng.integers(1, 7, seed).tolist(), int(rng.integers(8, 30))],
     }
-    model = with_random_weights(hparams, tmp_path, rng)
+    model = with_random_weights("harmonic", hparams, tmp_path, rng)
     forms = CheckpointBackend(model), OnnxBackend(model)
     for frames in 1, 45:
         spec = rng.normal(0, 0.1, (frames, 513)).astype(np.float32)
@@ -47,6 +55,57 @@ def test_both_forms_of_a_network_give_the_same_outputs_for_any_hparams(seed, tmp
         expected, found = (form.outputs(spec) for form in forms)
         for name in model.family().output_names:
             np.testing.assert_allclose(found[name], expected[name], atol=2e-3, err_msg=name)
+
+
+@pytest.mark.parametrize(
+    ("config", "changes"),
+    [
+        ("onsets_frames_paper", {"frame_bidirectional": False, "frame_lstm_units": 3}),
+        ("onsets_frames_2018", {"share_conv_features": True, "velocity_lstm_units": 2}),
+        ("onsets_frames_2019", {"bidirectional": False, "combined_rnn_stack_size": 2}),
+        ("onsets_frames", {"acoustic_rnn_stack_size": 2, "offset_lstm_units": 4}),
+        ("drums", {}),
+        ("drums", {"drums_only": False, "combined_lstm_units": 0, "offset_lstm_units": 0}),
+    ],
+)
+def test_both_forms_of_onsets_and_frames_give_the_same_outputs(config, changes, tmp_path):
+    rng = np.random.default_rng(len(config))
+    depth = int(rng.integers(2, 4))
+    hparams = {
+        "spec_n_bins": 41,
+        "num_filters": rng.integers(3, 12, depth).tolist(),
+        "temporal_sizes": rng.integers(1, 6, depth).tolist(),
+        "freq_sizes": rng.integers(1, 6, depth).tolist(),
+        "pool_sizes": rng.integers(1, 4, depth).tolist(),
+        "dropout_keep_amts": [1.0] * depth,
+        "fc_size": 9,
+        "onset_lstm_units": 5,
+        "combined_lstm_units": 6,
+    }
+    model = with_random_weights(config, hparams | changes, tmp_path, rng)
+    onnx.checker.check_model(model.to_onnx())
+    forms = CheckpointBackend(model), OnnxBackend(model)
+    for frames in 1, 252, 505:  # The stacks work through 252 at a time.
+        spec = rng.normal(0, 3, (frames, 41)).astype(np.float32)
+        expected, found = (form.outputs(spec) for form in forms)
+        for name in model.family().output_names:
+            np.testing.assert_allclose(found[name], expected[name], atol=2e-5, err_msg=name)
+
+
+@pytest.mark.parametrize(
+    ("precision", "has_gpu", "expected"),
+    [
+        ("auto", False, OnnxBackend),
+        ("auto", True, CheckpointBackend),
+        ("bfloat16", False, CheckpointBackend),
+    ],
+)
+def test_onsets_and_frames_stays_in_tensorflow_for_a_gpu_or_bfloat16(
+    precision, has_gpu, expected, tiny_run, monkeypatch
+):
+    monkeypatch.setattr("transcription.backends.backend.has_nvidia_gpu", lambda: has_gpu)
+    assert type(open_backend(load_model(tiny_run, hparams={"precision": precision}))) is expected
+    assert type(open_backend(load_model())) is OnnxBackend
 
 
 @pytest.fixture(scope="module")
@@ -117,9 +176,32 @@ def test_many_files_on_many_cores_give_what_each_gives_alone(tone_pairs, tmp_pat
         assert (tmp_path / f"{path.stem}.mid").read_bytes() == expected
 
 
+def test_a_bare_old_checkpoint_needs_no_tensorflow_and_works_after_a_fork(
+    tone_pairs, tiny_run, tmp_path
+):
+    for file in tiny_run.glob("train/model.ckpt-150.*"):
+        shutil.copy(file, tmp_path)
+    program = """
+import os, sys, transcription
+from transcription.cli import transcribe
+audio, folder = sys.argv[1:]
+flags = [f"--output_dir={folder}", f"--checkpoint_path={folder}", "--hparams=spec_n_bins=48"]
+assert transcribe.main([audio, *flags]) == 0
+model = {"checkpoint_path": folder, "hparams": "spec_n_bins=48"}
+notes = list(transcription.transcribe(audio, **model))
+if not os.fork():
+    print(notes == list(transcription.transcribe(audio, **model)) != [])
+    sys.exit()
+print(os.wait()[1], *{"tensorflow", "scipy"} & set(sys.modules))
+"""
+    arguments = [sys.executable, "-c", program, tone_pairs / "a.wav", tmp_path]
+    assert subprocess.check_output(arguments, text=True, timeout=60) == "True\n0\n"
+
+
 def notes_or_error(path, run):
+    hparams = "precision=bfloat16" if run else ""  # Which only TensorFlow computes in.
     try:
-        return len(transcription.transcribe(path, run_dir=run))
+        return len(transcription.transcribe(path, run_dir=run, hparams=hparams))
     except et.UserError as error:
         return str(error)
 

@@ -6,10 +6,14 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from estimator_trainer import CheckpointArrays
 from transcription.models.onsets_frames import generations
+from transcription.models.onsets_frames.family import OnsetsFrames
 from transcription.models.onsets_frames.generations import Generation
 
-__all__ = ["aliases", "has_network_of", "implied_hparams"]
+__all__ = ["STORED_RATE", "aliases", "recognise"]
+
+STORED_RATE = "training/learning_rate"
 
 Shapes = Mapping[str, tuple[int, ...]]
 
@@ -20,7 +24,19 @@ _LSTM = re.compile(
 )
 
 
-def has_network_of(generation: Generation, shapes: Shapes, preferred: bool) -> bool:
+def recognise(family: OnsetsFrames, checkpoint: str, preferred: bool) -> dict[str, Any] | None:
+    """`FamilyGraph.recognise`, without TensorFlow."""
+    arrays = CheckpointArrays(checkpoint)
+    if not _has_network_of(family.generation, arrays.shapes, preferred):
+        return None
+    # Training goes on exactly as the original's would have.
+    found = {"batch_norm_warm_up": False, "precision": "float32"}
+    if STORED_RATE in arrays.shapes and (rate := arrays.read(STORED_RATE)[()]):
+        found["learning_rate"] = float(str(rate))
+    return found | _implied_hparams(family.generation, arrays.shapes)
+
+
+def _has_network_of(generation: Generation, shapes: Shapes, preferred: bool) -> bool:
     """Whether the variables are this generation's, or could be and it is `preferred`."""
     if f"onsets/onset_{generation.head_suffix}/weights" not in shapes:
         return False
@@ -38,7 +54,7 @@ def has_network_of(generation: Generation, shapes: Shapes, preferred: bool) -> b
     return earlier == (generation is generations.JANUARY_2019)
 
 
-def implied_hparams(generation: Generation, shapes: Shapes) -> dict[str, Any]:
+def _implied_hparams(generation: Generation, shapes: Shapes) -> dict[str, Any]:
     """The hparams that decide the variables' shapes, as far as those tell."""
     convs: list[tuple[int, ...]] = []
     while kernel := shapes.get(f"onsets/conv{generation.first_conv + len(convs)}/weights"):

@@ -29,6 +29,7 @@ class OnsetsFrames(Family):
     """A subclass says which generation it is."""
 
     generation: ClassVar[generations.Generation]
+    is_heavy = True
     ticks_per_beat = 220  # As in the original's MIDI files.
     fixed_hparams = (
         *("sample_rate", "spec_type", "spec_hop_length", "spec_n_bins", "spec_fmin"),
@@ -44,6 +45,7 @@ class OnsetsFrames(Family):
         super().__init__(hparams)
         check_hparams(hparams)
         self.is_drum = hparams.get("drums_only", False)
+        self.is_float32 = hparams.precision in ("auto", "float32")
         self.output_names = ("onset_probs", "velocity_values")
         if not self.is_drum:
             self.output_names += ("frame_probs",)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 __all__ = [
+    "BATCH_NORM_EPSILON",
     "DRUMS",
     "GENERATIONS",
     "JANUARY_2019",
@@ -15,6 +16,8 @@ __all__ = [
     "PAPER",
     "Generation",
 ]
+
+BATCH_NORM_EPSILON = 0.001
 
 
 @dataclass(frozen=True)

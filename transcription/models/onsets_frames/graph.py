@@ -25,7 +25,6 @@ __all__ = ["OnsetsFramesGraph"]
 _STACKS = 4
 # The examples and frames with which precision=auto times a stack.
 _TIMED_BATCH = (4, 125)
-_STORED_RATE = "training/learning_rate"
 
 
 class OnsetsFramesGraph(FamilyGraph[OnsetsFrames]):
@@ -54,7 +53,7 @@ class OnsetsFramesGraph(FamilyGraph[OnsetsFrames]):
             return et.create_train_op(loss, optimizer, clip_norm=clip, summarize_gradients=True)
         # Magenta 2 reads its rate from this variable. We only keep it up to date for its sake.
         stored_rate = tf.get_variable(
-            _STORED_RATE,
+            checkpoints.STORED_RATE,
             initializer=hp.learning_rate,
             trainable=False,
             collections=[tf.GraphKeys.GLOBAL_VARIABLES, et.OPTIONAL_VARIABLES],
@@ -82,14 +81,7 @@ class OnsetsFramesGraph(FamilyGraph[OnsetsFrames]):
         return metric_ops(self.family, outputs, features, labels)
 
     def recognise(self, checkpoint: str, preferred: bool) -> dict[str, Any] | None:
-        generation, shapes = self.generation, et.checkpoint_shapes(checkpoint)
-        if not checkpoints.has_network_of(generation, shapes, preferred):
-            return None
-        # Training goes on exactly as the original's would have.
-        found = {"batch_norm_warm_up": False, "precision": "float32"}
-        if _STORED_RATE in shapes and (rate := tf.train.load_variable(checkpoint, _STORED_RATE)):
-            found["learning_rate"] = float(str(rate))
-        return found | checkpoints.implied_hparams(generation, shapes)
+        return checkpoints.recognise(self.family, checkpoint, preferred)
 
     def aliases(self, checkpoint: str) -> Callable[[str], Iterable[str]]:
         return checkpoints.aliases(et.checkpoint_shapes(checkpoint))

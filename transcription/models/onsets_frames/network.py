@@ -1,4 +1,7 @@
-"""The Onsets and Frames network (Hawthorne et al., ISMIR 2018 and ICLR 2019)."""
+"""The Onsets and Frames network (Hawthorne et al., ISMIR 2018 and ICLR 2019).
+
+`onnx_form` has the same arithmetic for inference: change both together.
+"""
 
 from __future__ import annotations
 

@@ -16,11 +16,10 @@ from estimator_trainer.errors import UserError
 from transcription.models.chunks import Chunking
 from transcription.models.chunks_graph import map_chunks
 from transcription.models.onsets_frames import stack_ops
-from transcription.models.onsets_frames.generations import Generation
+from transcription.models.onsets_frames.generations import BATCH_NORM_EPSILON, Generation
 
 __all__ = ["ConvStack"]
 
-_EPSILON = 0.001
 # Inference works through parts whose activations stay in the cache.
 _CACHE_FRAMES = 252
 _PARTS_AT_ONCE = 4
@@ -37,7 +36,7 @@ class _Layer:
 
     def folded(self) -> tuple[tf.Tensor, tf.Tensor, int]:
         """The kernel and bias that take the batch norm's place in inference, and the pool."""
-        scale = tf.rsqrt(self.moving_variance + _EPSILON)
+        scale = tf.rsqrt(self.moving_variance + BATCH_NORM_EPSILON)
         return self.kernel * scale, self.beta - self.moving_mean * scale, self.pool
 
 
@@ -142,7 +141,7 @@ class ConvStack:
         for moving, value in (layer.moving_mean, mean), (layer.moving_variance, unbiased):
             update = moving.assign_sub((moving - value) * (1 - decay), read_value=False)
             tf.add_to_collection(tf.GraphKeys.UPDATE_OPS, update)
-        return tf.rsqrt(variance + _EPSILON)
+        return tf.rsqrt(variance + BATCH_NORM_EPSILON)
 
     def _infer(self, spec: tf.Tensor, layers: list[tuple[tf.Tensor, tf.Tensor, int]]) -> tf.Tensor:
         convolve = stack_ops.convolve_plainly if self.portable else stack_ops.convolve

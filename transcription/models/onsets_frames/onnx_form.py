@@ -1,0 +1,168 @@
+"""`network` and `stack` in ONNX, for inference. A test holds the two forms equal.
+
+Between the layers, a piece is a matrix of [frames, features].
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from estimator_trainer import CheckpointArrays
+from transcription.models.chunks import Chunking
+from transcription.models.onnx_graph import FRAMES, Array, OnnxGraph, Value, Weights
+from transcription.models.onsets_frames import checkpoints
+from transcription.models.onsets_frames.family import OnsetsFrames
+from transcription.models.onsets_frames.generations import BATCH_NORM_EPSILON
+from transcription.notes import NUM_KEYS
+
+__all__ = ["onnx_form"]
+
+# A stack works through parts of this length, since its images of a whole piece take gigabytes.
+_PART_FRAMES = 252
+# ONNX's gates are input, output, forget and candidate. These are their places in TensorFlow's.
+_GATE_ORDER = [0, 3, 2, 1]
+_FORGET_GATE = 2
+
+
+class _Features(NamedTuple):
+    value: Value
+    width: int
+
+
+def onnx_form(family: OnsetsFrames, arrays: CheckpointArrays) -> OnnxGraph:
+    """From `spec` to the family's `output_names`, with the weights in `arrays`."""
+    graph = OnnxGraph()
+    weights = Weights(arrays, checkpoints.aliases(arrays.shapes))
+    outputs = _Network(graph, weights, family).outputs()
+    for name in family.output_names:
+        graph.output(name, outputs[name], [FRAMES, NUM_KEYS])
+    return graph
+
+
+class _Network:
+    """The layers of `network.Network`, under the same scopes."""
+
+    def __init__(self, graph: OnnxGraph, weights: Weights, family: OnsetsFrames) -> None:
+        self._graph = graph
+        self._op = graph.op
+        self._variable = weights
+        self._family = family
+        self._hparams = family.hparams
+        self._generation = family.generation
+        (self._bins,) = family.featurizer().shapes.spec
+        self._spec = graph.input("spec", [FRAMES, self._bins])
+
+    def outputs(self) -> dict[str, Value]:
+        hp = self._hparams
+        onset_features = self._acoustic_model("onsets", hp.onset_lstm_units)
+        logits = {"onset": self._head(onset_features, "onsets/onset")}
+        x = self._acoustic_model("velocity", hp.velocity_lstm_units)
+        velocities = self._dense(x, "velocity/onset_velocities", NUM_KEYS).value
+        if "offset_probs" in self._family.output_names:
+            x = self._acoustic_model("offsets", hp.offset_lstm_units)
+            logits["offset"] = self._head(x, "offsets/offset")
+        if "frame_probs" in self._family.output_names:
+            logits["frame"] = self._frame_logits(onset_features, logits)
+        probs = {f"{head}_probs": self._op("Sigmoid", x) for head, x in logits.items()}
+        return {"velocity_values": velocities, **probs}
+
+    def _acoustic_model(self, scope: str, units: int) -> _Features:
+        two_way = self._hparams.get("bidirectional", self._hparams.get("onset_bidirectional"))
+        return self._lstms(self._stack(scope), scope, "acoustic", units, two_way)
+
+    def _frame_logits(self, onset_features: _Features, logits: dict[str, Value]) -> Value:
+        hp = self._hparams
+        two_way = hp.get("bidirectional", hp.get("frame_bidirectional"))
+        x = onset_features
+        if not hp.share_conv_features:
+            x = self._stack("frame")
+            x = self._lstms(x, "frame/activation", "acoustic", hp.frame_lstm_units, two_way)
+        heads = [logits["onset"], self._head(x, "frame/activation")]
+        if "offset" in logits:
+            heads.append(logits["offset"])
+        joined = self._op("Concat", *heads, axis=1)
+        keeps_logits = self._generation.logit_losses and not hp.combined_lstm_units
+        if not keeps_logits:
+            joined = self._op("Sigmoid", joined)
+        x = _Features(joined, len(heads) * NUM_KEYS)
+        x = self._lstms(x, "frame", "combined", hp.combined_lstm_units, two_way)
+        return self._head(x, "frame/frame")
+
+    def _stack(self, scope: str) -> _Features:
+        hp = self._hparams
+        layers = range(len(hp.num_filters))
+        bins = self._bins // math.prod(hp.pool_sizes[layer] for layer in layers)
+        width = bins * hp.num_filters[-1]
+
+        def stack_of(part: Value) -> Value:
+            images = self._op("Reshape", part, [1, 1, -1, self._bins])
+            for layer in layers:
+                images = self._convolution(images, scope, layer)
+            by_frame = self._op("Transpose", images, perm=[0, 2, 3, 1])
+            x = _Features(self._op("Reshape", by_frame, [-1, width]), width)
+            x = self._dense(x, f"{scope}/{self._generation.dense_scope}", hp.fc_size)
+            return self._op("Relu", x.value)
+
+        chunking = Chunking(_PART_FRAMES, sum(hp.temporal_sizes[layer] // 2 for layer in layers))
+        joined = self._graph.map_chunks(stack_of, self._spec, chunking, hp.fc_size)
+        return _Features(joined, hp.fc_size)
+
+    def _convolution(self, images: Value, scope: str, layer: int) -> Value:
+        """Of [1, channels, frames, bins], with its batch norm folded in, its ReLU and its pool."""
+        hp = self._hparams
+        scope = f"{scope}/conv{self._generation.first_conv + layer}"
+        frames, bins = hp.temporal_sizes[layer], hp.freq_sizes[layer]
+        inputs, filters = [1, *hp.num_filters][layer : layer + 2]
+        kernel = self._variable(f"{scope}/weights", frames, bins, inputs, filters)
+        beta, mean, variance = (
+            self._variable(f"{scope}/BatchNorm/{name}", filters)
+            for name in ("beta", "moving_mean", "moving_variance")
+        )
+        scale = 1 / np.sqrt(variance + BATCH_NORM_EPSILON)
+        kernel = (kernel * scale).transpose(3, 2, 0, 1)
+        pads = [(frames - 1) // 2, (bins - 1) // 2, frames // 2, bins // 2]
+        images = self._op("Relu", self._op("Conv", images, kernel, beta - mean * scale, pads=pads))
+        if hp.pool_sizes[layer] == 1:
+            return images
+        window = [1, hp.pool_sizes[layer]]
+        return self._op("MaxPool", images, kernel_shape=window, strides=window)
+
+    def _lstms(self, x: _Features, scope: str, role: str, units: int, two_way: bool) -> _Features:
+        row = self._generation
+        for layer in range(self._hparams.get(f"{role}_rnn_stack_size", 1) if units else 0):
+            if two_way:
+                both = row.bidirectional_lstm_scope.format(layer=layer)
+                ways = [f"{both}/fw", f"{both}/bw"]
+            else:
+                ways = [row.forward_lstm_scope.format(layer=layer)]
+            cells = [self._cell(f"{scope}/{way}/{row.lstm_cell}", x.width, units) for way in ways]
+            states = self._op(
+                "LSTM",
+                self._op("Unsqueeze", x.value, [1]),
+                *map(np.stack, zip(*cells, strict=True)),
+                hidden_size=units,
+                direction="bidirectional" if two_way else "forward",
+            )
+            width = len(ways) * units
+            x = _Features(self._op("Reshape", states, [-1, width]), width)
+        return x
+
+    def _cell(self, scope: str, inputs: int, units: int) -> tuple[Array, Array, Array]:
+        """One direction's input weights, recurrent weights and biases, as ONNX takes them."""
+        kernel = self._variable(f"{scope}/kernel", inputs + units, 4 * units)
+        kernel = kernel.T.reshape(4, units, -1)[_GATE_ORDER].reshape(4 * units, -1)
+        biases = self._variable(f"{scope}/bias", 4 * units).reshape(4, units)[_GATE_ORDER]
+        biases[_FORGET_GATE] += self._hparams.lstm_forget_bias
+        recurrent_biases = np.zeros_like(biases)
+        return kernel[:, :inputs], kernel[:, inputs:], np.append(biases, recurrent_biases)
+
+    def _head(self, x: _Features, name: str) -> Value:
+        return self._dense(x, f"{name}_{self._generation.head_suffix}", NUM_KEYS).value
+
+    def _dense(self, x: _Features, scope: str, units: int) -> _Features:
+        weights = self._variable(f"{scope}/weights", x.width, units)
+        biases = self._variable(f"{scope}/biases", units)
+        return _Features(self._op("Gemm", x.value, weights, biases), units)
