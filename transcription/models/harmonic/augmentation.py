@@ -28,6 +28,7 @@ _FAR_SECS = 0.028
 # The shares of takes that get each of a phone's faults.
 _NARROW_SHARE, _COMPRESSED_SHARE, _OVERLOADED_SHARE, _CODED_SHARE = 0.15, 0.1, 0.08, 0.15
 _CODEC_BAND_BINS = 8
+_SOUNDBOARD_SECS, _SOUNDBOARD_DB_PER_OCTAVE = 0.06, -1.6
 
 
 class Take(NamedTuple):
@@ -41,14 +42,20 @@ class Take(NamedTuple):
 
 
 def record(
-    samples: Samples, rng: np.random.Generator, surroundings: Surroundings, reverb_share: float
+    samples: Samples,
+    rng: np.random.Generator,
+    surroundings: Surroundings,
+    reverb_share: float,
+    soundboard_share: float,
 ) -> Take:
-    """`samples` through a random microphone, and for `reverb_share` of the calls in a room.
+    """`samples` through a random microphone, and for shares of the calls a soundboard and a room.
 
     The echoes of the end wrap round, and spoil the first `ROOM_ROWS` rows.
     """
     size = len(samples)
     spectrum = scipy.fft.rfft(samples)
+    if soundboard_share and rng.random() < soundboard_share:
+        spectrum *= _soundboard(rng, size)
     delay_secs = 0.0
     if rng.random() < reverb_share:
         wet = 1 / (1 + 10 ** (rng.uniform(-12, 10) / 10))  # The room's share of the power.
@@ -80,6 +87,16 @@ def record(
         if rng.random() < share:
             samples = fault(samples, rng)
     return Take(samples, delay_secs, 10 ** (gain_db / 20))
+
+
+def _soundboard(rng: np.random.Generator, size: int) -> NDArray[np.complex64]:
+    """What sets real pianos apart from sound fonts: uneven partials, and a weaker treble."""
+    secs = np.arange(0, _SOUNDBOARD_SECS, 1 / SAMPLE_RATE)
+    ringing = rng.standard_normal(len(secs)) * np.exp(-secs / rng.uniform(0.003, 0.015))
+    ringing *= rng.uniform(0.2, 0.9) / np.linalg.norm(ringing)
+    ringing[0] += 1
+    response = (ringing / np.linalg.norm(ringing)).astype(np.float32)
+    return scipy.fft.rfft(response, size) * _gains(_tilt(_SOUNDBOARD_DB_PER_OCTAVE), size)
 
 
 def _compressed(samples: Samples, rng: np.random.Generator) -> Samples:

@@ -41,6 +41,7 @@ HPARAMS: dict[str, Any] = {
     "mix_share": 0.2,
     "reverb_share": 0.8,
     "noise_share": 0.35,
+    "soundboard_share": 0.0,
     "rooms_path": "",
     "noise_path": "",
     # Decoding.
@@ -51,6 +52,7 @@ HPARAMS: dict[str, Any] = {
     "predict_release_threshold": 0.5,
     "predict_pedal_threshold": 0.5,
     "predict_lift_threshold": 0.5,
+    "predict_even_touch": 0.0,
 }
 
 # What a run that was stored before these hparams existed had in their place.
@@ -77,6 +79,8 @@ _RANGES = {
     "mix_share": (0, 1),
     "reverb_share": (0, 1),
     "noise_share": (0, 1),
+    "soundboard_share": (0, 1),
+    "predict_even_touch": (0, 1),
     **{name: (0.01, 1) for name in HPARAMS if name.endswith("_threshold")},
 }
 

@@ -53,7 +53,7 @@ def draw_excerpt(
                 samples, players = noise, []
             else:
                 samples = samples + np.float32(10 ** (rng.uniform(-26, 3) / 20)) * noise
-        take = record(samples, rng, surroundings, hparams.reverb_share)
+        take = record(samples, rng, surroundings, hparams.reverb_share, hparams.soundboard_share)
         samples, players = take.samples, [_louder(x, take.gain) for x in players]
         lead_secs += take.delay_secs
     labels = draw_labels([x.moved(lead_secs) for x in players], hparams.excerpt_frames)

@@ -15,6 +15,7 @@ from transcription.models.harmonic.defaults import NETWORK_HPARAMS, PEDAL_DILATI
 from transcription.models.harmonic.featurizer import HarmonicFeaturizer
 from transcription.models.harmonic.live import HarmonicLiveInput
 from transcription.models.harmonic.magnitudes import magnitudes
+from transcription.models.harmonic.touch import even_touch
 from transcription.models.harmonic.waveform import FRAMES_PER_SEC, HOP_SAMPLES, MARGIN_ROWS
 from transcription.notes import Notes
 
@@ -62,5 +63,5 @@ class Harmonic(Family):
             release=hp.predict_release_threshold,
             lift=hp.predict_lift_threshold,
         )
-        notes = decoding.decode(blocks, thresholds)
+        notes = even_touch(decoding.decode(blocks, thresholds), hp.predict_even_touch)
         return notes if hp.apply_sustain else notes.at_key_releases()

@@ -111,3 +111,23 @@ def test_the_chosen_threshold_separates_true_peaks_from_false_ones():
         60,
         64,
     ]
+
+
+def velocities_when_evened(rows, share):
+    family = resolve_model(None, "harmonic", {"predict_even_touch": share}).family()
+    found = family.decode([perfect_outputs(notes_of([(at, at + 0.1, *x) for at, *x in rows]))])
+    return found.velocities.tolist()
+
+
+def test_even_touch_draws_a_note_to_its_chord_and_to_those_just_before():
+    run = [(0.5, 60, 60), (0.7, 62, 60), (0.9, 64, 90)]
+    assert velocities_when_evened(run, 0.0) == [60, 60, 90]
+    *before, loud = velocities_when_evened(run, 0.5)
+    assert before == [60, 60] and 75 < loud < 85
+    soft, loud = velocities_when_evened([(0.5, 60, 40), (0.52, 64, 80)], 0.5)
+    assert soft - 40 == 80 - loud > 10
+
+
+def test_even_touch_leaves_alone_the_other_hand_and_a_note_after_a_rest():
+    rows = [(0.5, 48, 30), (0.6, 72, 100), (2.0, 72, 50)]
+    assert velocities_when_evened(rows, 1.0) == [30, 100, 50]

@@ -84,6 +84,23 @@ def test_a_single_short_note_in_hiss_is_not_taken_for_a_bump(tmp_path):
     assert rows[0, :-1].std() > 100 * rows[100, :-1].std()
 
 
+def test_a_soundboard_weakens_the_treble_and_moves_no_label(tmp_path):
+    soundfile.write(tmp_path / "a.wav", np.random.default_rng(0).normal(0, 0.1, 160_000), 16000)
+    write_midi(tmp_path / "a.mid", Notes(*map(np.array, ([5.0], [5.5], [60], [64]))))
+
+    def treble_db(share):
+        hparams = f"mix_share=0,reverb_share=0,noise_share=0,soundboard_share={share}"
+        corpus = load_corpus(tmp_path, featurizer(hparams))
+        examples = [corpus.excerpt(position, seed=0)[1] for position in range(150)]
+        powers = np.array([(abs(np.fft.rfft(x.spec[:, :-1])) ** 2).mean(0) for x in examples])
+        ratios = powers[:, 64:128].mean(1) / powers[:, 8:16].mean(1)  # Three octaves apart.
+        return 10 * np.log10(ratios).mean(), [x.labels["onsets"] for x in examples]
+
+    (plain_db, plain_onsets), (real_db, real_onsets) = treble_db(0), treble_db(1)
+    assert 3 < plain_db - real_db < 7
+    np.testing.assert_array_equal(real_onsets, plain_onsets)
+
+
 def strongest_hz(samples):
     return np.abs(np.fft.rfft(samples, 32000)).argmax() / 2
 
