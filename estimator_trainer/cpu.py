@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-__all__ = ["cpu_has_bfloat16", "has_nvidia_gpu", "usable_cores", "visible_cores"]
+__all__ = ["cpu_has_bfloat16", "may_use_nvidia_gpu", "usable_cores", "visible_cores"]
 
 _CPU_INFO = Path("/proc/cpuinfo")
 _NVIDIA_DEVICE = Path("/dev/nvidiactl")
@@ -20,9 +20,9 @@ def cpu_has_bfloat16() -> bool:
     return not {"avx512_bf16", "amx_bf16"}.isdisjoint(flags)
 
 
-def has_nvidia_gpu() -> bool:
-    """Whether its driver is loaded. That doesn't mean that TensorFlow can use it."""
-    return _NVIDIA_DEVICE.exists()
+def may_use_nvidia_gpu() -> bool:
+    """Whether NVIDIA's driver is loaded, and the user has not hidden every GPU."""
+    return _NVIDIA_DEVICE.exists() and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1")
 
 
 def visible_cores() -> int:

@@ -12,7 +12,7 @@ import platform
 import sys
 from collections.abc import Iterator
 
-from estimator_trainer.cpu import has_nvidia_gpu, usable_cores, visible_cores
+from estimator_trainer.cpu import may_use_nvidia_gpu, usable_cores, visible_cores
 from estimator_trainer.errors import UserError
 from estimator_trainer.logs import logger
 
@@ -70,7 +70,7 @@ def log_device() -> None:
         logger().info("Computing on the GPU: %s.", ", ".join(names))
         return
     logger().info("Computing on the CPU, with %d cores.", usable_cores())
-    if has_nvidia_gpu() and "CUDA_VISIBLE_DEVICES" not in os.environ:
+    if may_use_nvidia_gpu():
         logger().warning(
             "TensorFlow cannot use this machine's NVIDIA GPU. To get CUDA's libraries: "
             "pip install 'estimator-trainer[gpu]'. --log=DEBUG shows what is missing."

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 import soundfile
 
+from transcription.backends.checkpoint import CheckpointBackend
+from transcription.backends.onnx_runtime import OnnxBackend
 from transcription.cli import train
 from transcription.data.midi_writer import write_midi
 from transcription.notes import Notes
@@ -40,3 +42,9 @@ def tiny_run(tmp_path_factory, tone_pairs, tiny_hparams):
     flags = [f"--examples_path={tone_pairs}", f"--run_dir={run}", f"--hparams={tiny_hparams}"]
     assert train.main([*flags, "--num_steps=150", "--seed=1"]) == 0
     return run
+
+
+@pytest.fixture(params=[OnnxBackend, CheckpointBackend])
+def each_backend(request, monkeypatch):
+    """Runs a test twice, with its `Transcriber` on either back end."""
+    monkeypatch.setattr("transcription.transcriber.open_backend", request.param)

@@ -12,6 +12,8 @@ import transcription
 from estimator_trainer.audio.decode import wav_bytes
 from transcription.cli import transcribe as command
 from transcription.metrics import piece_scores
+from transcription.models.harmonic.touch import even_touch
+from transcription.models.runs import load_model
 from transcription.notes import Notes
 from transcription.synthesis.piano import AdditivePiano
 
@@ -52,6 +54,16 @@ def test_blocks_of_any_size_give_the_files_notes_each_once(samples, num_blocks):
     assert scores["scores/note_with_offsets_f1"] > 0.85
     onsets = sorted(onset for onset, _ in started)
     np.testing.assert_allclose(onsets, [(x.onset_secs, x.pitch, x.velocity) for x in finished])
+
+
+def test_even_touch_gives_live_sound_the_velocities_of_one_pass(samples):
+    model = load_model("fast", hparams="predict_even_touch=1")
+    started, finished = listen(transcription.Listener(RATE, model), np.array_split(samples, 60))
+    plain_model = load_model("fast", hparams="predict_even_touch=0")
+    _, plain = listen(transcription.Listener(RATE, plain_model), np.array_split(samples, 60))
+    expected = even_touch(as_notes(plain), 1).velocities.tolist()
+    assert [note.velocity for note in finished] == expected != [note.velocity for note in plain]
+    assert [onset.velocity for onset, _ in sorted(started)] == expected
 
 
 def test_an_onset_is_told_within_the_stated_delay_of_stereo_at_another_rate(samples):

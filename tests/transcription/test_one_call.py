@@ -17,6 +17,7 @@ from PIL import Image
 import estimator_trainer as et
 import transcription
 from transcription import train_util
+from transcription.backends.backend import open_backend
 from transcription.cli import transcribe as command
 from transcription.options import Options
 from transcription.synthesis.piano import AdditivePiano
@@ -169,8 +170,9 @@ def test_the_model_loads_once_and_again_when_the_run_has_trained_on(
 ):
     monkeypatch.setattr("transcription.one_call._loaded", {})  # Other tests load this run too.
     loads = []
-    load = et.Predictor
-    monkeypatch.setattr(et, "Predictor", lambda *a, **k: loads.append(1) or load(*a, **k))
+    monkeypatch.setattr(
+        "transcription.transcriber.open_backend", lambda x: loads.append(1) or open_backend(x)
+    )
     run = shutil.copytree(tiny_run, tmp_path / "run")
     for threshold in 0.3, 0.5, None:
         assert transcription.transcribe(

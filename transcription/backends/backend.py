@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import importlib.util
 import json
 from typing import Protocol
@@ -11,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from estimator_trainer import digest_of_files, weights_digest
-from estimator_trainer.cpu import has_nvidia_gpu
+from estimator_trainer.cpu import may_use_nvidia_gpu
 from transcription.models.family import MissingWeightsError, Outputs
 from transcription.models.runs import Model
 
-__all__ = ["Backend", "fingerprint", "fits_onnx_form", "open_backend", "prefers_onnx"]
+__all__ = ["Backend", "fingerprint", "needs_tensorflow", "open_backend"]
 
 
 class Backend(Protocol):
@@ -38,35 +37,43 @@ def fingerprint(model: Model) -> str:
     return json.dumps([model.config.name, model.hparams.values(), weights], sort_keys=True)
 
 
-def prefers_onnx(model: Model) -> bool:
-    """Whether ONNX Runtime is the back end to try. Ours computes on the CPU, and in float32."""
-    if model.is_export or not model.config.has_onnx_form:
-        return model.is_export
-    if not importlib.util.find_spec("tensorflow"):
-        return True
-    family = model.family()
-    return family.is_float32 and not (family.is_heavy and has_nvidia_gpu())
-
-
-def fits_onnx_form(model: Model) -> bool:
-    """Whether the checkpoint has every variable that the model's ONNX form needs."""
-    try:
-        model.config.make_onnx_graph(model.hparams, str(model.checkpoint))
-    except MissingWeightsError:
-        return False
-    return True
-
-
 def open_backend(model: Model) -> Backend:
     """Loads the model's weights. Only the chosen back end's libraries are imported."""
     if not model.checkpoint:
         raise ValueError("This model has no weights. Get one that has from load_model().")
-    if prefers_onnx(model):
+    if _prefers_onnx(model):
         from transcription.backends.onnx_runtime import OnnxBackend
 
-        # TensorFlow also reads variables that are stored in parts, and explains a misfit.
-        with contextlib.suppress(MissingWeightsError):
+        try:
             return OnnxBackend(model)
+        except MissingWeightsError:
+            # TensorFlow also reads variables that are stored in parts, and explains a misfit.
+            if not _has_tensorflow():
+                raise
     from transcription.backends.checkpoint import CheckpointBackend
 
     return CheckpointBackend(model)
+
+
+def needs_tensorflow(model: Model) -> bool:
+    """Whether `open_backend` will import it."""
+    if not _prefers_onnx(model):
+        return True
+    if model.is_export or not _has_tensorflow():
+        return False
+    return not model.fits_onnx_form()
+
+
+def _prefers_onnx(model: Model) -> bool:
+    """Our ONNX Runtime computes on the CPU, and in float32."""
+    if model.is_export:
+        return True
+    if not model.config.has_onnx_form:
+        return False
+    family = model.family()
+    suits_tensorflow = not family.is_float32 or (family.is_heavy and may_use_nvidia_gpu())
+    return not (suits_tensorflow and _has_tensorflow())
+
+
+def _has_tensorflow() -> bool:
+    return importlib.util.find_spec("tensorflow") is not None

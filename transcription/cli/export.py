@@ -48,7 +48,7 @@ def _run(args: Args) -> None:
     with audio_predictor(model) as predictor, draft_folder(folder) as draft:
         predictor.export_tflite(draft / _TFLITE)
         predictor.export_saved_model(draft / _SAVED_MODEL)
-        if model.config.has_onnx_form:
+        if model.fits_onnx_form():
             (draft / ONNX_FILE).write_bytes(model.to_onnx())
         written = ", ".join(sorted(part.name for part in draft.iterdir()))
         model.record().save(draft)

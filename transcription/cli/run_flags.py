@@ -7,7 +7,7 @@ from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.cli.runtime import start_tensorflow
 from estimator_trainer.errors import UserError
 from estimator_trainer.runs.flags import refuse_empty
-from transcription.backends.backend import fits_onnx_form, prefers_onnx
+from transcription.backends.backend import needs_tensorflow
 from transcription.models.bundled import BUNDLED_MODELS, DEFAULT_MODEL, bundled_folder
 from transcription.models.configs import CONFIGS, Config, choose_config, get_config
 from transcription.models.runs import (
@@ -102,9 +102,7 @@ def open_trained_model(args: Args, run_dir: str | None, *, with_tensorflow: bool
     if with_tensorflow or not is_known_without_tensorflow(trained, config):
         start_tensorflow(args.log, config.onednn)
     model = load_model(run, checkpoint, args.config, args.hparams)
-    # Unlike a run, a bare checkpoint lets through hparams that don't fit. TensorFlow says which.
-    may_misfit = not (with_tensorflow or trained.record)
-    if not prefers_onnx(model) or (may_misfit and not fits_onnx_form(model)):
+    if not with_tensorflow and needs_tensorflow(model):
         start_tensorflow(args.log, config.onednn)
     for head in ("onset", "frame"):
         if (threshold := getattr(args, f"{head}_threshold")) is not None:

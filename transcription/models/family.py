@@ -91,7 +91,7 @@ class Family(abc.ABC):
 
     def onnx_inputs(self, spec: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
         """What the network's ONNX form, if it has one, takes for a chunk of `spec`."""
-        return {"spec": spec}
+        return {"spec": spec.astype(np.float32, copy=False)}
 
     def live_input(self, tuning_hz: float | None) -> LiveInput:
         """A new one, if the network can work on live sound. `tuning_hz` is A4, if that is given."""

@@ -45,7 +45,9 @@ class Weights:
         for stored in name, *self._aliases(name):
             if self._arrays.shapes.get(stored) == shape:
                 return self._arrays.read(stored)
-        raise MissingWeightsError(f"The checkpoint has no variable {name} of shape {shape}.")
+        raise MissingWeightsError(
+            f"The checkpoint has no variable {name} of shape {shape}. Check --config and --hparams."
+        )
 
 
 class OnnxGraph:

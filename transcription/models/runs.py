@@ -19,7 +19,7 @@ from estimator_trainer.storage import Place
 from transcription.models.bundled import BUNDLED_MODELS, bundled_folder
 from transcription.models.configs import CONFIGS, Config, choose_config, get_config
 from transcription.models.exports import export_metadata, find_export, is_export, read_export_record
-from transcription.models.family import Family
+from transcription.models.family import Family, MissingWeightsError
 
 if TYPE_CHECKING:
     from transcription.models.graph import FamilyGraph
@@ -69,6 +69,16 @@ class Model:
     def graph(self, *, portable: bool = False) -> FamilyGraph:
         """The half that needs TensorFlow. A `portable` one is for export."""
         return self.config.make_graph(self.hparams, portable=portable)
+
+    def fits_onnx_form(self) -> bool:
+        """Whether its network has an ONNX form, and its checkpoint the variables for that."""
+        if not self.config.has_onnx_form:
+            return False
+        try:
+            self.config.make_onnx_graph(self.hparams, str(self.checkpoint))
+        except MissingWeightsError:
+            return False
+        return True
 
     def to_onnx(self) -> bytes:
         """The network with its checkpoint's weights and its hparams, as an ONNX file's contents."""
@@ -174,8 +184,13 @@ def is_known_without_tensorflow(trained: et.Trained, expected: Config) -> bool:
     """Whether `load_model` can tell what it is without importing TensorFlow."""
     if trained.record:
         return trained.record.config == expected.name and expected.has_onnx_form
-    able = [config for config in CONFIGS.values() if config.recognises_without_tensorflow]
-    return expected in able and any(x.recognise(trained.checkpoint, False) for x in able)
+    if not expected.recognises_without_tensorflow:
+        return False
+    return any(
+        config.recognise(trained.checkpoint, preferred=False)
+        for config in CONFIGS.values()
+        if config.recognises_without_tensorflow
+    )
 
 
 @contextlib.contextmanager

@@ -15,6 +15,7 @@ from transcription.backends.backend import open_backend
 from transcription.backends.checkpoint import CheckpointBackend
 from transcription.backends.onnx_runtime import OnnxBackend
 from transcription.cli import transcribe as command
+from transcription.models.exports import export_metadata
 from transcription.models.runs import Model, load_model, resolve_model
 from transcription.transcriber import Transcriber
 
@@ -103,7 +104,7 @@ def test_both_forms_of_onsets_and_frames_give_the_same_outputs(config, changes, 
 def test_onsets_and_frames_stays_in_tensorflow_for_a_gpu_or_bfloat16(
     precision, has_gpu, expected, tiny_run, monkeypatch
 ):
-    monkeypatch.setattr("transcription.backends.backend.has_nvidia_gpu", lambda: has_gpu)
+    monkeypatch.setattr("transcription.backends.backend.may_use_nvidia_gpu", lambda: has_gpu)
     assert type(open_backend(load_model(tiny_run, hparams={"precision": precision}))) is expected
     assert type(open_backend(load_model())) is OnnxBackend
 
@@ -127,6 +128,39 @@ def test_an_export_says_how_to_use_it_and_gives_its_models_notes(exported, tone_
     assert expected
     for place in {"run_dir": exported.parent}, {"checkpoint_path": exported}:
         assert list(transcription.transcribe(tone_pairs / "a.wav", **place)) == expected
+
+
+def test_an_export_of_onsets_and_frames_gives_its_runs_notes(tiny_run, tone_pairs, tmp_path):
+    (tmp_path / "model.onnx").write_bytes(load_model(tiny_run).to_onnx())
+    found, expected = (
+        list(transcription.transcribe(tone_pairs / "a.wav", run_dir=x))
+        for x in (tmp_path, tiny_run)
+    )
+    assert found == expected != []
+
+
+def test_an_export_of_drums_states_their_rate():
+    facts = export_metadata("drums", resolve_model(None, "drums", "").family())
+    assert (facts["sample_rate"], facts["hop_samples"]) == ("44100", "512")
+
+
+def test_a_family_may_ask_for_any_output_of_the_network(tiny_run, monkeypatch):
+    model = load_model(tiny_run)
+    family = model.family()
+    family.output_names = ("activation_probs", "onset_logits")
+    monkeypatch.setattr(type(model.config), "make_family", lambda *_: family)
+    spec = np.random.default_rng(0).normal(0, 3, (9, 48))
+    expected, found = (form(model).outputs(spec) for form in (CheckpointBackend, OnnxBackend))
+    for name in family.output_names:
+        np.testing.assert_allclose(found[name], expected[name], atol=1e-4)
+
+
+def test_without_tensorflow_a_misfit_is_still_named(tiny_run, monkeypatch):
+    model = load_model(tiny_run)
+    model.hparams.set_hparam("spec_n_bins", 50)
+    monkeypatch.setitem(sys.modules, "tensorflow", None)
+    with pytest.raises(et.UserError, match=r"fc_end/weights .* --hparams"):
+        open_backend(model)
 
 
 def test_a_damaged_foreign_or_later_export_is_named(exported, tmp_path):
@@ -183,7 +217,10 @@ def test_a_bare_old_checkpoint_needs_no_tensorflow_and_works_after_a_fork(
         shutil.copy(file, tmp_path)
     program = """
 import os, sys, transcription
+from transcription.backends import onnx_runtime
 from transcription.cli import transcribe
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
+onnx_runtime.usable_cores = lambda: 3
 audio, folder = sys.argv[1:]
 flags = [f"--output_dir={folder}", f"--checkpoint_path={folder}", "--hparams=spec_n_bins=48"]
 assert transcribe.main([audio, *flags]) == 0

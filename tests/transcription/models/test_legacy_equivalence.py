@@ -67,6 +67,7 @@ def test_drum_defaults_are_the_originals(shared):
     assert {name: values[name] for name in expected} == expected
 
 
+@pytest.mark.usefixtures("each_backend")
 def test_recognised_checkpoint_gives_the_originals_probabilities_and_notes(original, tmp_path):
     model = load_model(original)
     assert model.config.name == CONFIGS[original.name]
@@ -132,6 +133,7 @@ def test_a_fresh_default_model_has_the_originals_variables(original):
     assert ours == read_json(original / "variables.json")
 
 
+@pytest.mark.usefixtures("each_backend")
 def test_default_size_checkpoint_gives_the_originals_probabilities(shared, tmp_path):
     original = shared / "legacy/2018-paper"
     with tarfile.open(original / "train_default_size.tar.xz") as archive:

@@ -31,6 +31,7 @@ def write_checkpoint(folder, arrays):
 
 
 @pytest.mark.parametrize("listing, config", [("maestro", "onsets_frames"), ("e-gmd", "drums")])
+@pytest.mark.usefixtures("each_backend")
 def test_googles_variables_load_with_the_default_sizes(shared, tmp_path, listing, config):
     variables = json.loads((shared / f"data/checkpoints/{listing}-variables.json").read_text())
     arrays = {v["name"]: np.zeros(v["shape"], np.float32) for v in variables}

@@ -14,29 +14,30 @@ from transcription.notes import Notes
 
 __all__ = ["even_touch"]
 
-# Another note's say falls to nothing at these distances.
+# Another note's weight falls to nothing at these distances.
 _REACH_SECS, _REACH_SEMITONES = 0.9, 12
-# Later notes have a say only within a chord, so that live sound need not wait for them.
+# Later notes count only within a chord. Live sound is told soon after that, and it keeps just a
+# second of the past: to reach further either way would make its velocities differ from a file's.
 _CHORD_SECS = 0.04
 _MOST_NEIGHBOURS = 32
-# A note whose neighbours' says add up to this moves half as far as it could.
-_HALF_SAY = 0.3
+# A note whose neighbours' weights add up to this moves half as far as it could.
+_HALF_WEIGHT = 0.3
 
 
 def even_touch(notes: Notes, share: float) -> Notes:
     """Moves each velocity up to `share` of the way to its neighbours'. Onsets must be in order."""
-    pulls, says = np.zeros(len(notes)), np.zeros(len(notes))
+    pulls, totals = np.zeros(len(notes)), np.zeros(len(notes))
     for lag in range(1, _MOST_NEIGHBOURS + 1):
         earlier, later = slice(None, -lag), slice(lag, None)
         gap_secs = notes.onset_secs[later] - notes.onset_secs[earlier]
         semitones = np.abs(notes.pitches[later] - notes.pitches[earlier])
         rise = notes.velocities[later] - notes.velocities[earlier]
-        say = np.maximum(1 - gap_secs / _REACH_SECS, 0)
-        say *= np.maximum(1 - semitones / _REACH_SEMITONES, 0)
-        says[later] += say
-        pulls[later] -= say * rise
-        say_in_chord = say * (gap_secs < _CHORD_SECS)
-        says[earlier] += say_in_chord
-        pulls[earlier] += say_in_chord * rise
-    velocities = notes.velocities + share * pulls / (says + _HALF_SAY)
+        weight = np.maximum(1 - gap_secs / _REACH_SECS, 0)
+        weight *= np.maximum(1 - semitones / _REACH_SEMITONES, 0)
+        totals[later] += weight
+        pulls[later] -= weight * rise
+        weight_in_chord = weight * (gap_secs < _CHORD_SECS)
+        totals[earlier] += weight_in_chord
+        pulls[earlier] += weight_in_chord * rise
+    velocities = notes.velocities + share * pulls / (totals + _HALF_WEIGHT)
     return dataclasses.replace(notes, velocities=np.rint(velocities).astype(np.int64))

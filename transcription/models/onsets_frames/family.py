@@ -45,6 +45,7 @@ class OnsetsFrames(Family):
         super().__init__(hparams)
         check_hparams(hparams)
         self.is_drum = hparams.get("drums_only", False)
+        self.sample_rate = hparams.sample_rate
         self.is_float32 = hparams.precision in ("auto", "float32")
         self.output_names = ("onset_probs", "velocity_values")
         if not self.is_drum:

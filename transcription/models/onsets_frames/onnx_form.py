@@ -24,7 +24,7 @@ __all__ = ["onnx_form"]
 _PART_FRAMES = 252
 # ONNX's gates are input, output, forget and candidate. These are their places in TensorFlow's.
 _GATE_ORDER = [0, 3, 2, 1]
-_FORGET_GATE = 2
+_FORGET_GATE = 2  # In either order.
 
 
 class _Features(NamedTuple):
@@ -61,26 +61,34 @@ class _Network:
         logits = {"onset": self._head(onset_features, "onsets/onset")}
         x = self._acoustic_model("velocity", hp.velocity_lstm_units)
         velocities = self._dense(x, "velocity/onset_velocities", NUM_KEYS).value
-        if "offset_probs" in self._family.output_names:
-            x = self._acoustic_model("offsets", hp.offset_lstm_units)
-            logits["offset"] = self._head(x, "offsets/offset")
-        if "frame_probs" in self._family.output_names:
-            logits["frame"] = self._frame_logits(onset_features, logits)
-        probs = {f"{head}_probs": self._op("Sigmoid", x) for head, x in logits.items()}
-        return {"velocity_values": velocities, **probs}
+        # Drums need no more than these two heads.
+        if not all(name.startswith(("onset", "velocity")) for name in self._family.output_names):
+            if hp.get("offset_network", self._generation.has_offsets):
+                x = self._acoustic_model("offsets", hp.offset_lstm_units)
+                logits["offset"] = self._head(x, "offsets/offset")
+            logits["activation"], logits["frame"] = self._frame_heads(onset_features, logits)
+        return {
+            "velocity_values": velocities,
+            **{f"{head}_logits": x for head, x in logits.items()},
+            **{f"{head}_probs": self._op("Sigmoid", x) for head, x in logits.items()},
+        }
 
     def _acoustic_model(self, scope: str, units: int) -> _Features:
         two_way = self._hparams.get("bidirectional", self._hparams.get("onset_bidirectional"))
         return self._lstms(self._stack(scope), scope, "acoustic", units, two_way)
 
-    def _frame_logits(self, onset_features: _Features, logits: dict[str, Value]) -> Value:
+    def _frame_heads(
+        self, onset_features: _Features, logits: dict[str, Value]
+    ) -> tuple[Value, Value]:
+        """The logits of the activations and of the frames."""
         hp = self._hparams
         two_way = hp.get("bidirectional", hp.get("frame_bidirectional"))
         x = onset_features
         if not hp.share_conv_features:
             x = self._stack("frame")
             x = self._lstms(x, "frame/activation", "acoustic", hp.frame_lstm_units, two_way)
-        heads = [logits["onset"], self._head(x, "frame/activation")]
+        activation = self._head(x, "frame/activation")
+        heads = [logits["onset"], activation]
         if "offset" in logits:
             heads.append(logits["offset"])
         joined = self._op("Concat", *heads, axis=1)
@@ -89,7 +97,7 @@ class _Network:
             joined = self._op("Sigmoid", joined)
         x = _Features(joined, len(heads) * NUM_KEYS)
         x = self._lstms(x, "frame", "combined", hp.combined_lstm_units, two_way)
-        return self._head(x, "frame/frame")
+        return activation, self._head(x, "frame/frame")
 
     def _stack(self, scope: str) -> _Features:
         hp = self._hparams
@@ -115,7 +123,8 @@ class _Network:
         hp = self._hparams
         scope = f"{scope}/conv{self._generation.first_conv + layer}"
         frames, bins = hp.temporal_sizes[layer], hp.freq_sizes[layer]
-        inputs, filters = [1, *hp.num_filters][layer : layer + 2]
+        inputs = hp.num_filters[layer - 1] if layer else 1
+        filters = hp.num_filters[layer]
         kernel = self._variable(f"{scope}/weights", frames, bins, inputs, filters)
         beta, mean, variance = (
             self._variable(f"{scope}/BatchNorm/{name}", filters)
@@ -131,18 +140,22 @@ class _Network:
         return self._op("MaxPool", images, kernel_shape=window, strides=window)
 
     def _lstms(self, x: _Features, scope: str, role: str, units: int, two_way: bool) -> _Features:
-        row = self._generation
+        generation = self._generation
         for layer in range(self._hparams.get(f"{role}_rnn_stack_size", 1) if units else 0):
             if two_way:
-                both = row.bidirectional_lstm_scope.format(layer=layer)
+                both = generation.bidirectional_lstm_scope.format(layer=layer)
                 ways = [f"{both}/fw", f"{both}/bw"]
             else:
-                ways = [row.forward_lstm_scope.format(layer=layer)]
-            cells = [self._cell(f"{scope}/{way}/{row.lstm_cell}", x.width, units) for way in ways]
+                ways = [generation.forward_lstm_scope.format(layer=layer)]
+            cells = [
+                self._cell(f"{scope}/{way}/{generation.lstm_cell}", x.width, units) for way in ways
+            ]
+            # The input weights of all directions, then their recurrent weights, then their biases.
+            by_kind = [np.stack(arrays) for arrays in zip(*cells, strict=True)]
             states = self._op(
                 "LSTM",
                 self._op("Unsqueeze", x.value, [1]),
-                *map(np.stack, zip(*cells, strict=True)),
+                *by_kind,
                 hidden_size=units,
                 direction="bidirectional" if two_way else "forward",
             )
