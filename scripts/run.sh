@@ -3,7 +3,7 @@
 # Runs a command of the project's own environment, which it makes on first use.
 set -euo pipefail
 
-root="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)"
+root="$(cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." && pwd -P)"
 venv="$root/.venv"
 stamp="$venv/.installed"
 unfinished="$venv/.installing"
