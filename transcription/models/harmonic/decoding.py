@@ -50,8 +50,11 @@ class Thresholds:
     lift: float = 0.5
 
 
-def decode(blocks: Iterable[Outputs], thresholds: Thresholds) -> Notes:
-    """The notes of consecutive blocks of outputs. How they are cut into blocks has no effect."""
+def decode(blocks: Iterable[Outputs], thresholds: Thresholds, end_delay_secs: float = 0) -> Notes:
+    """The notes of consecutive blocks of outputs. How they are cut into blocks has no effect.
+
+    Notes, keys and presses of the pedal all end `end_delay_secs` later than the outputs say.
+    """
     onsets = [np.zeros((0, 3))]
     ends, releases, pedal = ([np.zeros((0, 2))] for _ in range(3))
     lifts = [np.zeros(0)]
@@ -67,7 +70,15 @@ def decode(blocks: Iterable[Outputs], thresholds: Thresholds) -> Notes:
             )
             lifts.append(first + _peaks(block["lift_probs"], thresholds.lift)[2])
     presses = _presses(np.concatenate(pedal)[:, 0], np.concatenate(lifts))
-    return _notes(np.concatenate(onsets), np.concatenate(ends), np.concatenate(releases), presses)
+    delay_frames = end_delay_secs * FRAMES_PER_SEC
+    presses[:, 1] += delay_frames
+    return _notes(
+        np.concatenate(onsets),
+        np.concatenate(ends),
+        np.concatenate(releases),
+        presses,
+        delay_frames,
+    )
 
 
 def _overlapping(blocks: Iterable[Outputs]) -> Iterator[tuple[int, Outputs]]:
@@ -139,17 +150,21 @@ def _presses(changes: NDArray[np.float64], lifts: NDArray[np.float64]) -> NDArra
 
 
 def _notes(
-    onsets: _Events, ends: _Events, releases: _Events, presses: NDArray[np.float64]
+    onsets: _Events,
+    ends: _Events,
+    releases: _Events,
+    presses: NDArray[np.float64],
+    delay_frames: float,
 ) -> Notes:
     found = [np.zeros((0, 5))]
     for key in np.unique(onsets[:, 1]):
         starts, _, velocities = onsets[onsets[:, 1] == key].T
         distinct = np.diff(starts, prepend=-np.inf) >= _SHORTEST_REPEAT_FRAMES
         starts, velocities = np.maximum(starts[distinct], 0), velocities[distinct]
-        stops = _first_after(starts, ends[ends[:, 1] == key, 0])
+        stops = _first_after(starts, ends[ends[:, 1] == key, 0]) + delay_frames
         ups = stops.copy()
         if len(releases):
-            ups = _first_after(starts, releases[releases[:, 1] == key, 0])
+            ups = _first_after(starts, releases[releases[:, 1] == key, 0]) + delay_frames
         changes_before = np.searchsorted(presses.ravel(), stops)
         held = changes_before % 2 == 1
         stops[held] = presses.ravel()[changes_before[held]]

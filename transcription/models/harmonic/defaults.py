@@ -53,6 +53,7 @@ HPARAMS: dict[str, Any] = {
     "predict_pedal_threshold": 0.5,
     "predict_lift_threshold": 0.5,
     "predict_even_touch": 0.0,
+    "predict_end_delay_ms": 0.0,
 }
 
 # What a run that was stored before these hparams existed had in their place.
@@ -81,6 +82,7 @@ _RANGES = {
     "noise_share": (0, 1),
     "soundboard_share": (0, 1),
     "predict_even_touch": (0, 1),
+    "predict_end_delay_ms": (0, 40),  # Less than the shortest lift of the pedal.
     **{name: (0.01, 1) for name in HPARAMS if name.endswith("_threshold")},
 }
 

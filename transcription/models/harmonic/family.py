@@ -63,5 +63,6 @@ class Harmonic(Family):
             release=hp.predict_release_threshold,
             lift=hp.predict_lift_threshold,
         )
-        notes = even_touch(decoding.decode(blocks, thresholds), hp.predict_even_touch)
+        notes = decoding.decode(blocks, thresholds, hp.predict_end_delay_ms / 1000)
+        notes = even_touch(notes, hp.predict_even_touch)
         return notes if hp.apply_sustain else notes.at_key_releases()

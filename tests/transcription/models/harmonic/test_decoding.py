@@ -131,3 +131,12 @@ def test_even_touch_draws_a_note_to_its_chord_and_to_those_just_before():
 def test_even_touch_leaves_alone_the_other_hand_and_a_note_after_a_rest():
     rows = [(0.5, 48, 30), (0.6, 72, 100), (2.0, 72, 50)]
     assert velocities_when_evened(rows, 1.0) == [30, 100, 50]
+
+
+def test_an_end_delay_moves_ends_and_lifts_but_not_past_the_next_strike():
+    rows = [(0.5, 1.0, 60, 64), (1.0, 1.5, 60, 64), (2.2, 3.0, 64, 64)]
+    outputs = perfect_outputs(notes_of(rows, pedal=[(2.0, 3.0)]))
+    plain, late = decode([outputs], HALF), decode([outputs], HALF, end_delay_secs=0.03)
+    np.testing.assert_array_equal(late.onset_secs, plain.onset_secs)
+    np.testing.assert_allclose(late.offset_secs, [1.0, 1.53, 3.03], atol=0.012)
+    np.testing.assert_allclose(late.pedal_secs - plain.pedal_secs, [[0, 0.03]], atol=1e-9)
