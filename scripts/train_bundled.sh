@@ -24,12 +24,12 @@ train() {
     --checkpoints_to_keep=40
 }
 
-# ship NAME SETTING=VALUE ... Each setting is an hparam, less its "predict_". They were chosen on
-# real recordings.
+# ship NAME RATE SETTING=VALUE ... RATE is for fine-tuning. Each setting is an hparam, less its
+# "predict_". They were chosen on real recordings.
 ship() {
-  local changes=keep_untaught=true,learning_rate=0.002,towers=0,early_blocks=0,rooms_path=,noise_path=
+  local changes=keep_untaught=true,learning_rate=$2,towers=0,early_blocks=0,rooms_path=,noise_path=
   changes+=,soundboard_share=0
-  for entry in "${@:2}"; do
+  for entry in "${@:3}"; do
     changes+=,predict_$entry
   done
   resize "$work/runs/$1" "$work/bundled/$1" "$changes"
@@ -46,17 +46,17 @@ train first_piano "$work/grown" 13000 "$pianos" "$hparams"
 resize "$work/runs/first_piano" "$work/whole" early_blocks=0
 train piano "$work/whole" 10666 "$pianos" learning_rate=0.005,soundboard_share=0.7
 both=({offset,lift,key,release}_threshold=0.35 pedal_threshold=0.6 even_touch=0.35)
-ship piano "${both[@]}" onset_threshold=0.43 frame_threshold=0.45 end_delay_ms=5
+ship piano 0.0004 "${both[@]}" onset_threshold=0.43 frame_threshold=0.45 end_delay_ms=5
 
 resize "$work/runs/first_piano" "$work/cut" 'dilations=[1,2,1,4],early_blocks=0'
 train first_fast "$work/cut" 6000 "$pianos" learning_rate=0.005,excerpt_frames=48,batch_size=6
 train fast "$work/runs/first_fast" 4876 "$pianos" learning_rate=0.003,soundboard_share=0.7
-ship fast "${both[@]}" onset_threshold=0.45 frame_threshold=0.4 end_delay_ms=26
+ship fast 0.0004 "${both[@]}" onset_threshold=0.45 frame_threshold=0.4 end_delay_ms=26
 
 # Speech and cries are no noise to a model that must hear singers.
 hparams=noise_path=$sources/noise/ambience,early_blocks=0,excerpt_frames=64,mix_share=0.1
 train any "$work/runs/first_piano/train/model.ckpt-4500" 6000 \
   "$work/players/train,$pianos/vienna,$pianos/giantmidi" "$hparams,reverb_share=0.6"
-ship any onset_threshold=0.5 frame_threshold=0.2 offset_threshold=0.7 pedal_threshold=1
+ship any 0.002 onset_threshold=0.5 frame_threshold=0.2 offset_threshold=0.7 pedal_threshold=1
 
 echo "The weights are in $work/bundled. To ship them, copy its folders into transcription/bundled."
