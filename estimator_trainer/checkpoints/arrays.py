@@ -1,5 +1,7 @@
 """A checkpoint's weights as NumPy arrays, read without TensorFlow."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,11 +10,12 @@ from estimator_trainer.checkpoints.index import read_exactly, read_index
 
 __all__ = ["CheckpointArrays"]
 
-_FLOAT32 = 1
+# By TensorFlow's numbers for float32 and int32.
+_DTYPES = {1: "<f4", 3: "<i4"}
 
 
 class CheckpointArrays:
-    """The float32 variables of a whole checkpoint, except those that are stored in parts.
+    """The float32 and int32 variables of a whole checkpoint, except those stored in parts.
 
     Attributes:
         shapes: Each one's shape, by name.
@@ -25,12 +28,13 @@ class CheckpointArrays:
         self._entries = {
             entry.name.decode(errors="replace"): entry
             for entry in entries
-            if entry.dtype == _FLOAT32
+            if entry.dtype in _DTYPES
         }
         self.shapes = {name: entry.shape for name, entry in self._entries.items()}
 
-    def read(self, name: str) -> NDArray[np.float32]:
+    def read(self, name: str) -> NDArray[Any]:
         entry = self._entries[name]
         with storage.opened(self._prefix + entry.suffix) as file:
             file.seek(entry.offset)
-            return np.frombuffer(read_exactly(file, entry.size), "<f4").reshape(entry.shape)
+            contents = read_exactly(file, entry.size)
+        return np.frombuffer(contents, _DTYPES[entry.dtype]).reshape(entry.shape)

@@ -16,13 +16,18 @@ from estimator_trainer.cpu import may_use_nvidia_gpu, usable_cores, visible_core
 from estimator_trainer.errors import UserError
 from estimator_trainer.logs import logger
 
-__all__ = ["keep_freed_memory", "log_device", "start_tensorflow"]
+__all__ = ["has_tensorflow", "keep_freed_memory", "log_device", "start_tensorflow"]
 
 # From glibc's malloc.h.
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 # TensorFlow imports these for Keras if it can, which takes as long as all the rest of it.
 _EXTRAS = ("keras.src.optimizers", "scipy.sparse", "pandas")
+
+
+def has_tensorflow() -> bool:
+    """Whether it is installed. The skinny distribution does without."""
+    return importlib.util.find_spec("tensorflow") is not None
 
 
 def start_tensorflow(log: str, onednn: bool = False) -> None:
@@ -34,7 +39,7 @@ def start_tensorflow(log: str, onednn: bool = False) -> None:
     """
     if "tensorflow" in sys.modules:
         return
-    if importlib.util.find_spec("tensorflow") is None:
+    if not has_tensorflow():
         raise UserError("This needs TensorFlow. Install estimator-trainer, the full distribution.")
     quiet = log != "DEBUG"
     if quiet:

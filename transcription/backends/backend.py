@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import json
 from typing import Protocol
 
@@ -10,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from estimator_trainer import digest_of_files, weights_digest
+from estimator_trainer.cli.runtime import has_tensorflow
 from estimator_trainer.cpu import may_use_nvidia_gpu
 from transcription.models.family import MissingWeightsError, Outputs
 from transcription.models.runs import Model
 
-__all__ = ["Backend", "fingerprint", "needs_tensorflow", "open_backend"]
+__all__ = ["Backend", "fingerprint", "open_backend"]
 
 
 class Backend(Protocol):
@@ -48,20 +48,13 @@ def open_backend(model: Model) -> Backend:
             return OnnxBackend(model)
         except MissingWeightsError:
             # TensorFlow also reads variables that are stored in parts, and explains a misfit.
-            if not _has_tensorflow():
+            if not has_tensorflow():
                 raise
+    if model.start_tensorflow:
+        model.start_tensorflow()
     from transcription.backends.checkpoint import CheckpointBackend
 
     return CheckpointBackend(model)
-
-
-def needs_tensorflow(model: Model) -> bool:
-    """Whether `open_backend` will import it."""
-    if not _prefers_onnx(model):
-        return True
-    if model.is_export or not _has_tensorflow():
-        return False
-    return not model.fits_onnx_form()
 
 
 def _prefers_onnx(model: Model) -> bool:
@@ -72,8 +65,4 @@ def _prefers_onnx(model: Model) -> bool:
         return False
     family = model.family()
     suits_tensorflow = not family.is_float32 or (family.is_heavy and may_use_nvidia_gpu())
-    return not (suits_tensorflow and _has_tensorflow())
-
-
-def _has_tensorflow() -> bool:
-    return importlib.util.find_spec("tensorflow") is not None
+    return not (suits_tensorflow and has_tensorflow())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import sys
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from estimator_trainer.errors import UserError
 from estimator_trainer.writing import check_output_folder, draft_folder
 from transcription.cli.run_flags import add_trained_model_flags, open_trained_model
 from transcription.models.exports import ONNX_FILE
+from transcription.models.family import MissingWeightsError
 
 __all__ = ["main"]
 
@@ -48,8 +50,9 @@ def _run(args: Args) -> None:
     with audio_predictor(model) as predictor, draft_folder(folder) as draft:
         predictor.export_tflite(draft / _TFLITE)
         predictor.export_saved_model(draft / _SAVED_MODEL)
-        if model.fits_onnx_form():
-            (draft / ONNX_FILE).write_bytes(model.to_onnx())
+        if model.config.has_onnx_form:
+            with contextlib.suppress(MissingWeightsError):  # Variables that are stored in parts.
+                (draft / ONNX_FILE).write_bytes(model.to_onnx())
         written = ", ".join(sorted(part.name for part in draft.iterdir()))
         model.record().save(draft)
         for part in list(draft.iterdir()):

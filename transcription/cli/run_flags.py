@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
+import dataclasses
+import functools
+
 import estimator_trainer as et
 from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.cli.runtime import start_tensorflow
 from estimator_trainer.errors import UserError
 from estimator_trainer.runs.flags import refuse_empty
-from transcription.backends.backend import needs_tensorflow
 from transcription.models.bundled import BUNDLED_MODELS, DEFAULT_MODEL, bundled_folder
 from transcription.models.configs import CONFIGS, Config, choose_config, get_config
-from transcription.models.runs import (
-    Model,
-    default_config_of,
-    find_trained,
-    is_known_without_tensorflow,
-    load_model,
-    open_run,
-)
+from transcription.models.runs import Model, default_config_of, find_trained, load_model, open_run
 
 __all__ = [
     "add_model_flags",
@@ -85,7 +80,7 @@ def checked_config(args: Args, run: et.Run | None, record: et.RunRecord | None) 
 def open_trained_model(args: Args, run_dir: str | None, *, with_tensorflow: bool = True) -> Model:
     """Finds the model that `add_trained_model_flags` name.
 
-    It starts TensorFlow if the command asks for that, or if the model can't do without.
+    Unless the command asks for TensorFlow, that starts only once the model can't do without.
     """
     refuse_empty(args, "run_dir", "model_dir", "acoustic_run_dir")
     refuse_empty(args, "checkpoint_path", "acoustic_checkpoint_filename")
@@ -99,15 +94,14 @@ def open_trained_model(args: Args, run_dir: str | None, *, with_tensorflow: bool
         checkpoint = str(bundled_folder(args.model))
     trained = find_trained(run, checkpoint, takes_export=True)
     config = checked_config(args, run, trained.record)
-    if with_tensorflow or not is_known_without_tensorflow(trained, config):
+    if with_tensorflow or not config.has_onnx_form:
         start_tensorflow(args.log, config.onednn)
     model = load_model(run, checkpoint, args.config, args.hparams)
-    if not with_tensorflow and needs_tensorflow(model):
-        start_tensorflow(args.log, config.onednn)
     for head in ("onset", "frame"):
         if (threshold := getattr(args, f"{head}_threshold")) is not None:
             model.hparams.set_hparam(f"predict_{head}_threshold", threshold)
-    return model
+    start = functools.partial(start_tensorflow, args.log, model.config.onednn)
+    return dataclasses.replace(model, start_tensorflow=start)
 
 
 def refuse_remote_master(master: str) -> None:

@@ -38,10 +38,6 @@ _ONNX_FORMS: dict[object, str] = {
     _HARMONIC_GRAPH: "transcription.models.harmonic.onnx_form:onnx_form",
     _ONSETS_FRAMES_GRAPH: "transcription.models.onsets_frames.onnx_form:onnx_form",
 }
-# For a graph, the function that does its `recognise` without TensorFlow.
-_RECOGNISERS: dict[object, str] = {
-    _ONSETS_FRAMES_GRAPH: "transcription.models.onsets_frames.checkpoints:recognise",
-}
 
 
 @dataclass(frozen=True)
@@ -83,11 +79,6 @@ class Config:
         """Whether its network runs without TensorFlow."""
         return self.graph in _ONNX_FORMS
 
-    @property
-    def recognises_without_tensorflow(self) -> bool:
-        """Whether `recognise` imports none."""
-        return self.graph in _RECOGNISERS
-
     def hparams(self) -> HParams:
         """A fresh copy of the defaults."""
         return HParams(**copy.deepcopy(dict(self.defaults)))
@@ -106,10 +97,9 @@ class Config:
         return onnx_form(self.make_family(hparams), CheckpointArrays(checkpoint))
 
     def recognise(self, checkpoint: str, preferred: bool) -> dict[str, Any] | None:
-        """See `FamilyGraph.recognise`."""
-        if self.recognises_without_tensorflow:
-            recognise = _resolve(_RECOGNISERS[self.graph])
-            return recognise(self.make_family(self.hparams()), checkpoint, preferred)
+        """See `Family.recognise`."""
+        if self.has_onnx_form:  # Our graphs would only ask their families, and import TensorFlow.
+            return self.make_family(self.hparams()).recognise(checkpoint, preferred)
         return self.make_graph(self.hparams()).recognise(checkpoint, preferred)
 
 

@@ -9,8 +9,8 @@ from __future__ import annotations
 import contextlib
 import logging
 import os
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import estimator_trainer as et
@@ -19,7 +19,7 @@ from estimator_trainer.storage import Place
 from transcription.models.bundled import BUNDLED_MODELS, bundled_folder
 from transcription.models.configs import CONFIGS, Config, choose_config, get_config
 from transcription.models.exports import export_metadata, find_export, is_export, read_export_record
-from transcription.models.family import Family, MissingWeightsError
+from transcription.models.family import Family
 
 if TYPE_CHECKING:
     from transcription.models.graph import FamilyGraph
@@ -32,7 +32,6 @@ __all__ = [
     "default_config_of",
     "explaining_mismatch",
     "find_trained",
-    "is_known_without_tensorflow",
     "load_model",
     "open_run",
     "resolve_model",
@@ -51,11 +50,15 @@ Overrides: TypeAlias = str | Mapping[str, Any] | et.HParams
 
 @dataclass(frozen=True)
 class Model:
-    """A config with its hparams, and the checkpoint or export that they are of, if any."""
+    """A config with its hparams, and the checkpoint or export that they are of, if any.
+
+    A command sets `start_tensorflow`, which is called if the model turns out to need that.
+    """
 
     config: Config
     hparams: et.HParams
     checkpoint: str | None = None
+    start_tensorflow: Callable[[], None] | None = field(default=None, compare=False, repr=False)
 
     @property
     def is_export(self) -> bool:
@@ -70,18 +73,12 @@ class Model:
         """The half that needs TensorFlow. A `portable` one is for export."""
         return self.config.make_graph(self.hparams, portable=portable)
 
-    def fits_onnx_form(self) -> bool:
-        """Whether its network has an ONNX form, and its checkpoint the variables for that."""
-        if not self.config.has_onnx_form:
-            return False
-        try:
-            self.config.make_onnx_graph(self.hparams, str(self.checkpoint))
-        except MissingWeightsError:
-            return False
-        return True
-
     def to_onnx(self) -> bytes:
-        """The network with its checkpoint's weights and its hparams, as an ONNX file's contents."""
+        """The network with its checkpoint's weights and its hparams, as an ONNX file's contents.
+
+        Raises:
+            MissingWeightsError: The checkpoint lacks a variable, or stores it in parts.
+        """
         graph = self.config.make_onnx_graph(self.hparams, str(self.checkpoint))
         return graph.serialized(export_metadata(self.config.name, self.family()))
 
@@ -178,19 +175,6 @@ def resolve_model(
     fixed = chosen.fixed_hparams if is_stored and not is_warm_start else ()
     merged = et.merge_hparams(chosen.hparams(), found, overrides, fixed=fixed)
     return Model(chosen, merged, checkpoint)
-
-
-def is_known_without_tensorflow(trained: et.Trained, expected: Config) -> bool:
-    """Whether `load_model` can tell what it is without importing TensorFlow."""
-    if trained.record:
-        return trained.record.config == expected.name and expected.has_onnx_form
-    if not expected.recognises_without_tensorflow:
-        return False
-    return any(
-        config.recognise(trained.checkpoint, preferred=False)
-        for config in CONFIGS.values()
-        if config.recognises_without_tensorflow
-    )
 
 
 @contextlib.contextmanager

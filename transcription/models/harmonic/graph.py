@@ -11,9 +11,9 @@ import estimator_trainer as et
 from estimator_trainer.cpu import usable_cores
 from transcription.models.graph import FamilyGraph, Tensors
 from transcription.models.harmonic import waveform
+from transcription.models.harmonic.checkpoints import STORED_DILATIONS
 from transcription.models.harmonic.family import Harmonic
 from transcription.models.harmonic.keeping import FIRST, completed_labels, first_answers
-from transcription.models.harmonic.layout import HEADS
 from transcription.models.harmonic.network import EARLY, network
 from transcription.models.harmonic.tuning import cents_of
 from transcription.notes import NUM_KEYS
@@ -21,7 +21,6 @@ from transcription.notes import NUM_KEYS
 __all__ = ["HarmonicGraph", "store_dilations"]
 
 _WARM_UP_STEPS = 50
-_STORED_DILATIONS = "harmonic/dilations"
 # By network version.
 _LOSS_WEIGHTS = {
     1: {"onset": 1.0, "frame": 0.25, "offset": 0.125, "velocity": 3.0, "pedal": 0.5},
@@ -104,19 +103,6 @@ class HarmonicGraph(FamilyGraph[Harmonic]):
             "OffsetPianorolls": (labels["offsets"], outputs["offset_probs"]),
         }
 
-    def recognise(self, checkpoint: str, preferred: bool) -> dict[str, Any] | None:
-        shapes = et.checkpoint_shapes(checkpoint)
-        if "harmonic/stem/weights" not in shapes:
-            return None
-        found: dict[str, Any] = {
-            "network_version": 1 if shapes["harmonic/heads/biases"][0] == len(HEADS[1]) else 2,
-            "stem_channels": shapes["harmonic/stem/weights"][1],
-            "channels": shapes["harmonic/harmonics/weights"][1],
-        }
-        if _STORED_DILATIONS in shapes:
-            found["dilations"] = tf.train.load_variable(checkpoint, _STORED_DILATIONS).tolist()
-        return found
-
     def session_config(self, training: bool) -> tf.ConfigProto:
         # The ops are too small to gain from being split among threads: a tower a core is faster.
         threads = self._towers() if training else 1
@@ -136,7 +122,7 @@ def store_dilations(dilations: list[int]) -> None:
     """Dilations leave no trace in the weights, and a checkpoint may lose its run.json."""
     with tf.variable_scope(tf.get_variable_scope(), reuse=tf.AUTO_REUSE):
         tf.get_variable(
-            _STORED_DILATIONS,
+            STORED_DILATIONS,
             initializer=dilations,
             dtype=tf.int32,
             trainable=False,

@@ -26,6 +26,8 @@ _HALF_WEIGHT = 0.3
 
 def even_touch(notes: Notes, share: float) -> Notes:
     """Moves each velocity up to `share` of the way to its neighbours'. Onsets must be in order."""
+    if not share:
+        return notes
     pulls, totals = np.zeros(len(notes)), np.zeros(len(notes))
     for lag in range(1, _MOST_NEIGHBOURS + 1):
         earlier, later = slice(None, -lag), slice(lag, None)

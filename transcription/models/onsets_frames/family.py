@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from estimator_trainer import HParams
 from transcription.models.chunks import Chunking
 from transcription.models.family import Family, Outputs
-from transcription.models.onsets_frames import decoding, generations
+from transcription.models.onsets_frames import checkpoints, decoding, generations
 from transcription.models.onsets_frames.drum_maps import HIT_NAMES, hit_map, map_roll
 from transcription.models.onsets_frames.featurizer import OnsetsFramesFeaturizer
 from transcription.models.onsets_frames.limits import check_hparams
@@ -47,10 +47,14 @@ class OnsetsFrames(Family):
         self.is_drum = hparams.get("drums_only", False)
         self.sample_rate = hparams.sample_rate
         self.is_float32 = hparams.precision in ("auto", "float32")
+        self.has_offsets: bool = hparams.get("offset_network", self.generation.has_offsets)
+        # Some generations have one switch for every LSTM, and others one for each head.
+        self.onsets_two_way: bool = hparams.get("bidirectional", hparams.get("onset_bidirectional"))
+        self.frames_two_way: bool = hparams.get("bidirectional", hparams.get("frame_bidirectional"))
         self.output_names = ("onset_probs", "velocity_values")
         if not self.is_drum:
             self.output_names += ("frame_probs",)
-            if hparams.get("offset_network", self.generation.has_offsets):
+            if self.has_offsets:
                 self.output_names += ("offset_probs",)
         self.frames_per_second = self.featurizer().frames_per_second
         if hparams.get("drum_prediction_map"):
@@ -63,6 +67,9 @@ class OnsetsFrames(Family):
 
     def chunking(self) -> Chunking:
         return _CHUNKING
+
+    def recognise(self, checkpoint: str, preferred: bool) -> dict[str, Any] | None:
+        return checkpoints.recognise(self.generation, checkpoint, preferred)
 
     def decode(self, blocks: Iterable[Outputs]) -> Notes:
         hp = self.hparams

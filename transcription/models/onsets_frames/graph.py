@@ -38,7 +38,7 @@ class OnsetsFramesGraph(FamilyGraph[OnsetsFrames]):
 
     def network(self, spec: tf.Tensor, lengths: tf.Tensor, training: bool) -> Tensors:
         stack = ConvStack(self.generation, self.hparams, self._dtype(training), self.portable)
-        return Network(stack, training)(spec, lengths)
+        return Network(self.family, stack, training)(spec, lengths)
 
     def losses(self, outputs: Tensors, labels: Tensors, lengths: tf.Tensor) -> Tensors:
         return losses(self.generation, self.hparams, outputs, labels, lengths)
@@ -79,9 +79,6 @@ class OnsetsFramesGraph(FamilyGraph[OnsetsFrames]):
         from transcription.models.onsets_frames.metric_ops import metric_ops
 
         return metric_ops(self.family, outputs, features, labels)
-
-    def recognise(self, checkpoint: str, preferred: bool) -> dict[str, Any] | None:
-        return checkpoints.recognise(self.family, checkpoint, preferred)
 
     def aliases(self, checkpoint: str) -> Callable[[str], Iterable[str]]:
         return checkpoints.aliases(et.checkpoint_shapes(checkpoint))

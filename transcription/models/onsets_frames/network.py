@@ -11,6 +11,7 @@ import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
 from transcription.models.graph import Tensors
+from transcription.models.onsets_frames.family import OnsetsFrames
 from transcription.models.onsets_frames.stack import ConvStack
 from transcription.notes import NUM_KEYS
 
@@ -30,10 +31,11 @@ class Network:
     `activation`, `frame` and, where the generation has it, `offset`.
     """
 
-    def __init__(self, stack: ConvStack, training: bool) -> None:
+    def __init__(self, family: OnsetsFrames, stack: ConvStack, training: bool) -> None:
+        self._family = family
         self._stack = stack
-        self._generation = stack.generation
-        self._hparams = stack.hparams
+        self._generation = family.generation
+        self._hparams = family.hparams
         self._training = training
 
     def __call__(self, spec: tf.Tensor, lengths: tf.Tensor) -> Tensors:
@@ -41,8 +43,7 @@ class Network:
         # In 2018 the stacks' LSTMs always knew the lengths, and the last one never did.
         stack_lengths = lengths if hp.get("use_lengths", True) else None
         last_lengths = lengths if hp.get("use_lengths", False) else None
-        two_way = hp.get("bidirectional", hp.get("onset_bidirectional"))
-        frames_two_way = hp.get("bidirectional", hp.get("frame_bidirectional"))
+        two_way, frames_two_way = self._family.onsets_two_way, self._family.frames_two_way
         # The drum model keeps the variables of the heads that it has no loss for.
         all_learn = not hp.get("drums_only", False)
 
@@ -54,7 +55,7 @@ class Network:
         with tf.variable_scope("onsets"):
             onset_features = acoustic_model(hp.onset_lstm_units, two_way)
             logits["onset"] = self._head(onset_features, "onset", _EDGE_RATE)
-        if hp.get("offset_network", self._generation.has_offsets):
+        if self._family.has_offsets:
             with tf.variable_scope("offsets"):
                 x = acoustic_model(hp.offset_lstm_units, two_way, all_learn)
                 logits["offset"] = self._head(x, "offset", _EDGE_RATE)
