@@ -15,7 +15,9 @@ from transcription.backends.backend import open_backend
 from transcription.backends.checkpoint import CheckpointBackend
 from transcription.backends.onnx_runtime import OnnxBackend
 from transcription.cli import transcribe as command
+from transcription.models.bundled import bundled_folder
 from transcription.models.exports import export_metadata
+from transcription.models.model_fn import make_model_fn
 from transcription.models.runs import Model, load_model, resolve_model
 from transcription.transcriber import Transcriber
 
@@ -91,6 +93,31 @@ def test_both_forms_of_onsets_and_frames_give_the_same_outputs(config, changes, 
         expected, found = (form.outputs(spec) for form in forms)
         for name in model.family().output_names:
             np.testing.assert_allclose(found[name], expected[name], atol=2e-5, err_msg=name)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_wide_convolutions_by_tiles_equal_plain_ones(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    bins = 42 + seed
+    hparams = {
+        "spec_n_bins": bins,
+        "num_filters": rng.integers(32, 50, 3).tolist(),
+        "pool_sizes": [1, 1 + seed, 2],
+        "share_conv_features": True,
+        "fc_size": 9,
+        "onset_lstm_units": 0,
+        "combined_lstm_units": 0,
+    }
+    model = with_random_weights("onsets_frames_2018", hparams, tmp_path, rng)
+    signature = {"spec": tf.TensorSpec([1, None, bins])}
+    tiled = OnnxBackend(model)
+    plain_model_fn = make_model_fn(model.graph(portable=True))
+    with et.Predictor(plain_model_fn, signature, model.checkpoint) as plain:
+        for frames in 1, 5, 6, 7, 260:
+            spec = rng.normal(0, 3, (frames, bins)).astype(np.float32)
+            expected = plain({"spec": spec[np.newaxis]})
+            for name, found in tiled.outputs(spec).items():
+                np.testing.assert_allclose(found, expected[name][0], atol=1e-4, err_msg=name)
 
 
 @pytest.mark.parametrize(
@@ -233,6 +260,34 @@ print(os.wait()[1], *{"tensorflow", "scipy"} & set(sys.modules))
 """
     arguments = [sys.executable, "-c", program, tone_pairs / "a.wav", tmp_path]
     assert subprocess.check_output(arguments, text=True, timeout=60) == "True\n0\n"
+
+
+def test_a_bare_harmonic_checkpoint_needs_no_tensorflow(tone_pairs, tmp_path):
+    for file in bundled_folder("fast").rglob("model.ckpt*"):
+        shutil.copy(file, tmp_path)
+    program = """
+import sys
+sys.modules["tensorflow"] = None
+from transcription.cli import transcribe
+from transcription.models.runs import load_model
+audio, folder = sys.argv[1:]
+assert transcribe.main([audio, f"--output_dir={folder}", f"--checkpoint_path={folder}"]) == 0
+print(load_model(folder).hparams.dilations)
+"""
+    arguments = [sys.executable, "-c", program, tone_pairs / "a.wav", tmp_path]
+    assert subprocess.check_output(arguments, text=True, timeout=60) == "[1, 2, 1, 4]\n"
+
+
+def test_a_command_that_turns_to_tensorflow_for_a_misfit_starts_it_quietly(
+    tone_pairs, tiny_run, tmp_path
+):
+    flags = [f"--run_dir={tiny_run}", "--config=harmonic", f"--output_dir={tmp_path}"]
+    arguments = [sys.executable, "-m", command.__name__, *flags, tone_pairs / "a.wav"]
+    done = subprocess.run(arguments, text=True, capture_output=True, timeout=60, env={})
+    assert done.returncode
+    assert "The checkpoint looks like --config=onsets_frames" in done.stderr.splitlines()[-1]
+    assert "tensorflow" not in done.stderr.lower()
+    assert "absl" not in done.stderr
 
 
 def notes_or_error(path, run):

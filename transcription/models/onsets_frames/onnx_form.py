@@ -16,11 +16,13 @@ from transcription.models.onnx_graph import FRAMES, Array, OnnxGraph, Value, Wei
 from transcription.models.onsets_frames import checkpoints
 from transcription.models.onsets_frames.family import OnsetsFrames
 from transcription.models.onsets_frames.generations import BATCH_NORM_EPSILON
+from transcription.models.onsets_frames.onnx_convolution import convolution_layer
 from transcription.notes import NUM_KEYS
 
 __all__ = ["onnx_form"]
 
 # A stack works through parts of this length, since its images of a whole piece take gigabytes.
+# With the usual context, that is a whole number of Winograd's tiles.
 _PART_FRAMES = 252
 # ONNX's gates are input, output, forget and candidate. These are their places in TensorFlow's.
 _GATE_ORDER = [0, 3, 2, 1]
@@ -63,7 +65,7 @@ class _Network:
         velocities = self._dense(x, "velocity/onset_velocities", NUM_KEYS).value
         # Drums need no more than these two heads.
         if not all(name.startswith(("onset", "velocity")) for name in self._family.output_names):
-            if hp.get("offset_network", self._generation.has_offsets):
+            if self._family.has_offsets:
                 x = self._acoustic_model("offsets", hp.offset_lstm_units)
                 logits["offset"] = self._head(x, "offsets/offset")
             logits["activation"], logits["frame"] = self._frame_heads(onset_features, logits)
@@ -74,7 +76,7 @@ class _Network:
         }
 
     def _acoustic_model(self, scope: str, units: int) -> _Features:
-        two_way = self._hparams.get("bidirectional", self._hparams.get("onset_bidirectional"))
+        two_way = self._family.onsets_two_way
         return self._lstms(self._stack(scope), scope, "acoustic", units, two_way)
 
     def _frame_heads(
@@ -82,7 +84,7 @@ class _Network:
     ) -> tuple[Value, Value]:
         """The logits of the activations and of the frames."""
         hp = self._hparams
-        two_way = hp.get("bidirectional", hp.get("frame_bidirectional"))
+        two_way = self._family.frames_two_way
         x = onset_features
         if not hp.share_conv_features:
             x = self._stack("frame")
@@ -106,11 +108,10 @@ class _Network:
         width = bins * hp.num_filters[-1]
 
         def stack_of(part: Value) -> Value:
-            images = self._op("Reshape", part, [1, 1, -1, self._bins])
+            image = self._op("Reshape", part, [-1, self._bins, 1])
             for layer in layers:
-                images = self._convolution(images, scope, layer)
-            by_frame = self._op("Transpose", images, perm=[0, 2, 3, 1])
-            x = _Features(self._op("Reshape", by_frame, [-1, width]), width)
+                image = self._convolution(image, scope, layer)
+            x = _Features(self._op("Reshape", image, [-1, width]), width)
             x = self._dense(x, f"{scope}/{self._generation.dense_scope}", hp.fc_size)
             return self._op("Relu", x.value)
 
@@ -118,26 +119,24 @@ class _Network:
         joined = self._graph.map_chunks(stack_of, self._spec, chunking, hp.fc_size)
         return _Features(joined, hp.fc_size)
 
-    def _convolution(self, images: Value, scope: str, layer: int) -> Value:
-        """Of [1, channels, frames, bins], with its batch norm folded in, its ReLU and its pool."""
+    def _convolution(self, image: Value, scope: str, layer: int) -> Value:
+        """With its batch norm folded in."""
         hp = self._hparams
         scope = f"{scope}/conv{self._generation.first_conv + layer}"
-        frames, bins = hp.temporal_sizes[layer], hp.freq_sizes[layer]
         inputs = hp.num_filters[layer - 1] if layer else 1
         filters = hp.num_filters[layer]
-        kernel = self._variable(f"{scope}/weights", frames, bins, inputs, filters)
+        kernel = self._variable(
+            f"{scope}/weights", hp.temporal_sizes[layer], hp.freq_sizes[layer], inputs, filters
+        )
         beta, mean, variance = (
             self._variable(f"{scope}/BatchNorm/{name}", filters)
             for name in ("beta", "moving_mean", "moving_variance")
         )
         scale = 1 / np.sqrt(variance + BATCH_NORM_EPSILON)
-        kernel = (kernel * scale).transpose(3, 2, 0, 1)
-        pads = [(frames - 1) // 2, (bins - 1) // 2, frames // 2, bins // 2]
-        images = self._op("Relu", self._op("Conv", images, kernel, beta - mean * scale, pads=pads))
-        if hp.pool_sizes[layer] == 1:
-            return images
-        window = [1, hp.pool_sizes[layer]]
-        return self._op("MaxPool", images, kernel_shape=window, strides=window)
+        bins = self._bins // math.prod(hp.pool_sizes[:layer])
+        return convolution_layer(
+            self._graph, image, bins, kernel * scale, beta - mean * scale, hp.pool_sizes[layer]
+        )
 
     def _lstms(self, x: _Features, scope: str, role: str, units: int, two_way: bool) -> _Features:
         generation = self._generation

@@ -11,6 +11,9 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from transcription.models.onsets_frames import winograd
+from transcription.models.onsets_frames.winograd import SPAN, TAPS, TILE
+
 __all__ = [
     "convolve",
     "convolve_plainly",
@@ -19,21 +22,6 @@ __all__ = [
     "pool_with_moments",
     "scale_and_shift",
 ]
-
-# Winograd's F(6, 3) (Lavin and Gray, 2016) gets 6 frames from 8 products instead of 18. It
-# multiplies polynomials by their values at these points and at infinity.
-_TILE, _SPAN = 6, 8
-_POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
-_FEWEST_WINOGRAD_CHANNELS = 32
-
-
-def _evaluation(terms: int) -> np.ndarray:
-    return np.vstack([np.vander(_POINTS, terms, increasing=True), np.eye(terms)[-1]])
-
-
-_INPUT_TRANSFORM = np.linalg.inv(_evaluation(_SPAN)).T.astype(np.float32)
-_KERNEL_TRANSFORM = _evaluation(3).astype(np.float32)
-_OUTPUT_TRANSFORM = _evaluation(_TILE).T.astype(np.float32)
 
 
 def patches(spec: tf.Tensor, frames: int, bins: int) -> tf.Tensor:
@@ -52,29 +40,29 @@ def convolve(images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     """A SAME convolution, by Winograd's method along time where that is faster."""
     frames, _, channels, filters = kernel.shape
     if (
-        frames != 3
-        or channels < _FEWEST_WINOGRAD_CHANNELS
+        frames != TAPS
+        or channels < winograd.FEWEST_CHANNELS
         or images.dtype != tf.float32  # The transforms would magnify bfloat16's rounding.
         or tf.config.get_visible_devices("GPU")  # cuDNN knows the method.
     ):
         return convolve_plainly(images, kernel)
     batch, length, bins = tf.shape(images)[0], tf.shape(images)[1], images.shape[2]
-    tiles = (length + _TILE - 1) // _TILE
+    tiles = (length + TILE - 1) // TILE
     rows = tf.reshape(images, [batch, length, bins * channels])
-    rows = tf.pad(rows, [(0, 0), (1, tiles * _TILE - length + 1), (0, 0)])
-    starts = tf.range(batch)[:, tf.newaxis] * tf.shape(rows)[1] + tf.range(tiles) * _TILE
-    indices = tf.range(_SPAN)[:, tf.newaxis] + tf.reshape(starts, [-1])
+    rows = tf.pad(rows, [(0, 0), (1, tiles * TILE - length + 1), (0, 0)])
+    starts = tf.range(batch)[:, tf.newaxis] * tf.shape(rows)[1] + tf.range(tiles) * TILE
+    indices = tf.range(SPAN)[:, tf.newaxis] + tf.reshape(starts, [-1])
     # Not along axis 0, whose gradient is sparse.
     spans = tf.gather(tf.reshape(rows, [1, -1, bins * channels]), indices, axis=1)
 
-    inputs = tf.matmul(_INPUT_TRANSFORM, tf.reshape(spans, [_SPAN, -1]))
-    inputs = tf.unstack(tf.reshape(inputs, [_SPAN, -1, 1, bins, channels]))
-    kernels = tf.matmul(_KERNEL_TRANSFORM, tf.reshape(kernel, [3, -1]))
-    kernels = tf.unstack(tf.reshape(kernels, [_SPAN, 1, -1, channels, filters]))
+    inputs = tf.matmul(winograd.INPUT_TRANSFORM, tf.reshape(spans, [SPAN, -1]))
+    inputs = tf.unstack(tf.reshape(inputs, [SPAN, -1, 1, bins, channels]))
+    kernels = tf.matmul(winograd.KERNEL_TRANSFORM, tf.reshape(kernel, [TAPS, -1]))
+    kernels = tf.unstack(tf.reshape(kernels, [SPAN, 1, -1, channels, filters]))
     products = list(map(convolve_plainly, inputs, kernels))
-    outputs = tf.matmul(_OUTPUT_TRANSFORM, tf.reshape(tf.stack(products), [_SPAN, -1]))
+    outputs = tf.matmul(winograd.OUTPUT_TRANSFORM, tf.reshape(tf.stack(products), [SPAN, -1]))
 
-    outputs = tf.transpose(tf.reshape(outputs, [_TILE, -1, bins * filters]), [1, 0, 2])
+    outputs = tf.transpose(tf.reshape(outputs, [TILE, -1, bins * filters]), [1, 0, 2])
     outputs = tf.reshape(outputs, [batch, -1, bins * filters])
     outputs = tf.slice(outputs, [0, 0, 0], [-1, length, -1])
     return tf.reshape(outputs, [batch, length, bins, filters])

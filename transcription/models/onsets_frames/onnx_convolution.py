@@ -1,0 +1,81 @@
+"""A layer of a convolution stack in ONNX: a SAME convolution, its bias, a ReLU and a max-pool.
+
+Images are [frames, bins, channels], with any number of frames.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from transcription.models.onnx_graph import Array, OnnxGraph, Value
+from transcription.models.onsets_frames import winograd
+from transcription.models.onsets_frames.winograd import SPAN, TAPS, TILE
+
+__all__ = ["convolution_layer"]
+
+
+def convolution_layer(
+    graph: OnnxGraph, image: Value, bins: int, kernel: Array, biases: Array, pool: int
+) -> Value:
+    """The layer's image, of `bins // pool` bins. `kernel` is [frames, bins, channels, filters]."""
+    if kernel.shape[:2] == (TAPS, TAPS) and kernel.shape[2] >= winograd.FEWEST_CHANNELS:
+        return _by_tiles(graph, image, bins, kernel, biases, pool)
+    return _plainly(graph, image, kernel, biases, pool)
+
+
+def _plainly(graph: OnnxGraph, image: Value, kernel: Array, biases: Array, pool: int) -> Value:
+    op = graph.op
+    frames, bins = kernel.shape[:2]
+    pads = [(frames - 1) // 2, (bins - 1) // 2, frames // 2, bins // 2]
+    x = op("Transpose", op("Unsqueeze", image, [0]), perm=[0, 3, 1, 2])
+    x = op("Relu", op("Conv", x, kernel.transpose(3, 2, 0, 1), biases, pads=pads))
+    if pool > 1:
+        x = op("MaxPool", x, kernel_shape=[1, pool], strides=[1, pool])
+    return op("Squeeze", op("Transpose", x, perm=[0, 2, 3, 1]), [0])
+
+
+def _by_tiles(
+    graph: OnnxGraph, image: Value, bins: int, kernel: Array, biases: Array, pool: int
+) -> Value:
+    """Winograd's method along both axes, which takes a fifth of the products."""
+    op = graph.op
+    channels, filters = kernel.shape[2:]
+    frames = op("Shape", image, end=1)
+    tiles_across, pooled_bins = math.ceil(bins / TILE), bins // pool
+
+    spans = _spans(graph, image, frames, bins, channels)
+    inputs = _transformed(graph, winograd.INPUT_TRANSFORM, spans)
+    taps = winograd.KERNEL_TRANSFORM
+    kernels = np.einsum("it,jb,tbcf->ijcf", taps, taps, kernel.astype(np.float64))
+    products = op("MatMul", op("Reshape", inputs, [SPAN, SPAN, -1, channels]), kernels)
+    tiles = _transformed(graph, winograd.OUTPUT_TRANSFORM, products)
+
+    tiles = op("Reshape", tiles, [TILE, TILE, -1, tiles_across, filters])
+    x = op("Transpose", tiles, perm=[2, 0, 3, 1, 4])
+    x = op("Reshape", x, [-1, tiles_across * TILE, filters])
+    # The first bin of every pool, then the second, and so on. Pooling first leaves less to do.
+    members = [op("Gather", x, np.arange(pooled_bins) * pool + i, axis=1) for i in range(pool)]
+    rows = op("Reshape", op("Max", *members), [-1, pooled_bins * filters])
+    # Broadcasting along whole rows is faster than along a few channels.
+    rows = op("Relu", op("Add", rows, np.tile(biases, pooled_bins)))
+    return op("Reshape", op("Slice", rows, [0], frames), [-1, pooled_bins, filters])
+
+
+def _spans(graph: OnnxGraph, image: Value, frames: Value, bins: int, channels: int) -> Value:
+    """What each tile reads, as [SPAN frames, SPAN bins, tiles down, tiles across, channels]."""
+    op = graph.op
+    padded_bins = 1 + bins + TILE
+    cells = op("Reshape", op("Pad", image, [1, 1, 0, TILE, TILE, 0]), [-1, channels])
+    # A cell's number is the sum of these three.
+    in_span = np.add.outer(np.arange(SPAN) * padded_bins, np.arange(SPAN)).reshape(SPAN, SPAN, 1, 1)
+    across = np.arange(0, bins, TILE)
+    down = op("Mul", op("Range", 0, op("Squeeze", frames), TILE), padded_bins)
+    return op("Gather", cells, op("Add", op("Unsqueeze", down, [1]), in_span + across))
+
+
+def _transformed(graph: OnnxGraph, matrix: Array, x: Value) -> Value:
+    """[SPAN, SPAN, ...] with `matrix` applied along both of those axes."""
+    x = graph.op("MatMul", matrix, graph.op("Reshape", x, [SPAN, -1]))
+    return graph.op("MatMul", matrix, graph.op("Reshape", x, [len(matrix), SPAN, -1]))
