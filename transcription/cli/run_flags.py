@@ -7,7 +7,7 @@ import functools
 
 import estimator_trainer as et
 from estimator_trainer.cli.flags import Args, Flags
-from estimator_trainer.cli.runtime import start_tensorflow
+from estimator_trainer.cli.runtime import keep_freed_memory, start_tensorflow
 from estimator_trainer.errors import UserError
 from estimator_trainer.runs.flags import refuse_empty
 from transcription.models.bundled import BUNDLED_MODELS, DEFAULT_MODEL, bundled_folder
@@ -100,6 +100,8 @@ def open_trained_model(args: Args, run_dir: str | None, *, with_tensorflow: bool
     for head in ("onset", "frame"):
         if (threshold := getattr(args, f"{head}_threshold")) is not None:
             model.hparams.set_hparam(f"predict_{head}_threshold", threshold)
+    if model.family().is_heavy:
+        keep_freed_memory()
     start = functools.partial(start_tensorflow, args.log, model.config.onednn)
     return dataclasses.replace(model, start_tensorflow=start)
 

@@ -122,9 +122,13 @@ class OnnxGraph:
 
     def _constant(self, values: Any) -> Value:
         array = np.asarray(values)
-        array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64, copy=False)
+        array = array.astype("<f4" if array.dtype.kind == "f" else "<i8", copy=False)
         name = self._new_name("constant")
-        self._graph.initializer.append(onnx.numpy_helper.from_array(array, name))
+        # Made in its place: appending a tensor would copy its megabytes once more.
+        data_type = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+        self._graph.initializer.add(
+            name=name, dims=array.shape, data_type=data_type, raw_data=array.tobytes()
+        )
         return name
 
 

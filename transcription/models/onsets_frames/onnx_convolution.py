@@ -43,7 +43,7 @@ def _by_tiles(
     op = graph.op
     channels, filters = kernel.shape[2:]
     frames = op("Shape", image, end=1)
-    tiles_across, pooled_bins = math.ceil(bins / TILE), bins // pool
+    pooled_bins = bins // pool
 
     spans = _spans(graph, image, frames, bins, channels)
     inputs = _transformed(graph, winograd.INPUT_TRANSFORM, spans)
@@ -52,15 +52,15 @@ def _by_tiles(
     products = op("MatMul", op("Reshape", inputs, [SPAN, SPAN, -1, channels]), kernels)
     tiles = _transformed(graph, winograd.OUTPUT_TRANSFORM, products)
 
-    tiles = op("Reshape", tiles, [TILE, TILE, -1, tiles_across, filters])
-    x = op("Transpose", tiles, perm=[2, 0, 3, 1, 4])
-    x = op("Reshape", x, [-1, tiles_across * TILE, filters])
+    cells = op("Reshape", tiles, [-1, filters])
+    numbers = _cell_numbers(graph, cells, frames, bins)
     # The first bin of every pool, then the second, and so on. Pooling first leaves less to do.
-    members = [op("Gather", x, np.arange(pooled_bins) * pool + i, axis=1) for i in range(pool)]
+    firsts = np.arange(pooled_bins) * pool
+    members = [op("Gather", cells, op("Gather", numbers, firsts + i, axis=1)) for i in range(pool)]
     rows = op("Reshape", op("Max", *members), [-1, pooled_bins * filters])
     # Broadcasting along whole rows is faster than along a few channels.
     rows = op("Relu", op("Add", rows, np.tile(biases, pooled_bins)))
-    return op("Reshape", op("Slice", rows, [0], frames), [-1, pooled_bins, filters])
+    return op("Reshape", rows, [-1, pooled_bins, filters])
 
 
 def _spans(graph: OnnxGraph, image: Value, frames: Value, bins: int, channels: int) -> Value:
@@ -73,6 +73,19 @@ def _spans(graph: OnnxGraph, image: Value, frames: Value, bins: int, channels: i
     across = np.arange(0, bins, TILE)
     down = op("Mul", op("Range", 0, op("Squeeze", frames), TILE), padded_bins)
     return op("Gather", cells, op("Add", op("Unsqueeze", down, [1]), in_span + across))
+
+
+def _cell_numbers(graph: OnnxGraph, cells: Value, frames: Value, bins: int) -> Value:
+    """For each frame and bin, its place in `cells`, which are in the order that `_spans` has.
+
+    Rearranging these numbers is much less work than rearranging the cells.
+    """
+    op = graph.op
+    tiles_across = math.ceil(bins / TILE)
+    numbers = op("Range", 0, op("Squeeze", op("Shape", cells, end=1)), 1)
+    by_tile = op("Reshape", numbers, [TILE, TILE, -1, tiles_across])
+    by_frame = op("Reshape", op("Transpose", by_tile, perm=[2, 0, 3, 1]), [-1, tiles_across * TILE])
+    return op("Slice", by_frame, [0], frames)
 
 
 def _transformed(graph: OnnxGraph, matrix: Array, x: Value) -> Value:
