@@ -16,7 +16,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from estimator_trainer import CheckpointArrays, HParams
 from estimator_trainer.errors import UserError, did_you_mean
@@ -33,10 +33,24 @@ __all__ = ["CONFIGS", "Config", "choose_config", "get_config"]
 _ENTRY_POINTS = "transcription.configs"
 _HARMONIC_GRAPH = "transcription.models.harmonic.graph:HarmonicGraph"
 _ONSETS_FRAMES_GRAPH = "transcription.models.onsets_frames.graph:OnsetsFramesGraph"
-# For a graph, the function that writes the same network in ONNX.
-_ONNX_FORMS: dict[object, str] = {
-    _HARMONIC_GRAPH: "transcription.models.harmonic.onnx_form:onnx_form",
-    _ONSETS_FRAMES_GRAPH: "transcription.models.onsets_frames.onnx_form:onnx_form",
+
+
+class _WithoutTensorFlow(NamedTuple):
+    """The names of the functions that write a graph's network in ONNX, and do its `recognise`."""
+
+    onnx_form: str
+    recognise: str
+
+
+_WITHOUT_TENSORFLOW: dict[object, _WithoutTensorFlow] = {
+    _HARMONIC_GRAPH: _WithoutTensorFlow(
+        "transcription.models.harmonic.onnx_form:onnx_form",
+        "transcription.models.harmonic.checkpoints:recognise",
+    ),
+    _ONSETS_FRAMES_GRAPH: _WithoutTensorFlow(
+        "transcription.models.onsets_frames.onnx_form:onnx_form",
+        "transcription.models.onsets_frames.checkpoints:recognise",
+    ),
 }
 
 
@@ -76,8 +90,8 @@ class Config:
 
     @property
     def has_onnx_form(self) -> bool:
-        """Whether its network runs without TensorFlow."""
-        return self.graph in _ONNX_FORMS
+        """Whether its network runs, and its checkpoints are recognised, without TensorFlow."""
+        return self.graph in _WITHOUT_TENSORFLOW
 
     def hparams(self) -> HParams:
         """A fresh copy of the defaults."""
@@ -93,13 +107,14 @@ class Config:
 
     def make_onnx_graph(self, hparams: HParams, checkpoint: str) -> OnnxGraph:
         """The network in ONNX, with the weights of `checkpoint`, if it `has_onnx_form`."""
-        onnx_form = _resolve(_ONNX_FORMS[self.graph])
+        onnx_form = _resolve(_WITHOUT_TENSORFLOW[self.graph].onnx_form)
         return onnx_form(self.make_family(hparams), CheckpointArrays(checkpoint))
 
     def recognise(self, checkpoint: str, preferred: bool) -> dict[str, Any] | None:
-        """See `Family.recognise`."""
-        if self.has_onnx_form:  # Our graphs would only ask their families, and import TensorFlow.
-            return self.make_family(self.hparams()).recognise(checkpoint, preferred)
+        """See `FamilyGraph.recognise`."""
+        if self.has_onnx_form:
+            recognise = _resolve(_WITHOUT_TENSORFLOW[self.graph].recognise)
+            return recognise(self.make_family(self.hparams()), checkpoint, preferred)
         return self.make_graph(self.hparams()).recognise(checkpoint, preferred)
 
 

@@ -89,15 +89,6 @@ class Family(abc.ABC):
             blocks: Its outputs, in consecutive blocks of any sizes. Silence has no blocks.
         """
 
-    def recognise(self, checkpoint: str, preferred: bool) -> dict[str, Any] | None:
-        """The hparams that a checkpoint's variables imply, or `None` if it is another model's.
-
-        Args:
-            checkpoint: One that has no `run.json` beside it.
-            preferred: Whether the user named this config, which wins where two share a network.
-        """
-        return None
-
     def onnx_inputs(self, spec: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
         """What the network's ONNX form, if it has one, takes for a chunk of `spec`."""
         return {"spec": spec.astype(np.float32, copy=False)}

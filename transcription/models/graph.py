@@ -77,8 +77,13 @@ class FamilyGraph(abc.ABC, Generic[SomeFamily]):
         return {}
 
     def recognise(self, checkpoint: str, preferred: bool) -> dict[str, Any] | None:
-        """`Family.recognise`. Override this one instead if it takes TensorFlow to tell."""
-        return self.family.recognise(checkpoint, preferred)
+        """The hparams that a checkpoint's variables imply, or `None` if it is another model's.
+
+        Args:
+            checkpoint: One that has no `run.json` beside it.
+            preferred: Whether the user named this config, which wins where two share a network.
+        """
+        return None
 
     def aliases(self, checkpoint: str) -> Callable[[str], Iterable[str]] | None:
         """Maps a variable's name to other names that it may have in `checkpoint`."""

@@ -52,7 +52,7 @@ Overrides: TypeAlias = str | Mapping[str, Any] | et.HParams
 class Model:
     """A config with its hparams, and the checkpoint or export that they are of, if any.
 
-    A command sets `start_tensorflow`, which is called if the model turns out to need that.
+    A command sets `start_tensorflow`, which `open_backend` calls before it imports that.
     """
 
     config: Config

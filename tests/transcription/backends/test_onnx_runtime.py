@@ -95,20 +95,29 @@ def test_both_forms_of_onsets_and_frames_give_the_same_outputs(config, changes, 
             np.testing.assert_allclose(found[name], expected[name], atol=2e-5, err_msg=name)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_wide_convolutions_by_tiles_equal_plain_ones(seed, tmp_path):
-    rng = np.random.default_rng(seed)
-    bins = 42 + seed
+@pytest.mark.parametrize(
+    ("bins", "pools", "temporal_sizes"),
+    [
+        (42, [1, 1, 2], [3, 3, 3]),
+        (43, [1, 2, 2], [3, 3, 3]),
+        (44, [1, 3, 2], [3, 3, 5]),
+        (47, [3, 4, 3], [3, 3, 3]),
+    ],
+)
+def test_wide_convolutions_by_tiles_equal_plain_ones(bins, pools, temporal_sizes, tmp_path):
+    rng = np.random.default_rng(bins)
     hparams = {
         "spec_n_bins": bins,
         "num_filters": rng.integers(32, 50, 3).tolist(),
-        "pool_sizes": [1, 1 + seed, 2],
+        "pool_sizes": pools,
+        "temporal_sizes": temporal_sizes,
         "share_conv_features": True,
         "fc_size": 9,
         "onset_lstm_units": 0,
         "combined_lstm_units": 0,
     }
     model = with_random_weights("onsets_frames_2018", hparams, tmp_path, rng)
+    onnx.checker.check_model(model.to_onnx())
     signature = {"spec": tf.TensorSpec([1, None, bins])}
     tiled = OnnxBackend(model)
     plain_model_fn = make_model_fn(model.graph(portable=True))

@@ -1,5 +1,6 @@
 """The model in examples/own_model, through every command."""
 
+import dataclasses
 import json
 import shutil
 import subprocess
@@ -10,7 +11,7 @@ import pytest
 
 from estimator_trainer import UserError
 from transcription.cli import export, train, transcribe
-from transcription.models.configs import choose_config
+from transcription.models.configs import choose_config, get_config
 from transcription.models.runs import load_model
 
 EXAMPLE = Path(__file__).parents[3] / "examples/own_model"
@@ -83,9 +84,22 @@ def test_its_run_asks_for_the_config_unless_that_is_installed(work, tmp_path):
     assert python(program, work, site) == "32\n"
 
 
+def test_an_own_graph_on_one_of_our_families_does_not_claim_our_checkpoints():
+    from transcription.models.graph import FamilyGraph
+
+    class OtherGraph(FamilyGraph):
+        network = losses = None
+
+    ours = get_config("harmonic")
+    mine = dataclasses.replace(ours, name="mine", graph=OtherGraph)
+    checkpoint = load_model("fast").checkpoint
+    assert ours.recognise(checkpoint, preferred=False)["dilations"] == [1, 2, 1, 4]
+    assert mine.recognise(checkpoint, preferred=True) is None
+
+
 def test_a_module_is_found_in_the_working_directory():
     program = (
-        "from transcription.models.configs import choose_config\n"
+        "from transcription.models.configs import choose_config, get_config\n"
         "print(choose_config('small_model:CONFIG').name)"
     )
     assert python(program, EXAMPLE) == "small\n"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from estimator_trainer import CheckpointArrays
+from transcription.models.harmonic.family import Harmonic
 from transcription.models.harmonic.layout import HEADS
 
 __all__ = ["STORED_DILATIONS", "recognise"]
@@ -12,8 +13,8 @@ __all__ = ["STORED_DILATIONS", "recognise"]
 STORED_DILATIONS = "harmonic/dilations"
 
 
-def recognise(checkpoint: str) -> dict[str, Any] | None:
-    """The hparams that its variables imply, or `None` if it is another model's."""
+def recognise(family: Harmonic, checkpoint: str, preferred: bool) -> dict[str, Any] | None:
+    """`FamilyGraph.recognise`, without TensorFlow."""
     arrays = CheckpointArrays(checkpoint)
     shapes = arrays.shapes
     if "harmonic/stem/weights" not in shapes:

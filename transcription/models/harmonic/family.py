@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 from estimator_trainer import HParams
 from transcription.models.chunks import Chunking
 from transcription.models.family import Family, Outputs
-from transcription.models.harmonic import checkpoints, decoding
+from transcription.models.harmonic import decoding
 from transcription.models.harmonic.defaults import NETWORK_HPARAMS, PEDAL_DILATIONS, check_hparams
 from transcription.models.harmonic.featurizer import HarmonicFeaturizer
 from transcription.models.harmonic.live import HarmonicLiveInput
@@ -45,9 +44,6 @@ class Harmonic(Family):
         dilations = [*self.hparams.dilations, *PEDAL_DILATIONS[self.hparams.network_version]]
         reach = MARGIN_ROWS + _STEM_REACH + sum(dilations)
         return Chunking(max(_CHUNK_FRAMES, _CHUNK_REACHES * reach), reach)
-
-    def recognise(self, checkpoint: str, preferred: bool) -> dict[str, Any] | None:
-        return checkpoints.recognise(checkpoint)
 
     def onnx_inputs(self, spec: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
         cents = np.array(spec[0, HOP_SAMPLES])

@@ -10,8 +10,7 @@ import tensorflow.compat.v1 as tf
 import estimator_trainer as et
 from estimator_trainer.cpu import usable_cores
 from transcription.models.graph import FamilyGraph, Tensors
-from transcription.models.harmonic import waveform
-from transcription.models.harmonic.checkpoints import STORED_DILATIONS
+from transcription.models.harmonic import checkpoints, waveform
 from transcription.models.harmonic.family import Harmonic
 from transcription.models.harmonic.keeping import FIRST, completed_labels, first_answers
 from transcription.models.harmonic.network import EARLY, network
@@ -103,6 +102,9 @@ class HarmonicGraph(FamilyGraph[Harmonic]):
             "OffsetPianorolls": (labels["offsets"], outputs["offset_probs"]),
         }
 
+    def recognise(self, checkpoint: str, preferred: bool) -> dict[str, Any] | None:
+        return checkpoints.recognise(self.family, checkpoint, preferred)
+
     def session_config(self, training: bool) -> tf.ConfigProto:
         # The ops are too small to gain from being split among threads: a tower a core is faster.
         threads = self._towers() if training else 1
@@ -122,7 +124,7 @@ def store_dilations(dilations: list[int]) -> None:
     """Dilations leave no trace in the weights, and a checkpoint may lose its run.json."""
     with tf.variable_scope(tf.get_variable_scope(), reuse=tf.AUTO_REUSE):
         tf.get_variable(
-            STORED_DILATIONS,
+            checkpoints.STORED_DILATIONS,
             initializer=dilations,
             dtype=tf.int32,
             trainable=False,

@@ -8,6 +8,7 @@ from typing import Any
 
 from estimator_trainer import CheckpointArrays
 from transcription.models.onsets_frames import generations
+from transcription.models.onsets_frames.family import OnsetsFrames
 from transcription.models.onsets_frames.generations import Generation
 
 __all__ = ["STORED_RATE", "aliases", "recognise"]
@@ -23,16 +24,16 @@ _LSTM = re.compile(
 )
 
 
-def recognise(generation: Generation, checkpoint: str, preferred: bool) -> dict[str, Any] | None:
-    """`Family.recognise` for one `generation`."""
+def recognise(family: OnsetsFrames, checkpoint: str, preferred: bool) -> dict[str, Any] | None:
+    """`FamilyGraph.recognise`, without TensorFlow."""
     arrays = CheckpointArrays(checkpoint)
-    if not _has_network_of(generation, arrays.shapes, preferred):
+    if not _has_network_of(family.generation, arrays.shapes, preferred):
         return None
     # Training goes on exactly as the original's would have.
     found = {"batch_norm_warm_up": False, "precision": "float32"}
     if STORED_RATE in arrays.shapes and (rate := arrays.read(STORED_RATE)[()]):
         found["learning_rate"] = float(str(rate))
-    return found | _implied_hparams(generation, arrays.shapes)
+    return found | _implied_hparams(family.generation, arrays.shapes)
 
 
 def _has_network_of(generation: Generation, shapes: Shapes, preferred: bool) -> bool:

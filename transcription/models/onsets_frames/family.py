@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from estimator_trainer import HParams
 from transcription.models.chunks import Chunking
 from transcription.models.family import Family, Outputs
-from transcription.models.onsets_frames import checkpoints, decoding, generations
+from transcription.models.onsets_frames import decoding, generations
 from transcription.models.onsets_frames.drum_maps import HIT_NAMES, hit_map, map_roll
 from transcription.models.onsets_frames.featurizer import OnsetsFramesFeaturizer
 from transcription.models.onsets_frames.limits import check_hparams
@@ -67,9 +67,6 @@ class OnsetsFrames(Family):
 
     def chunking(self) -> Chunking:
         return _CHUNKING
-
-    def recognise(self, checkpoint: str, preferred: bool) -> dict[str, Any] | None:
-        return checkpoints.recognise(self.generation, checkpoint, preferred)
 
     def decode(self, blocks: Iterable[Outputs]) -> Notes:
         hp = self.hparams

@@ -80,6 +80,9 @@ class OnsetsFramesGraph(FamilyGraph[OnsetsFrames]):
 
         return metric_ops(self.family, outputs, features, labels)
 
+    def recognise(self, checkpoint: str, preferred: bool) -> dict[str, Any] | None:
+        return checkpoints.recognise(self.family, checkpoint, preferred)
+
     def aliases(self, checkpoint: str) -> Callable[[str], Iterable[str]]:
         return checkpoints.aliases(et.checkpoint_shapes(checkpoint))
 

@@ -27,8 +27,8 @@ def convolution_layer(
 
 def _plainly(graph: OnnxGraph, image: Value, kernel: Array, biases: Array, pool: int) -> Value:
     op = graph.op
-    frames, bins = kernel.shape[:2]
-    pads = [(frames - 1) // 2, (bins - 1) // 2, frames // 2, bins // 2]
+    height, width = kernel.shape[:2]
+    pads = [(height - 1) // 2, (width - 1) // 2, height // 2, width // 2]
     x = op("Transpose", op("Unsqueeze", image, [0]), perm=[0, 3, 1, 2])
     x = op("Relu", op("Conv", x, kernel.transpose(3, 2, 0, 1), biases, pads=pads))
     if pool > 1:
@@ -47,8 +47,8 @@ def _by_tiles(
 
     spans = _spans(graph, image, frames, bins, channels)
     inputs = _transformed(graph, winograd.INPUT_TRANSFORM, spans)
-    taps = winograd.KERNEL_TRANSFORM
-    kernels = np.einsum("it,jb,tbcf->ijcf", taps, taps, kernel.astype(np.float64))
+    transform = winograd.KERNEL_TRANSFORM
+    kernels = np.einsum("it,jb,tbcf->ijcf", transform, transform, kernel.astype(np.float64))
     products = op("MatMul", op("Reshape", inputs, [SPAN, SPAN, -1, channels]), kernels)
     tiles = _transformed(graph, winograd.OUTPUT_TRANSFORM, products)
 
@@ -68,7 +68,7 @@ def _spans(graph: OnnxGraph, image: Value, frames: Value, bins: int, channels: i
     op = graph.op
     padded_bins = 1 + bins + TILE
     cells = op("Reshape", op("Pad", image, [1, 1, 0, TILE, TILE, 0]), [-1, channels])
-    # A cell's number is the sum of these three.
+    # A cell's number is its place in its span, plus the span's way across and its way down.
     in_span = np.add.outer(np.arange(SPAN) * padded_bins, np.arange(SPAN)).reshape(SPAN, SPAN, 1, 1)
     across = np.arange(0, bins, TILE)
     down = op("Mul", op("Range", 0, op("Squeeze", frames), TILE), padded_bins)
@@ -76,9 +76,10 @@ def _spans(graph: OnnxGraph, image: Value, frames: Value, bins: int, channels: i
 
 
 def _cell_numbers(graph: OnnxGraph, cells: Value, frames: Value, bins: int) -> Value:
-    """For each frame and bin, its place in `cells`, which are in the order that `_spans` has.
+    """For each frame and bin, its row in `cells`.
 
-    Rearranging these numbers is much less work than rearranging the cells.
+    Those run through [TILE frames, TILE bins, tiles down, tiles across]. Rearranging their numbers
+    is much less work than rearranging them.
     """
     op = graph.op
     tiles_across = math.ceil(bins / TILE)
