@@ -39,7 +39,7 @@ class WithDataWhenEditable(Distribution):
 
 setup(
     name="estimator-trainer",
-    version="0.1.0",
+    version="0.2.0",
     description="tf.estimator and Onsets and Frames piano transcription on current TensorFlow",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",

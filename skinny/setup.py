@@ -7,7 +7,7 @@ from setuptools import find_packages, setup
 
 setup(
     name="estimator-trainer-skinny",
-    version="0.1.0",
+    version="0.2.0",
     description="Audio to MIDI with estimator-trainer's bundled models, without TensorFlow",
     license="Apache-2.0 AND CC-BY-SA-4.0",  # The code, and the bundled weights.
     license_files=["LICENSE", "model-card.md"],
