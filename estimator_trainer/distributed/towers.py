@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer.graph.model import ModelFn, call_model_fn, check_model_fn
+from estimator_trainer.graph.optimizer_wrapper import OptimizerWrapper
 from estimator_trainer.run_config import RunConfig
 from estimator_trainer.spec import EstimatorSpec, ModeKeys
 from estimator_trainer.summaries import tag_of
@@ -73,15 +74,11 @@ def replicate_model_fn(model_fn: ModelFn, devices: Sequence[str] | None = None) 
     return replicated
 
 
-class TowerOptimizer(tf.train.Optimizer):
+class TowerOptimizer(OptimizerWrapper):
     """Lets a replicated `model_fn` train with `optimizer.minimize`."""
 
     def __init__(self, optimizer: tf.train.Optimizer) -> None:
-        super().__init__(use_locking=False, name="TowerOptimizer")
-        self._optimizer = optimizer
-
-    def compute_gradients(self, *args: Any, **kwargs: Any) -> Gradients:
-        return self._optimizer.compute_gradients(*args, **kwargs)
+        super().__init__(optimizer, "TowerOptimizer")
 
     def apply_gradients(
         self,
@@ -92,7 +89,7 @@ class TowerOptimizer(tf.train.Optimizer):
         pairs = average_over_towers([(g, v) for g, v in grads_and_vars if g is not None])
         if pairs is None:
             return tf.no_op()
-        return self._optimizer.apply_gradients(pairs, global_step, name)
+        return super().apply_gradients(pairs, global_step, name)
 
 
 def average_over_towers(pairs: Gradients) -> Gradients | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from estimator_trainer.legacy.contrib.opt.wrappers import OptimizerWrapper
+from estimator_trainer.graph.optimizer_wrapper import OptimizerWrapper
 
 __all__ = [
     "ExponentialUpdateLossScaleManager",

@@ -9,6 +9,7 @@ from estimator_trainer.errors import UserError
 from estimator_trainer.estimator import Estimator
 from estimator_trainer.export.outputs import PredictOutput
 from estimator_trainer.extenders import with_model_fn
+from estimator_trainer.graph.optimizer_wrapper import OptimizerWrapper
 from estimator_trainer.run_config import RunConfig
 from estimator_trainer.spec import EstimatorSpec, ModeKeys
 
@@ -69,14 +70,10 @@ def _dense_feature(features: Any, name: str, defaults: Mapping[str, Any]) -> tf.
     return tf.sparse.to_dense(feature, defaults[name])
 
 
-class _Clipped(tf.train.Optimizer):
+class _Clipped(OptimizerWrapper):
     def __init__(self, optimizer: tf.train.Optimizer, clip_norm: Any) -> None:
-        super().__init__(use_locking=False, name=f"ClipByNorm{optimizer.get_name()}")
-        self._optimizer = optimizer
+        super().__init__(optimizer, f"ClipByNorm{optimizer.get_name()}")
         self._clip_norm = clip_norm
-
-    def compute_gradients(self, *args: Any, **kwargs: Any) -> Any:
-        return self._optimizer.compute_gradients(*args, **kwargs)
 
     def apply_gradients(
         self, grads_and_vars: Iterable[Any], global_step: Any = None, name: str | None = None
@@ -84,13 +81,4 @@ class _Clipped(tf.train.Optimizer):
         gradients, variables = zip(*grads_and_vars, strict=True)
         clipped, _ = tf.clip_by_global_norm(gradients, self._clip_norm)
         pairs = list(zip(clipped, variables, strict=True))
-        return self._optimizer.apply_gradients(pairs, global_step, name)
-
-    def get_slot(self, *args: Any, **kwargs: Any) -> Any:
-        return self._optimizer.get_slot(*args, **kwargs)
-
-    def get_slot_names(self) -> list[str]:
-        return self._optimizer.get_slot_names()
-
-    def variables(self) -> list[tf.Variable]:
-        return self._optimizer.variables()
+        return super().apply_gradients(pairs, global_step, name)

@@ -52,15 +52,6 @@ class TowerOptimizer(towers.TowerOptimizer):
             pairs = [(tf.scalar_mul(factor, gradient), variable) for gradient, variable in pairs]
         return super().apply_gradients(pairs, global_step, name)
 
-    def get_slot(self, *args: Any, **kwargs: Any) -> Any:
-        return self._optimizer.get_slot(*args, **kwargs)
-
-    def get_slot_names(self) -> list[str]:
-        return self._optimizer.get_slot_names()
-
-    def variables(self) -> list[tf.Variable]:
-        return self._optimizer.variables()
-
 
 class _MadeInEachGraph:
     """Stands for an optimizer. A function that makes one may build tensors, such as a decay."""

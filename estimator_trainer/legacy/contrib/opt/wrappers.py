@@ -6,27 +6,9 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 from tensorflow.python.training.saving.saveable_object_util import op_list_to_dict
 
+from estimator_trainer.graph.optimizer_wrapper import OptimizerWrapper
+
 __all__ = ["MovingAverageOptimizer", "VariableClippingOptimizer", "clip_gradients_by_global_norm"]
-
-
-class OptimizerWrapper(tf.train.Optimizer):
-    """Leaves the gradients and the slots to `opt`."""
-
-    def __init__(self, opt: tf.train.Optimizer, name: str) -> None:
-        super().__init__(use_locking=False, name=name)
-        self._opt = opt
-
-    def compute_gradients(self, *args: Any, **kwargs: Any) -> Any:
-        return self._opt.compute_gradients(*args, **kwargs)
-
-    def get_slot(self, var: tf.Variable, name: str) -> tf.Variable | None:
-        return self._opt.get_slot(var, name)
-
-    def get_slot_names(self) -> list[str]:
-        return self._opt.get_slot_names()
-
-    def variables(self) -> list[tf.Variable]:
-        return self._opt.variables()
 
 
 class MovingAverageOptimizer(OptimizerWrapper):
