@@ -10,6 +10,7 @@ import dataclasses
 import importlib
 import logging
 import os
+import signal
 import sys
 
 
@@ -149,6 +150,7 @@ def run_as_process(module, words, folder, log_file, signal_at):
     log and a signal that then arrives.
     """
     os.chdir(folder)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # Under nohup, the command would ignore it.
     if os.geteuid() == 0:
         version_3_for_this_process = (ctypes.c_uint32 * 2)(0x20080522, 0)
         no_capabilities = (ctypes.c_uint32 * 6)()
