@@ -99,7 +99,7 @@ def test_an_own_graph_on_one_of_our_families_does_not_claim_our_checkpoints():
 
 def test_a_module_is_found_in_the_working_directory():
     program = (
-        "from transcription.models.configs import choose_config, get_config\n"
+        "from transcription.models.configs import choose_config\n"
         "print(choose_config('small_model:CONFIG').name)"
     )
     assert python(program, EXAMPLE) == "small\n"

@@ -27,10 +27,8 @@ def convolution_layer(
 
 def _plainly(graph: OnnxGraph, image: Value, kernel: Array, biases: Array, pool: int) -> Value:
     op = graph.op
-    height, width = kernel.shape[:2]
-    pads = [(height - 1) // 2, (width - 1) // 2, height // 2, width // 2]
     x = op("Transpose", op("Unsqueeze", image, [0]), perm=[0, 3, 1, 2])
-    x = op("Relu", op("Conv", x, kernel.transpose(3, 2, 0, 1), biases, pads=pads))
+    x = op("Relu", op("Conv", x, kernel.transpose(3, 2, 0, 1), biases, auto_pad="SAME_UPPER"))
     if pool > 1:
         x = op("MaxPool", x, kernel_shape=[1, pool], strides=[1, pool])
     return op("Squeeze", op("Transpose", x, perm=[0, 2, 3, 1]), [0])
