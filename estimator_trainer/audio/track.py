@@ -26,6 +26,8 @@ _OPTIONS = {
 }
 # Small packets, and no reading ahead to learn more than the header says.
 _LIVE_OPTIONS = {**_OPTIONS, "max_size": "1024", "probesize": "4096", "analyzeduration": "1"}
+# PyAV 18 raises on tags that aren't UTF-8 unless told not to. Later ones lack the argument.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__[:3] == "18." else {}
 _BLOCK_VALUES, _LIVE_BLOCK_VALUES = 1 << 18, 1 << 9
 _TAGS = (b"ID3", b"TAG", b"APETAGEX", b"LYRICS")
 # The first four bytes of a chunked format, its chunk of samples, and how it writes sizes.
@@ -166,9 +168,8 @@ def open_track(source: AudioSource, *, live: bool = False) -> Iterator[SoundTrac
                 stale = _outgrew_header(file, name)
                 file.seek(0)
                 options = {**_OPTIONS, "ignore_length": "1"} if stale else _OPTIONS
-            with av.open(
-                file, "r", container_options=options, metadata_errors="ignore", buffer_size=1 << 16
-            ) as container:
+            # Not `container_options`, which warns of each one that this format has no use for.
+            with av.open(file, "r", options=options, buffer_size=1 << 16, **_ANY_TAGS) as container:
                 yield SoundTrack(name, container, stale, live)
         except av.FFmpegError as error:
             raise UserError(

@@ -91,6 +91,7 @@ ON_TIME = {
 }
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", ON_TIME)
 def test_it_is_read_whole_and_on_time(tmp_path, name, caplog):
     path = tmp_path / name
