@@ -10,6 +10,7 @@ from transcription.metrics.scores import (
     SCORE_NAMES,
     drum_metrics,
     infer_metrics_2018,
+    mean_scores,
     metrics_2022,
     piece_scores,
 )
@@ -20,6 +21,7 @@ __all__ = [
     "drum_metrics",
     "infer_metrics_2018",
     "match_notes",
+    "mean_scores",
     "metrics_2022",
     "piece_scores",
 ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,7 @@ __all__ = [
     "SCORE_NAMES",
     "drum_metrics",
     "infer_metrics_2018",
+    "mean_scores",
     "metrics_2022",
     "piece_scores",
 ]
@@ -61,6 +62,15 @@ def piece_scores(reference: Notes, estimate: Notes) -> dict[str, float]:
     values += precision_recall_f1(len(by_keys), len(reference), len(estimate))
     values.append(_pedal_accuracy(reference, estimate))
     return dict(zip(SCORE_NAMES, values, strict=True))
+
+
+def mean_scores(pieces: Iterable[Mapping[str, float]]) -> dict[str, float]:
+    """Each figure's mean over the pieces where it isn't NaN. One that no piece has is left out."""
+    values: dict[str, list[float]] = {}
+    for scores in pieces:
+        for name, value in scores.items():
+            values.setdefault(name, []).extend([] if math.isnan(value) else [value])
+    return {name: float(np.mean(known)) for name, known in values.items() if known}
 
 
 def metrics_2022(
