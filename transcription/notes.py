@@ -20,6 +20,7 @@ class Notes:
 
     `pedal_secs` is [presses, 2]: when the sustain pedal goes down and comes up. `held_secs` is how
     long each note's key was held, if that is known and the pedal may have made the note longer.
+    `parts` names the part that each note belongs to, such as "voice", if that is known.
     """
 
     onset_secs: NDArray[np.float64]
@@ -28,6 +29,7 @@ class Notes:
     velocities: NDArray[np.int64]
     pedal_secs: NDArray[np.float64] = field(default_factory=lambda: np.zeros((0, 2)))
     held_secs: NDArray[np.float64] | None = field(default=None, kw_only=True)
+    parts: NDArray[np.str_] | None = field(default=None, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.pitches)
@@ -45,6 +47,7 @@ class Notes:
             pitches=self.pitches[which],
             velocities=self.velocities[which],
             held_secs=None if self.held_secs is None else self.held_secs[which],
+            parts=None if self.parts is None else self.parts[which],
         )
 
     def at_key_releases(self) -> Self:
