@@ -6,10 +6,12 @@ import logging
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
-__all__ = ["distinct_names", "find_files", "safe_name"]
+from estimator_trainer.errors import UserError
+
+__all__ = ["check_inputs_kept", "distinct_names", "file_id", "find_files", "safe_name"]
 
 _log = logging.getLogger(__name__)
 _LONGEST_NAME = 200
@@ -39,6 +41,33 @@ def _warn_of_folder(error: OSError) -> None:
     _log.warning(
         "%s can't be read (%s), so its files are left out.", error.filename, error.strerror
     )
+
+
+def file_id(path: str | os.PathLike[str]) -> tuple[int, int] | None:
+    """The same for every name of one file, links included. None if there is no such file."""
+    if not os.path.isfile(path):
+        return None
+    status = os.stat(path)
+    return status.st_dev, status.st_ino
+
+
+def check_inputs_kept(
+    outputs: Iterable[str | os.PathLike[str]], inputs: Iterable[str | os.PathLike[str]], flag: str
+) -> None:
+    """Refuses, before anything is written, an output that would replace one of the inputs.
+
+    Args:
+        outputs: The files that a command will write.
+        inputs: The files that it reads.
+        flag: The flag that places the outputs, such as `--output_dir`.
+    """
+    existing = set(map(file_id, outputs)) - {None}
+    for path in inputs if existing else ():
+        if file_id(path) in existing:
+            raise UserError(
+                f"{os.fspath(path)} is an input, and an output would replace it. "
+                f"Give another {flag}."
+            )
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:
