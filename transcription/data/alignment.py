@@ -1,12 +1,13 @@
-"""By how much a recording and its notes are out of line in time.
+"""Whether a recording and its labels are aligned in time, and by how much they are offset.
 
-Where a note starts, the spectrum rises at its pitch and the octave above, and a little everywhere.
-The offset is the shift of the notes that meets most of that rise. Pitch keeps a steady rhythm from
-matching itself a beat later.
+At an onset, the spectral flux is high at the note's pitch and the octave above, and a little higher
+everywhere. A lag's score is the flux that the onsets meet when they are shifted by it, and the
+offset is the lag of the best score. Pitch keeps a steady rhythm from matching itself a beat later.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -14,12 +15,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from estimator_trainer.audio.decode import AudioSource, stream_audio
+from estimator_trainer.audio.faults import collected_faults
 from estimator_trainer.audio.spectrogram import apply_filters, stft_power_blocks
 from transcription.data.performance import Performance
+from transcription.data.piece import Piece
 from transcription.data.rows import Rows, spool
 
-__all__ = ["MAX_OFFSET_SECS", "Alignment", "estimate_alignment"]
+__all__ = ["ALIGNMENT_RULES", "MAX_OFFSET_SECS", "Alignment", "estimate_alignment", "misalignment"]
 
+#: The version of the rules of `misalignment`, whose verdicts are cached.
+ALIGNMENT_RULES = 1
 MAX_OFFSET_SECS = 5
 _RATE, _FFT_SAMPLES, _HOP_SAMPLES = 16_000, 1024, 160
 _FRAMES_PER_SEC = _RATE // _HOP_SAMPLES
@@ -35,6 +40,14 @@ _LEAD_SECS = 0.004
 _CLEAR_DEVIATIONS, _CLEAR_RATIO = 4.5, 2.0
 # Of shifts that reach this share of the best one's height, the smallest is taken.
 _AS_GOOD = 0.85
+# Labels are misaligned if their best score within this lag is far below the best of all, or is
+# below it and no higher than chance gives. Heights are measured from the mean score.
+_ALIGNED_SECS = 0.08
+_FAR_BELOW, _BELOW, _CHANCE_DEVIATIONS = 0.6, 0.9, 4.0
+# Fewer notes, or a shorter passage, can fit anywhere.
+_NOTES_FOR_VERDICT, _SECS_FOR_VERDICT = 20, 4
+# Enough to show a tempo that is off by half a percent, at a cost that doesn't grow with the piece.
+_JUDGED_SECS = 40
 
 
 class Alignment(NamedTuple):
@@ -45,33 +58,81 @@ class Alignment(NamedTuple):
     halves_secs: tuple[float | None, float | None]
     audio_secs: float
     silent: bool
+    #: Whether the notes, or their second half, clearly don't fit where they are.
+    misaligned: bool
 
 
-def estimate_alignment(audio: AudioSource, performance: Performance) -> Alignment:
-    """Reads all of the audio, with flat memory."""
-    samples = spool(stream_audio(audio, _RATE))
+def misalignment(piece: Piece) -> str:
+    """How the labels are out of time at the start of the piece, or "" if they aren't."""
+    performance = piece.cleaned(drums=bool(piece.performance.is_drum.all()))[0].performance
+    onsets = performance.keys.onset_secs
+    if len(onsets) < _NOTES_FOR_VERDICT:
+        return ""
+    with collected_faults():  # They are reported with the piece's features.
+        found = estimate_alignment(piece.audio, performance, onsets.min() + _JUDGED_SECS)
+    if not found.misaligned:
+        return ""
+    first, second = found.halves_secs
+    if first is None or second is None or abs(first - second) > _ALIGNED_SECS / 2:
+        return "the labels have another tempo, or are of another piece"
+    side = "later" if second > 0 else "earlier"
+    return f"the audio is {abs(first + second) * 500:.0f} ms {side} than the labels"
+
+
+def estimate_alignment(
+    audio: AudioSource, performance: Performance, until_secs: float = math.inf
+) -> Alignment:
+    """Reads the audio up to about `until_secs`, with flat memory."""
+    samples = spool(_samples_until(audio, until_secs))
+    secs = len(samples) / _RATE
     peak = max(float(np.abs(block).max(initial=0)) for block in samples.blocks())
     order = np.argsort(performance.keys.onset_secs, kind="stable")
-    onsets = np.rint(performance.keys.onset_secs[order] * _FRAMES_PER_SEC).astype(np.int64)
+    order = order[performance.keys.onset_secs[order] < secs]
+    onset_secs = performance.keys.onset_secs[order]
+    onsets = np.rint(onset_secs * _FRAMES_PER_SEC).astype(np.int64)
     pitches = performance.keys.pitches[order]
     # A drum's number says nothing of its sound, so it gets the last column, which is all bands.
     bands = np.where(performance.is_drum[order], _BANDS, np.clip(pitches, 0, _BANDS - 1))
 
-    scores, first = np.zeros((2, len(_LAGS))), 0
-    for rise in spool(_rises(samples, peak or 1)).blocks():
+    flux = spool(_flux(samples, peak or 1))
+    # A note that a lag moves out of the recording meets the mean, so that no lag is favoured.
+    means = np.sum([block.sum(axis=0) for block in flux.blocks()], axis=0) / max(len(flux), 1)
+    means, half = np.broadcast_to(means, _BANDS + 1), (len(onsets) + 1) // 2
+    scores = np.outer([means[bands[:half]].sum(), means[bands[half:]].sum()], np.ones(len(_LAGS)))
+    first = 0
+    for rise in flux.blocks() if len(flux) else ():
         start, stop = np.searchsorted(onsets, [first - _LAGS[-1], first + len(rise) - _LAGS[0]])
-        padded = np.pad(rise, [(1, 1), (0, 0)])
+        padded = np.pad(rise - means, [(1, 1), (0, 0)])
         for at in range(start, stop, _NOTES_AT_ONCE):
             notes = np.arange(at, min(at + _NOTES_AT_ONCE, stop))
             rows = np.clip(onsets[notes, None] + _LAGS - first + 1, 0, len(rise) + 1)
-            met, early = padded[rows, bands[notes, None]], notes < len(onsets) / 2
+            met, early = padded[rows, bands[notes, None]], notes < half
             scores += met[early].sum(axis=0), met[~early].sum(axis=0)
         first += len(rise)
     halves = _best(scores[0]), _best(scores[1])
-    return Alignment(_best(scores.sum(axis=0)), halves, len(samples) / _RATE, not peak)
+    whole = scores.sum(axis=0)
+    misaligned = _is_misaligned(whole, onset_secs) or _is_misaligned(scores[1], onset_secs[half:])
+    return Alignment(_best(whole), halves, secs, not peak, misaligned)
 
 
-def _rises(samples: Rows, peak: float) -> Iterator[NDArray[np.float32]]:
+def _samples_until(audio: AudioSource, secs: float) -> Iterator[NDArray[np.float32]]:
+    count = 0
+    for block in stream_audio(audio, _RATE):
+        yield block
+        if (count := count + len(block)) >= secs * _RATE:
+            return
+
+
+def _is_misaligned(scores: NDArray[np.float64], onset_secs: NDArray[np.float64]) -> bool:
+    if len(onset_secs) < _NOTES_FOR_VERDICT or np.ptp(onset_secs) < _SECS_FOR_VERDICT:
+        return False
+    heights = scores - scores.mean()
+    here, best = heights[np.abs(_LAGS) <= _ALIGNED_SECS * _FRAMES_PER_SEC].max(), heights.max()
+    by_chance = min(_BELOW * best, _CHANCE_DEVIATIONS * heights.std())
+    return bool(here < max(_FAR_BELOW * best, by_chance))
+
+
+def _flux(samples: Rows, peak: float) -> Iterator[NDArray[np.float32]]:
     """[frames, _BANDS + 1]: how much louder each pitch gets around each frame."""
     hz = np.fft.rfftfreq(_FFT_SAMPLES, 1 / _RATE)[:, None]
     centres = 440 * 2 ** ((np.arange(_BANDS) - 69) / 12)

@@ -21,6 +21,7 @@ from pathlib import Path
 from estimator_trainer.audio.faults import collected_faults
 from estimator_trainer.errors import UserError
 from estimator_trainer.writing import atomic_write
+from transcription.data.alignment import ALIGNMENT_RULES, misalignment
 from transcription.data.featurizer import Featurizer, ReadsPreprocessed
 from transcription.data.labels import late_notes_fault
 from transcription.data.piece import READING_RULES, Piece, PieceRef, Preprocessed
@@ -35,7 +36,11 @@ _LIMIT_VARIABLE = "ESTIMATOR_TRAINER_CACHE_GB"
 _DEFAULT_LIMIT_GB = 30
 # Only what has the form of our own names is ever deleted, in case the folder holds other things.
 _HEX = "[0-9a-f]"
-_OUR_FILES = (f"features/{_HEX * 16}/{_HEX * 32}", f"digests/{_HEX * 32}")
+_OUR_FILES = (
+    f"features/{_HEX * 16}/{_HEX * 32}",
+    f"digests/{_HEX * 32}",
+    f"alignments/{_HEX * 32}",
+)
 # The digest of a larger file is remembered, so that a data set isn't read again at each start.
 _REHASHED_BYTES = 1 << 20
 # A file changed this recently could change again without its times showing it.
@@ -96,10 +101,7 @@ class FeatureCache:
 
         Raises `UserError` for a piece that can't be used, and `OSError` if the cache can't be.
         """
-        try:
-            path = self.folder / _key([[self._digest(file) for file in ref.files], ref.offset])
-        except OSError as error:
-            raise UserError(f"{error.filename} can't be read: {error.strerror}.") from None
+        path = self.folder / self._content_key(ref)
         stored = Stored.open(path)
         if stored is None:
             try:
@@ -116,6 +118,25 @@ class FeatureCache:
         _mark_used(path)
         return dataclasses.replace(stored, id=stored.id or ref.name)
 
+    def misalignment(self, ref: PieceRef) -> str:
+        """`alignment.misalignment` of the piece, which is worked out once for all featurizers."""
+        key = _key([READING_RULES, ALIGNMENT_RULES, self._content_key(ref)])
+        path = cache_folder().absolute() / "alignments" / key
+        with contextlib.suppress(OSError, ValueError):
+            verdict: str = json.loads(path.read_bytes())
+            _mark_used(path)
+            return verdict
+        piece = ref.load()
+        verdict = misalignment(piece) if isinstance(piece, Piece) else ""
+        _remember(path, json.dumps(verdict).encode())
+        return verdict
+
+    def _content_key(self, ref: PieceRef) -> str:
+        try:
+            return _key([[self._digest(file) for file in ref.files], ref.offset])
+        except OSError as error:
+            raise UserError(f"{error.filename} can't be read: {error.strerror}.") from None
+
     def _file_digest(self, path: Path) -> str:
         with path.open("rb") as file:
             stat = os.fstat(file.fileno())
@@ -128,10 +149,7 @@ class FeatureCache:
             settled = time.time() - stat.st_ctime > _SETTLED_SECS
             digest = hashlib.file_digest(file, "sha256").digest()
         if stat.st_size > _REHASHED_BYTES and settled:
-            with contextlib.suppress(OSError):  # It only saves time.
-                memo.parent.mkdir(parents=True, exist_ok=True)
-                with atomic_write(memo, announce=False) as file:
-                    file.write(digest)
+            _remember(memo, digest)
         return digest.hex()
 
 
@@ -170,6 +188,13 @@ def store(featurizer: Featurizer, piece: Piece | Preprocessed, path: Path, name:
 def _is_for_drums(featurizer: Featurizer) -> bool:
     """A featurizer that wants the notes of the drum channel has a true attribute `drums`."""
     return getattr(featurizer, "drums", False)
+
+
+def _remember(path: Path, contents: bytes) -> None:
+    with contextlib.suppress(OSError):  # It only saves time.
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_write(path, announce=False) as file:
+            file.write(contents)
 
 
 def _mark_used(path: Path) -> None:

@@ -32,7 +32,7 @@ class PieceCheck(NamedTuple):
     pedal_secs: float
     offset_secs: float | None
     faults: list[str]
-    has_touch: bool = True
+    has_velocities: bool = True
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,9 +74,9 @@ class DataCheck:
         }
 
     def _lacks(self) -> str:
-        """No fault, but nothing of it can be learnt."""
+        """What the labels don't have, and so can't teach. That is no fault."""
         counts = {
-            "varied velocities": sum(not piece.has_touch for piece in self.pieces),
+            "varied velocities": sum(not piece.has_velocities for piece in self.pieces),
             "the pedal": sum(not piece.pedal_secs for piece in self.pieces),
         }
         lacks = [f"{what} in {n} of {len(self.pieces)} pieces" for what, n in counts.items() if n]
@@ -130,7 +130,7 @@ def _check(ref: PieceRef, tolerance_ms: float) -> PieceCheck:
         float(np.diff(np.minimum(notes.pedal_secs, secs or np.inf)).sum()),
         offset_secs,
         faults,
-        has_touch=len(np.unique(notes.velocities)) > 1,
+        has_velocities=len(np.unique(notes.velocities)) > 1,
     )
 
 
@@ -145,11 +145,11 @@ def _timing_fault(name: str, found: Alignment, num_notes: int, tolerance_ms: flo
             f"half to {1000 * second:+.0f} ms in the second"
         )
     if found.offset_secs is None:
-        if num_notes < _NOTES_FOR_MISMATCH:
+        if num_notes < _NOTES_FOR_MISMATCH and not found.misaligned:
             return None
         return f"no match: {name}: its notes fit at no offset within {MAX_OFFSET_SECS} s"
     offset_ms = 1000 * found.offset_secs
     if num_notes >= _NOTES_FOR_OFFSET and abs(offset_ms) > tolerance_ms:
         side = "later" if offset_ms > 0 else "earlier"
         return f"out of line: {name}: the audio is {abs(offset_ms):.0f} ms {side} than the MIDI"
-    return None
+    return f"no match: {name}: many of its notes don't fit the audio" if found.misaligned else None

@@ -17,7 +17,7 @@ from estimator_trainer.errors import UserError
 from transcription.data.cache import FeatureCache
 from transcription.data.checksums import DamageError
 from transcription.data.featurizer import Featurizer, LabelledFrames
-from transcription.data.piece import Piece, PieceRef
+from transcription.data.piece import FilePair, Piece, PieceRef
 from transcription.data.sources import list_pieces
 from transcription.data.stored import Stored
 
@@ -26,14 +26,26 @@ __all__ = ["CachedCorpus", "load_corpus"]
 _log = logging.getLogger(__name__)
 _MOST_NAMED = 50
 _MOST_REPAIRS = 3
+_MOST_NAMED_IN_ERROR = 5
+# Records are short and many, and a user can't take one out, so a few don't stop a run.
+_TOLERATED_SHARE_OF_RECORDS = 0.1
 
 
 def load_corpus(
-    examples_path: str | os.PathLike[str], featurizer: Featurizer, split: str | None = "train"
+    examples_path: str | os.PathLike[str],
+    featurizer: Featurizer,
+    split: str | None = "train",
+    *,
+    check_alignment: bool = False,
 ) -> CachedCorpus:
-    """Lists the pieces and prepares those that aren't in the cache. Bad ones are named and left."""
+    """Lists the pieces and prepares those that aren't in the cache. Bad ones are named and left.
+
+    With `check_alignment`, labels that are out of time with their audio are a `UserError`.
+    """
     listing = list_pieces(examples_path, split)
     cache = FeatureCache(featurizer)
+    if check_alignment:
+        _refuse_misaligned(cache, listing.refs)
     refs, pieces, problems = [], [], listing.problems
     results = map_items(cache.get, listing.refs, "Preparing features")
     for ref, result in zip(listing.refs, results, strict=True):
@@ -146,6 +158,22 @@ class CachedCorpus:
             if isinstance(new, UserError) or new.file.path != old.file.path:
                 raise UserError(f"{old.id} has changed or gone since the start: start again.")
             self._pieces[index] = new
+
+
+def _refuse_misaligned(cache: FeatureCache, refs: Sequence[PieceRef]) -> None:
+    verdicts = map_items(cache.misalignment, refs, "Checking alignment")
+    # A piece that can't be read is reported when its features are prepared.
+    wrong = [(r, v) for r, v in zip(refs, verdicts, strict=True) if v and isinstance(v, str)]
+    lines = [f"{ref.name} ({verdict})" for ref, verdict in wrong]
+    has_files = any(isinstance(ref, FilePair) for ref, _ in wrong)
+    if has_files or len(wrong) > _TOLERATED_SHARE_OF_RECORDS * len(refs):
+        more = ", and more that the data check lists" * (len(lines) > _MOST_NAMED_IN_ERROR)
+        raise UserError(
+            f"In {len(wrong)} of {len(refs)} pieces the labels are out of time with the audio: "
+            f"{', '.join(lines[:_MOST_NAMED_IN_ERROR])}{more}. Correct or remove them, or give "
+            "--allow_misaligned_labels to train on them anyway."
+        )
+    _warn([f"Out of time: {line}" for line in lines])
 
 
 def _warn(lines: Sequence[str]) -> None:
