@@ -1,5 +1,6 @@
 """A checkpoint's weights as NumPy arrays, read without TensorFlow."""
 
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,14 @@ from estimator_trainer.checkpoints.index import read_exactly, read_index
 
 __all__ = ["CheckpointArrays"]
 
-# By TensorFlow's numbers for float32 and int32.
-_DTYPES = {1: "<f4", 3: "<i4"}
+# By TensorFlow's numbers for float32, int32 and int64.
+_DTYPES = {1: "<f4", 3: "<i4", 9: "<i8"}
 
 
-class CheckpointArrays:
-    """The float32 and int32 variables of a whole checkpoint, except those stored in parts.
+class CheckpointArrays(Mapping[str, NDArray[Any]]):
+    """A whole checkpoint's float32 and integer variables by name, but not those stored in parts.
+
+    Each is read when it is asked for.
 
     Attributes:
         shapes: Each one's shape, by name.
@@ -32,7 +35,16 @@ class CheckpointArrays:
         }
         self.shapes = {name: entry.shape for name, entry in self._entries.items()}
 
-    def read(self, name: str) -> NDArray[Any]:
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._entries
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
         entry = self._entries[name]
         with storage.opened(self._prefix + entry.suffix) as file:
             file.seek(entry.offset)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from estimator_trainer.checkpoints.arrays import CheckpointArrays
 from estimator_trainer.checkpoints.errors import MissingVariableError, WrongShapeError
 from estimator_trainer.checkpoints.files import checkpoint_shapes
 from estimator_trainer.logs import logger
@@ -18,6 +19,8 @@ __all__ = [
     "Restorer",
     "load_arrays",
     "match_names",
+    "migrate_on_restore",
+    "migrated_arrays",
     "saved_name",
 ]
 
@@ -27,7 +30,28 @@ OPTIONAL_VARIABLES = "optional_variables"
 Aliases = Callable[[str], Iterable[str]]
 """Given a variable's name, the other names that it may have in a checkpoint."""
 
+Arrays = Mapping[str, np.ndarray]
+
 OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
+_MIGRATION = ("estimator_trainer", "migration")
+
+
+def migrate_on_restore(migrate: Callable[[Arrays], Arrays]) -> None:
+    """Lets the model in the default graph load the checkpoints of its earlier designs.
+
+    Call it in the `model_fn`. `migrate` gets a checkpoint's `CheckpointArrays`, and returns today's
+    variables, or its argument itself if there is nothing to change.
+    """
+    tf.get_collection_ref(_MIGRATION)[:] = [migrate]
+
+
+def migrated_arrays(graph: tf.Graph, checkpoint: str) -> Arrays | None:
+    """The variables of `checkpoint` after the graph's migration, if that changes them."""
+    for migrate in graph.get_collection(_MIGRATION):
+        stored = CheckpointArrays(checkpoint)
+        if (arrays := migrate(stored)) is not stored:
+            return arrays
+    return None
 
 
 class Restorer:
@@ -40,6 +64,9 @@ class Restorer:
     def restore(self, sess: tf.Session, save_path: str) -> None:
         """Restores every global variable, or raises `CheckpointMismatchError`."""
         shapes = checkpoint_shapes(save_path)
+        if arrays := migrated_arrays(sess.graph, save_path):
+            load_arrays(sess, arrays, self._aliases, save_path)
+            return
         if OBJECT_GRAPH not in shapes:  # Saver has its own way with TF2 checkpoints.
             variables = sess.graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)
             names = match_names(variables, shapes, self._aliases, save_path)
@@ -49,9 +76,7 @@ class Restorer:
         self._saver.restore(sess, save_path)
 
 
-def load_arrays(
-    session: tf.Session, arrays: Mapping[str, np.ndarray], aliases: Aliases | None, source: str
-) -> None:
+def load_arrays(session: tf.Session, arrays: Arrays, aliases: Aliases | None, source: str) -> None:
     """Sets every global variable from `arrays`, with no Saver and no new op."""
     variables = session.graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)
     shapes = {name: np.shape(array) for name, array in arrays.items()}

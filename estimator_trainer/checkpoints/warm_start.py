@@ -8,7 +8,13 @@ from typing import Any, Self
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer.checkpoints.files import checkpoint_shapes, find_checkpoint
-from estimator_trainer.checkpoints.restore import OBJECT_GRAPH, Aliases, match_names, saved_name
+from estimator_trainer.checkpoints.restore import (
+    OBJECT_GRAPH,
+    Aliases,
+    match_names,
+    migrated_arrays,
+    saved_name,
+)
 from estimator_trainer.logs import logger
 
 __all__ = ["VocabInfo", "WarmStartSettings", "as_warm_start_settings", "warm_start"]
@@ -68,6 +74,9 @@ def warm_start(settings: WarmStartSettings, aliases: Aliases | None) -> None:
     chosen, vocabularies = settings.vars_to_warm_start, settings.var_name_to_vocab_info
     old_names = dict(settings.var_name_to_prev_var_name)
     shapes = checkpoint_shapes(checkpoint)
+    if arrays := migrated_arrays(tf.get_default_graph(), checkpoint):
+        _initialise_from(arrays, _variables(chosen), aliases, checkpoint)
+        return
     # TensorFlow alone can tell which variable each key of a `tf.train.Checkpoint` stands for.
     if chosen is not None and OBJECT_GRAPH not in shapes:
         variables = _variables(chosen)
@@ -79,6 +88,16 @@ def warm_start(settings: WarmStartSettings, aliases: Aliases | None) -> None:
             v for v in variables if saved_name(v) in old_names or saved_name(v) in singled_out
         ]
     tf.train.warm_start(checkpoint, chosen, vocabularies, old_names)
+
+
+def _initialise_from(
+    arrays: Mapping[str, Any], variables: list[tf.Variable], aliases: Aliases | None, source: str
+) -> None:
+    names = match_names(variables, {name: x.shape for name, x in arrays.items()}, aliases, source)
+    for variable in variables:
+        if stored := names.get(saved_name(variable)):
+            # As `tf.train.init_from_checkpoint` does: there is no public way.
+            variable._initializer_op = tf.assign(variable, arrays[stored]).op
 
 
 def _variables(chosen: Any) -> list[tf.Variable]:

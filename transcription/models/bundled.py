@@ -12,7 +12,7 @@ _FOLDER = Path(__file__).resolve().parents[1] / "bundled"
 
 DEFAULT_MODEL = "piano"
 #: Each name, and the folder of its checkpoint.
-BUNDLED_MODELS = {name: _FOLDER / name for name in ("piano", "fast", "any", "piano_v1")}
+BUNDLED_MODELS = {name: _FOLDER / name for name in ("piano", "fast", "any")}
 
 
 def bundled_folder(name: str) -> Path:

@@ -10,7 +10,6 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from estimator_trainer import CheckpointArrays
 from transcription.models.chunks import Chunking
 from transcription.models.family import MissingWeightsError
 
@@ -36,15 +35,15 @@ class Weights:
     """
 
     def __init__(
-        self, arrays: CheckpointArrays, aliases: Callable[[str], Iterable[str]] = lambda name: ()
+        self, arrays: Mapping[str, Array], aliases: Callable[[str], Iterable[str]] = lambda name: ()
     ) -> None:
         self._arrays = arrays
         self._aliases = aliases
 
     def __call__(self, name: str, *shape: int) -> Array:
         for stored in name, *self._aliases(name):
-            if self._arrays.shapes.get(stored) == shape:
-                return self._arrays.read(stored)
+            if (found := self._arrays.get(stored)) is not None and found.shape == shape:
+                return found
         raise MissingWeightsError(
             f"The checkpoint has no variable {name} of shape {shape}. Check --config and --hparams."
         )

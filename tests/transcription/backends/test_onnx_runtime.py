@@ -45,7 +45,7 @@ def with_random_weights(config, hparams, folder, rng):
 def test_both_forms_of_a_network_give_the_same_outputs_for_any_hparams(seed, tmp_path):
     rng = np.random.default_rng(seed)
     hparams = {
-        "network_version": 1 + seed % 2,
+        "hand_dilation": 8 + 100 * (seed % 2),
         "channels": int(rng.integers(1, 20)),
         "stem_channels": int(rng.integers(1, 20)),
         "dilations": [*rng.integers(1, 7, seed).tolist(), int(rng.integers(8, 30))],

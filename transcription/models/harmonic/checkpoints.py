@@ -1,29 +1,106 @@
-"""Reading a `harmonic` checkpoint's sizes from its variables."""
+"""Stored `harmonic` weights: their sizes, and the migration of the first network to today's.
+
+The first network had no phase features, no outputs for key releases or pedal lifts, and a smaller
+pedal branch. Its migration computes the same notes, and can then learn the rest.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
-from estimator_trainer import CheckpointArrays
-from transcription.models.harmonic.family import Harmonic
-from transcription.models.harmonic.layout import HEADS
+import numpy as np
+from numpy.typing import NDArray
 
-__all__ = ["STORED_DILATIONS", "recognise"]
+from estimator_trainer import CheckpointArrays
+from transcription.models.harmonic import layout
+from transcription.models.harmonic.defaults import migrate_hparams
+from transcription.models.harmonic.family import Harmonic
+
+__all__ = ["STORED_DILATIONS", "migrate_export", "migrate_variables", "recognise"]
+
+Variables = Mapping[str, NDArray[Any]]
 
 STORED_DILATIONS = "harmonic/dilations"
+
+_FIRST_HEADS = ("onset", "frame", "offset", "velocity")
+# Where the first network's migration takes its new outputs from.
+_COPIED_HEADS = {"key": "frame", "release": "offset"}
+_STEM_TAPS, _PHASE_FEATURES = 9, 2 * layout.BANDS_PER_SEMITONE
+_ALIVE = 0.1  # A ReLU whose input is exactly 0 would never learn.
 
 
 def recognise(family: Harmonic, checkpoint: str, preferred: bool) -> dict[str, Any] | None:
     """`FamilyGraph.recognise`, without TensorFlow."""
     arrays = CheckpointArrays(checkpoint)
-    shapes = arrays.shapes
-    if "harmonic/stem/weights" not in shapes:
+    if "harmonic/stem/weights" not in arrays:
         return None
     found: dict[str, Any] = {
-        "network_version": 1 if shapes["harmonic/heads/biases"][0] == len(HEADS[1]) else 2,
-        "stem_channels": shapes["harmonic/stem/weights"][1],
-        "channels": shapes["harmonic/harmonics/weights"][1],
+        "network_version": 1 if _is_first_network(arrays) else 2,
+        "stem_channels": arrays.shapes["harmonic/stem/weights"][1],
+        "channels": arrays.shapes["harmonic/harmonics/weights"][1],
     }
-    if STORED_DILATIONS in shapes:
-        found["dilations"] = arrays.read(STORED_DILATIONS).tolist()
-    return found
+    if STORED_DILATIONS in arrays:
+        found["dilations"] = arrays[STORED_DILATIONS].tolist()
+    return migrate_hparams(found)
+
+
+def migrate_variables(stored: Variables) -> Variables:
+    """Today's variables for a checkpoint's. Those of today's network are returned as they are."""
+    if not _is_first_network(stored):
+        return stored
+    changed: dict[str, NDArray[Any]] = {}
+    for name in stored:
+        # Beside the network's own there may be an early exit's, and the frozen starting model's.
+        if name.endswith("/heads/biases"):
+            changed |= _migrated_outputs(stored, name.removesuffix("heads/biases"))
+        elif name.endswith("/stem/weights"):
+            taps = stored[name].reshape(_STEM_TAPS, -1, stored[name].shape[1])
+            taps = np.pad(taps, ((0, 0), (0, _PHASE_FEATURES), (0, 0)))
+            changed[name] = taps.reshape(-1, taps.shape[2])
+    # The optimizer starts afresh on the variables that change: their slots are named after them.
+    kept = {name: stored[name] for name in stored if name.rpartition("/")[0] not in changed}
+    return kept | changed
+
+
+def migrate_export(contents: bytes) -> bytes:
+    """An ONNX export with today's inputs and outputs."""
+    if b"release_probs" in contents:
+        return contents
+    import onnx
+    from onnx.helper import make_node, make_tensor_value_info
+
+    model = onnx.load_model_from_string(contents)
+    graph, inputs = model.graph, {value.name for value in model.graph.input}
+    for name in f"magnitudes_{layout.PHASE_WINDOW_SAMPLES}", "surprise":
+        if name not in inputs:
+            graph.input.append(make_tensor_value_info(name, onnx.TensorProto.FLOAT, [None, None]))
+    for node in (
+        *(make_node("Identity", [f"{a}_probs"], [f"{b}_probs"]) for b, a in _COPIED_HEADS.items()),
+        make_node("Sub", ["pedal_probs", "pedal_probs"], ["lift_probs"]),
+    ):
+        graph.node.append(node)
+        graph.output.append(make_tensor_value_info(node.output[0], onnx.TensorProto.FLOAT, None))
+    return model.SerializeToString()
+
+
+def _is_first_network(stored: Variables) -> bool:
+    return len(stored.get("harmonic/heads/biases", ())) == len(_FIRST_HEADS)
+
+
+def _migrated_outputs(stored: Variables, scope: str) -> dict[str, NDArray[np.float32]]:
+    columns = [_FIRST_HEADS.index(_COPIED_HEADS.get(name, name)) for name in layout.HEADS]
+    heads, head = stored[f"{scope}heads/weights"], stored[f"{scope}pedal/head/weights"]
+    pedal_bias = stored[f"{scope}pedal/head/biases"][0] - _ALIVE * head.sum()
+    migrated = {
+        "heads/weights": heads[:, columns],
+        "heads/biases": stored[f"{scope}heads/biases"][columns],
+        "pedal/input/weights": np.pad(
+            stored[f"{scope}pedal/input/weights"], ((0, len(heads)), (0, 0))
+        ),
+        "pedal/hidden2/weights": np.zeros((3 * len(head), len(head))),
+        "pedal/hidden2/biases": np.full(len(head), _ALIVE),
+        "pedal/head/weights": np.pad(head, ((0, 0), (0, 1))),
+        "pedal/head/biases": np.array([pedal_bias, layout.PEDAL_HEADS["lift"]]),
+    }
+    return {scope + name: value.astype(np.float32) for name, value in migrated.items()}

@@ -21,11 +21,10 @@ from transcription.notes import MIN_PITCH, Notes
 
 __all__ = ["OUTPUT_NAMES", "Thresholds", "decode"]
 
-# By network version.
-OUTPUT_NAMES: dict[int, tuple[str, ...]] = {
-    1: ("onset_probs", "frame_probs", "offset_probs", "velocity_values", "pedal_probs")
-}
-OUTPUT_NAMES[2] = (*OUTPUT_NAMES[1], "key_probs", "release_probs", "lift_probs")
+OUTPUT_NAMES = (
+    *("onset_probs", "frame_probs", "offset_probs", "velocity_values", "pedal_probs"),
+    *("key_probs", "release_probs", "lift_probs"),
+)
 
 # The three frames around a certain onset sum to about this.
 _PEAK_MASS = 1.65
@@ -64,11 +63,8 @@ def decode(blocks: Iterable[Outputs], thresholds: Thresholds, end_delay_secs: fl
         onsets.append(np.column_stack([first + times, keys, velocities]))
         ends += _ends(block, first, ("frame", thresholds.frame), ("offset", thresholds.offset))
         pedal.append(_crossings(block["pedal_probs"][:-1], thresholds.pedal, first))
-        if "key_probs" in block:
-            releases += _ends(
-                block, first, ("key", thresholds.key), ("release", thresholds.release)
-            )
-            lifts.append(first + _peaks(block["lift_probs"], thresholds.lift)[2])
+        releases += _ends(block, first, ("key", thresholds.key), ("release", thresholds.release))
+        lifts.append(first + _peaks(block["lift_probs"], thresholds.lift)[2])
     presses = _presses(np.concatenate(pedal)[:, 0], np.concatenate(lifts))
     delay_frames = end_delay_secs * FRAMES_PER_SEC
     presses[:, 1] += delay_frames
@@ -162,9 +158,7 @@ def _notes(
         distinct = np.diff(starts, prepend=-np.inf) >= _SHORTEST_REPEAT_FRAMES
         starts, velocities = np.maximum(starts[distinct], 0), velocities[distinct]
         stops = _first_after(starts, ends[ends[:, 1] == key, 0]) + delay_frames
-        ups = stops.copy()
-        if len(releases):
-            ups = _first_after(starts, releases[releases[:, 1] == key, 0]) + delay_frames
+        ups = _first_after(starts, releases[releases[:, 1] == key, 0]) + delay_frames
         changes_before = np.searchsorted(presses.ravel(), stops)
         held = changes_before % 2 == 1
         stops[held] = presses.ravel()[changes_before[held]]

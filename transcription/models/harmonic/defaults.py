@@ -1,6 +1,7 @@
 """The hparams of `harmonic`, apart from the network so that reading them needs no TensorFlow."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 from estimator_trainer import HParams
@@ -8,22 +9,25 @@ from estimator_trainer.errors import UserError
 
 __all__ = [
     "DEFAULT_STEPS",
+    "FINE_TUNING_HPARAMS",
     "HPARAMS",
     "IMPLIED_HPARAMS",
     "NETWORK_HPARAMS",
     "PEDAL_DILATIONS",
+    "RENAMED_HPARAMS",
     "TUNING_RANGE_HZ",
     "check_hparams",
+    "migrate_hparams",
 ]
 
 DEFAULT_STEPS = 10_000
 
 HPARAMS: dict[str, Any] = {
     # Network.
-    "network_version": 2,
     "channels": 32,
     "stem_channels": 24,
     "dilations": [1, 2, 1, 4, 1, 2],
+    "hand_dilation": 8,
     "early_blocks": 0,
     # Training.
     "batch_size": 6,
@@ -32,7 +36,7 @@ HPARAMS: dict[str, Any] = {
     "weight_decay": 0.03,
     "clip_norm": 1.0,
     "towers": 0,
-    "keep_untaught": False,
+    "keep_unlabelled": False,
     # Data.
     "apply_sustain": True,
     "tuning_hz": 0.0,
@@ -52,20 +56,25 @@ HPARAMS: dict[str, Any] = {
     "predict_release_threshold": 0.5,
     "predict_pedal_threshold": 0.5,
     "predict_lift_threshold": 0.5,
-    "predict_even_touch": 0.0,
+    "predict_velocity_smoothing": 0.0,
     "predict_end_delay_ms": 0.0,
 }
 
-# What a run that was stored before these hparams existed had in their place.
-IMPLIED_HPARAMS = {"network_version": 1}
+# Whatever the starting weights were trained with: a higher rate makes them worse on little data.
+FINE_TUNING_HPARAMS = {"learning_rate": 0.0004, "keep_unlabelled": True}
+RENAMED_HPARAMS = {
+    "keep_untaught": "keep_unlabelled",
+    "predict_even_touch": "predict_velocity_smoothing",
+}
+IMPLIED_HPARAMS: dict[str, Any] = {}
 
-NETWORK_HPARAMS = ("network_version", "channels", "stem_channels", "dilations")
-PEDAL_DILATIONS = {1: (2, 5), 2: (2, 5, 11)}  # By network_version.
+NETWORK_HPARAMS = ("channels", "stem_channels", "dilations", "hand_dilation")
+PEDAL_DILATIONS = (2, 5, 11)
 # For A4: from French baroque pitch to the choir pitch of old organs.
 TUNING_RANGE_HZ = (380, 500)
 
 _RANGES = {
-    "network_version": (1, 2),
+    "hand_dilation": (1, 1000),
     "early_blocks": (0, 256),
     "channels": (1, 1024),
     "stem_channels": (1, 1024),
@@ -81,7 +90,7 @@ _RANGES = {
     "reverb_share": (0, 1),
     "noise_share": (0, 1),
     "soundboard_share": (0, 1),
-    "predict_even_touch": (0, 1),
+    "predict_velocity_smoothing": (0, 1),
     "predict_end_delay_ms": (0, 40),  # Less than the shortest lift of the pedal.
     **{name: (0.01, 1) for name in HPARAMS if name.endswith("_threshold")},
 }
@@ -98,3 +107,15 @@ def check_hparams(hparams: HParams) -> None:
         value = hparams.get(name)
         if not all(low <= x <= high for x in (value if isinstance(value, list) else [value])):
             raise UserError(f"The hparam {name} must be from {low} to {high}, not {value}.")
+
+
+def migrate_hparams(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Today's hparams for those that any release stored. `checkpoints` migrates the weights."""
+    hparams = {RENAMED_HPARAMS.get(name, name): value for name, value in stored.items()}
+    if "hand_dilation" not in hparams and hparams.pop("network_version", 1) == 1:
+        # No block looked at the hand, and a key came up where its note ended without the pedal.
+        hparams["hand_dilation"] = _RANGES["hand_dilation"][1]
+        for new, old in ("key", "frame"), ("release", "offset"):
+            name = f"predict_{old}_threshold"
+            hparams[f"predict_{new}_threshold"] = hparams.get(name, HPARAMS[name])
+    return {"hand_dilation": HPARAMS["hand_dilation"]} | hparams

@@ -78,7 +78,7 @@ def _cut(
     samples = np.pad(found, ((before, needed - before - len(found)), (0, 0))).ravel()
     if speed != 1:
         samples = soxr.resample(samples, speed, 1, "MQ")
-    player = playing_of(stored.notes(), hparams.network_version)
+    player = playing_of(stored.notes())
     return samples[: num_rows * HOP_SAMPLES], player.moved(start / FRAMES_PER_SEC, speed, semitones)
 
 

@@ -28,26 +28,26 @@ _STEM_REACH = 1
 
 class Harmonic(Family):
     frames_per_second = FRAMES_PER_SEC
+    output_names = decoding.OUTPUT_NAMES
     finds_key_releases = True
     fixed_hparams = NETWORK_HPARAMS
 
     def __init__(self, hparams: HParams) -> None:
         super().__init__(hparams)
         check_hparams(hparams)
-        self.output_names = decoding.OUTPUT_NAMES[hparams.network_version]
 
     def featurizer(self, training: bool = False) -> HarmonicFeaturizer:
         return HarmonicFeaturizer(self.hparams, training)
 
     def chunking(self) -> Chunking:
         """The context is every row that can change a frame's outputs."""
-        dilations = [*self.hparams.dilations, *PEDAL_DILATIONS[self.hparams.network_version]]
+        dilations = [*self.hparams.dilations, *PEDAL_DILATIONS]
         reach = MARGIN_ROWS + _STEM_REACH + sum(dilations)
         return Chunking(max(_CHUNK_FRAMES, _CHUNK_REACHES * reach), reach)
 
     def onnx_inputs(self, spec: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
         cents = np.array(spec[0, HOP_SAMPLES])
-        return {"cents": cents, **magnitudes(spec, self.hparams.network_version)}
+        return {"cents": cents, **magnitudes(spec)}
 
     def live_input(self, tuning_hz: float | None) -> HarmonicLiveInput:
         return HarmonicLiveInput(tuning_hz or self.hparams.tuning_hz)
@@ -64,5 +64,5 @@ class Harmonic(Family):
             lift=hp.predict_lift_threshold,
         )
         notes = decoding.decode(blocks, thresholds, hp.predict_end_delay_ms / 1000)
-        notes = even_touch(notes, hp.predict_even_touch)
+        notes = even_touch(notes, hp.predict_velocity_smoothing)
         return notes if hp.apply_sustain else notes.at_key_releases()

@@ -62,7 +62,7 @@ class HarmonicFeaturizer:
 
     def whole(self, stored: Stored) -> LabelledFrames:
         rows = with_tuning(stored["rows"][:], stored_cents(stored, self._hparams.tuning_hz))
-        player = playing_of(stored.notes(), self._hparams.network_version)
+        player = playing_of(stored.notes())
         return LabelledFrames(rows, draw_labels([player], len(rows)))
 
     def excerpt(

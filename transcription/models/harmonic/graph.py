@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
+from estimator_trainer.checkpoints.restore import migrate_on_restore
 from estimator_trainer.cpu import usable_cores
 from transcription.models.graph import FamilyGraph, Tensors
 from transcription.models.harmonic import checkpoints, waveform
@@ -20,11 +21,9 @@ from transcription.notes import NUM_KEYS
 __all__ = ["HarmonicGraph", "store_dilations"]
 
 _WARM_UP_STEPS = 50
-# By network version.
 _LOSS_WEIGHTS = {
-    1: {"onset": 1.0, "frame": 0.25, "offset": 0.125, "velocity": 3.0, "pedal": 0.5},
-    2: {"onset": 1.0, "frame": 0.2, "offset": 0.15, "velocity": 12.0, "pedal": 0.6}
-    | {"key": 0.15, "release": 0.1, "lift": 0.6},
+    **{"onset": 1.0, "frame": 0.2, "offset": 0.15, "velocity": 12.0},
+    **{"key": 0.15, "release": 0.1, "pedal": 0.6, "lift": 0.6},
 }
 _EARLY_WEIGHT = 0.3
 _LABELS = {
@@ -42,9 +41,10 @@ class HarmonicGraph(FamilyGraph[Harmonic]):
     def network(self, spec: tf.Tensor, lengths: tf.Tensor, training: bool) -> Tensors:
         if not training:  # Training examples bring their own margins.
             spec = tf.pad(spec, [[0, 0], [waveform.MARGIN_ROWS] * 2, [0, 0]])
+        migrate_on_restore(checkpoints.migrate_variables)
         with tf.variable_scope("harmonic", use_resource=True):
             logits = network(spec, self.hparams, training)
-        if training and self.hparams.keep_untaught:
+        if training and self.hparams.keep_unlabelled:
             logits |= first_answers(spec, self.hparams)
         outputs = {}
         for name, value in logits.items():
@@ -66,7 +66,7 @@ class HarmonicGraph(FamilyGraph[Harmonic]):
 
     def _head_losses(self, outputs: Tensors, labels: Tensors, prefix: str) -> Tensors:
         losses = {}
-        for name, weight in _LOSS_WEIGHTS[self.hparams.network_version].items():
+        for name, weight in _LOSS_WEIGHTS.items():
             if name == "velocity":
                 errors = outputs[f"{prefix}velocity_values"] - labels["velocities"]
                 cells = tf.square(errors) * labels["onsets"] * labels["velocity_weights"]

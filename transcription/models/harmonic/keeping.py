@@ -41,8 +41,7 @@ def completed_labels(labels: Tensors, outputs: Tensors) -> Tensors:
         ("frames", "frame_probs", rings_on),
         ("offsets", "offset_probs", rings_on),
     ):
-        if f"{FIRST}_{output}" in outputs:
-            completed[label] += share * (outputs[f"{FIRST}_{output}"] - labels[label])
+        completed[label] += share * (outputs[f"{FIRST}_{output}"] - labels[label])
     for name in "velocity_weights", "pedal_weights":
         completed[name] = tf.ones_like(labels[name])
     return completed

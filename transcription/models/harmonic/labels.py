@@ -59,11 +59,11 @@ class Playing:
         return dataclasses.replace(self, notes=moved)
 
 
-def playing_of(notes: Notes, network_version: int) -> Playing:
+def playing_of(notes: Notes) -> Playing:
     """A whole piece's `notes`, and what they can teach."""
     return Playing(
         notes,
-        touch=relative_touch(notes) if network_version > 1 else 1,
+        touch=relative_touch(notes),
         knows_pedal=len(notes.pedal_secs) > 0,
         knows_touch=len(notes) > 0 and bool(np.ptp(notes.velocities)),
     )

@@ -34,15 +34,21 @@ NUM_BANDS = NUM_SEMITONES * BANDS_PER_SEMITONE
 BAND_SPACING = 2 ** (1 / 12 / BANDS_PER_SEMITONE) - 1
 # The long window tells low keys apart; the short one tells when they were struck.
 WINDOW_SAMPLES = (4096, 1024)
-# From network version 2, a window between them also looks at phase.
+# A window between them also looks at phase.
 PHASE_WINDOW_SAMPLES = 2048
 # Magnitudes well below this are flattened rather than spread out by the logarithm.
 MAGNITUDE_FLOOR = 0.003
 
-# By network version: each key's outputs, with biases that start near the labels' own rates.
-HEADS = {1: {"onset": -4.5, "frame": -3.0, "offset": -4.5, "velocity": 0.5}}
-HEADS[2] = HEADS[1] | {"key": -3.5, "release": -4.5}
-PEDAL_HEADS = {1: {"pedal": -1.0}, 2: {"pedal": -1.0, "lift": -3.0}}
+# Each key's outputs, with biases that start near the labels' own rates.
+HEADS = {
+    "onset": -4.5,
+    "frame": -3.0,
+    "offset": -4.5,
+    "velocity": 0.5,
+    "key": -3.5,
+    "release": -4.5,
+}
+PEDAL_HEADS = {"pedal": -1.0, "lift": -3.0}
 SHARED_CHANNELS = 8
 PEDAL_CHANNELS = 32
 
@@ -50,13 +56,13 @@ PEDAL_CHANNELS = 32
 HARMONICS = (-12, 0, 12, 19, 24, 28, 31, 34, 36, 38, 42)
 # The keys that share partials with it, and its neighbours.
 _RELATIVES = (-28, -24, -19, -12, -1, 1, 12, 19)
-# A block that looks this far in time asks what else the hand played, which tells when it let go.
-_HAND_DILATION, _HAND = 8, (-12, -7, -4, -2, 2, 4, 7, 12)
+# A block that looks far in time asks what else the hand played, which tells when it let go.
+_HAND = (-12, -7, -4, -2, 2, 4, 7, 12)
 
 
-def relatives(version: int, dilation: int) -> tuple[int, ...]:
+def relatives(dilation: int, hand_dilation: int) -> tuple[int, ...]:
     """The other keys that a block looks at, in semitones from each key."""
-    return _HAND if version > 1 and dilation >= _HAND_DILATION else _RELATIVES
+    return _HAND if dilation >= hand_dilation else _RELATIVES
 
 
 def taper(size: int) -> NDArray[np.float32]:

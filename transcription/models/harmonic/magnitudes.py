@@ -14,30 +14,25 @@ from numpy.typing import NDArray
 from transcription.models.harmonic import layout
 from transcription.models.harmonic.waveform import HOP_SAMPLES, MARGIN_ROWS
 
-__all__ = ["SURPRISE", "magnitudes", "spectrum_sizes"]
+__all__ = ["SPECTRUM_SIZES", "SURPRISE", "magnitudes"]
 
 SURPRISE = "surprise"
 _FRAMES_AT_ONCE = 32  # Their windows and spectra stay in the cache.
+#: The name of each spectrum that the network takes, and its window's size.
+SPECTRUM_SIZES = {
+    **{f"magnitudes_{n}": n for n in (*layout.WINDOW_SAMPLES, layout.PHASE_WINDOW_SAMPLES)},
+    SURPRISE: layout.PHASE_WINDOW_SAMPLES,
+}
 
 
-def spectrum_sizes(version: int) -> dict[str, int]:
-    """The name of each spectrum that a network of this version takes, and its window's size."""
-    sizes = {f"magnitudes_{size}": size for size in layout.WINDOW_SAMPLES}
-    if version > 1:
-        size = layout.PHASE_WINDOW_SAMPLES
-        sizes |= {f"magnitudes_{size}": size, SURPRISE: size}
-    return sizes
-
-
-def magnitudes(rows: NDArray[np.float32], version: int) -> dict[str, NDArray[np.float32]]:
-    """Each of `spectrum_sizes` as [1 + frames, bins], from the frame before the first row's."""
+def magnitudes(rows: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
+    """Each of `SPECTRUM_SIZES` as [1 + frames, bins], from the frame before the first row's."""
     # The frame before the first needs a row more than the network's own margin.
     margin = MARGIN_ROWS + 1
     samples = np.pad(rows[:, :HOP_SAMPLES], ((margin, margin), (0, 0))).ravel()
     count = 1 + len(rows)
     results = {
-        name: np.empty((count, size // 2 + 1), np.float32)
-        for name, size in spectrum_sizes(version).items()
+        name: np.empty((count, size // 2 + 1), np.float32) for name, size in SPECTRUM_SIZES.items()
     }
 
     def windows(size: int, frames_before: int) -> NDArray[np.float32]:
@@ -49,12 +44,11 @@ def magnitudes(rows: NDArray[np.float32], version: int) -> dict[str, NDArray[np.
         for start in range(0, count, _FRAMES_AT_ONCE):
             part = slice(start, start + _FRAMES_AT_ONCE)
             np.abs(_spectra(frames[part]), out=result[part])
-    if version > 1:
-        size = layout.PHASE_WINDOW_SAMPLES
-        frames, result = windows(size, 2), results[f"magnitudes_{size}"]
-        for start in range(0, count, _FRAMES_AT_ONCE):
-            part = slice(start, start + _FRAMES_AT_ONCE)
-            result[part], results[SURPRISE][part] = _with_surprise(frames[start : part.stop + 2])
+    size = layout.PHASE_WINDOW_SAMPLES
+    frames, result = windows(size, 2), results[f"magnitudes_{size}"]
+    for start in range(0, count, _FRAMES_AT_ONCE):
+        part = slice(start, start + _FRAMES_AT_ONCE)
+        result[part], results[SURPRISE][part] = _with_surprise(frames[start : part.stop + 2])
     return results
 
 

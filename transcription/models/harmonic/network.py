@@ -24,11 +24,10 @@ from transcription.models.harmonic.spectra import semitone_features
 from transcription.models.harmonic.waveform import HOP_SAMPLES, MARGIN_ROWS
 from transcription.notes import NUM_KEYS
 
-__all__ = ["EARLY", "STEM_TAPS", "network"]
+__all__ = ["EARLY", "network"]
 
 # The scope of the early exit's variables, and the prefix of its outputs.
 EARLY = "early"
-STEM_TAPS = 9
 _RELU_GAIN = 1.4
 
 
@@ -38,11 +37,11 @@ def network(rows: tf.Tensor, hparams: HParams, training: bool) -> dict[str, tf.T
     Velocities are as they stand; the rest are logits. In training, the first `early_blocks` blocks
     have outputs of their own too, which trains a small network inside the large one.
     """
-    batch, version = tf.shape(rows)[0], hparams.network_version
+    batch = tf.shape(rows)[0]
     samples = tf.transpose(tf.slice(rows, [0, 0, 0], [-1, -1, HOP_SAMPLES]), [1, 0, 2])
     # Training examples are in tune, and a constant spares computing the filters at each step.
     cents = tf.constant(0.0) if training else rows[0, MARGIN_ROWS, HOP_SAMPLES]
-    features = semitone_features(samples, cents, with_phase=version > 1)
+    features = semitone_features(samples, cents)
     x = _add_key_vectors(
         _harmonics(_stem(features, batch, hparams.stem_channels), hparams.channels)
     )
@@ -51,27 +50,27 @@ def network(rows: tf.Tensor, hparams: HParams, training: bool) -> dict[str, tf.T
     for index, dilation in enumerate(hparams.dilations):
         if training and 0 < index == hparams.early_blocks:
             with tf.variable_scope(EARLY):
-                early = _outputs(x, summaries, batch, version)
+                early = _outputs(x, summaries, batch)
         with tf.variable_scope(f"block{index}"):
-            x, summary = _block(x, dilation * batch * NUM_KEYS, relatives(version, dilation))
+            x, summary = _block(
+                x, dilation * batch * NUM_KEYS, relatives(dilation, hparams.hand_dilation)
+            )
         summaries.append(summary)
-    outputs = _outputs(x, summaries, batch, version)
+    outputs = _outputs(x, summaries, batch)
     return outputs | {f"{EARLY}_{name}": value for name, value in early.items()}
 
 
-def _outputs(
-    x: tf.Tensor, summaries: list[tf.Tensor], batch: tf.Tensor, version: int
-) -> dict[str, tf.Tensor]:
+def _outputs(x: tf.Tensor, summaries: list[tf.Tensor], batch: tf.Tensor) -> dict[str, tf.Tensor]:
     x = tf.nn.relu(x)
-    keys = _dense(x, len(HEADS[version]), "heads", 0.1, bias=list(HEADS[version].values()))
+    keys = _dense(x, len(HEADS), "heads", 0.1, bias=list(HEADS.values()))
     keyboard = tf.transpose(tf.concat(summaries, 0))
-    if version > 1:  # Resonance is faint, but at every key.
-        mean = tf.reduce_sum(tf.reshape(x, [-1, NUM_KEYS, x.shape[1]]), 1) / NUM_KEYS
-        keyboard = tf.concat([keyboard, mean], 1)
+    # Resonance is faint, but at every key.
+    mean = tf.reduce_sum(tf.reshape(x, [-1, NUM_KEYS, x.shape[1]]), 1) / NUM_KEYS
+    keyboard = tf.concat([keyboard, mean], 1)
     outputs = {}
     for names, values, width in (
-        (HEADS[version], keys, NUM_KEYS),
-        (PEDAL_HEADS[version], _pedal(keyboard, batch, version), 1),
+        (HEADS, keys, NUM_KEYS),
+        (PEDAL_HEADS, _pedal(keyboard, batch), 1),
     ):
         for name, column in zip(names, tf.unstack(tf.transpose(values)), strict=True):
             outputs[name] = tf.transpose(tf.reshape(column, [-1, batch, width]), [1, 0, 2])
@@ -121,14 +120,14 @@ def _block(
     return x, tf.reshape(summary, [SHARED_CHANNELS, -1])
 
 
-def _pedal(summaries: tf.Tensor, batch: tf.Tensor, version: int) -> tf.Tensor:
+def _pedal(summaries: tf.Tensor, batch: tf.Tensor) -> tf.Tensor:
     """Without pedal labels nothing here is trained, and the answer stays "up"."""
     with tf.variable_scope("pedal"):
         x = _dense(summaries, PEDAL_CHANNELS, "input", 1)
-        for index, dilation in enumerate(PEDAL_DILATIONS[version]):
+        for index, dilation in enumerate(PEDAL_DILATIONS):
             seen = tf.concat(time_shifts(x, dilation * batch), 1)
             x += tf.nn.relu(_dense(seen, PEDAL_CHANNELS, f"hidden{index}", 0.5))
-        heads = PEDAL_HEADS[version]
+        heads = PEDAL_HEADS
         return _dense(x, len(heads), "head", 0, bias=list(heads.values()))
 
 

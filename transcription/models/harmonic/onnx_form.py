@@ -14,9 +14,10 @@ import numpy as np
 
 from estimator_trainer import CheckpointArrays
 from transcription.models.harmonic import layout
+from transcription.models.harmonic.checkpoints import migrate_variables
 from transcription.models.harmonic.defaults import PEDAL_DILATIONS
 from transcription.models.harmonic.family import Harmonic
-from transcription.models.harmonic.magnitudes import spectrum_sizes
+from transcription.models.harmonic.magnitudes import SPECTRUM_SIZES
 from transcription.models.onnx_graph import FRAMES, Array, OnnxGraph, Value, Weights
 from transcription.notes import NUM_KEYS
 
@@ -33,24 +34,23 @@ def onnx_form(family: Harmonic, arrays: CheckpointArrays) -> OnnxGraph:
     """From `family.onnx_inputs` to its `output_names`, with the weights in `arrays`."""
     graph = OnnxGraph()
     hparams = family.hparams
-    version = hparams.network_version
-    network = _Network(graph, Weights(arrays), hparams.channels)
-    features = _features(graph, version)
+    network = _Network(graph, Weights(migrate_variables(arrays)), hparams.channels)
+    features = _features(graph)
     x = network.harmonics(features, hparams.stem_channels)
     summaries = []
     for index, dilation in enumerate(hparams.dilations):
         x, summary = network.block(
-            x, f"block{index}", dilation, layout.relatives(version, dilation)
+            x, f"block{index}", dilation, layout.relatives(dilation, hparams.hand_dilation)
         )
         summaries.append(summary)
-    network.outputs(x, summaries, version)
+    network.outputs(x, summaries)
     return graph
 
 
-def _features(graph: OnnxGraph, version: int) -> list[Value]:
+def _features(graph: OnnxGraph) -> list[Value]:
     """Those of `spectra.semitone_features`, each [1, bands of a semitone, semitones, frames]."""
     ratio = graph.op("Pow", 2.0, graph.op("Div", graph.input("cents", []), 1200.0))
-    sizes = spectrum_sizes(version)
+    sizes = SPECTRUM_SIZES
     filters = {size: _filters(graph, size, ratio) for size in dict.fromkeys(sizes.values())}
     features = []
     for name, size in sizes.items():
@@ -158,17 +158,16 @@ class _Network:
         change = self._across_time(hidden, self._weights(f"{name}/output", channels, channels))
         return self._sum([x, change]), summary
 
-    def outputs(self, x: Value, summaries: list[Value], version: int) -> None:
+    def outputs(self, x: Value, summaries: list[Value]) -> None:
         x = self._op("Relu", x)
-        heads, pedal_heads = list(layout.HEADS[version]), list(layout.PEDAL_HEADS[version])
+        heads, pedal_heads = list(layout.HEADS), list(layout.PEDAL_HEADS)
         self._declare(heads, self._dense(x, "heads", self._channels, len(heads)), NUM_KEYS)
 
-        inputs, channels = len(summaries) * layout.SHARED_CHANNELS, layout.PEDAL_CHANNELS
-        if version > 1:
-            summaries = [*summaries, self._op("AveragePool", x, kernel_shape=[NUM_KEYS, 1])]
-            inputs += self._channels
+        inputs = len(summaries) * layout.SHARED_CHANNELS + self._channels
+        channels = layout.PEDAL_CHANNELS
+        summaries = [*summaries, self._op("AveragePool", x, kernel_shape=[NUM_KEYS, 1])]
         x = self._dense(self._op("Concat", *summaries, axis=1), "pedal/input", inputs, channels)
-        for index, dilation in enumerate(PEDAL_DILATIONS[version]):
+        for index, dilation in enumerate(PEDAL_DILATIONS):
             seen = self._dense(x, f"pedal/hidden{index}", 3 * channels, channels, dilation)
             x = self._op("Add", x, self._op("Relu", seen))
         self._declare(pedal_heads, self._dense(x, "pedal/head", channels, len(pedal_heads)), 1)

@@ -1,4 +1,4 @@
-"""A trained network with more or fewer blocks or of a later version, which keeps its training.
+"""A trained network with more or fewer blocks, which keeps its training.
 
     python -m transcription.models.harmonic.resizing SOURCE FOLDER [HPARAMS]
 
@@ -12,12 +12,15 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tensorflow.compat.v1 as tf
 from numpy.typing import NDArray
 
+from estimator_trainer import CheckpointArrays
 from estimator_trainer.errors import UserError
+from transcription.models.harmonic.checkpoints import migrate_variables
 from transcription.models.harmonic.graph import store_dilations
-from transcription.models.harmonic.network import EARLY, STEM_TAPS, network
+from transcription.models.harmonic.network import EARLY, network
 from transcription.models.harmonic.waveform import ROW_SIZE
 from transcription.models.runs import Model, load_model
 
@@ -34,7 +37,7 @@ def resize(source: Model, folder: Path, changes: str = "") -> None:
     if any(resized.hparams.get(name) != source.hparams.get(name) for name in _WIDTHS):
         raise UserError(f"A trained network keeps its {' and '.join(_WIDTHS)}.")
     takes_exit = len(resized.hparams.dilations) == source.hparams.early_blocks
-    reader = tf.train.load_checkpoint(source.checkpoint)
+    trained = migrate_variables(CheckpointArrays(str(source.checkpoint)))
     with tf.Graph().as_default(), tf.Session() as session:
         tf.set_random_seed(0)
         with tf.variable_scope("harmonic", use_resource=True):
@@ -47,9 +50,9 @@ def resize(source: Model, folder: Path, changes: str = "") -> None:
             name = variable.op.name
             final = name.replace(f"/{EARLY}/", "/")
             early = final.replace("/", f"/{EARLY}/", 1)
-            found = next(filter(reader.has_tensor, [early if takes_exit else name, final]), None)
+            found = next((x for x in (early if takes_exit else name, final) if x in trained), None)
             if found:
-                value = _filled(session.run(variable), reader.get_tensor(found), name)
+                value = _with_rows(trained[found], variable.shape[0], source.hparams.channels)
                 changed.append(variable.assign(value))
             elif name.endswith("/output/weights"):  # A new block adds nothing at first.
                 changed.append(variable.assign(tf.zeros_like(variable)))
@@ -61,15 +64,12 @@ def resize(source: Model, folder: Path, changes: str = "") -> None:
     resized.record().write(str(folder))
 
 
-def _filled(fresh: NDArray[Any], trained: NDArray[Any], name: str) -> NDArray[Any]:
-    """`trained` in the shape of `fresh`: new inputs have no say, and new outputs are fresh."""
-    shape = fresh.shape
-    if name.endswith("stem/weights"):
-        fresh, trained = (x.reshape(STEM_TAPS, -1, x.shape[1]) for x in (fresh, trained))
-    common = tuple(slice(min(sizes)) for sizes in zip(fresh.shape, trained.shape, strict=True))
-    fresh[..., common[-1]] = 0
-    fresh[common] = trained[common]
-    return fresh.reshape(shape)
+def _with_rows(weights: NDArray[Any], rows: int, channels: int) -> NDArray[Any]:
+    """The pedal's first layer has rows for each block's summary, then `channels` for the last."""
+    if len(weights) == rows:
+        return weights
+    summaries = np.pad(weights[:-channels], ((0, rows), (0, 0)))[: rows - channels]
+    return np.concatenate([summaries, weights[-channels:]])
 
 
 if __name__ == "__main__":

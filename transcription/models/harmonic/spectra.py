@@ -14,7 +14,7 @@ __all__ = ["semitone_features"]
 _BAND_GROUPS = (slice(0, 180), slice(180, 252), slice(252, layout.NUM_BANDS))
 
 
-def semitone_features(rows: tf.Tensor, cents: tf.Tensor, with_phase: bool) -> tf.Tensor:
+def semitone_features(rows: tf.Tensor, cents: tf.Tensor) -> tf.Tensor:
     """[frames + 2 * MARGIN_ROWS, batch, HOP_SAMPLES] -> [frames * batch * NUM_SEMITONES, features].
 
     The features are each band's log magnitude and its rise since the frame before, per window.
@@ -26,13 +26,12 @@ def semitone_features(rows: tf.Tensor, cents: tf.Tensor, with_phase: bool) -> tf
         levels = _levels(_magnitudes(*_spectra(rows, size, frames_before=1)), _filters(size, cents))
         now, before = levels[batch:], levels[:-batch]
         features += [0.5 * now - 0.5, tf.nn.relu(now - before)]
-    if with_phase:
-        features += _phase_features(rows, cents)
+    features += _phase_features(rows, cents)
     return tf.concat([tf.reshape(x, [-1, layout.BANDS_PER_SEMITONE]) for x in features], 1)
 
 
 def _phase_features(rows: tf.Tensor, cents: tf.Tensor) -> list[tf.Tensor]:
-    """Each band's log magnitude, and that of what the two frames before did not foretell.
+    """Each band's log magnitude, and that of what the two frames before do not predict.
 
     A ringing string turns its phase by the same angle in each frame. Another strike breaks that,
     even if it makes the string no louder.

@@ -31,7 +31,7 @@ def recognise(family: OnsetsFrames, checkpoint: str, preferred: bool) -> dict[st
         return None
     # Training goes on exactly as the original's would have.
     found = {"batch_norm_warm_up": False, "precision": "float32"}
-    if STORED_RATE in arrays.shapes and (rate := arrays.read(STORED_RATE)[()]):
+    if STORED_RATE in arrays.shapes and (rate := arrays[STORED_RATE][()]):
         found["learning_rate"] = float(str(rate))
     return found | _implied_hparams(family.generation, arrays.shapes)
 

@@ -23,7 +23,7 @@ def notes_of(rows, pedal=()):
 def perfect_outputs(notes, num_frames=200):
     labels = draw_labels([Playing(notes)], num_frames)
     names = ("onsets", "frames", "offsets", "velocities", "pedal", "keys", "releases", "lifts")
-    return {output: labels[name] for output, name in zip(OUTPUT_NAMES[2], names, strict=True)}
+    return {output: labels[name] for output, name in zip(OUTPUT_NAMES, names, strict=True)}
 
 
 @given(
@@ -46,7 +46,7 @@ def test_labels_decode_to_their_notes_far_more_finely_than_a_frame(by_pitch):
 @given(st.integers(0, 1000), st.lists(st.integers(0, 60), max_size=8))
 def test_any_outputs_give_valid_notes_however_they_are_cut_into_blocks(seed, cuts):
     rng = np.random.default_rng(seed)
-    outputs = {name: rng.random((60, 88), np.float32) ** 8 for name in OUTPUT_NAMES[2]}
+    outputs = {name: rng.random((60, 88), np.float32) ** 8 for name in OUTPUT_NAMES}
     outputs["pedal_probs"] = rng.random((60, 1), np.float32)
     outputs["lift_probs"] = rng.random((60, 1), np.float32) ** 8
     edges = [0, *sorted(cuts), 60]

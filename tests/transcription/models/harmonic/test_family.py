@@ -17,8 +17,9 @@ from transcription.cli import train, transcribe
 from transcription.data.midi_reader import read_midi
 from transcription.data.midi_writer import write_midi
 from transcription.metrics import match_notes, piece_scores
+from transcription.models.bundled import BUNDLED_MODELS, bundled_folder
 from transcription.models.harmonic.resizing import resize
-from transcription.models.runs import BUNDLED, load_model
+from transcription.models.runs import load_model
 from transcription.notes import Notes
 from transcription.synthesis.pairs import write_pair
 from transcription.synthesis.patterns import piano_pattern
@@ -72,7 +73,9 @@ def test_an_mp3_is_transcribed_with_no_run(pieces, tmp_path):
     soundfile.write(tmp_path / "song.mp3", *soundfile.read(pieces / "a.wav"))
     assert transcribe.main([str(tmp_path / "song.mp3")]) == 0
     assert note_f1(pieces / "a.mid", tmp_path / "song.mp3.midi") > 0.6
-    assert sum(path.stat().st_size for path in BUNDLED.parent.rglob("*")) < 25_000_000
+    assert (
+        sum(path.stat().st_size for path in bundled_folder("piano").parent.rglob("*")) < 25_000_000
+    )
 
 
 def test_chunks_give_the_outputs_of_one_pass(pieces):
@@ -89,7 +92,7 @@ def test_chunks_give_the_outputs_of_one_pass(pieces):
         np.testing.assert_allclose(joined, one_pass[name][0], atol=1e-4)
 
 
-def test_fine_tuning_on_labels_without_touch_or_pedal_keeps_both(pieces, tmp_path, capsys):
+def test_fine_tuning_on_labels_without_velocity_or_pedal_keeps_both(pieces, tmp_path, capsys):
     plain = tmp_path / "plain"
     plain.mkdir()
     shutil.copy(pieces / "a.wav", plain)
@@ -97,12 +100,12 @@ def test_fine_tuning_on_labels_without_touch_or_pedal_keeps_both(pieces, tmp_pat
     same = np.full(len(keys), 100)
     write_midi(plain / "a.mid", Notes(keys.onset_secs, keys.offset_secs, keys.pitches, same))
     flags = [f"--examples_path={plain}", f"--run_dir={tmp_path}", f"--eval_examples_path={plain}"]
-    flags += ["--warm_start_from=piano_v1", "--hparams=batch_size=1,learning_rate=0.004"]
+    flags += ["--warm_start_from=fast", "--hparams=batch_size=1,learning_rate=0.004"]
     assert train.main([*flags, "--num_steps=60", "--seed=0"]) == 0
     printed = dict(line.split(": ") for line in capsys.readouterr().out.splitlines())
     assert float(printed["after/scores/note_f1"]) > float(printed["before/scores/note_f1"]) > 0.5
 
-    before = transcription.transcribe(pieces / "a.wav", model="piano_v1")
+    before = transcription.transcribe(pieces / "a.wav", model="fast")
     after = transcription.transcribe(pieces / "a.wav", run_dir=tmp_path)
     earlier, later = match_notes(before, after).T
     assert np.abs(before.velocities[earlier] - after.velocities[later]).mean() < 6
@@ -111,12 +114,27 @@ def test_fine_tuning_on_labels_without_touch_or_pedal_keeps_both(pieces, tmp_pat
 
 
 def test_a_grown_network_starts_with_the_notes_of_the_one_that_it_grew_from(pieces, tmp_path):
-    source = load_model("piano_v1")
-    resize(source, tmp_path, "network_version=2,dilations=[1,2,1,4,1,2,8]")
-    small = transcription.transcribe(pieces / "a.wav", model="piano_v1")
+    source = load_model("fast")
+    resize(source, tmp_path, f"dilations={[*source.hparams.dilations, 8]}")
+    small = transcription.transcribe(pieces / "a.wav", model="fast")
     grown = transcription.transcribe(pieces / "a.wav", checkpoint_path=tmp_path)
     np.testing.assert_array_equal(grown.pitches, small.pitches)
     np.testing.assert_allclose(grown.onset_secs, small.onset_secs, atol=0.001)
+    np.testing.assert_allclose(grown.pedal_secs, small.pedal_secs, atol=0.001)
+
+
+@pytest.mark.parametrize("name", BUNDLED_MODELS)
+def test_every_bundled_model_fine_tunes_gently(pieces, tmp_path, name):
+    flags = [f"--examples_path={pieces}", f"--run_dir={tmp_path}", f"--warm_start_from={name}"]
+    assert train.main([*flags, "--hparams=batch_size=1", "--num_steps=1"]) == 0
+    assert json.loads((tmp_path / "train/run.json").read_text())["hparams"]["learning_rate"] < 0.001
+
+
+@pytest.mark.parametrize("name", ["piano", "fast"])
+def test_no_bundled_model_shifts_its_note_ends_to_suit_one_data_set(pieces, name):
+    default = transcription.transcribe(pieces / "a.wav", model=name)
+    plain = transcription.transcribe(pieces / "a.wav", model=name, hparams="predict_end_delay_ms=0")
+    np.testing.assert_array_equal(default.offset_secs, plain.offset_secs)
 
 
 @pytest.mark.parametrize(("hertz", "given"), [(430, None), (451, None), (415, 415)])
