@@ -1,7 +1,8 @@
 """Recordings as mono float32 samples at a chosen rate, in blocks so that memory stays flat.
 
 Whatever FFmpeg reads will do, videos included. Full scale is 1: a 16-bit sample is divided by
-32768. Time starts at the first sample of sound, after any encoder's delay that the file states.
+32768. Times are a player's: they start at the first sample, after any encoder's delay that the file
+states, or at a video's first picture if that comes earlier.
 """
 
 from __future__ import annotations
@@ -27,6 +28,7 @@ __all__ = [
     "MAX_AUDIO_HOURS",
     "AudioInfo",
     "AudioSource",
+    "Downmixer",
     "audio_info",
     "is_16_bit",
     "read_audio",
@@ -51,7 +53,8 @@ _SAMPLE_FORMATS: dict[str, tuple[type, int]] = {
 _PADDING_SECS = 0.25
 # Channels cancel if their sum has less than this share of the first one's power.
 _CANCELLED_POWER = 0.04
-_POWER_STRIDE = 61
+# The power is estimated from every so many samples, and only once there are enough of those.
+_POWER_STRIDE, _MIN_POWER_SAMPLES = 61, 16
 
 
 class AudioInfo(NamedTuple):
@@ -103,7 +106,8 @@ def stream_audio(source: AudioSource, sample_rate: int, *, live: bool = False) -
         source: A path, a file's contents, or a file opened in binary mode. An open file is read
             from its start, by one stream at a time, and is left open.
         sample_rate: The rate of the blocks, in hertz.
-        live: Whether `source` is an open pipe, whose sound is wanted as soon as it comes.
+        live: Whether `source` is an open pipe, whose audio is wanted as soon as it comes. It is
+            read until it ends, whatever length its header states, and however long that takes.
 
     Raises:
         UserError: If the recording can't be read or decoded, or is past a limit.
@@ -111,7 +115,7 @@ def stream_audio(source: AudioSource, sample_rate: int, *, live: bool = False) -
     with open_track(source, live=live) as track:
         _check_header(track)
         # Where two files were joined, the rate may change.
-        for rate, blocks in itertools.groupby(_mono_blocks(track), lambda block: block[0]):
+        for rate, blocks in itertools.groupby(_mono_blocks(track, live), lambda block: block[0]):
             if rate == sample_rate:
                 yield from (samples for _, samples in blocks)
                 continue
@@ -133,49 +137,58 @@ def wav_bytes(samples: NDArray[np.int16], sample_rate: int) -> bytes:
     return buffer.getvalue()
 
 
-def _mono_blocks(track: SoundTrack) -> Iterator[tuple[int, Samples]]:
-    """Each block's rate, and its samples."""
-    mixer = _Mixer(track.name)
-    secs = 0.0
-    for block in track.blocks():
-        _check_rate(track, block.sample_rate)
-        secs += block.samples / block.sample_rate
-        _check_length(track, secs)
-        if isinstance(block, Silence):
-            yield block.sample_rate, np.zeros(block.samples, np.float32)
-        else:
-            yield block.sample_rate, mixer.mono(block)
+class Downmixer:
+    """Averages channels. If they cancel, as when a cable is wired wrongly, it takes the first.
 
-
-class _Mixer:
-    """Averages channels. If they cancel, as when a cable is wired wrongly, it takes the first."""
+    Args:
+        name: What its warning calls the recording.
+    """
 
     def __init__(self, name: str) -> None:
         self._name = name
         # Over the recording so far, as one note may be out of phase between two microphones.
         self._sum_power = self._first_power = 0.0
+        self._num_measured = 0
         self._warned = False
 
-    def mono(self, frame: av.AudioFrame) -> Samples:
-        sample_type, full_scale = _SAMPLE_FORMATS[frame.format.packed.name]
-        first, *others = _channels(frame, sample_type)
+    def mono(self, channels: Sequence[NDArray[Any]], full_scale: int = 1) -> Samples:
+        """The recording's next block, from the signed samples of each of its `channels`."""
+        first, *others = channels
         # Adding one channel at a time is much faster than a mean along the short axis.
         mean = np.add(first, others[0], dtype=np.float32) if others else first.astype(np.float32)
         for channel in others[1:]:
             np.add(mean, channel, out=mean, dtype=np.float32)
         mean /= np.float32(full_scale * (1 + len(others)))
         if full_scale == 1 and not np.isfinite(mean).all():
-            raise UserError(f"{self._name} has samples that are NaN or infinite: export it again.")
+            raise UserError(f"{self._name} has samples that are NaN or infinite: correct them.")
         if not others:
             return mean
         self._sum_power += _power(mean) * (1 + len(others)) ** 2
         self._first_power += _power(first) / full_scale**2
-        if self._sum_power >= _CANCELLED_POWER * self._first_power:
+        self._num_measured += int(np.count_nonzero(first[::_POWER_STRIDE]))
+        is_cancelled = self._sum_power < _CANCELLED_POWER * self._first_power
+        if not is_cancelled or self._num_measured < _MIN_POWER_SAMPLES:
             return mean
         if not self._warned:
             report_fault(self._name, "Its channels cancel each other, so only the first is used.")
             self._warned = True
         return first.astype(np.float32) / np.float32(full_scale)
+
+
+def _mono_blocks(track: SoundTrack, live: bool) -> Iterator[tuple[int, Samples]]:
+    """Each block's rate, and its samples."""
+    downmixer = Downmixer(track.name)
+    secs = 0.0
+    for block in track.blocks():
+        _check_rate(track, block.sample_rate)
+        secs += block.samples / block.sample_rate
+        if not live:
+            _check_length(track, secs)
+        if isinstance(block, Silence):
+            yield block.sample_rate, np.zeros(block.samples, np.float32)
+        else:
+            sample_type, full_scale = _SAMPLE_FORMATS[block.format.packed.name]
+            yield block.sample_rate, downmixer.mono(_channels(block, sample_type), full_scale)
 
 
 def _power(samples: NDArray[Any]) -> float:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import io
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from estimator_trainer.errors import UserError
 
@@ -20,6 +21,7 @@ __all__ = [
     "named_audio",
     "open_source",
     "source_name",
+    "temporary_file",
 ]
 
 AudioSource = str | os.PathLike[str] | bytes | BinaryIO
@@ -41,6 +43,7 @@ AUDIO_SUFFIXES = (
     | {".mp3", ".mp2", ".mpga", ".ogg", ".oga", ".opus", ".spx", ".m4a", ".m4b", ".m4r", ".aac"}
     | {".qta", ".wma", ".weba", ".mka", ".amr", ".awb", ".3ga", ".3gpp", ".ac3", ".eac3", ".mpc"}
 )
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def source_name(source: AudioSource) -> str:
@@ -75,11 +78,32 @@ def open_source(source: AudioSource) -> Iterator[BinaryIO]:
             else:
                 file = source
             if not (hasattr(file, "seekable") and file.seekable()):
-                copy = stack.enter_context(tempfile.TemporaryFile())
+                copy = stack.enter_context(temporary_file())
                 shutil.copyfileobj(file, copy)
                 copy.raw.name = name  # type: ignore[attr-defined]
                 file = copy
             file.seek(0)
         except OSError as error:
+            if error.errno in _DISK_FULL:
+                raise
             raise UserError(f"{name} can't be read: {error.strerror or error}.") from None
         yield file
+
+
+@contextlib.contextmanager
+def temporary_file() -> Iterator[BinaryIO]:
+    """A file without a name, so that nothing stays behind however the process ends.
+
+    Raises:
+        OSError: If the temporary folder is full. The message names that folder.
+    """
+    try:
+        with tempfile.TemporaryFile() as file:
+            yield cast(BinaryIO, file)
+    except OSError as error:
+        if error.errno not in _DISK_FULL or error.filename:
+            raise
+        cure = "Free some space in the temporary folder, or set TMPDIR to another"
+        raise OSError(
+            error.errno, f"{os.strerror(error.errno)}. {cure}", tempfile.gettempdir()
+        ) from None

@@ -16,7 +16,13 @@ from hypothesis import strategies as st
 from scipy import signal
 
 from estimator_trainer.audio import decode
-from estimator_trainer.audio.decode import AUDIO_SUFFIXES, audio_info, read_audio, wav_bytes
+from estimator_trainer.audio.decode import (
+    AUDIO_SUFFIXES,
+    audio_info,
+    read_audio,
+    stream_audio,
+    wav_bytes,
+)
 from estimator_trainer.errors import UserError
 
 RATE, SECS = 16000, 2
@@ -32,7 +38,7 @@ class Pipe(io.BytesIO):
         return False
 
 
-def encoded(container, codec, *, rate=48000, video=False, piped=False, gap_secs=0):
+def encoded(container, codec, *, rate=48000, video=False, piped=False, gap_secs=0, start_secs=0):
     """The sweep as FFmpeg writes it. After its first second, the clock may jump by `gap_secs`."""
     file = Pipe() if piped else io.BytesIO()
     with av.open(file, "w", container) as output:
@@ -44,7 +50,7 @@ def encoded(container, codec, *, rate=48000, video=False, piped=False, gap_secs=
             output.mux([*pictures.encode(picture), *pictures.encode()])
         if sound:
             frame = av.AudioFrame.from_ndarray(sweep(rate)[None], "flt", "mono")
-            frame.sample_rate, frame.pts = rate, 0
+            frame.sample_rate, frame.pts = rate, round(start_secs * rate)
             for packet in [*sound.encode(frame), *sound.encode()]:
                 if gap_secs and packet.pts * packet.time_base >= 1:
                     packet.pts = packet.dts = packet.pts + round(gap_secs / packet.time_base)
@@ -86,6 +92,10 @@ ON_TIME = {
     "tagged.wav": lambda: WAV + b"id3 " + struct.pack("<I", 9010) + id3(9000),
     "latin.wav": lambda: WAV + b"LIST\x10\0\0\0INFOINAM\4\0\0\0caf\xe9",
     "stale.wav": lambda: WAV[:40] + struct.pack("<I", RATE) + WAV[44:],
+    "sox.wav": lambda: WAV[:40] + struct.pack("<I", 0x7FFFF000) + WAV[44:],
+    "whole.caf": lambda: by_libsndfile("CAF"),
+    "whole.w64": lambda: by_libsndfile("W64"),
+    "whole.mka": lambda: encoded("matroska", "libopus"),
     "unfinished.wav": lambda: WAV[:4] + bytes(4) + WAV[8:40] + bytes(4) + WAV[44:],
     "misnamed.mp3": lambda: encoded("ipod", "aac"),
 }
@@ -105,10 +115,11 @@ def test_it_is_read_whole_and_on_time(tmp_path, name, caplog):
 
 
 @pytest.mark.parametrize("padding", [0, 300])
-def test_an_mp3_that_states_no_delay_or_length_is_whole_and_at_most_70_ms_late(padding):
+def test_an_mp3_that_states_no_delay_or_length_is_whole_and_at_most_70_ms_late(padding, caplog):
     mp3 = bytes(padding) + encoded("mp3", "libmp3lame", piped=True)
     assert 0 <= late_ms(read_audio(mp3, RATE)) <= 70
     assert audio_info(mp3).secs == pytest.approx(SECS, abs=0.1)
+    assert not caplog.messages
 
 
 @pytest.mark.parametrize(
@@ -128,10 +139,8 @@ def test_joined_files_are_read_whole(format, second_rate, tag):
     [
         WAV + WAV,
         by_libsndfile("AIFF") + WAV[44:],
-        by_libsndfile("OGG") + by_libsndfile("OGG", np.c_[sweep(), sweep()], 2 * RATE),
-        by_libsndfile("OGG") + by_libsndfile("OGG", subtype="OPUS"),
     ],
-    ids=["two wavs", "stale aiff", "ogg of two layouts", "ogg of two codecs"],
+    ids=["two wavs", "stale aiff"],
 )
 def test_what_cannot_be_read_whole_is_refused_by_name(tmp_path, joined):
     (tmp_path / "joined").write_bytes(joined)
@@ -148,10 +157,87 @@ def test_after_damage_or_a_pause_the_rest_stays_on_time_with_a_warning(caplog):
     assert ["Sound is missing" in message for message in caplog.messages] == [True, True]
 
 
-def test_a_download_that_was_cut_off_is_read_with_a_warning(caplog):
-    flac = by_libsndfile("FLAC", np.tile(sweep(), 3))
-    assert 2 < len(read_audio(flac[: len(flac) // 2], RATE)) / RATE < 4
-    assert "may be cut off" in caplog.text
+@pytest.mark.parametrize("format", ["FLAC", "WAV", "MP3", "AIFF", "CAF", "W64", "OGG", "WEBM"])
+def test_a_download_that_was_cut_off_is_read_with_a_warning(format, caplog):
+    noise = np.random.default_rng(0).uniform(-0.5, 0.5, 3 * SECS * RATE)
+    whole = encoded("webm", "libopus") if format == "WEBM" else by_libsndfile(format, noise)
+    share = len(read_audio(whole[: len(whole) // 2], RATE)) / len(read_audio(whole, RATE))
+    assert 0.2 < share < 0.6
+    assert ["may be cut off" in message for message in caplog.messages] == [True]
+
+
+@pytest.mark.parametrize(
+    ("container", "codec"), [("mp4", "aac"), ("mov", "pcm_s16le"), ("matroska", "flac")]
+)
+@pytest.mark.parametrize("start_secs", [0.06, 70])
+def test_a_video_whose_audio_starts_late_has_the_pictures_times(
+    container, codec, start_secs, caplog
+):
+    video = encoded(container, codec, video=True, start_secs=start_secs)
+    assert late_ms(read_audio(video, RATE)) == pytest.approx(1000 * start_secs, abs=1)
+    assert audio_info(video).secs == pytest.approx(start_secs + SECS, abs=0.1)
+    assert not caplog.messages
+
+
+def test_a_flac_cut_without_encoding_starts_at_its_first_frame(caplog):
+    whole, cut = by_libsndfile("FLAC", np.tile(sweep(), 3)), io.BytesIO()
+    with av.open(io.BytesIO(whole)) as source, av.open(cut, "w", "flac") as output:
+        stream = output.add_stream_from_template(source.streams[0])
+        packets = [x for x in source.demux() if x.size and 2 * RATE < x.pts < 4 * RATE]
+        start, stop = packets[0].pts, packets[-1].pts + packets[-1].duration
+        for packet in packets:
+            packet.stream = stream
+            output.mux(packet)
+    expected = read_audio(whole, RATE)[start:stop]
+    np.testing.assert_array_equal(read_audio(cut.getvalue(), RATE), expected)
+    assert audio_info(cut.getvalue()).num_samples == len(expected)
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize("offset", [0, 200])
+def test_a_flac_whose_first_frame_is_damaged_stays_on_time(offset, caplog):
+    flac = bytearray(by_libsndfile("FLAC", np.tile(sweep(), 3)))
+    start = flac.index(b"\xff\xf8") + offset
+    flac[start : start + 50] = bytes(50)
+    np.testing.assert_allclose(read_audio(bytes(flac), RATE)[2 * SECS * RATE :], sweep(), atol=1e-4)
+    assert "missing at 0.0 s" in caplog.text
+
+
+def test_an_ogg_chain_whose_rate_channels_and_codec_change_is_read_whole(caplog):
+    links = [
+        by_libsndfile("OGG"),
+        by_libsndfile("OGG", np.c_[sweep(44100), sweep(44100)], 44100),
+        by_libsndfile("OGG", subtype="OPUS"),
+    ]
+    samples = read_audio(b"".join(links), RATE)
+    np.testing.assert_array_equal(samples, np.concatenate([read_audio(x, RATE) for x in links]))
+    assert audio_info(b"".join(links)).secs == pytest.approx(3 * SECS, abs=0.1)
+    assert not caplog.messages
+
+
+def live(contents):
+    pipe = io.BufferedReader(Pipe(contents))
+    return np.concatenate(list(stream_audio(pipe, RATE, live=True)))
+
+
+def test_a_live_pipe_is_read_past_its_headers_length():
+    np.testing.assert_array_equal(live(WAV + 2 * WAV[44:]), np.tile(read_audio(WAV, RATE), 3))
+
+
+def test_a_live_pipe_may_outlast_the_limit_for_files(monkeypatch):
+    monkeypatch.setattr(decode, "MAX_AUDIO_HOURS", 1 / 3600)
+    assert len(live(WAV)) == SECS * RATE
+
+
+@pytest.mark.parametrize("name", ["tagged.wav", "latin.wav", "sox.wav", "piped.wav"])
+def test_a_live_pipes_tags_are_not_taken_for_samples(name):
+    contents = ON_TIME[name]()
+    np.testing.assert_array_equal(live(contents), read_audio(contents, RATE))
+
+
+def test_a_live_pipe_that_cannot_be_read_to_its_end_is_refused():
+    with pytest.raises(UserError, match="more audio than its header states"):
+        live(by_libsndfile("AIFF") + WAV[44:])
 
 
 def test_a_video_without_sound_is_refused():
