@@ -22,9 +22,10 @@ _MODELS_KEPT = 4
 _loaded: dict[object, Transcriber] = {}
 _loading = threading.Lock()
 # A child that was forked while another thread loaded a model would wait for it for ever.
-os.register_at_fork(
-    before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release
-)
+if hasattr(os, "register_at_fork"):  # Windows has no fork.
+    os.register_at_fork(
+        before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release
+    )
 
 
 def transcribe(
@@ -56,7 +57,7 @@ def transcribe(
         audio: The path of an audio or video file, such a file's bytes, an open binary file, or
             an array of samples. An array holds floats from -1 to 1, or integers of up to 32 bits.
             If it has two axes, the shorter one is the channels.
-        sample_rate: An array's samples a second. A file states its own.
+        sample_rate: An array's sample rate, in hertz. A file states its own.
         model: A bundled model: `"piano"`, the default, `"fast"`, or `"any"` for other instruments.
         run_dir: A run whose newest checkpoint to use instead.
         checkpoint_path: A checkpoint to use instead.
@@ -71,7 +72,7 @@ def transcribe(
         start: Notes that begin earlier are left out. Seconds, or a time such as `"1:30"`. The
             others keep their times in the recording.
         end: Notes that begin later are left out, and those still sounding are cut off.
-        tempo: The MIDI file's beats a minute, 120 by default. Times in seconds stay the same.
+        tempo: The MIDI file's tempo in BPM, 120 by default. Times in seconds stay the same.
         note_ends: `"sound"` ends a note when it stops sounding, pedal included. `"keys"` ends it
             when its key comes up, which suits notation. The pedal is written either way.
         tuning: The pitch of A4 in hertz. By default it is estimated, within a quarter-tone of 440.

@@ -6,9 +6,8 @@ import contextlib
 import io
 import math
 import os
-import tempfile
+import struct
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 import numpy as np
@@ -17,12 +16,19 @@ from numpy.typing import ArrayLike, NDArray
 
 from estimator_trainer.audio.decode import stream_audio
 from estimator_trainer.audio.faults import collected_faults, report_fault
-from estimator_trainer.audio.sources import AudioSource, named_audio, open_source, source_name
+from estimator_trainer.audio.sources import (
+    AudioSource,
+    named_audio,
+    open_source,
+    source_name,
+    temporary_file,
+)
 from estimator_trainer.audio.track import open_track
 from estimator_trainer.errors import UserError
 
 __all__ = [
     "Audio",
+    "channel_axis",
     "check_sample_rate",
     "float_samples",
     "has_sound",
@@ -34,10 +40,11 @@ __all__ = [
 Audio = AudioSource | ArrayLike
 """A file's path, its contents, an open binary file, or samples."""
 
-_LISTENING_RATE = 16_000
-_FEWEST_SAMPLES = 2048  # One window of the spectrogram.
+_SILENCE_CHECK_RATE = 16_000
+_MIN_SAMPLES = 2048  # One window of the spectrogram.
 _SILENT_PEAK = 2 / 32768  # 16-bit silence, dithered.
-_MOST_CHANNELS = 64
+_MAX_CHANNELS = 64
+_AU_FLOAT = 6
 _SAMPLE_RATES = range(1_000, 768_001)
 
 
@@ -63,10 +70,10 @@ def open_recording(audio: Audio, sample_rate: float | None = None) -> Iterator[B
 def has_sound(source: AudioSource) -> bool:
     """Whether there is anything to transcribe. It reads no further than it must."""
     num_samples, peak = 0, 0.0
-    for block in stream_audio(source, _LISTENING_RATE):
+    for block in stream_audio(source, _SILENCE_CHECK_RATE):
         num_samples += len(block)
         peak = max(peak, np.abs(block).max(initial=0))
-        if num_samples >= _FEWEST_SAMPLES and peak > _SILENT_PEAK:
+        if num_samples >= _MIN_SAMPLES and peak > _SILENT_PEAK:
             return True
     return False
 
@@ -98,18 +105,19 @@ def part_of(
         return
     with open_track(source) as track:
         rate = track.sample_rate
-    with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch, "part.wav")
-        # RF64 is WAV without the limit of 4 GB.
-        with soundfile.SoundFile(path, "w", rate, 1, "FLOAT", format="RF64") as file:
-            for block in stream_part(source, rate, start_secs, end_secs):
-                file.write(block)
-            secs = file.frames / rate
-        yield path, start_secs + secs
+    with temporary_file() as file:
+        # An AU file of one channel of floats, which needn't state its length and may have any.
+        file.write(struct.pack(">4sIiIII4x", b".snd", 28, -1, _AU_FLOAT, rate, 1))
+        num_samples = 0
+        for block in stream_part(source, rate, start_secs, end_secs):
+            file.write(block.astype(">f4").tobytes())
+            num_samples += len(block)
+        file.flush()
+        yield file, start_secs + num_samples / rate
 
 
 def _wav_of_samples(audio: Any, sample_rate: float | None) -> bytes:
-    """The file that these samples would be saved as, so that both take the same way from here."""
+    """The file that these samples would be saved as, so that arrays and files share one decoder."""
     try:
         samples = np.asarray(audio)
     except ValueError:  # Such as a pair of an array and its rate.
@@ -123,12 +131,7 @@ def _wav_of_samples(audio: Any, sample_rate: float | None) -> bytes:
         raise UserError("An array of samples needs its rate: add sample_rate=44100, for instance.")
     check_sample_rate(sample_rate)
     if samples.ndim == 2 and samples.size:
-        # soundfile gives [samples, channels], and librosa and torchaudio [channels, samples].
-        samples = samples.T if len(samples) < samples.shape[1] else samples
-        if samples.shape[1] > _MOST_CHANNELS:
-            raise UserError(
-                f"An array of shape {samples.shape} has over {_MOST_CHANNELS} channels."
-            )
+        samples = np.moveaxis(samples, channel_axis(samples.shape), 1)
     else:
         samples = samples.ravel()
     file = io.BytesIO()
@@ -137,6 +140,13 @@ def _wav_of_samples(audio: Any, sample_rate: float | None) -> bytes:
     else:
         soundfile.write(file, float_samples(samples), int(sample_rate), "FLOAT", format="RF64")
     return file.getvalue()
+
+
+def channel_axis(shape: tuple[int, ...]) -> int:
+    """The shorter of two axes: soundfile gives [samples, channels], and librosa the transpose."""
+    if min(shape) > _MAX_CHANNELS:
+        raise UserError(f"An array of shape {shape} has over {_MAX_CHANNELS} channels.")
+    return 0 if shape[0] < shape[1] else 1
 
 
 def check_sample_rate(sample_rate: float) -> None:

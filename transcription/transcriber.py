@@ -26,7 +26,7 @@ from transcription.transcribed import Transcription
 
 __all__ = ["Transcriber"]
 
-# Heard before a start and after an end, so that a cut through a note isn't taken for its onset.
+# Context before a start and after an end, so that a cut through a note isn't taken for its onset.
 _MARGIN_SECS = 4
 _CONCERT_PITCH_HZ = 440
 
@@ -104,7 +104,7 @@ class Transcriber:
         with part_of(source, first_secs, end + _MARGIN_SECS) as (part, last_secs):
             if start and start >= last_secs:
                 raise UserError(f"{source_name(source)} ends before start={start:g}.")
-            # A network that never heard silence may answer it with anything.
+            # A network that wasn't trained on silence may output anything for it.
             blocks = self.outputs(family.featurizer().spectrogram(part)) if has_sound(part) else []
             return family.notes(blocks).shifted(first_secs)
 

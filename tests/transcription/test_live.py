@@ -74,6 +74,17 @@ def test_an_onset_is_told_within_the_stated_delay_of_stereo_at_another_rate(samp
     assert len(delays) >= 22 and max(delays) <= listener.delay_secs < 1.5
 
 
+@pytest.mark.parametrize("gains", [[1], [1, 1], [1, -1]], ids=["mono", "stereo", "cancelling"])
+@pytest.mark.parametrize("channels_first", [True, False])
+def test_channels_on_either_axis_give_the_notes_of_mono(samples, gains, channels_first, caplog):
+    # Blocks of 0, 1 and 2 samples have no axis that is clearly the channels.
+    blocks = np.split(samples[: 3 * RATE], [5000, 5000, 5001, 5003, 20_000])
+    expected = listen(transcription.Listener(RATE, "fast"), blocks)[1]
+    blocks = [np.outer(gains, x) if channels_first else np.outer(x, gains) for x in blocks]
+    assert listen(transcription.Listener(RATE, "fast"), blocks)[1] == expected != []
+    assert caplog.text.count("channels cancel") == (sum(gains) == 0)
+
+
 def test_options_choose_among_live_notes(samples):
     options = transcription.Options(min_pitch=60, start=2, note_ends="keys")
     _, finished = listen(transcription.Listener(RATE, "fast", options), np.split(samples, [9999]))

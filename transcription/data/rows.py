@@ -6,9 +6,10 @@ Reads are plain file reads, not a memory map, so that what was read doesn't stay
 from __future__ import annotations
 
 import dataclasses
+import io
 import math
 import os
-import tempfile
+import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
@@ -16,6 +17,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from estimator_trainer.audio.sources import temporary_file
 from transcription.data.checksums import CheckedFile, ChecksumWriter
 
 __all__ = ["Blocks", "Change", "Rows", "spool", "write_rows"]
@@ -33,18 +35,26 @@ class _TemporaryFile:
     """An open file with no name, which is closed and gone when the last reference to it goes."""
 
     def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
-        weakref.finalize(self, os.close, descriptor)
+        self._file = io.FileIO(descriptor)
+        self._lock = threading.Lock()
+        weakref.finalize(self, self._file.close)
 
     def read(self, position: int, count: int) -> NDArray[np.uint8]:
         data = np.empty(count, np.uint8)
         unread = data.data
         while unread:
-            done = os.preadv(self._descriptor, [unread], position)
+            done = self._read_into(unread, position)
             if not done:
-                raise OSError("A temporary file was cut off while in use.")
+                raise OSError("A temporary file was truncated while in use.")
             unread, position = unread[done:], position + done
         return data
+
+    def _read_into(self, buffer: memoryview, position: int) -> int:
+        if hasattr(os, "preadv"):  # Forked processes share the file's position, so don't use it.
+            return os.preadv(self._file.fileno(), [buffer], position)
+        with self._lock:
+            self._file.seek(position)
+            return self._file.readinto(buffer)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -102,7 +112,7 @@ def write_rows(
 
 def spool(blocks: Blocks) -> Rows:
     """An array, or its consecutive `blocks`, in a temporary file that goes with the result."""
-    with tempfile.TemporaryFile() as file:
+    with temporary_file() as file:
         shape, dtype = write_rows(file, blocks)
         file.flush()
         return Rows(_TemporaryFile(os.dup(file.fileno())), 0, shape, dtype)
