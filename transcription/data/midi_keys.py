@@ -1,19 +1,40 @@
-"""What a MIDI file's messages do to a keyboard: which notes they make, and when each ends."""
+"""What a MIDI file's messages play: which notes they make, when each ends, and at what pitch.
+
+A channel here is 16 times the number of its port, plus MIDI's channel.
+"""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from transcription.data.performance import PEDAL_DOWN_FROM, SUSTAIN_CONTROL
 
-__all__ = ["CONTROL_CHANGE", "DRUM_CHANNEL", "NOTE_OFF", "NOTE_ON", "Keyboard", "TickNote"]
+__all__ = [
+    "CONTROL_CHANGE",
+    "DRUM_CHANNEL",
+    "NOTE_OFF",
+    "NOTE_ON",
+    "Keyboard",
+    "TickNote",
+    "sounding_steps",
+    "wheel_semitones",
+]
 
 DRUM_CHANNEL = 9
 NOTE_OFF, NOTE_ON, CONTROL_CHANGE = 0x8, 0x9, 0xB
 _SOSTENUTO, _ALL_SOUND_OFF, _RESET_CONTROLLERS = 66, 120, 121
 # A change of mode, from 124 up, ends all notes too.
 _ALL_NOTES_OFF = (123, 124, 125, 126, 127)
+_WHEEL_CENTRE = 8192
+_DEFAULT_BEND_SEMITONES = 2
+_DATA_ENTRY, _DATA_ENTRY_FINE, _NRPN_FINE, _NRPN, _RPN_FINE, _RPN = 6, 38, 98, 99, 100, 101
+# A bend makes another pitch if it is nearly a semitone or more, on average, and another note if it
+# stays there this long. Less is intonation, vibrato or a glide.
+_LEAST_BEND_SEMITONES, _LEAST_BEND_SECS = 0.8, 0.2
 
 
 class _Strike(NamedTuple):
@@ -122,7 +143,7 @@ class Keyboard:
         down = self._down[channel][pitch]
         down[:] = [strike for strike in down if strike not in ended]
         for start, velocity, track in strikes:
-            if start == tick and channel != DRUM_CHANNEL:
+            if start == tick and channel % 16 != DRUM_CHANNEL:
                 continue  # A note of no length is silent, unless it is a drum's.
             if pitch in self._caught.get(channel, ()):
                 self._caught[channel][pitch].append(len(self.notes))
@@ -148,3 +169,58 @@ class Keyboard:
     def _let_go(self, held: list[int], tick: int) -> None:
         self.held_until.update(dict.fromkeys(held, tick))
         held.clear()
+
+
+def wheel_semitones(
+    moves: NDArray[np.int64], controls: NDArray[np.int64]
+) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    """The ticks at which a channel's pitch bend changes, from 0 on, and the bend from each.
+
+    Args:
+        moves: [moves, 2]: each tick and position of its pitch wheel.
+        controls: [changes, 3]: each tick, controller and value on the channel. They set the wheel's
+            range, which is registered parameter 0, and can reset it.
+    """
+    ranges, resets = {0: float(_DEFAULT_BEND_SEMITONES)}, [(0, _WHEEL_CENTRE)]
+    semitones, cents = _DEFAULT_BEND_SEMITONES, 0
+    parameter: dict[int, int] = {}
+    for tick, controller, value in controls[controls[:, 0].argsort(kind="stable")].tolist():
+        if controller in (_RPN, _RPN_FINE):
+            parameter[controller] = value
+        elif controller in (_NRPN, _NRPN_FINE, _RESET_CONTROLLERS):
+            parameter.clear()
+            resets += [(tick, _WHEEL_CENTRE)] * (controller == _RESET_CONTROLLERS)
+        elif controller in (_DATA_ENTRY, _DATA_ENTRY_FINE) and parameter == {_RPN: 0, _RPN_FINE: 0}:
+            semitones, cents = (value, 0) if controller == _DATA_ENTRY else (semitones, value)
+            ranges[tick] = semitones + cents / 100
+    moves = np.r_[resets, moves]
+    moves = moves[moves[:, 0].argsort(kind="stable")]
+    ticks = np.union1d(moves[:, 0], list(ranges))
+    positions = moves[np.searchsorted(moves[:, 0], ticks, "right") - 1, 1]
+    reach = np.array(list(ranges.values()))[np.searchsorted(list(ranges), ticks, "right") - 1]
+    return ticks, reach * (positions - _WHEEL_CENTRE) / _WHEEL_CENTRE
+
+
+def sounding_steps(
+    edges: NDArray[np.float64], bends: NDArray[np.float64]
+) -> list[tuple[float, int]]:
+    """For each pitch that a bent note settles at: from when, and how many semitones up.
+
+    Args:
+        edges: The note's onset, each time at which its bend changes, and its offset.
+        bends: In semitones, between each two of those.
+    """
+    steps = np.rint(bends)
+    starts = np.flatnonzero(np.diff(steps, prepend=np.nan) != 0)
+    lengths = np.add.reduceat(np.diff(edges), starts)
+    areas = np.abs(np.add.reduceat(np.diff(edges) * bends, starts))
+    steps = np.where(areas >= _LEAST_BEND_SEMITONES * lengths, steps[starts], 0).astype(np.int64)
+    runs = np.flatnonzero(np.diff(steps, prepend=np.nan) != 0)
+    starts, steps, lengths = starts[runs], steps[runs], np.add.reduceat(lengths, runs)
+    settled = np.flatnonzero(lengths >= _LEAST_BEND_SECS)
+    if not len(settled):
+        mean = np.average(bends, weights=np.diff(edges))
+        return [(edges[0], round(mean) if abs(mean) >= _LEAST_BEND_SEMITONES else 0)]
+    settled = settled[np.diff(steps[settled], prepend=np.nan) != 0]
+    onsets = [edges[0], *edges[starts[settled[1:]]]]
+    return list(zip(onsets, steps[settled].tolist(), strict=True))

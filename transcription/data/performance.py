@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -70,8 +71,29 @@ class Performance:
     #: For each key, its release or the later time until which the sostenuto pedal holds it.
     sostenuto_secs: NDArray[np.float64] | None = None
 
-    def select(self, which: NDArray[np.bool_]) -> Performance:
-        """The keys picked by the mask `which`, with the whole pedal."""
+    @classmethod
+    def mixed(cls, parts: Sequence[Performance]) -> Performance:
+        """`parts` played together, each on instruments and pedals of its own."""
+        if len(parts) == 1:
+            return parts[0]
+        columns = []
+        for index, part in enumerate(parts):
+            keys, pedal = part.keys, part.pedal
+            held = keys.offset_secs if part.sostenuto_secs is None else part.sostenuto_secs
+            notes = keys.onset_secs, keys.offset_secs, keys.pitches, keys.velocities
+            played, pedalled = (len(parts) * x.instruments + index for x in (part, pedal))
+            columns.append((*notes, held, played, part.is_drum, pedal.secs, pedal.values, pedalled))
+        on, off, pitches, velocities, held, instruments, is_drum, *events = map(
+            np.concatenate, zip(*columns, strict=True)
+        )
+        order = np.argsort(events[0], kind="stable")
+        pedal = Pedal(*(column[order] for column in events))
+        total_secs = max(part.total_secs for part in parts)
+        keys = Notes(on, off, pitches, velocities, pedal.spans(total_secs))
+        return cls(keys, instruments, is_drum, pedal, total_secs, held)
+
+    def select(self, which: NDArray[np.bool_] | NDArray[np.int64]) -> Performance:
+        """The keys picked by a mask or by indices, with the whole pedal."""
         return Performance(
             self.keys.select(which),
             self.instruments[which],

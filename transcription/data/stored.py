@@ -25,7 +25,7 @@ from transcription.notes import Notes
 
 __all__ = ["FORMAT", "Stored", "decode_notes", "encode_notes"]
 
-FORMAT = b"ETPIECE3"
+FORMAT = b"ETPIECE4"
 _FOOTER = struct.Struct("<Q8s")
 _NOTES = "_notes"
 _ALIGNMENT_BYTES = 16
@@ -97,13 +97,19 @@ def encode_notes(notes: Notes) -> bytes:
     """`notes` as bytes, for a file or a string tensor."""
     held = np.full(len(notes), np.inf) if notes.held_secs is None else notes.held_secs
     columns = notes.onset_secs, notes.offset_secs, notes.pitches, notes.velocities, held
-    return np.concatenate([[len(notes)], *columns, notes.pedal_secs.ravel()], dtype="<f8").tobytes()
+    names, parts = np.unique([] if notes.parts is None else notes.parts, return_inverse=True)
+    sizes = len(notes), notes.pedal_secs.size, len(parts)
+    values = np.concatenate([sizes, *columns, notes.pedal_secs.ravel(), parts], dtype="<f8")
+    return values.tobytes() + json.dumps(names.tolist()).encode()
 
 
 def decode_notes(data: bytes) -> Notes:
-    values = np.frombuffer(data, "<f8").astype(np.float64)
-    end = 1 + 5 * int(values[0])
-    onsets, offsets, pitches, velocities, held = values[1:end].reshape(5, -1)
-    pedal = values[end:].reshape(-1, 2)
+    """The notes that `encode_notes` was given."""
+    ends = np.cumsum([3, *np.frombuffer(data, "<f8", 3) * [5, 1, 1]]).astype(np.int64)
+    values = np.frombuffer(data, "<f8", ends[-1]).astype(np.float64)
+    _, columns, pedal, indices = np.split(values, ends[:-1])
+    onsets, offsets, pitches, velocities, held = columns.reshape(5, -1)
+    names = json.loads(data[values.nbytes :])
+    parts = np.array(names)[indices.astype(np.int64)] if names else None
     numbers = pitches.astype(np.int64), velocities.astype(np.int64)
-    return Notes(onsets, offsets, *numbers, pedal, held_secs=held)
+    return Notes(onsets, offsets, *numbers, pedal.reshape(-1, 2), held_secs=held, parts=parts)
