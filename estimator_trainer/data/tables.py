@@ -40,7 +40,8 @@ _LONGEST_HEADER = 10_000
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 # What a reader may take for the end of a cell, in any locale.
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
-_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]|#N/A")
+# Such as #DIV/0! and #N/A, or in other languages #¡VALOR! and #NV.
+_SPREADSHEET_ERROR = re.compile(r"#[^\sa-z]+[!?]|#N/?[A-Z]")
 _TOTAL = re.compile(r"(grand |sub-?)?(totals?|sum|count|average|mean)\b[^./\\]*")
 
 
@@ -68,7 +69,7 @@ def read_text(path: Path, max_megabytes: int) -> str:
 def find_header(
     path: Path,
     text: str,
-    required: Sequence[str],
+    required: Sequence[str | tuple[str, ...]],
     optional: Sequence[str] = (),
     delimiters: str = ",;\t|",
     rename: Callable[[str], str] = str,
@@ -78,22 +79,24 @@ def find_header(
     Args:
         path: What messages call the table.
         text: Its contents.
-        required: The columns that make a line a header, as `column_name` spells them.
+        required: The columns that make a line a header, as `column_name` spells them. Of a tuple,
+            any one will do.
         optional: Other columns that will be read, and so may not be there twice.
         delimiters: Those to try. The one that gives most columns is taken, and a space only if no
             other will do.
         rename: Gives our name for a column that has several spellings.
     """
+    choices = [(names,) if isinstance(names, str) else names for names in required]
     for number, line in enumerate(itertools.islice(io.StringIO(text), _HEADER_WITHIN_LINES), 1):
         found = []
         for delimiter in delimiters:
             cells = split_line(line.lstrip("# ") if delimiter == " " else line, delimiter)
             columns = [rename(column_name(cell)) for cell in cells]
-            if set(required) <= set(columns):
+            if not any(set(columns).isdisjoint(names) for names in choices):
                 found.append(Header(delimiter, number, columns))
         if found:
             header = max(found, key=lambda header: (header.delimiter != " ", len(header.columns)))
-            for name in (*required, *optional):
+            for name in itertools.chain(*choices, optional):
                 if header.columns.count(name) > 1:
                     raise UserError(f"{path} has two columns named {name}: remove one.")
             return header
@@ -129,7 +132,7 @@ def table_rows(
             if not ragged and any(cells[len(columns) :]):
                 raise UserError(
                     f"{path}, {place} has more cells than the header: "
-                    f"put quotes around any that holds {delimiter!r}."
+                    f"name every column, and put quotes around any cell that holds {delimiter!r}."
                 )
             names = (rename(column_name(cell)) for cell in cells)
             if all(map(str.__eq__, names, columns)):  # Joined tables have several headers.

@@ -25,7 +25,7 @@ from transcription.creation.parts import (
     with_sustain,
 )
 from transcription.creation.plans import Plan
-from transcription.data.labels import MAX_TABLE_MEGABYTES
+from transcription.data.note_reader import MAX_TABLE_MEGABYTES
 from transcription.data.records import RawRecord, parse_record
 
 try:

@@ -12,7 +12,7 @@ from estimator_trainer.data.workers import map_items
 from estimator_trainer.errors import UserError
 from transcription.data.alignment import MAX_OFFSET_SECS, Alignment, estimate_alignment
 from transcription.data.labels import clean_labels, late_notes_fault
-from transcription.data.piece import Piece, PieceRef
+from transcription.data.piece import FilePair, Piece, PieceRef
 from transcription.data.sources import Listing
 
 __all__ = ["DataCheck", "PieceCheck", "check_data"]
@@ -106,7 +106,9 @@ def _check(ref: PieceRef, tolerance_ms: float) -> PieceCheck:
     drums = bool(piece.performance.is_drum.all())
     performance, changes = clean_labels(piece.performance, drums=drums)
     notes = performance.keys
-    faults = [f"extra notes: {name}: {change}" for change in changes]
+    # In a mix of several parts, drums and unisons are no fault.
+    is_mix = isinstance(ref, FilePair) and bool(ref.more_labels)
+    faults = [f"extra notes: {name}: {change}" for change in changes if not is_mix]
     if not len(notes):
         faults.append(f"no notes: {name}")
     secs, offset_secs = 0.0, None

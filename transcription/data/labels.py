@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from pathlib import Path
 
@@ -10,13 +11,17 @@ from numpy.typing import NDArray
 
 from estimator_trainer.data.tables import read_text
 from estimator_trainer.errors import UserError
-from transcription.data.midi_reader import MIDI_SUFFIXES, read_midi
-from transcription.data.note_reader import NOTE_TABLE_SUFFIXES, parse_note_table
+from transcription.data.datasets import is_slakh_stem
+from transcription.data.midi_reader import MIDI_SUFFIXES, MidiFile
+from transcription.data.note_reader import (
+    MAX_TABLE_MEGABYTES,
+    NOTE_TABLE_SUFFIXES,
+    parse_note_table,
+)
 from transcription.data.performance import Performance
 
 __all__ = [
     "LABEL_SUFFIXES",
-    "MAX_TABLE_MEGABYTES",
     "clean_labels",
     "is_table",
     "label_stem",
@@ -25,10 +30,10 @@ __all__ = [
 ]
 
 LABEL_SUFFIXES = MIDI_SUFFIXES | NOTE_TABLE_SUFFIXES
-MAX_TABLE_MEGABYTES = 64
 # No key can be struck twice within this time.
 _DOUBLE_SECS = 0.002
 _LATE_NOTE_SECS = 1.0
+_BASS_PROGRAMS = range(32, 40)
 
 
 def is_table(path: str | os.PathLike[str]) -> bool:
@@ -43,9 +48,15 @@ def label_stem(path: Path) -> str:
 
 
 def read_labels(path: str | os.PathLike[str]) -> Performance:
-    """Every note of the MIDI file or the table of notes (.txt, .tsv, .csv) at `path`."""
+    """Every note of the MIDI file or the table of notes (.txt, .tsv, .csv, .jams) at `path`."""
     if not is_table(path):
-        return read_midi(path)
+        midi = MidiFile.read(path)
+        performance = midi.performance()
+        if is_slakh_stem(Path(path)) and any(p in _BASS_PROGRAMS for p in midi.programs.values()):
+            keys = performance.keys
+            pitches = np.where(performance.is_drum, keys.pitches, np.maximum(keys.pitches - 12, 0))
+            return dataclasses.replace(performance, keys=dataclasses.replace(keys, pitches=pitches))
+        return performance
     try:
         return parse_note_table(Path(path), read_text(Path(path), MAX_TABLE_MEGABYTES))
     except OSError as error:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from estimator_trainer.audio.decode import AudioSource, audio_info
+from transcription.data.datasets import is_slakh_stem
 from transcription.data.labels import clean_labels, read_labels
 from transcription.data.performance import Performance
 
@@ -17,7 +18,7 @@ __all__ = ["READING_RULES", "FilePair", "Piece", "PieceRef", "Preprocessed"]
 
 #: The version of the rules by which files become samples and notes. What is kept of a piece is kept
 #: under it, so raise it whenever the same files would give something else.
-READING_RULES = 2
+READING_RULES = 3
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -81,7 +82,13 @@ class FilePair:
 
     audio: Path
     labels: Path
-    offset = 0
+    #: The labels of a mix's other parts, if each has a file of its own.
+    more_labels: tuple[Path, ...] = ()
+
+    @property
+    def offset(self) -> int:
+        """The same MIDI file gives other notes inside Slakh than outside."""
+        return int(is_slakh_stem(self.labels))
 
     @property
     def name(self) -> str:
@@ -89,9 +96,9 @@ class FilePair:
 
     @property
     def files(self) -> tuple[Path, ...]:
-        return self.audio, self.labels
+        return self.audio, self.labels, *self.more_labels
 
     def load(self) -> Piece:
-        performance = read_labels(self.labels)
+        performance = Performance.mixed([read_labels(path) for path in self.files[1:]])
         max_velocity = int(performance.keys.velocities.max(initial=1))
         return Piece(self.name, self.audio, performance, max_velocity)

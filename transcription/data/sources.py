@@ -14,11 +14,12 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from estimator_trainer.audio.sources import AUDIO_SUFFIXES
+from estimator_trainer.audio.sources import AUDIO_SUFFIXES, LOSSLESS_SUFFIXES
 from estimator_trainer.data.files import find_files
 from estimator_trainer.data.patterns import expand_pattern, split_list
 from estimator_trainer.data.tfrecord import record_offsets
 from estimator_trainer.errors import UserError
+from transcription.data.datasets import is_companion, published_labels, published_split
 from transcription.data.folders import PAIRED_SUFFIXES, loose_stem, pair_files
 from transcription.data.labels import LABEL_SUFFIXES, label_stem
 from transcription.data.metadata import METADATA_SUFFIXES, read_metadata, split_name
@@ -72,7 +73,7 @@ def list_pieces(examples_path: str | os.PathLike[str], split: str | None = None)
             loose.update(halves, _labels_beside(halves))
         for path in paths:
             if path.is_dir():
-                loose.update(find_files(path, PAIRED_SUFFIXES))
+                loose.update(_files_of_split(path, split))
                 if split:
                     _warn_of_splits(path)
             elif path.suffix.lower() in METADATA_SUFFIXES:
@@ -82,6 +83,7 @@ def list_pieces(examples_path: str | os.PathLike[str], split: str | None = None)
                 _add_records(listing, path)
     pairs, listing.unpaired, listing.reasons = pair_files(loose)
     listing.refs += pairs
+    _pair_published(listing)
     if listing.refs:
         return listing
     if listing.problems:
@@ -94,6 +96,34 @@ def list_pieces(examples_path: str | os.PathLike[str], split: str | None = None)
         f"{pattern} holds no audio file with a MIDI file or a table of notes of the same stem"
         f"{found}. Put such pairs there, or name the record files or the CSV file itself."
     )
+
+
+def _files_of_split(folder: Path, split: str | None) -> list[Path]:
+    """The files below `folder`, less those of the other splits if it holds MusicNet or Slakh."""
+    files = {path: published_split(path) for path in find_files(folder, PAIRED_SUFFIXES)}
+    splits = sorted(set(filter(None, files.values())))
+    if split is None or len(splits) < 2:
+        return list(files)
+    if split not in splits:
+        raise UserError(
+            f"{folder} has no {split} split, only {', '.join(splits)}. To use one of those, name "
+            "the folder of its recordings."
+        )
+    _log.info("Of %s, the %s split is used.", folder, split)
+    return [path for path, its_split in files.items() if its_split in (split, None)]
+
+
+def _pair_published(listing: Listing) -> None:
+    """Pairs the recordings of public data sets, whose labels have another stem or folder."""
+    paired: set[Path] = set()
+    # Of a recording in several formats, a lossless one is used.
+    for path in sorted(listing.unpaired, key=lambda p: p.suffix.lower() not in LOSSLESS_SUFFIXES):
+        is_new = path.suffix.lower() in AUDIO_SUFFIXES and path.with_suffix("") not in paired
+        if is_new and (labels := published_labels(path)):
+            listing.refs.append(FilePair(path, labels[0], tuple(labels[1:])))
+            paired.update([path, path.with_suffix(""), *labels])
+    if paired:
+        listing.unpaired = [p for p in listing.unpaired if p not in paired and not is_companion(p)]
 
 
 def _is_half_of_pair(path: Path) -> bool:
