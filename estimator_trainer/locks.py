@@ -1,12 +1,14 @@
 """The kernel's lock on a file or folder. It ends with its process, however that ends."""
 
 import contextlib
+import importlib.util
 import os
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 __all__ = ["locked"]
+
+_HAS_FLOCK = importlib.util.find_spec("fcntl") is not None
 
 
 @contextlib.contextmanager
@@ -19,7 +21,7 @@ def locked(path: Path) -> Iterator[bool]:
         BlockingIOError: Another has the lock.
         FileNotFoundError: `path` has gone, perhaps at the hands of the lock's last holder.
     """
-    if sys.platform == "win32":
+    if not _HAS_FLOCK:
         yield False
         return
     import fcntl

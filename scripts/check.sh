@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.."
 
-scripts/run.sh python -m pip install --quiet --disable-pip-version-check -r requirements-dev.txt
+scripts/run.sh python -m pip install --quiet --disable-pip-version-check --no-deps -r requirements-dev.txt
 scripts/run.sh ruff check
 scripts/run.sh ruff format --check
 scripts/run.sh python -m mypy

@@ -2,4 +2,4 @@
 # Puts runs or results side by side. See --help and docs/scoring.md.
 set -euo pipefail
 run="$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/run.sh"
-exec "$run" onsets_frames_transcription_compare "$@"
+exec "$run" --small onsets_frames_transcription_compare "$@"

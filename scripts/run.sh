@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# usage: run.sh COMMAND [ARGUMENT...]
+# usage: run.sh [--small] COMMAND [ARGUMENT...]
 # Runs a command of the project's own environment, which it makes on first use.
+# With --small, TensorFlow is installed only once the command imports it.
 set -euo pipefail
 
 root="$(cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." && pwd -P)"
@@ -8,20 +9,55 @@ venv="$root/.venv"
 stamp="$venv/.installed"
 unfinished="$venv/.installing"
 # An environment holds absolute paths, so a checkout that has moved needs it made again too.
-wanted="$root $(cat "$root/requirements.txt" "$root/setup.py" | cksum)"
+state="$root $(cat "$root/requirements.txt" "$root/pyproject.toml" | cksum)"
 
-is_installed() { [[ -f "$stamp" && "$(<"$stamp")" == "$wanted" ]]; }
+size=full
+if [[ ${1-} == --small ]]; then
+  shift
+  # An environment that has TensorFlow is kept up to date as a whole.
+  [[ -f $stamp && $(<"$stamp") != small\ * ]] || size=small
+fi
 
+has() { [[ -f $stamp && $(<"$stamp") == "$1 $state" ]]; }
+is_installed() { has full || has "$size"; }
+
+# The first Python that our libraries have releases for. An environment keeps the one it has.
 find_python() {
-  local name
-  for name in ${PYTHON:-python3 python3.13 python3.12 python3.11}; do
-    if "$name" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+  local name newest=14 names=(python3 python3.{14,13,12,11})
+  local cure='Install one, or name it in $PYTHON.'
+  [[ $(uname -sm) != "Darwin x86_64" ]] || newest=13 # ONNX Runtime's last for Intel Macs.
+  [[ -z ${PYTHON-} ]] || names=("$PYTHON")
+  if [[ -x $venv/bin/python && ! -e $unfinished ]]; then
+    names=("$venv/bin/python") cure="$venv has another: delete that folder."
+  fi
+  for name in "${names[@]}"; do
+    if "$name" -c "import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, $newest))"; then
       echo "$name"
       return
     fi
-  done
-  echo "error: Python 3.11 or later is needed. Install it, or name it in \$PYTHON." >&2
+  done 2>/dev/null
+  echo "error: This needs Python 3.11 to 3.$newest. $cure" >&2
   return 1
+}
+
+install() {
+  local python lock=requirements.txt message="This takes a few minutes, once."
+  [[ $size == full ]] || lock=requirements-small.txt message="This takes about a minute, once."
+  python="$(find_python)"
+  echo "Installing into $venv. $message"
+  # pip takes a package that it was stopped in for installed, so start again from nothing.
+  if [[ -e $unfinished ]]; then
+    find "$venv" -mindepth 1 -maxdepth 1 ! -name .lock ! -name .installing -exec rm -rf {} +
+  fi
+  touch "$unfinished"
+  rm -f "$stamp"
+  "$venv/bin/pip" --version >/dev/null 2>&1 || "$python" -m venv "$venv"
+  local pip=("$venv/bin/python" -m pip install --quiet --disable-pip-version-check --no-deps)
+  "${pip[@]}" --compile --requirement "$root/$lock"
+  "${pip[@]}" --no-build-isolation --editable "$root"
+  "$venv/bin/python" -m compileall -q "$root/estimator_trainer" "$root/transcription"
+  rm "$unfinished"
+  echo "$size $state" >"$stamp"
 }
 
 if ! is_installed; then
@@ -31,22 +67,12 @@ if ! is_installed; then
     # The lock belongs to descriptor 9, so it lasts until this subshell ends, however it ends.
     "$python" -c 'import fcntl; fcntl.flock(9, fcntl.LOCK_EX)'
     if ! is_installed; then
-      echo "Installing into $venv. This takes a few minutes, once."
-      # pip takes a package that it was stopped in for installed, so start again from nothing.
-      if [[ -e "$unfinished" ]]; then
-        find "$venv" -mindepth 1 -maxdepth 1 ! -name .lock ! -name .installing -exec rm -rf {} +
-      fi
-      touch "$unfinished"
-      rm -f "$stamp"
-      "$venv/bin/pip" --version >/dev/null 2>&1 || "$python" -m venv "$venv"
-      pip=("$venv/bin/python" -m pip install --quiet --disable-pip-version-check --compile)
-      "${pip[@]}" --requirement "$root/requirements.txt"
-      "${pip[@]}" --no-deps --editable "$root"
-      "$venv/bin/python" -m compileall -q "$root/estimator_trainer" "$root/transcription"
-      rm "$unfinished"
-      echo "$wanted" >"$stamp"
+      install
     fi
-  ) 9>"$venv/.lock" >&2
+  ) 9>"$venv/.lock" >&2 </dev/null
 fi
 
+if [[ $size == small ]] && ! has full; then
+  exec "$venv/bin/python" -P "$root/scripts/install_on_import.py" "$venv/bin/$1" "${@:2}"
+fi
 exec "$venv/bin/$1" "${@:2}"

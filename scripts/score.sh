@@ -2,4 +2,4 @@
 # Scores any system's transcriptions. See --help and docs/scoring.md.
 set -euo pipefail
 run="$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/run.sh"
-exec "$run" onsets_frames_transcription_score "$@"
+exec "$run" --small onsets_frames_transcription_score "$@"

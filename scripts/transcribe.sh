@@ -2,4 +2,4 @@
 # Turns recordings into MIDI files. See --help and docs/commands.md.
 set -euo pipefail
 run="$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/run.sh"
-exec "$run" onsets_frames_transcription_transcribe "$@"
+exec "$run" --small onsets_frames_transcription_transcribe "$@"

@@ -40,7 +40,7 @@ def start_tensorflow(log: str, onednn: bool = False) -> None:
     if "tensorflow" in sys.modules:
         return
     if not has_tensorflow():
-        raise UserError("This needs TensorFlow. Install estimator-trainer, the full distribution.")
+        raise UserError(f"This needs TensorFlow. {_how_to_get_tensorflow()}")
     quiet = log != "DEBUG"
     if quiet:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -90,6 +90,12 @@ def keep_freed_memory() -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
         # Other arenas map blocks over 64 MB afresh whatever the settings above say.
         libc.mallopt(_M_ARENA_MAX, 1)
+
+
+def _how_to_get_tensorflow() -> str:
+    if (platform.system(), platform.machine()) == ("Darwin", "x86_64"):
+        return "It has no release for Intel Macs. Use Linux, or an arm64 Python on Apple silicon."
+    return "Install estimator-trainer, the full distribution."
 
 
 @contextlib.contextmanager

@@ -32,7 +32,8 @@ def _keep_sessions_for_good() -> None:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
 
 
-os.register_at_fork(after_in_child=_keep_sessions_for_good)
+if hasattr(os, "register_at_fork"):  # Windows can't fork.
+    os.register_at_fork(after_in_child=_keep_sessions_for_good)
 
 
 class OnnxBackend:
