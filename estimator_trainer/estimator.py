@@ -12,6 +12,7 @@ import tensorflow.compat.v1 as tf
 from estimator_trainer.checkpoints.files import checkpoint_shapes, latest_checkpoint
 from estimator_trainer.checkpoints.restore import Aliases
 from estimator_trainer.checkpoints.warm_start import WarmStartSettings, as_warm_start_settings
+from estimator_trainer.distributed.server import protect_strategy_server
 from estimator_trainer.errors import UserError
 from estimator_trainer.flows import exporting, prediction, training
 from estimator_trainer.flows.evaluation import Evaluation
@@ -22,6 +23,7 @@ from estimator_trainer.graph.model import (
     InputFn,
     ModelDefinition,
     ModelFn,
+    as_batch,
     call_model_fn,
     call_with_named,
     check_model_fn,
@@ -74,6 +76,8 @@ class Estimator:
         self._warm_start_settings = as_warm_start_settings(warm_start_from)
         self._aliases = aliases
         self._first_config = self._config
+        if self._train_distribution or self._eval_distribution:
+            protect_strategy_server()
 
     @property
     def model_dir(self) -> str:
@@ -334,10 +338,10 @@ class Estimator:
         return self._create_global_step(graph)
 
     def _get_features_and_labels_from_input_fn(self, input_fn: InputFn, mode: str) -> Any:
-        return self._definition.batch(input_fn, mode)
+        return as_batch(self._definition.input(input_fn, mode))
 
     def _get_features_from_input_fn(self, input_fn: InputFn, mode: str) -> Any:
-        features, _, hooks = self._definition.batch(input_fn, mode)
+        features, _, hooks = as_batch(self._definition.input(input_fn, mode))
         return features, hooks
 
     def _extract_keys(self, predictions: Any, predict_keys: Iterable[str] | None) -> Any:

@@ -1,6 +1,8 @@
 """Loading weights into a graph whose variables may have other names, or be more."""
 
 import collections
+import itertools
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -54,12 +56,23 @@ def migrated_arrays(graph: tf.Graph, checkpoint: str) -> Arrays | None:
     return None
 
 
-class Restorer:
-    """Stands in for a `Saver` where a session is restored."""
+_BETA_POWER = re.compile(r"(.*/)(beta\d_power)(_\d+)?")
 
-    def __init__(self, saver: tf.train.Saver, aliases: Aliases | None) -> None:
+
+class Restorer:
+    """Stands in for a `Saver` where a session is restored.
+
+    Args:
+        is_own: Whether the model brought `saver`. That may store any variables under any names,
+            so the checkpoint is not checked against the graph.
+    """
+
+    def __init__(
+        self, saver: tf.train.Saver, aliases: Aliases | None, *, is_own: bool = False
+    ) -> None:
         self._saver = saver
         self._aliases = aliases
+        self._is_own = is_own
 
     def restore(self, sess: tf.Session, save_path: str) -> None:
         """Restores every global variable, or raises `CheckpointMismatchError`."""
@@ -69,11 +82,28 @@ class Restorer:
             return
         if OBJECT_GRAPH not in shapes:  # Saver has its own way with TF2 checkpoints.
             variables = sess.graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)
-            names = match_names(variables, shapes, self._aliases, save_path)
-            if any(names.get(name) != name for name in map(saved_name, variables)):
-                _assign(sess, variables, names, tf.train.NewCheckpointReader(save_path).get_tensor)
+            slots = _slots_under_another_strategy(variables, shapes)
+            if not self._is_own:
+                names = match_names(variables, shapes, self._aliases, save_path)
+                if any(names.get(n) != slots.get(n, n) for n in map(saved_name, variables)):
+                    read = tf.train.NewCheckpointReader(save_path).get_tensor
+                    _assign(sess, variables, names, read)
+                    return
+            if slots and (feeds := self._renaming_feeds(sess.graph, slots)):
+                ops = self._saver.saver_def
+                sess.run(ops.restore_op_name, {ops.filename_tensor_name: save_path, **feeds})
                 return
         self._saver.restore(sess, save_path)
+
+    def _renaming_feeds(self, graph: tf.Graph, names: Mapping[str, str]) -> dict[Any, list[str]]:
+        """The feeds that make the Saver's restore ops read the variables by other `names`."""
+        feeds = {}
+        for op in graph.get_tensor_by_name(self._saver.saver_def.filename_tensor_name).consumers():
+            if op.type == "RestoreV2":
+                own = [name.decode() for name in op.inputs[1].op.get_attr("value").string_val]
+                if (stored := [names.get(name, name) for name in own]) != own:
+                    feeds[op.inputs[1]] = stored
+        return feeds
 
 
 def load_arrays(session: tf.Session, arrays: Arrays, aliases: Aliases | None, source: str) -> None:
@@ -94,10 +124,11 @@ def match_names(
     missing: dict[bool, list[str]] = collections.defaultdict(list)
     variables = list(variables)
     optional = _optional_names(variables[0].graph) if variables else set()
+    slots = _slots_under_another_strategy(variables, shapes)
     for variable in variables:
         name = saved_name(variable)
         candidates = [name] if name in shapes or not aliases else aliases(name)
-        stored = next((candidate for candidate in candidates if candidate in shapes), None)
+        stored = next((other for other in candidates if other in shapes), slots.get(name))
         if stored is None:
             missing[name in optional].append(name)
             continue
@@ -138,11 +169,54 @@ def _assign(
         if part := _part(variable):
             spans = zip(part.var_offset, part.var_shape, strict=True)
             value = value[tuple(slice(start, start + size) for start, size in spans)]
-        feeds[variable.initializer.inputs[1]] = value
+        for copy in getattr(variable, "values", [variable]):  # A mirrored one has several.
+            feeds[copy.initializer.inputs[1]] = value
     session.run([variable.initializer for variable in stored], feeds)
     # Second, because a moving average starts from the weight that it follows.
     if fresh := [v.initializer for v in variables if saved_name(v) not in names]:
         session.run(fresh)
+
+
+def _slots_under_another_strategy(
+    variables: Iterable[tf.Variable], shapes: Mapping[str, tuple[int, ...]]
+) -> dict[str, str]:
+    """The checkpoint's names for optimizer variables that are named otherwise in this graph.
+
+    A version 1 optimizer inside a variable scope names its variables one way with replicas and
+    another way without, because a strategy reopens the scope and ignores partitioners.
+    """
+    by_name = {saved_name(variable): variable for variable in variables}
+    missing, spare = by_name.keys() - shapes.keys(), shapes.keys() - by_name.keys()
+    found: dict[str, str] = {}
+    for name in missing:
+        if by_name[name].trainable:
+            continue
+        # With replicas a slot is SCOPE/WEIGHT/SLOT. A partition's is SCOPE/WEIGHT/part_0/SLOT, and
+        # is saved as WEIGHT/ and what follows the first len("WEIGHT/part_0/") characters of that.
+        candidates = [re.sub(r"/part_\d+/", "/", by_name[name].op.name)]
+        steps = name.split("/")
+        for start, stop in itertools.combinations(range(1, len(steps)), 2):
+            if (weight := "/".join(steps[start:stop])) in by_name:
+                partitioned = "/".join([*steps[:stop], "part_0", *steps[stop:]])
+                candidates.append(f"{weight}/{partitioned[len(f'{weight}/part_0/') :]}")
+        if stored := next((candidate for candidate in candidates if candidate in spare), None):
+            found[name] = stored
+    ours, theirs = _beta_powers(missing), _beta_powers(spare)
+    for key, names in ours.items():
+        if len(names) == len(theirs[key]):
+            found.update(zip(names, theirs[key], strict=True))
+    return found
+
+
+def _beta_powers(names: Iterable[str]) -> dict[str, list[str]]:
+    """Adam's step counters by their plain name: `a/b/a_1/beta1_power` under `a/b/beta1_power`."""
+    groups = collections.defaultdict(list)
+    for name in sorted(names):
+        if match := _BETA_POWER.fullmatch(name):
+            *outer, inner = match[1].split("/")[:-1]
+            is_reopened = inner in outer or re.sub(r"_\d+$", "", inner) in outer
+            groups["/".join([*outer, *([] if is_reopened else [inner]), match[2]])].append(name)
+    return groups
 
 
 def _optional_names(graph: tf.Graph) -> set[str]:

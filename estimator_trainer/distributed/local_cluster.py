@@ -19,10 +19,6 @@ from estimator_trainer.interrupts import deferred_interrupts
 __all__ = ["LocalCluster", "main"]
 
 _GRACE_SECS = 20.0
-_EXPOSURE = (
-    "TensorFlow's servers have no authentication and listen on every network interface: "
-    "use them behind a firewall."
-)
 
 
 class LocalCluster:
@@ -126,7 +122,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="estimator_trainer_cluster",
         description="Runs COMMAND as every task of a cluster on this machine, each with its own "
-        f"TF_CONFIG. {_EXPOSURE}",
+        "TF_CONFIG. Other machines cannot connect to the tasks.",
     )
     parser.add_argument("--workers", type=int, default=1, help="workers beside the chief (1)")
     parser.add_argument("--ps", type=int, default=1, help="parameter servers (1)")
@@ -138,7 +134,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if args.workers < 0 or args.ps < 1:
             raise UserError("--workers must be 0 or more, and --ps 1 or more.")
-        print(f"warning: {_EXPOSURE}", file=sys.stderr)
         with LocalCluster(
             [args.command, *args.arguments],
             workers=args.workers,

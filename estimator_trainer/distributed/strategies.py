@@ -8,16 +8,15 @@ and Keras look for it to share variables and add up gradients.
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import tensorflow.compat.v1 as tf
+from tensorflow.python.distribute.ps_values import AggregatingVariable
 
-from estimator_trainer.distributed.server import device_function
 from estimator_trainer.errors import UserError
 from estimator_trainer.graph.keras_state import USE_TF_KERAS, keras_3_variables
-from estimator_trainer.graph.model import InputFn, ModelDefinition
-from estimator_trainer.keras_metrics import as_pair
+from estimator_trainer.graph.model import InputFn, ModelDefinition, StartIterator, as_batch
 from estimator_trainer.run_config import RunConfig, default_session_config
 from estimator_trainer.spec import EstimatorSpec, ModeKeys
 
@@ -26,6 +25,19 @@ __all__ = ["Layout"]
 _MULTI_WORKER = (
     tf.distribute.experimental.MultiWorkerMirroredStrategy,
     tf.compat.v2.distribute.MultiWorkerMirroredStrategy,
+)
+_PS_OPS = (
+    "Variable",
+    "VariableV2",
+    "AutoReloadVariable",
+    "VarHandleOp",
+    "VarIsInitializedOp",
+    "MutableHashTable",
+    "MutableHashTableV2",
+    "MutableHashTableOfTensors",
+    "MutableHashTableOfTensorsV2",
+    "MutableDenseHashTable",
+    "MutableDenseHashTableV2",
 )
 _Hooks = list[tf.train.SessionRunHook]
 
@@ -48,13 +60,14 @@ class Layout:
         self._spans_workers = isinstance(self._strategy, _MULTI_WORKER) and bool(config.master)
         if trains and not self._spans_workers:
             _check_weights_are_shared(config)
-        self._device = device_function(config) if trains else config.device_fn
+        self._device = _device_function(config) if trains else config.device_fn
         if self._strategy:
             _reduce_as_in_a_graph(strategy)
             self._device = None
             model = dataclasses.replace(model, config=_configured(config, strategy))
         elif strategy and not self._device and not config.role.cluster:
             self._device = strategy.extended.worker_devices[0]
+        self._round: _EvaluationRound | None = None
         self.model = model
         self.has_own_weights = config.is_chief or self._spans_workers
         self.has_server = bool(strategy and getattr(strategy.extended, "_std_server_started", 0))
@@ -71,40 +84,146 @@ class Layout:
                 stack.enter_context(self._strategy.scope())
                 # Has a version 1 optimizer divide a mean loss by the number of replicas.
                 stack.enter_context(self._strategy._scale_loss_for_estimator_enabled())
+                stack.enter_context(tf.variable_creator_scope(_saved_once))
+            if self._strategy and self._mode == ModeKeys.EVAL:
+                stack.enter_context(tf.variable_creator_scope(_updated_by_each_replica))
             if self._spans_workers:
                 stack.enter_context(tf.variable_creator_scope(_averaged_when_written))
             yield
 
-    def build(self, input_fn: InputFn, start_step: int = 0) -> tuple[EstimatorSpec, _Hooks]:
-        """Builds the input and the model. Returns their spec, and the hooks of the input."""
+    def build(self, input_fn: InputFn, start_step: int = 0) -> tuple[list[EstimatorSpec], _Hooks]:
+        """Builds the input and the model. Returns each replica's spec, and the input's hooks."""
         model, mode, strategy = self.model, self._mode, self._strategy
         if not strategy:
-            features, labels, hooks = model.batch(input_fn, mode, start_step)
-            return model.spec(features, labels, mode), hooks
-        count = len(strategy.extended.worker_devices)
-        batches = model.batches(input_fn, mode, start_step, count, strategy.num_replicas_in_sync)
-        specs: list[EstimatorSpec] = []
-
-        def build_replica(index: int) -> tf.Tensor:
-            features, labels, _ = batches[index]
-            specs.append(model.call_model_fn(features, labels, mode, model.config))
-            return specs[-1].loss
-
-        # The replicas take turns, in the order of their devices.
-        turns = iter(range(count))
-        losses = strategy.extended.call_for_each_replica(lambda: build_replica(next(turns)))
+            features, labels, hooks = as_batch(model.input(input_fn, mode, start_step))
+            return [model.spec(features, labels, mode)], hooks
+        source = model.input(input_fn, mode, start_step, strategy.num_replicas_in_sync)
+        elements, hooks = self._split(source, len(strategy.extended.worker_devices))
+        batches = [as_batch(element) for element in elements]
+        specs = self.for_each_replica(
+            lambda batch: model.call_model_fn(batch.features, batch.labels, mode, model.config),
+            batches,
+        )
         if keras_3_variables():
             raise UserError(f"Keras 3's variables cannot have replicas in a graph. {USE_TF_KERAS}")
-        return _merged(strategy, specs, losses), batches[0].hooks
+        return specs, [*hooks, *batches[0].hooks]
 
-    def mean_over_steps(self, value: tf.Tensor) -> tuple[tf.Tensor, tf.Operation]:
-        """`tf.metrics.mean` of a tensor that already stands for all the replicas."""
+    def for_each_replica(self, build: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        """Calls `build` on each replica's item, in that replica's context."""
         if not self._strategy:
-            return tf.metrics.mean(value)
-        # A strategy lets only replicas update a metric. Each adds the same value.
-        pair = self._strategy.extended.call_for_each_replica(tf.metrics.mean, (value,))
-        means, updates = map(self._strategy.experimental_local_results, pair)
-        return means[0], tf.group(updates)
+            return [build(items[0])]
+        results: list[Any] = []
+        turns = iter(items)  # The replicas take turns, in the order of their devices.
+        self._strategy.extended.call_for_each_replica(lambda: results.append(build(next(turns))))
+        return results
+
+    def group(self, ops: Any) -> tf.Operation:
+        """One op that runs all of `ops`, on every device that each is mirrored on."""
+        strategy = self._strategy or tf.distribute.get_strategy()
+        return tf.group([strategy.experimental_local_results(op) for op in tf.nest.flatten(ops)])
+
+    def training_spec(self, specs: Sequence[EstimatorSpec]) -> EstimatorSpec:
+        """One spec that trains all replicas. The hooks and the scaffold are the first one's."""
+        if not self._strategy:
+            return specs[0]
+        # Either the optimizer has divided each loss by the number of replicas, or the model has.
+        is_mean = getattr(tf.get_default_graph(), "_is_loss_scaled_by_optimizer", False)
+        turns = iter(specs)
+        losses = self._strategy.extended.call_for_each_replica(lambda: next(turns).loss)
+        loss = self._strategy.reduce("MEAN" if is_mean else "SUM", losses, axis=None)
+        return specs[0]._replace(loss=loss, train_op=self.group([s.train_op for s in specs]))
+
+    def next_batches(self) -> int:
+        """Readies the input of an evaluation step. Returns how many replicas have a batch."""
+        return self._round.advance() if self._round else 1
+
+    def _split(self, source: Any, count: int) -> tuple[list[Any], _Hooks]:
+        """The input of each of this task's `count` replicas, and the hooks that start it."""
+        if count == 1:
+            return [source], []
+        if not isinstance(source, tf.compat.v2.data.Dataset):
+            raise UserError(
+                f"Each of the strategy's {count} replicas takes a batch of its own, so input_fn "
+                "must return a tf.data.Dataset, not tensors."
+            )
+        with tf.device("/cpu:0"):
+            iterator = tf.data.make_initializable_iterator(source)
+            if self._mode == ModeKeys.EVAL:
+                self._round = _EvaluationRound(iterator, count)
+                return self._round.elements, [StartIterator(iterator), self._round]
+            elements = _in_order(iterator.get_next, count)
+            # When the input ends part of the way round, no replica may have begun its update.
+            with tf.control_dependencies(_tensors(elements[-1])):
+                elements = tf.nest.map_structure(tf.identity, elements, expand_composites=True)
+            return elements, [StartIterator(iterator)]
+
+
+class _EvaluationRound(tf.train.SessionRunHook):
+    """Reads a step's batches ahead of it, so that the last step can leave out idle replicas.
+
+    Attributes:
+        elements: Each replica's batch. An idle replica's has no examples, and is computed only if
+            the model reduces across replicas.
+    """
+
+    def __init__(self, iterator: tf.data.Iterator, count: int) -> None:
+        optionals = _in_order(iterator.get_next_as_optional, count)
+        held, writes = [], []
+        for optional in optionals:
+            # Raw ops, because the strategy would mirror a tf.Variable.
+            name = tf.get_default_graph().unique_name("held_batch")
+            handle = tf.raw_ops.VarHandleOp(dtype=tf.variant, shape=[], shared_name=name)
+            writes.append(tf.raw_ops.AssignVariableOp(resource=handle, value=_tensors(optional)[0]))
+            held.append(tf.raw_ops.ReadVariableOp(resource=handle, dtype=tf.variant))
+        with tf.control_dependencies(writes):
+            self._advance = tf.add_n([tf.cast(o.has_value(), tf.int32) for o in optionals])
+
+        def unpack(variant: tf.Tensor) -> Any:
+            return tf.nest.pack_sequence_as(optionals[0], [variant], expand_composites=True)
+
+        def empty() -> tf.Tensor:
+            batch = tf.nest.map_structure(_no_examples, unpack(held[0]).get_value())
+            return _tensors(tf.data.experimental.Optional.from_value(batch))[0]
+
+        others = [tf.cond(unpack(v).has_value(), lambda v=v: v, empty) for v in held[1:]]
+        self.elements = [unpack(variant).get_value() for variant in (held[0], *others)]
+
+    def after_create_session(self, session: tf.Session, coord: tf.train.Coordinator) -> None:
+        self._session = session
+
+    def advance(self) -> int:
+        return int(self._session.run(self._advance))
+
+
+def _in_order(read: Callable[[], Any], count: int) -> list[Any]:
+    elements: list[Any] = []
+    for _ in range(count):
+        with tf.control_dependencies(_tensors(elements[-1:])):
+            elements.append(read())
+    return elements
+
+
+def _tensors(structure: Any) -> list[tf.Tensor]:
+    return [x for x in tf.nest.flatten(structure, expand_composites=True) if x is not None]
+
+
+def _no_examples(value: Any) -> Any:
+    if isinstance(value, tf.SparseTensor):
+        shape = value.dense_shape
+        return tf.SparseTensor(value.indices[:0], value.values[:0], tf.concat([[0], shape[1:]], 0))
+    is_batched = isinstance(value, tf.Tensor | tf.RaggedTensor) and value.shape.rank != 0
+    return value[:0] if is_batched else value
+
+
+def _device_function(config: RunConfig) -> Callable[[tf.Operation], str] | None:
+    """Places variables on the parameter servers, and all else on this task."""
+    if config.device_fn or not config.num_ps_replicas:
+        return config.device_fn
+    return tf.train.replica_device_setter(
+        worker_device=f"/job:{config.task_type}/task:{config.task_id}",
+        cluster=config.cluster_spec,
+        ps_ops=list(_PS_OPS),
+    )
 
 
 def _has_replicas(strategy: Any, config: RunConfig, trains: bool) -> bool:
@@ -158,22 +277,21 @@ def _averaged_when_written(create: Callable[..., tf.Variable], **options: Any) -
     return create(**options)
 
 
-def _merged(strategy: Any, specs: list[EstimatorSpec], losses: Any) -> EstimatorSpec:
-    """One spec for all replicas. The hooks and the scaffold are the first one's."""
+def _saved_once(create: Callable[..., tf.Variable], **options: Any) -> tf.Variable:
+    """Keeps the replicas' copies of a mirrored variable out of the checkpoint.
 
-    def together(ops: list[Any]) -> tf.Operation:
-        return tf.group([strategy.experimental_local_results(op) for op in tf.nest.flatten(ops)])
+    A version 2 `tf.Variable`, such as a Keras optimizer's slot, lists each copy as a global too.
+    """
+    variable = create(**options)
+    if copies := {id(copy) for copy in getattr(variable, "values", ())}:
+        listed = tf.get_collection_ref(tf.GraphKeys.GLOBAL_VARIABLES)
+        newest = slice(-len(copies) - 1, None)
+        listed[newest] = [other for other in listed[newest] if id(other) not in copies]
+    return variable
 
-    first = specs[0]
-    if first.mode == ModeKeys.TRAIN:
-        # Either the optimizer has divided each loss by the number of replicas, or the model has.
-        is_mean = getattr(tf.get_default_graph(), "_is_loss_scaled_by_optimizer", False)
-        loss = strategy.reduce("MEAN" if is_mean else "SUM", losses, axis=None)
-        return first._replace(loss=loss, train_op=together([spec.train_op for spec in specs]))
-    metrics = {}
-    for name in first.eval_metric_ops:
-        pairs = [as_pair(spec.eval_metric_ops[name]) for spec in specs]
-        # Each replica's value is already that of them all.
-        metrics[name] = (pairs[0][0], together([update for _, update in pairs]))
-    loss = strategy.reduce("MEAN", losses, axis=None)
-    return first._replace(loss=loss, eval_metric_ops=metrics)
+
+def _updated_by_each_replica(create: Callable[..., tf.Variable], **options: Any) -> tf.Variable:
+    """Unwraps a metric's variable on a parameter device, whose every update takes all replicas."""
+    variable = create(**options)
+    is_metric = options.get("synchronization") == tf.VariableSynchronization.ON_READ
+    return variable.get() if is_metric and isinstance(variable, AggregatingVariable) else variable

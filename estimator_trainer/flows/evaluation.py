@@ -44,13 +44,17 @@ class Evaluation:
         self._layout = Layout(model, ModeKeys.EVAL)
         model = self._layout.model
         with self._layout.new_graph() as self._graph:
-            spec, input_hooks = self._layout.build(input_fn)
-            metrics = _metrics(spec, self._layout)
-            updates = tf.nest.flatten([update for _, update in metrics.values()])
+            specs, input_hooks = self._layout.build(input_fn)
+            spec, metrics = specs[0], _metrics(specs, self._layout)
             eval_step = _eval_step()
-            with tf.control_dependencies([tf.group(*updates)]):
-                self._update = tf.group(eval_step.assign_add(1))
-            values = {key: value for key, (value, _) in metrics.items()}
+            # The n-th runs the first n replicas: the input may not have a last batch for each.
+            self._updates, updates = [], []
+            for own in metrics:
+                updates.append(self._layout.group([update for _, update in own.values()]))
+                with tf.control_dependencies(updates):
+                    self._updates.append(tf.group(eval_step.assign_add(1)))
+            # Each replica's value is already that of them all.
+            values = {key: value for key, (value, _) in metrics[0].items()}
             self._results = tf.train.FinalOpsHook(
                 {**values, "global_step": tf.train.get_global_step()}
             )
@@ -63,17 +67,17 @@ class Evaluation:
     def run(self, checkpoint: str | None, *, shown_as: str | None = None) -> dict[str, Any]:
         """The metrics, `loss` and `global_step`. They are also written as summaries."""
         self._opener.checkpoint = lambda: checkpoint
-        batches = itertools.count() if self._steps is None else range(math.ceil(self._steps))
+        steps = itertools.count() if self._steps is None else range(math.ceil(self._steps))
         with plain_errors(self._output_dir):
             with (
                 self._graph.as_default(),
                 self._layout.scope(),
                 tf.train.MonitoredSession(self._opener, self._hooks) as session,
             ):
-                for _ in batches:
-                    if session.should_stop():
+                for _ in steps:
+                    if session.should_stop() or not (batches := self._layout.next_batches()):
                         break
-                    session.run(self._update)
+                    session.run(self._updates[batches - 1])
             results = dict(self._results.final_ops_values)
             step = int(results["global_step"])
             if checkpoint:
@@ -114,15 +118,16 @@ def _eval_step() -> tf.Variable:
     return tf.get_collection(tf.GraphKeys.EVAL_STEP)[0]
 
 
-def _metrics(spec: EstimatorSpec, layout: Layout) -> dict[str, tuple[Any, Any]]:
-    metrics = {key: as_pair(metric) for key, metric in spec.eval_metric_ops.items()}
-    if taken := sorted(metrics.keys() & {"loss", "global_step"}):
+def _metrics(specs: Sequence[EstimatorSpec], layout: Layout) -> list[dict[str, tuple[Any, Any]]]:
+    """For each replica, the value and the update of each metric, with the loss among them."""
+    metrics = [{k: as_pair(metric) for k, metric in s.eval_metric_ops.items()} for s in specs]
+    if taken := sorted(metrics[0].keys() & {"loss", "global_step"}):
         raise ValueError(
             f"evaluate reports {taken[0]!r} itself, so eval_metric_ops cannot have that key. "
             "Rename the metric, or put it under LOSS_OVERRIDE to have it reported as the loss."
         )
-    if LOSS_OVERRIDE in metrics:
-        metrics["loss"] = metrics.pop(LOSS_OVERRIDE)
+    if LOSS_OVERRIDE in metrics[0]:
+        losses = [own.pop(LOSS_OVERRIDE) for own in metrics]
     else:
-        metrics["loss"] = layout.mean_over_steps(spec.loss)
-    return metrics
+        losses = layout.for_each_replica(tf.metrics.mean, [spec.loss for spec in specs])
+    return [own | {"loss": loss} for own, loss in zip(metrics, losses, strict=True)]

@@ -19,6 +19,7 @@ from estimator_trainer.graph.model import (
     InputFn,
     ModelDefinition,
     ModelFn,
+    as_batch,
     call_model_fn,
     check_model_fn,
 )
@@ -46,7 +47,7 @@ def predict(
     """Yields the predictions for each batch of `input_fn`, or for each example."""
     checkpoint = chosen_checkpoint(model, checkpoint_path, "predict")
     with model.new_graph() as graph:
-        batch = model.batch(input_fn, ModeKeys.PREDICT)
+        batch = as_batch(model.input(input_fn, ModeKeys.PREDICT))
         if not _can_end(graph):
             logger().warning(
                 "This input_fn has no end, so neither has predict. Return a tf.data.Dataset, or "

@@ -39,7 +39,7 @@ def train(
     config = layout.model.config
     if config.task_type == "evaluator":
         raise UserError("TF_CONFIG makes this task an evaluator: call train_and_evaluate in it.")
-    server = None if layout.has_server else start_server(config)
+    server = start_server(config) if config.master and not layout.has_server else None
     if server and config.task_type == "ps":
         server.join()
         return
@@ -58,8 +58,8 @@ def train(
         if checkpoint:
             logger().info("Resuming from %s.", checkpoint)
         stack.enter_context(layout.new_graph())
-        spec, input_hooks = layout.build(input_fn, start_step)
-        _run(layout, spec, budget, [*input_hooks, *hooks], listeners)
+        specs, input_hooks = layout.build(input_fn, start_step)
+        _run(layout, layout.training_spec(specs), budget, [*input_hooks, *hooks], listeners)
 
 
 def _run(

@@ -12,7 +12,6 @@ import tensorflow.compat.v1 as tf
 
 from estimator_trainer.checkpoints.restore import Aliases
 from estimator_trainer.checkpoints.warm_start import WarmStartSettings
-from estimator_trainer.errors import UserError
 from estimator_trainer.graph.keras_names import fresh_keras_names
 from estimator_trainer.graph.keras_state import with_keras_state
 from estimator_trainer.run_config import RunConfig
@@ -24,6 +23,7 @@ __all__ = [
     "InputFn",
     "ModelDefinition",
     "ModelFn",
+    "StartIterator",
     "argument_names",
     "as_batch",
     "call_model_fn",
@@ -108,20 +108,13 @@ class ModelDefinition:
             self.create_global_step(graph)
             yield graph
 
-    def batch(self, input_fn: InputFn, mode: str, start_step: int = 0) -> Batch:
+    def input(self, input_fn: InputFn, mode: str, start_step: int = 0, replicas: int = 1) -> Any:
         """Calls `input_fn`, which returns a data set or tensors."""
-        return self.batches(input_fn, mode, start_step, count=1, replicas=1)[0]
-
-    def batches(
-        self, input_fn: InputFn, mode: str, start_step: int, count: int, replicas: int
-    ) -> list[Batch]:
-        """`count` batches in a row, for this task's share of `replicas` in all."""
         options = {}
         if "input_context" in argument_names(self.call_input_fn):
             options["input_context"] = input_context_for(self.config, mode, start_step, replicas)
         with tf.device("/cpu:0"):
-            result = self.call_input_fn(input_fn, mode, **options)
-            return [as_batch(result)] if count == 1 else _in_a_row(result, count)
+            return self.call_input_fn(input_fn, mode, **options)
 
     def spec(self, features: Any, labels: Any, mode: str) -> EstimatorSpec:
         """Builds the model in the default graph."""
@@ -131,7 +124,9 @@ class ModelDefinition:
 def as_batch(result: Any) -> Batch:
     """The tensors of what an `input_fn` returned."""
     if isinstance(result, tf.compat.v2.data.Dataset):
-        return _in_a_row(result, 1)[0]
+        with tf.device("/cpu:0"):
+            iterator = tf.data.make_initializable_iterator(result)
+            return as_batch(iterator.get_next())._replace(hooks=[StartIterator(iterator)])
     if not isinstance(result, list | tuple):
         return Batch(result, None, [])
     if len(result) != 2:
@@ -140,25 +135,6 @@ def as_batch(result: Any) -> Batch:
             "labels); several features go in a dict."
         )
     return Batch(result[0], result[1], [])
-
-
-def _in_a_row(dataset: Any, count: int) -> list[Batch]:
-    if not isinstance(dataset, tf.compat.v2.data.Dataset):
-        raise UserError(
-            f"Each of the strategy's {count} replicas takes a batch of its own, so input_fn must "
-            "return a tf.data.Dataset, not tensors."
-        )
-    iterator = tf.data.make_initializable_iterator(dataset)
-    hooks = [_StartIterator(iterator.initializer)]
-    elements: list[Any] = []
-    for _ in range(count):
-        with tf.control_dependencies(tf.nest.flatten(elements[-1:], expand_composites=True)):
-            elements.append(iterator.get_next())
-    if count > 1:
-        # When the input ends part of the way round, no replica may have counted its batch.
-        with tf.control_dependencies(tf.nest.flatten(elements[-1], expand_composites=True)):
-            elements = tf.nest.map_structure(tf.identity, elements, expand_composites=True)
-    return [as_batch(element)._replace(hooks=hooks) for element in elements]
 
 
 def input_context_for(
@@ -250,9 +226,11 @@ def call_model_fn(
     return spec
 
 
-class _StartIterator(tf.train.SessionRunHook):
-    def __init__(self, initializer: tf.Operation) -> None:
-        self._initializer = initializer
+class StartIterator(tf.train.SessionRunHook):
+    """Initialises an iterator in each new session."""
+
+    def __init__(self, iterator: tf.data.Iterator) -> None:
+        self._initializer = iterator.initializer
 
     def after_create_session(self, session: tf.Session, coord: tf.train.Coordinator) -> None:
         session.run(self._initializer)

@@ -70,12 +70,10 @@ class SessionOpener(tf.train.SessionCreator):
         if self._wait_for_chief:
             timeout_secs = self._model.config.session_creation_timeout_secs
             return manager.wait_for_session(self._master, self._config, timeout_secs)
-        # A model's own Saver may store its variables under any names, so it is trusted.
-        saver = scaffold.saver if self._own_saver else Restorer(scaffold.saver, self._model.aliases)
         return manager.prepare_session(
             self._master,
             init_op=scaffold.init_op,
-            saver=saver,
+            saver=Restorer(scaffold.saver, self._model.aliases, is_own=self._own_saver),
             checkpoint_filename_with_path=self.checkpoint(),
             config=self._config,
             init_feed_dict=scaffold.init_feed_dict,

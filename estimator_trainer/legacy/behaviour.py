@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer.cli.runtime import keep_freed_memory
-from estimator_trainer.legacy import old_keras
+from estimator_trainer.legacy import old_keras, servers
 
 __all__ = ["KERAS_VERSION_1", "KERAS_VERSION_2", "VERSION_1", "VERSION_2", "start"]
 
@@ -33,6 +33,7 @@ _VARIABLE_ARGUMENTS = (
 def start(generation: int) -> None:
     """Called before a program gets its first name of TensorFlow's."""
     keep_freed_memory()
+    servers.protect_all()
     if generation == 1:
         _disable_v2_behaviour()
         _take_whole_floats_as_sizes()

@@ -37,6 +37,8 @@ def replayed(tmp_path_factory):
 )
 def test_a_program_gives_the_originals_figures_and_weights(replayed, generation, program):
     found, expected = replayed(generation)[program], RECORDED[generation][program]
+    # The original also saved each replica's copy of a Keras optimizer's slots.
+    expected = {name: value for name, value in expected.items() if "/replica_1" not in name}
     assert "error" not in found, found["error"]
     assert sorted(found) == sorted(expected)
     # Under two replicas the original's baseline is below a half, which no baseline can be.
