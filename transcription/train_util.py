@@ -9,7 +9,6 @@ import dataclasses
 import logging
 import os
 from collections.abc import Callable
-from statistics import fmean
 from typing import Any
 
 import estimator_trainer as et
@@ -19,11 +18,12 @@ from estimator_trainer.storage import Place
 from transcription.data.corpus import load_corpus
 from transcription.data.input_fn import make_input_fn
 from transcription.data.sources import list_pieces
-from transcription.metrics import SCORE_NAMES, piece_scores
+from transcription.metrics import mean_scores, piece_scores
 from transcription.models.configs import Config, choose_config
 from transcription.models.family import Family, Outputs
-from transcription.models.model_fn import PieceListener, make_model_fn
+from transcription.models.model_fn import make_model_fn
 from transcription.models.runs import (
+    BEST_METRIC,
     DEFAULT_CONFIG,
     Model,
     Overrides,
@@ -34,7 +34,7 @@ from transcription.models.runs import (
 )
 from transcription.models.thresholds import choose_thresholds
 from transcription.notes import Notes
-from transcription.scoring import Scoring
+from transcription.scoring import TAG_SUFFIX, scoring_plan
 from transcription.transcriber import Transcriber
 
 __all__ = ["evaluate", "test", "train"]
@@ -42,13 +42,11 @@ __all__ = ["evaluate", "test", "train"]
 _log = logging.getLogger(__name__)
 
 _SAVE_SECS = 300
-_BEST_METRIC = "scores/note_f1"
-_TAG_SUFFIX = "_1"  # The original's text summaries have it.
 _THE_RUNS_OWN: Any = object()  # None is taken: it keeps all.
 
 
 def train(
-    train_dir: Place,
+    train_dir: Place | et.Run,
     examples_path: Place,
     hparams: Overrides = "",
     checkpoints_to_keep: int | None = _THE_RUNS_OWN,
@@ -60,16 +58,17 @@ def train(
     default_to_keep: int = 5,
     max_steps: int | None = None,
     max_minutes: float | None = None,
-    warm_start_from: Place | None = None,
+    warm_start_from: Place | et.Trained | None = None,
     eval_examples_path: Place | None = None,
     seed: int | None = None,
     deterministic: bool = False,
     save_checkpoint_steps: int | None = None,
+    allow_misaligned_labels: bool = False,
 ) -> None:
     """Trains, or resumes, until the first limit. With none, until the config's own last step.
 
     Args:
-        train_dir: Gets the checkpoints, the summaries and `run.json`.
+        train_dir: Gets the checkpoints, the summaries and `run.json`. Or the run itself.
         examples_path: The training data.
         hparams: Overrides of what the run has stored, or of the config's defaults: a
             `name=value,...` string, a dict or an `HParams`.
@@ -88,62 +87,59 @@ def train(
         seed: Seeds the weights, the data's order, augmentation and dropout. The run remembers it.
         deterministic: Makes a resumed run end with the same weights as an undisturbed one.
         save_checkpoint_steps: Saves at this interval, and not every 300 seconds.
+        allow_misaligned_labels: Trains even on labels that are out of time with their audio.
     """
-    run, examples_path = _run_around(train_dir), os.fspath(examples_path)
+    run, examples_path = _run_of(train_dir), os.fspath(examples_path)
     role = et.ClusterRole.from_environment()
+    held_out = os.fspath(eval_examples_path) if eval_examples_path and role.is_chief else None
     with run.claimed():
         resumed = et.latest_checkpoint(run.train_dir)
-        if warm_start_from and not resumed:
-            source = find_trained(None, warm_start_from).checkpoint
-            model = resolve_model(source, config, hparams, default_config, is_warm_start=True)
-        else:
-            model = resolve_model(resumed, config, hparams, default_config)
+        start = et.Trained(resumed, run.record()) if resumed else warm_start_from or None
+        if not isinstance(start, et.Trained | None):
+            start = find_trained(None, start)
+        model = resolve_model(start, config, hparams, default_config, is_warm_start=not resumed)
         graph = model.graph()
-        run_config = run.run_config(
-            seed=seed,
-            checkpoints_to_keep=_number_to_keep(checkpoints_to_keep),
-            default_to_keep=default_to_keep,
-            save_steps=save_checkpoint_steps,
-            save_secs=_SAVE_SECS,
-            session_config=graph.session_config(training=True),
-            keep_checkpoint_every_n_hours=keep_checkpoint_every_n_hours,
-            deterministic=deterministic,
-        )
         warm_start = None
-        if model.checkpoint and not resumed:
-            warm_start = et.WarmStartSettings(model.checkpoint, graph.warm_start_variables)
+        if start and not resumed:
+            warm_start = et.WarmStartSettings(start.checkpoint, graph.warm_start_variables)
+        keep = None if checkpoints_to_keep is _THE_RUNS_OWN else checkpoints_to_keep or 0
         estimator = et.Estimator(
             graph.training_model_fn(make_model_fn(graph)),
-            config=run_config,
+            config=run.run_config(
+                seed=seed,
+                checkpoints_to_keep=keep,
+                default_to_keep=default_to_keep,
+                save_steps=save_checkpoint_steps,
+                save_secs=_SAVE_SECS,
+                session_config=graph.session_config(training=True),
+                keep_checkpoint_every_n_hours=keep_checkpoint_every_n_hours,
+                deterministic=deterministic,
+            ),
             warm_start_from=warm_start,
-            aliases=graph.aliases(model.checkpoint) if model.checkpoint else None,
+            aliases=graph.aliases(start.checkpoint) if start else None,
         )
-        held_out = os.fspath(eval_examples_path) if eval_examples_path and role.is_chief else None
         if held_out:
             list_pieces(held_out, "validation")  # A wrong path is refused before the training.
-            if warm_start:
-                _print_scores("before", model.family(), _held_out_outputs(model, held_out))
+        input_fn: Callable[..., Any] = _no_input
+        if role.task_type != "ps":
+            input_fn = _training_input_fn(examples_path, graph.family, allow_misaligned_labels)
+        if held_out and warm_start:
+            _print_scores("before", model.family(), _held_out_outputs(model, held_out))
         if num_steps is None and max_steps is None and max_minutes is None:
             max_steps = model.config.default_steps
-        is_server = role.task_type == "ps"
         with model.explaining_mismatch():
             run.train(
                 estimator,
-                _no_input if is_server else _training_input_fn(examples_path, graph.family),
+                input_fn,
                 model.record(),
                 steps=num_steps,
                 max_steps=max_steps,
                 max_minutes=max_minutes,
                 facts={"examples_path": examples_path, "model_dir": run.train_dir},
-                tag_suffix=_TAG_SUFFIX,
+                tag_suffix=TAG_SUFFIX,
             )
         if held_out:
-            trained = dataclasses.replace(model, checkpoint=run.checkpoint().checkpoint)
-            pieces = _held_out_outputs(trained, held_out)
-            chosen = choose_thresholds(model.family(), pieces)
-            _log.info("Chosen on %s: %s", held_out, ",".join(f"{k}={v}" for k, v in chosen.items()))
-            run.amend(model.record(), chosen)
-            _print_scores("after", model.family().with_hparams(chosen), pieces)
+            _tune_thresholds(run, model, held_out)
 
 
 def evaluate(
@@ -179,19 +175,16 @@ def evaluate(
         The figures of the newest checkpoint, which are also printed.
     """
     eval_dir, examples_path = os.fspath(eval_dir), os.fspath(examples_path)
-    pieces = list_pieces(examples_path, "validation").refs
+    list_pieces(examples_path, "validation")  # A wrong path is refused before the wait.
 
     def make_plan(trained: et.Trained) -> et.ScoringPlan:
-        model = resolve_model(trained.checkpoint, config, hparams, default_config)
-        plan = _plan(model, Scoring(model, examples_path, "validation", num_batches))
-        _describe_job(eval_dir, model, examples_path)
-        data_id = et.digest_of_files(file for piece in pieces for file in piece.files)
-        return dataclasses.replace(plan, data_id=data_id)
+        model = resolve_model(trained, config, hparams, default_config)
+        return scoring_plan(model, examples_path, "validation", num_batches)
 
-    best = et.BestCheckpoint(os.fspath(best_dir), _BEST_METRIC, True) if best_dir else None
+    best = et.BestCheckpoint(os.fspath(best_dir), BEST_METRIC, True) if best_dir else None
     following = et.Following(interval_secs, timeout_secs, stop_when_trained)
     with explaining_mismatch(choose_config(config or default_config).name):
-        figures = _run_around(train_dir).follow(make_plan, eval_dir, best, following)
+        figures = _run_of(train_dir).follow(make_plan, eval_dir, best, following)
     return dict(figures) if figures else None
 
 
@@ -221,48 +214,47 @@ def test(
     """
     test_dir, examples_path = os.fspath(test_dir), os.fspath(examples_path)
     trained = find_trained(None, checkpoint_path)
-    model = resolve_model(trained.checkpoint, config, hparams, default_config)
-    scoring = Scoring(model, examples_path, "test", num_batches)
-    pieces: list[tuple[str, Notes, Notes]] = []
-    plan = _plan(model, scoring, lambda *piece: pieces.append(piece))
+    model = resolve_model(trained, config, hparams, default_config)
+    plan = scoring_plan(model, examples_path, "test", num_batches)
     with model.explaining_mismatch():
-        figures = open_run(trained.folder).score(plan, trained.checkpoint, test_dir)
-    _describe_job(test_dir, model, examples_path)
-    scoring.write_scorecard(test_dir, pieces)
-    return dict(figures)
+        return dict(open_run(trained.folder).score(plan, trained.checkpoint, test_dir))
 
 
 test.__test__ = False  # type: ignore[attr-defined]  # For pytest, in modules that import it.
 
 
-def _run_around(train_dir: Place) -> et.Run:
+def _run_of(train_dir: Place | et.Run) -> et.Run:
     """The run whose checkpoints are in `train_dir`. Its best ones lie beside a `train` folder."""
+    if isinstance(train_dir, et.Run):
+        return train_dir
     parent, name = os.path.split(os.fspath(train_dir).rstrip("/"))
     return open_run((parent or os.curdir) if name == "train" else train_dir, train_dir=train_dir)
-
-
-def _number_to_keep(given: int | None) -> int | None:
-    """As `Run.run_config` takes it."""
-    return None if given is _THE_RUNS_OWN else given or 0
 
 
 def _no_input() -> None:
     raise UserError("A parameter server reads no data, and may not have any.")
 
 
-def _training_input_fn(examples_path: str, family: Family) -> Callable[..., Any]:
-    hp = family.hparams
+def _training_input_fn(
+    examples_path: str, family: Family, allow_misaligned: bool
+) -> Callable[..., Any]:
+    hp, featurizer = family.hparams, family.featurizer(training=True)
     return make_input_fn(
-        load_corpus(examples_path, family.featurizer(training=True), split="train"),
+        load_corpus(examples_path, featurizer, split="train", check_alignment=not allow_misaligned),
         batch_size=hp.batch_size,
         training=True,
         in_order=not hp.get("shuffle_examples", True) or hp.get("shuffle_buffer_size") == 1,
     )
 
 
-def _plan(model: Model, scoring: Scoring, on_piece: PieceListener | None = None) -> et.ScoringPlan:
-    estimator = scoring.estimator(on_piece)
-    return et.ScoringPlan(estimator, scoring.input_fn, scoring.num_pieces, model.hparams.values())
+def _tune_thresholds(run: et.Run, model: Model, examples_path: str) -> None:
+    """Chooses the decoding thresholds of the run's newest checkpoint, and stores them."""
+    trained = dataclasses.replace(model, checkpoint=run.checkpoint().checkpoint)
+    pieces = _held_out_outputs(trained, examples_path)
+    chosen = choose_thresholds(model.family(), pieces)
+    _log.info("Chosen on %s: %s", examples_path, ",".join(f"{k}={v}" for k, v in chosen.items()))
+    run.amend(model.record(), chosen)
+    _print_scores("after", model.family().with_hparams(chosen), pieces)
 
 
 def _held_out_outputs(model: Model, examples_path: str) -> list[tuple[Outputs, Notes]]:
@@ -278,11 +270,6 @@ def _held_out_outputs(model: Model, examples_path: str) -> list[tuple[Outputs, N
 
 
 def _print_scores(when: str, family: Family, pieces: list[tuple[Outputs, Notes]]) -> None:
-    scores = [piece_scores(true, family.notes([outputs])) for outputs, true in pieces]
-    names = [name for name in SCORE_NAMES if not name.endswith(("precision", "recall"))]
-    print_figures({f"{when}/{name}": fmean(piece[name] for piece in scores) for name in names})
-
-
-def _describe_job(folder: str, model: Model, examples_path: str) -> None:
-    facts = {"config": model.config.name, "examples_path": examples_path, "model_dir": folder}
-    et.summaries.describe_job(folder, model.hparams.values(), facts, suffix=_TAG_SUFFIX)
+    means = mean_scores([piece_scores(true, family.notes([outputs])) for outputs, true in pieces])
+    names = [name for name in means if not name.endswith(("precision", "recall"))]
+    print_figures({f"{when}/{name}": means[name] for name in names})

@@ -79,7 +79,8 @@ _HANDLER = _StderrHandler()
 
 def _log_to_stderr(level: str, work: Callable[..., object]) -> None:
     """Shows the lines of the trainer, and of the package that `work` is from."""
-    own = (sys.modules[work.__module__].__package__ or work.__module__).partition(".")[0]
+    module = getattr(work, "__self__", work).__module__  # For a method, that of its object's class.
+    own = (sys.modules[module].__package__ or module).partition(".")[0]
     for package in {"estimator_trainer", own}:
         logger = logging.getLogger(package)
         logger.setLevel(level)

@@ -6,15 +6,16 @@ from collections.abc import Callable
 
 from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.errors import UserError
-from estimator_trainer.runs.best import BestCheckpoint
-from estimator_trainer.runs.following import Following
+from estimator_trainer.runs.evaluator import Following, ScoringPlan
+from estimator_trainer.runs.figures import BestCheckpoint
 from estimator_trainer.runs.run import Run
-from estimator_trainer.runs.scoring import ScoringPlan, Trained
+from estimator_trainer.runs.settings import Trained
 
 __all__ = [
     "add_deterministic_flag",
     "add_follow_or_score_flags",
     "add_following_flags",
+    "add_test_flags",
     "add_training_flags",
     "follow_or_score",
     "following_of",
@@ -55,6 +56,12 @@ def add_following_flags(flags: Flags, *, interval_secs: float = 60) -> None:
 def following_of(args: Args) -> Following:
     """What the flags of `add_following_flags` say."""
     return Following(args.eval_interval_secs, args.timeout, args.stop_when_trained)
+
+
+def add_test_flags(flags: Flags) -> None:
+    """The flags that `Task.test` reads."""
+    flags.string("test_name", None, "Write into RUN/test_<this>, beside other results.")
+    flags.path("checkpoint_path", None, "A checkpoint to use instead of the run's newest.")
 
 
 def add_follow_or_score_flags(flags: Flags, *, timeout_secs: float = 0) -> None:

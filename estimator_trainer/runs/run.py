@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import os
 import secrets
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
@@ -17,12 +18,10 @@ from estimator_trainer.checkpoints.watching import wait_for_checkpoint
 from estimator_trainer.cli.runtime import log_device
 from estimator_trainer.cluster_role import ClusterRole
 from estimator_trainer.errors import UserError
-from estimator_trainer.runs.best import BestCheckpoint
-from estimator_trainer.runs.figures import Figures, print_figures, write_figures
-from estimator_trainer.runs.following import Follower, Following
-from estimator_trainer.runs.keeping import remove_surplus
-from estimator_trainer.runs.record import RunRecord
-from estimator_trainer.runs.scoring import ScoringPlan, Trained
+from estimator_trainer.logs import logger
+from estimator_trainer.runs.evaluator import Evaluator, Following, ScoringPlan
+from estimator_trainer.runs.figures import BestCheckpoint, Figures, print_figures, write_figures
+from estimator_trainer.runs.settings import RunRecord, Trained, changed_hparams
 from estimator_trainer.storage import Place
 from estimator_trainer.writing import check_output_folder
 
@@ -32,7 +31,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Run"]
 
-_RELEASED_RECIPES = ("speech", "distillation", "inversion")
+_RECIPES = ("speech", "distillation", "inversion")
 
 
 class Run:
@@ -222,7 +221,7 @@ class Run:
                 summaries.describe_job(folder, record.hparams, texts, suffix=tag_suffix)
                 log_device()
             elif config.is_chief and (earlier := self.record()):
-                record.check_resumes(earlier, folder)
+                _check_same_config(record, earlier, folder)
             estimator.train(input_fn, hooks, steps, max_steps, listeners, max_minutes=max_minutes)
             check_claim(folder)  # The caller may go on to read the run, and to write into it.
 
@@ -263,6 +262,8 @@ class Run:
         figures = scalar_metrics(results)
         write_figures(output_dir, figures)
         print_figures(figures)
+        for write in filter(None, (plan.describe, plan.report)):
+            write(output_dir)
         return figures
 
     def follow(
@@ -283,11 +284,13 @@ class Run:
             best: Where to keep the best checkpoint.
             following: How often to score, and when to stop.
         """
-        with Follower.claim(eval_dir, best, make_plan, self.record_in) as follower:
+        with Evaluator.claim(eval_dir, best, make_plan, self.record_in) as evaluator:
+            if best:
+                _migrate_best(eval_dir, best.folder)
             train_dir = self.train_dir
             wait_for_checkpoint(train_dir, following.timeout_secs, following.stop_when_trained)
             log_device()
-            figures = follower.follow(train_dir, following)
+            figures = evaluator.follow(train_dir, following)
             if figures:
                 write_figures(eval_dir, figures)
                 print_figures(figures)
@@ -311,14 +314,15 @@ class Run:
             checkpoints_to_keep=keep,
         )
         if earlier:
-            record.check_resumes(earlier, config.model_dir)
-            record.log_changes(earlier)
+            _check_same_config(record, earlier, config.model_dir)
+            if changes := changed_hparams(earlier.hparams, record.hparams):
+                logger().warning("Resuming with other hparams: %s.", "; ".join(changes.values()))
         if not resumed:
             self._store(record, config.model_dir)  # An evaluator needs it from the start.
         elif keep:
             kept_all = earlier is not None and earlier.checkpoints_to_keep == 0
             hours = config.keep_checkpoint_every_n_hours or float("inf")
-            remove_surplus(resumed, keep, hours, kept_all=kept_all)
+            _remove_surplus(resumed, keep, hours, kept_all=kept_all)
         return record
 
 
@@ -330,6 +334,55 @@ def _checkpoints_in(folder: str, flat: bool) -> str:
 
 
 def _task_of(record: RunRecord) -> str:
-    """Release 0.1 stored no task. Its recipes' configs begin with their names."""
+    """A record may name no task. A recipe's config then begins with the recipe's name."""
     start = record.config.partition("/")[0]
-    return record.task or (start if start in _RELEASED_RECIPES else "transcription")
+    return record.task or (start if start in _RECIPES else "transcription")
+
+
+def _migrate_best(eval_dir: str, best_dir: str) -> None:
+    """Moves a best checkpoint that is stored inside the evaluator's folder to `best_dir`."""
+    inside = os.path.join(eval_dir, "best")
+    if files.holds_checkpoint(inside) and not storage.exists(best_dir):
+        storage.rename(inside, best_dir)
+        logger().warning("The best checkpoint has moved from %s to %s.", inside, best_dir)
+
+
+def _check_same_config(record: RunRecord, earlier: RunRecord, folder: str) -> None:
+    if earlier.config != record.config:
+        raise UserError(
+            f"The run in {folder} has config {earlier.config!r}, not {record.config!r}. Use that "
+            "config, or train in a new folder."
+        )
+
+
+def _remove_surplus(newest: str, keep: int, every_n_hours: float, *, kept_all: bool) -> None:
+    """Deletes all but `keep` of the checkpoints up to `newest`: the Saver deletes one a save.
+
+    Args:
+        newest: The checkpoint that training resumes from.
+        keep: How many stay, beside those that are kept for good.
+        every_n_hours: Of the others, one in so many hours is kept for good.
+        kept_all: Whether the run has kept every checkpoint, and so has listed none but its last.
+    """
+    folder = os.path.dirname(newest)
+    if kept_all:
+        oldest_first = sorted(files.list_checkpoints(folder), key=files.number_of)
+        rotating = [p for p in oldest_first if files.number_of(p) <= files.number_of(newest)]
+        rotating = [prefix for prefix in rotating if os.path.dirname(prefix) == folder]
+    else:
+        rotating = files.rotating_checkpoints(newest)
+    surplus = rotating[:-keep]
+    if surplus:
+        logger().warning(
+            "Keeping %d of the run's %d checkpoints, as asked: the older ones are deleted.",
+            keep,
+            len(rotating),
+        )
+    last_kept = files.last_kept_time(folder, rotating, time.time())
+    for prefix in surplus:
+        if files.saved_time(prefix) > last_kept + every_n_hours * 3600:
+            last_kept = files.saved_time(prefix)
+        else:
+            files.remove_checkpoint(prefix)
+    if surplus or kept_all:
+        files.write_state(rotating[-keep:])

@@ -1,4 +1,4 @@
-"""`Task`: train, evaluate and test commands for an `input_fn`, a `model_fn` and hparams."""
+"""`Task`: the train, evaluate and test commands of a model, which every task shares."""
 
 from __future__ import annotations
 
@@ -14,19 +14,18 @@ from estimator_trainer.cli.command import Action, run_actions
 from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.cli.runtime import start_tensorflow
 from estimator_trainer.hparams import HParams
-from estimator_trainer.runs.best import BestCheckpoint
-from estimator_trainer.runs.digests import digest_of_files
+from estimator_trainer.runs.evaluator import ScoringPlan
+from estimator_trainer.runs.figures import BestCheckpoint, digest_of_files
 from estimator_trainer.runs.flags import (
     add_following_flags,
+    add_test_flags,
     add_training_flags,
+    follow_or_score,
     following_of,
     refuse_empty,
 )
-from estimator_trainer.runs.following import Following
-from estimator_trainer.runs.record import RunRecord
 from estimator_trainer.runs.run import Run
-from estimator_trainer.runs.scoring import ScoringPlan, Trained
-from estimator_trainer.runs.settings import merge_hparams
+from estimator_trainer.runs.settings import RunRecord, Trained, merge_hparams
 
 if TYPE_CHECKING:
     from estimator_trainer.spec import EstimatorSpec
@@ -35,11 +34,17 @@ __all__ = ["Task"]
 
 _TO_KEEP = 5
 _SAVE_SECS = 120
+# What a cluster's evaluator takes for the flags that a train command may lack.
+_EVALUATOR_DEFAULTS = {"eval_interval_secs": 60, "timeout": None, "checkpoint_path": None}
 
 
 @dataclasses.dataclass(frozen=True)
 class Task:
     """A model and its input, to which `main` gives the commands `train`, `evaluate` and `test`.
+
+    For other flags or more commands, subclass it and override `actions`. For a model that needs
+    more than `model_fn`, `input_fn` and `hparams`, leave those out and override `fit`,
+    `held_out_data` and `scoring_plan`. The methods `train`, `evaluate` and `test` stay as they are.
 
     Attributes:
         name: Runs store it, so that another task's run is refused.
@@ -52,35 +57,74 @@ class Task:
         higher_is_better: Whether the highest wins, and not the lowest.
         default_steps: The step at which training ends, when no flag sets an end.
         renamed: For each hparam that older runs may have stored, its name now; None if retired.
+        program: The command's name in `--help`, if that is not `name`.
+        description: What `--help` says above the actions.
+        eval_scores_once: Whether `evaluate` scores one checkpoint unless it is told to follow the
+            run. Its flags are then those of `add_follow_or_score_flags`.
     """
 
     name: str
-    model_fn: Callable[..., EstimatorSpec]
-    input_fn: Callable[..., Any]
-    hparams: HParams
+    model_fn: Callable[..., EstimatorSpec] | None = None
+    input_fn: Callable[..., Any] | None = None
+    hparams: HParams = dataclasses.field(default_factory=HParams)
     fixed: Sequence[str] = ()
     best_metric: str = "loss"
     higher_is_better: bool = False
     default_steps: int = 1000
     renamed: Mapping[str, str | None] = dataclasses.field(default_factory=dict)
+    program: str = ""
+    description: str = ""
+    eval_scores_once: bool = False
 
     def main(self, argv: Sequence[str] | None = None) -> int:
         """Runs the command that `argv` names, by default the process's, and returns its status."""
-        actions = {
-            "train": Action("Trains a model, or resumes its run.", _train_flags, self._train),
-            "evaluate": Action("Scores each new checkpoint.", _evaluate_flags, self._evaluate),
-            "test": Action("Scores one checkpoint.", _test_flags, self._test),
-        }
-        return run_actions(self.name, f"Trains and scores {self.name}.", actions, argv)
+        description = self.description or f"Trains and scores {self.name}."
+        return run_actions(self.program or self.name, description, self.actions(), argv)
 
-    def _train(self, args: Args) -> None:
-        run = self._run(args)
-        if run.is_evaluator_task():
-            self._follow(args, run, None, Following(stop_when_trained=True))
-            return
+    def train(self, args: Args) -> None:
+        """Trains or resumes. If TF_CONFIG makes this process an evaluator, follows the run."""
+        if Run.is_evaluator_task():
+            self.evaluate(Args(**_EVALUATOR_DEFAULTS | vars(args) | {"stop_when_trained": True}))
+        else:
+            self.fit(args, self.open_run(args))
+
+    def evaluate(self, args: Args) -> None:
+        """The continuous evaluator: scores each new checkpoint, and keeps the best."""
+        run, data = self.open_run(args), self.held_out_data(args)
+        eval_dir, best_dir = self.eval_folders(args, run)
+        best = BestCheckpoint(best_dir, self.best_metric, self.higher_is_better)
+        make_plan = functools.partial(self.scoring_plan, args, data)
+        self.start(args, run, None)
+        if self.eval_scores_once:
+            follow_or_score(args, run, make_plan, eval_dir, best)
+        else:
+            run.follow(make_plan, eval_dir, best, following_of(args))
+
+    def test(self, args: Args) -> None:
+        """The one-shot test of one checkpoint."""
+        refuse_empty(args, "checkpoint_path")
+        run, data = self.open_run(args), self.held_out_data(args)
+        trained = self.tested_checkpoint(args, run)
+        self.start(args, run, trained)
+        plan = self.scoring_plan(args, data, trained)
+        run.score(plan, trained.checkpoint, run.subfolder("test", args.test_name))
+
+    # What a subclass may override.
+
+    def actions(self) -> dict[str, Action]:
+        """The commands by name, each with its flags and the method that does its work."""
+        return {
+            "train": Action("Trains a model, or resumes its run.", _train_flags, self.train),
+            "evaluate": Action("Scores each new checkpoint.", _evaluate_flags, self.evaluate),
+            "test": Action("Scores one checkpoint.", _test_flags, self.test),
+        }
+
+    def fit(self, args: Args, run: Run) -> None:
+        """Checks the flags, claims the run, starts TensorFlow and calls `run.train`."""
         record = run.record()
-        hparams = self._hparams(args, record.hparams if record else {})
+        hparams = self._merged(args, record.hparams if record else {})
         has_end = args.given & {"num_steps", "max_steps", "max_minutes"}
+        assert self.model_fn and self.input_fn, "Give a model_fn and an input_fn, or override fit."
         with run.claimed():
             start_tensorflow(args.log)
             from estimator_trainer.estimator import Estimator
@@ -103,39 +147,51 @@ class Task:
                 facts={"data": args.data},
             )
 
-    def _evaluate(self, args: Args) -> None:
-        self._follow(args, self._run(args), args.eval_name, following_of(args))
+    def held_out_data(self, args: Args) -> Any:
+        """What `scoring_plan` is given. It comes before any wait, so refuse mistakes here."""
+        self._merged(args, {})
+        return args.data
 
-    def _follow(self, args: Args, run: Run, name: str | None, following: Following) -> None:
-        best = BestCheckpoint(run.subfolder("best", name), self.best_metric, self.higher_is_better)
-        start_tensorflow(args.log)
-        make_plan = functools.partial(self._plan, args)
-        run.follow(make_plan, run.subfolder("eval", name), best, following)
-
-    def _test(self, args: Args) -> None:
-        run = self._run(args)
-        trained = run.checkpoint(args.checkpoint_path)
-        start_tensorflow(args.log)
-        plan = self._plan(args, trained)
-        run.score(plan, trained.checkpoint, run.subfolder("test", args.test_name))
-
-    def _run(self, args: Args) -> Run:
-        refuse_empty(args, "checkpoint_path")
-        self._hparams(args, {})  # A misspelt one is refused before any wait.
-        return Run(self.name, args.run_dir, renamed=self.renamed)
-
-    def _hparams(self, args: Args, stored: Mapping[str, Any]) -> HParams:
-        return merge_hparams(self.hparams, stored, args.hparams, fixed=self.fixed)
-
-    def _plan(self, args: Args, trained: Trained) -> ScoringPlan:
+    def scoring_plan(self, args: Args, data: Any, trained: Trained) -> ScoringPlan:
+        """The model of the `trained` checkpoint, set against `data`. TensorFlow has started."""
         from estimator_trainer.estimator import Estimator
 
-        hparams = self._hparams(args, trained.hparams)
+        assert self.model_fn and self.input_fn, "Give both functions, or override scoring_plan."
+        hparams = self._merged(args, trained.hparams)
         return ScoringPlan(
             Estimator(self.model_fn, trained.folder, params=hparams),
-            functools.partial(self.input_fn, data=args.data),
+            functools.partial(self.input_fn, data=data),
             hparams=hparams.values(),
-            data_id=_data_id(args.data),
+            data_id=_data_id(data),
+        )
+
+    def open_run(self, args: Args) -> Run:
+        """The run that the flags name."""
+        return Run(self.name, args.run_dir, renamed=self.renamed)
+
+    def eval_folders(self, args: Args, run: Run) -> tuple[str, str]:
+        """The evaluator's folder and that of its best checkpoint: `R/eval` and `R/best`.
+
+        `--eval_name=N` makes them `R/eval_N` and `R/best_N`. Any other folder that an `--eval_dir`
+        flag names holds its own `best`.
+        """
+        name, named_dir = getattr(args, "eval_name", None), getattr(args, "eval_dir", None)
+        eval_dir = run.subfolder("eval", name)
+        if named_dir and os.path.realpath(named_dir) != os.path.realpath(eval_dir):
+            return named_dir, os.path.join(named_dir, "best")
+        return eval_dir, run.subfolder("best", name)
+
+    def tested_checkpoint(self, args: Args, run: Run) -> Trained:
+        """The checkpoint that `test` scores."""
+        return run.checkpoint(args.checkpoint_path)
+
+    def start(self, args: Args, run: Run, tested: Trained | None) -> None:
+        """Starts TensorFlow for the evaluator, or for the `tested` checkpoint."""
+        start_tensorflow(args.log)
+
+    def _merged(self, args: Args, stored: Mapping[str, Any]) -> HParams:
+        return merge_hparams(
+            self.hparams, stored, args.hparams, fixed=self.fixed, renamed=self.renamed
         )
 
 
@@ -159,8 +215,7 @@ def _evaluate_flags(flags: Flags) -> None:
 
 def _test_flags(flags: Flags) -> None:
     _shared_flags(flags)
-    flags.string("test_name", None, "Write into RUN/test_<this>, beside other results.")
-    flags.path("checkpoint_path", None, "A checkpoint to use instead of the run's newest.")
+    add_test_flags(flags)
 
 
 def _data_id(data: str) -> str:

@@ -50,7 +50,7 @@ def tflite_mse(logdir: Path, manifest: Path, records: Path) -> float:
     from estimator_trainer.recipes.manifests import read_manifest
 
     student = Interpreter(str(logdir / "export" / "student.tflite")).get_signature_runner()
-    weights = tf.train.load_checkpoint(str(logdir))
+    weights = tf.train.load_checkpoint(str(logdir / "train"))
     kernel, bias = (weights.get_tensor(f"student/target/{name}") for name in ("kernel", "bias"))
     targets, errors = ExampleFiles([records]), []
     for index, recording in enumerate(read_manifest(manifest)):

@@ -1,7 +1,7 @@
 """How each task's commands are spelt, so that one test can put the same question to all of them.
 
-Only flags that release 0.1 had are used: `make_released.py` runs these commands on that release.
-Paths of data are relative to the folder that `released.tar.xz` unpacks into.
+`make_released.py` runs these commands on earlier releases too.
+Paths of data are relative to a release's folder in `released.tar.xz`.
 """
 
 import contextlib
@@ -24,10 +24,8 @@ class Commands:
     new_model: str
     follow: str
     score: str
-    #: Where checkpoints, the one-shot figures and the best checkpoint are, inside a run.
-    train_dir: str
+    #: The folder, inside a run, that gets the figures of `score`.
     score_dir: str
-    best_dir: str
     save_flag: str
     keep_flag: str | None
     rate_flag: str
@@ -38,9 +36,27 @@ class Commands:
         return [*(word.format(run=run, data=data, step=step) for word in template), *more]
 
     def main(self, words):
-        return importlib.import_module(self.module).main(words)
+        return main_of(self.module)(words)
 
 
+def main_of(name):
+    module = importlib.import_module(name)
+    return getattr(module, "main", None) or module.TASK.main
+
+
+#: The example of a user's task: a plain `Task`, on which the promises of every run are tested.
+EXAMPLE = Commands(
+    name="example",
+    module="examples.own_task",
+    train="train --data=table_a.csv --run_dir={run} --max_steps={step}",
+    new_model="--hparams=units=16",
+    follow="evaluate --data=table_{data}.csv --run_dir={run} --stop_when_trained",
+    score="test --data=table_{data}.csv --run_dir={run}",
+    score_dir="test",
+    save_flag="--save_checkpoint_steps={}",
+    keep_flag="--checkpoints_to_keep={}",
+    rate_flag="--hparams=learning_rate={}",
+)
 _TRANSCRIPTION = Commands(
     name="onsets_frames",
     module="transcription.cli.train",
@@ -50,9 +66,7 @@ _TRANSCRIPTION = Commands(
     "batch_size=2,learning_rate=0.02,onset_positive_weight=5,precision=float32",
     follow="--mode=eval --examples_path=pieces/{data} --run_dir={run} --stop_when_trained",
     score="--mode=test --examples_path=pieces/{data} --run_dir={run}",
-    train_dir="train",
     score_dir="test",
-    best_dir="best",
     save_flag="--save_checkpoint_steps={}",
     keep_flag="--checkpoints_to_keep={}",
     rate_flag="--hparams=learning_rate={}",
@@ -74,9 +88,7 @@ TASKS = [
         "bn_momentum=0.5,freq_masks=0,time_masks=0",
         follow="eval --manifest=clips/{data}.csv --run_dir={run} --stop_when_trained",
         score="eval --manifest=clips/{data}.csv --run_dir={run}",
-        train_dir="train",
         score_dir="eval",
-        best_dir="best",
         save_flag="--hparams=save_checkpoint_steps={}",
         keep_flag="--hparams=keep_checkpoint_max={}",
         rate_flag="--hparams=learning_rate={}",
@@ -93,9 +105,7 @@ TASKS = [
         "--logdir={run} --stop_when_trained",
         score="eval --file_pattern=targets/precomputed_frontend_and_targets/{data}.tfrecord "
         "--logdir={run} --timeout=0",
-        train_dir="",
         score_dir="eval",
-        best_dir="eval/best",
         save_flag="--measurement_store_interval={}",
         keep_flag="--checkpoint_max_to_keep={}",
         rate_flag="--lr={}",
@@ -108,9 +118,7 @@ TASKS = [
         new_model="--layer_name=features --adv_loss_weight=0 --generator_lr=0.01",
         follow="eval --tfrecord_path_val=tracks/{data} --train_log_dir={run} --stop_when_trained",
         score="eval --tfrecord_path_val=tracks/{data} --train_log_dir={run}",
-        train_dir="",
         score_dir="eval",
-        best_dir="eval/best",
         save_flag="--save_checkpoint_steps={}",
         keep_flag=None,
         rate_flag="--generator_lr={}",
@@ -164,4 +172,4 @@ def run_as_process(module, words, folder, log_file, signal_at):
     os.dup2(output, 2)
     text, number = signal_at or ("\0", 0)
     with when_logged(text, lambda: os.kill(os.getpid(), number)):
-        sys.exit(importlib.import_module(module).main(words))
+        sys.exit(main_of(module)(words))

@@ -3,17 +3,29 @@ import shutil
 import tarfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from tests.tasks.commands import TASKS, joined, run_as_process
+from tests.tasks.commands import EXAMPLE, joined, run_as_process
 
 
 @pytest.fixture(scope="session")
-def released(tmp_path_factory):
-    """What release 0.1 wrote. Tests that would change a run take a copy."""
-    folder = tmp_path_factory.mktemp("released")
+def releases(tmp_path_factory):
+    """A folder for each release, with what it wrote. Tests that would change a run take a copy."""
+    folder = tmp_path_factory.mktemp("releases")
     with tarfile.open(Path(__file__).with_name("released.tar.xz")) as archive:
         archive.extractall(folder, filter="data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def released(releases):
+    """The latest release's folder, with two tables of points whose class is the sign of x * y."""
+    folder, rng = releases / "5ae4005", np.random.default_rng(0)
+    for name in "ab":
+        points = rng.normal(size=(400, 2))
+        table = np.column_stack([points, points.prod(axis=1) > 0])
+        np.savetxt(folder / f"table_{name}.csv", table, delimiter=",")
     return folder
 
 
@@ -22,9 +34,10 @@ def in_released(released, monkeypatch):
     monkeypatch.chdir(released)
 
 
-@pytest.fixture(scope="session", params=TASKS, ids=lambda task: task.name)
-def task(request):
-    return request.param
+@pytest.fixture
+def task():
+    """Tests of our own tasks give this parameter themselves."""
+    return EXAMPLE
 
 
 @pytest.fixture
@@ -48,19 +61,19 @@ def old_run(task, released, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def followed_original(task, released, tmp_path_factory):
+def followed_original(released, tmp_path_factory):
     run = tmp_path_factory.mktemp("followed") / "run"
-    flags = joined(*task.new_model.split(), task.save_flag.format(1), task.seed_flag.format(5))
+    flags = EXAMPLE.new_model, "--save_checkpoint_steps=1", "--seed=5"
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(released)
-        assert task.main(task.words("train", run, *flags, step=4)) == 0
-        assert task.main(task.words("follow", run)) == 0
+        assert EXAMPLE.main(EXAMPLE.words("train", run, *flags, step=4)) == 0
+        assert EXAMPLE.main(EXAMPLE.words("follow", run)) == 0
     return run
 
 
 @pytest.fixture
 def followed(followed_original, tmp_path):
-    """A new run with the checkpoints of steps 0 to 4, whose last an evaluator has scored."""
+    """The example's run with the checkpoints of steps 0 to 4, whose last is scored."""
     return shutil.copytree(followed_original, tmp_path / "run")
 
 

@@ -1,15 +1,15 @@
-"""Has release 0.1 (commit 29365cc) write `released.tar.xz` and `released_api.json`.
+"""Has a release write its folder of `released.tar.xz`. For the commit 5ae4005:
 
-    mkdir /tmp/released && git archive 29365cc | tar -x -C /tmp/released
-    PYTHONPATH=/tmp/released:. python tests/tasks/make_released.py
+    mkdir /tmp/release && git archive 5ae4005 estimator_trainer transcription | tar -xC /tmp/release
+    PYTHONPATH=/tmp/release:. python tests/tasks/make_released.py 5ae4005
 
-The archive has two small data sets for each task, records, a run of each task with its figures and
-its evaluator's folders, and exports with their outputs. It never needs making again.
+The folder has two small data sets for each task, records, a run of each task with its figures and
+its evaluator's folders, exports with their outputs, and the results of transcribing and testing.
 """
 
-import json
 import os
 import shutil
+import sys
 import tarfile
 import tempfile
 from pathlib import Path
@@ -21,13 +21,12 @@ import tensorflow as tf
 import estimator_trainer as et
 from estimator_trainer.recipes.distillation.cli import main as distill
 from estimator_trainer.recipes.inversion.cli import main as invert
-from tests.tasks import public_api
 from tests.tasks.commands import HARMONIC, TASKS, joined
-from transcription.cli import create_tfrecords, export
+from transcription.cli import create_tfrecords, export, transcribe
 from transcription.data.midi_writer import write_midi
 from transcription.notes import Notes
 
-HERE = Path(__file__).resolve().parent
+ARCHIVE = Path(__file__).resolve().with_name("released.tar.xz")
 STEPS = {"onsets_frames": 60, "harmonic": 300, "speech": 40, "distillation": 20}
 LETTERS = {"a": 400, "b": 1200}
 
@@ -91,7 +90,7 @@ def write_run(task):
     assert task.main(task.words("train", run, *joined(*flags), step=step)) == 0
     assert task.main(task.words("follow", run)) == 0
     assert task.main(task.words("score", run)) == 0
-    shutil.move(Path(run, task.score_dir, "metrics.json"), f"{run}.json")
+    shutil.copy(Path(run, task.score_dir, "metrics.json"), f"{run}.json")
 
 
 def write_exports():
@@ -103,16 +102,21 @@ def write_exports():
     shutil.rmtree("exports/harmonic/saved_model")  # The TFLite model is the same, and smaller.
 
 
-def main():
-    assert not hasattr(et, "Run"), "Put release 0.1 first on PYTHONPATH."
-    names = {name: public_api.parameters_of(name) for name in public_api.public_names()}
-    lines = [
-        f"{json.dumps(key)}: {json.dumps(value)}"
-        for key, value in {**names, **public_api.command_flags()}.items()
-    ]
-    (HERE / "released_api.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+def write_results():
+    assert transcribe.main(["--run_dir=runs/harmonic", "--output_dir=results", "pieces/a"]) == 0
+
+
+def without_owner(member):
+    return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
+
+
+def main(release):
+    assert not Path(et.__file__).is_relative_to(ARCHIVE.parents[2]), "Put a release on PYTHONPATH."
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as scratch:
-        os.chdir(folder)
+        with tarfile.open(ARCHIVE) as archive:
+            archive.extractall(folder, filter="data")
+        Path(folder, release).mkdir()
+        os.chdir(Path(folder, release))
         os.environ["ESTIMATOR_TRAINER_CACHE"] = os.path.join(scratch, "cache")
         write_pieces()
         write_clips()
@@ -120,13 +124,15 @@ def main():
         for task in [*TASKS, HARMONIC]:
             write_run(task)
         write_exports()
+        write_results()
+        shutil.rmtree("generators")
         # Summaries and reports hold the names of this machine and its folders.
         for unwanted in [*Path().rglob("events.*"), *Path().rglob("report.html")]:
             unwanted.unlink()
-        with tarfile.open(HERE / "released.tar.xz", "w:xz", preset=9) as archive:
-            for name in "pieces", "clips", "targets", "tracks", "runs", "exports":
-                archive.add(name)
+        with tarfile.open(ARCHIVE, "w:xz", preset=9) as archive:
+            for each in sorted(Path(folder).iterdir()):
+                archive.add(each, each.name, filter=without_owner)
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1])

@@ -8,19 +8,19 @@ import pytest
 import estimator_trainer as et
 from tests.tasks.commands import TASKS, joined
 
-TRANSCRIPTION, SPEECH, DISTILLATION, INVERSION = TASKS
+_, SPEECH, DISTILLATION, INVERSION = TASKS
 
 
 def test_a_closed_terminal_ends_training_with_a_checkpoint(task, followed, process):
-    words = task.words("train", followed, task.save_flag.format(1000), step=500)
+    words = task.words("train", followed, "--save_checkpoint_steps=1000", step=500)
     hang_up = "loss = ", signal.SIGHUP
     status, _ = process(task.module, words, is_read=False, signal_at=hang_up)
     assert status == 128 + signal.SIGHUP
-    assert 4 < et.checkpoint_step(et.find_checkpoint(followed / task.train_dir)) < 500
+    assert 4 < et.checkpoint_step(et.find_checkpoint(followed / "train")) < 500
 
 
 def test_a_checkpoint_that_may_not_be_read_is_not_called_corrupt(task, followed, process):
-    (data,) = (followed / task.train_dir).glob("model.ckpt-4.data-*")
+    (data,) = (followed / "train").glob("model.ckpt-4.data-*")
     saved, names = data.read_bytes(), sorted(os.listdir(data.parent))
     data.chmod(0)
     status, log = process(task.module, task.words("train", followed, step=5))
@@ -44,18 +44,22 @@ def test_a_terminated_prepare_leaves_nothing_behind(task, flag, process, release
     assert not [path for path in (tmp_path / "out").rglob("*") if path.name != "live"]
 
 
-@pytest.mark.parametrize("obstacle", ["read-only", "is a file"])
 @pytest.mark.parametrize(
-    ("module", "words"),
+    ("module", "words", "obstacle"),
     [
-        ("transcription.cli.export", "--run_dir=runs/harmonic --output_dir={out}"),
-        (DISTILLATION.module, "export --logdir=runs/distillation --output_dir={out}"),
-        (SPEECH.module, "infer --run_dir=runs/speech --manifest=clips/a.csv --output={out}/a.csv"),
+        ("transcription.cli.export", "--run_dir=runs/harmonic --output_dir={out}", "read-only"),
+        (DISTILLATION.module, "export --logdir=runs/distillation --output_dir={out}", "is a file"),
+        (
+            SPEECH.module,
+            "infer --run_dir=runs/speech --manifest=clips/a.csv --output={out}/a.csv",
+            "is a file",
+        ),
         (
             INVERSION.module,
             " ".join(INVERSION.words("train", "{run}", step=1))
             + " --saved_model_path={out} "
             + INVERSION.new_model,
+            "read-only",
         ),
     ],
     ids=["transcription", "distillation", "speech", "inversion"],

@@ -1,16 +1,20 @@
-"""Every task treats its run's folder alike: nothing is lost, and nothing stale is reported."""
+"""What `Task` promises of every run: nothing is lost, and nothing stale is reported."""
 
+import dataclasses
 import json
 import os
 import shutil
 import threading
 import time
 
+import numpy as np
 import pytest
 import tensorflow as tf
 
 import estimator_trainer as et
-from tests.tasks.commands import TASKS, when_logged
+from estimator_trainer.cli.command import Action
+from examples.own_task import TASK
+from tests.tasks.commands import when_logged
 
 
 def steps_in(folder):
@@ -31,25 +35,25 @@ def last_line(printed):
 
 @pytest.mark.parametrize(("name", "cause"), [("run?", "?"), ("r*", "*"), ("ru\\n1", "backslash")])
 def test_a_name_that_is_a_pattern_is_refused(task, command, tmp_path, name, cause):
-    printed = command("train", tmp_path / name, *task.new_model.split(), step=1, fails=True)
+    printed = command("train", tmp_path / name, task.new_model, step=1, fails=True)
     assert f"the {cause}" in last_line(printed).replace("* or ?", cause)
     assert not os.listdir(tmp_path)
 
 
 def test_a_run_in_memory_stays_there(task, command, released):
     run, before = f"ram://runs/{task.name}", sorted(os.listdir(released))
-    command("train", run, *task.new_model.split(), step=1)
+    command("train", run, task.new_model, step=1)
     command("follow", run, "--timeout=20")
     with tf.io.gfile.GFile(f"{run}/eval/metrics.jsonl") as log:
         assert json.loads(log.read())["global_step"] == 1
-    assert et.find_checkpoint(f"{run}/{task.best_dir}").startswith("ram://")
-    assert et.RunRecord.load(f"{run}/{task.best_dir}")
-    assert set(os.listdir(released)) <= {*before, "generators"}
+    assert et.find_checkpoint(f"{run}/best").startswith("ram://")
+    assert et.RunRecord.load(f"{run}/best")
+    assert set(os.listdir(released)) == set(before)
 
 
-def test_a_file_url_is_its_folder_and_a_second_result_is_announced(task, command, followed):
-    (followed / task.score_dir).mkdir(exist_ok=True)
-    figures, elsewhere = followed / task.score_dir / "metrics.json", followed / "linked.json"
+def test_a_file_url_is_its_folder_and_a_second_result_is_announced(command, followed):
+    (followed / "test").mkdir(exist_ok=True)
+    figures, elsewhere = followed / "test" / "metrics.json", followed / "linked.json"
     figures.unlink(missing_ok=True)
     elsewhere.write_text("{}")
     figures.symlink_to(elsewhere)
@@ -59,21 +63,21 @@ def test_a_file_url_is_its_folder_and_a_second_result_is_announced(task, command
     assert "Computing on the" in printed.err
 
 
-def test_other_data_is_never_mixed_into_a_log_or_a_best_folder(task, command, followed):
-    lines, best = scored_lines(followed), contents(followed / task.best_dir)
+def test_other_data_is_never_mixed_into_a_log_or_a_best_folder(command, followed):
+    lines, best = scored_lines(followed), contents(followed / "best")
     assert "other data" in last_line(command("follow", followed, data="b", fails=True))
     assert scored_lines(followed) == lines
     (followed / "eval/metrics.jsonl").unlink()
     assert "best holds" in last_line(command("follow", followed, data="b", fails=True))
-    assert contents(followed / task.best_dir) == best
+    assert contents(followed / "best") == best
 
 
 def test_a_run_trained_again_to_the_same_step_is_scored_again(task, command, followed):
     (old,) = scored_lines(followed)
-    for path in (followed / task.train_dir).iterdir():
+    for path in (followed / "train").iterdir():
         if path.is_file():
             path.unlink()
-    command("train", followed, *task.new_model.split(), task.seed_flag.format(6), step=4)
+    command("train", followed, task.new_model, "--seed=6", step=4)
     printed = command("follow", followed)
     (new,) = scored_lines(followed)
     assert new["global_step"] == 4 and new["loss"] != old["loss"]
@@ -85,7 +89,7 @@ def test_a_second_evaluator_is_refused(task, command, tmp_path):
     waiting = threading.Event()
     words = task.words("follow", tmp_path, "--timeout=30")
     first = threading.Thread(target=task.main, args=[words])
-    with et.claim_run(tmp_path / task.train_dir), when_logged("Waiting for", waiting.set):
+    with et.claim_run(tmp_path / "train"), when_logged("Waiting for", waiting.set):
         first.start()
         assert waiting.wait(30)
         printed = command("follow", tmp_path, "--timeout=0.1", fails=True)
@@ -94,44 +98,42 @@ def test_a_second_evaluator_is_refused(task, command, tmp_path):
     assert "Another evaluator" in last_line(printed)
 
 
-@pytest.mark.parametrize(
-    "task", [task for task in TASKS if task.keep_flag], ids=lambda task: task.name, indirect=True
-)
-def test_a_lower_number_of_checkpoints_holds_and_is_remembered(task, command, followed):
-    printed = command("train", followed, task.keep_flag.format(2), step=5)
-    assert steps_in(followed / task.train_dir) == [4, 5] and "Keeping 2 of" in printed.err
+def test_a_lower_number_of_checkpoints_holds_and_is_remembered(command, followed):
+    printed = command("train", followed, "--checkpoints_to_keep=2", step=5)
+    assert steps_in(followed / "train") == [4, 5] and "Keeping 2 of" in printed.err
     command("train", followed, step=6)
-    assert steps_in(followed / task.train_dir) == [5, 6]
-    printed = command("train", followed, task.keep_flag.format(99999999999), step=7, fails=True)
-    assert "99999999999" in last_line(printed) and steps_in(followed / task.train_dir) == [5, 6]
+    assert steps_in(followed / "train") == [5, 6]
+    printed = command("train", followed, "--checkpoints_to_keep=99999999999", step=7, fails=True)
+    assert "99999999999" in last_line(printed) and steps_in(followed / "train") == [5, 6]
 
 
-def test_the_best_is_not_replaced_by_a_worse_one_when_the_log_is_lost(task, command, followed):
-    (followed / "eval/metrics.jsonl").unlink()
-    for path in (followed / task.train_dir).glob("model.ckpt-[1-4].*"):
+def test_the_best_is_not_replaced_by_a_worse_one_when_the_log_is_lost(command, tmp_path):
+    command("train", tmp_path, "--seed=5", step=100)
+    command("follow", tmp_path)
+    for path in tmp_path / "eval/metrics.jsonl", *tmp_path.glob("train/model.ckpt-100.*"):
         path.unlink()
-    command("follow", followed)
-    assert scored_lines(followed)[0]["global_step"] == 0
-    assert steps_in(followed / task.best_dir) == [4]
+    command("follow", tmp_path)
+    assert scored_lines(tmp_path)[0]["global_step"] == 0
+    assert steps_in(tmp_path / "best") == [100]
 
 
-def test_a_trainer_never_writes_into_the_run_that_took_its_folders_name(task, command, followed):
+def test_a_trainer_never_writes_into_the_run_that_took_its_folders_name(command, followed):
     def start_another_run():
         followed.rename(followed.with_name("moved"))
-        (followed / task.train_dir).mkdir(parents=True)
+        (followed / "train").mkdir(parents=True)
 
     with when_logged("Saved the checkpoint", start_another_run):
-        printed = command("train", followed, task.save_flag.format(1), step=7, fails=True)
+        printed = command("train", followed, "--save_checkpoint_steps=1", step=7, fails=True)
     assert "was moved" in last_line(printed) and not contents(followed)
-    assert steps_in(followed.with_name("moved") / task.train_dir)[-1] == 5
+    assert steps_in(followed.with_name("moved") / "train")[-1] == 5
 
 
-def test_hparams_and_seed_are_stored_only_with_a_checkpoint_that_used_them(task, command, followed):
-    record = followed / task.train_dir / "run.json"
+def test_hparams_and_seed_are_stored_only_with_a_checkpoint_that_used_them(command, followed):
+    record = followed / "train" / "run.json"
     stored = record.read_text()
-    command("train", followed, task.rate_flag.format(0.5), step=4)  # It has ended there already.
+    command("train", followed, "--hparams=learning_rate=0.5", step=4)  # It has ended there already.
     assert record.read_text() == stored
-    flags = task.rate_flag.format(1e30), task.save_flag.format(1000)
+    flags = "--hparams=learning_rate=1e30", "--save_checkpoint_steps=1000"
     printed = command("train", followed, *flags, step=30, fails=True)
     assert "NaN" in last_line(printed) and record.read_text() == stored
     assert json.loads(stored)["seed"] == 5
@@ -144,10 +146,95 @@ def test_an_empty_name_for_the_run_is_refused(command, monkeypatch, tmp_path):
         assert " is empty" in printed.err or " is required" in printed.err
 
 
-def test_another_tasks_run_is_refused(task, command, released, tmp_path):
-    other = TASKS[TASKS.index(task) - 1]
-    run = shutil.copytree(released / "runs" / other.name, tmp_path / "run")
+def test_another_tasks_run_is_refused(command, released, tmp_path):
+    run = shutil.copytree(released / "runs/speech", tmp_path / "run")
     before = contents(run)
-    for action in "train", "score":
+    for action in "train", "follow", "score":
         assert "are not of" in last_line(command(action, run, step=99, fails=True))
     assert contents(run) == before
+
+
+def test_the_evaluator_and_the_test_agree(command, tmp_path):
+    command("train", tmp_path, "--hparams=units=16", step=200)
+    followed = command("follow", tmp_path).out
+    assert followed == command("score", tmp_path, f"--checkpoint_path={tmp_path}/best").out
+    assert json.loads((tmp_path / "test/metrics.json").read_text())["accuracy"] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("action", "hparams", "cause"),
+    [
+        ("train", "units=8", "units was 16, now 8"),
+        ("score", "units=8", "units was 16, now 8"),
+        ("follow", "unit=8", "Did you mean 'units'"),
+    ],
+)
+def test_hparams_that_do_not_fit_are_refused(command, followed, action, hparams, cause):
+    assert cause in command(action, followed, f"--hparams={hparams}", step=5, fails=True).err
+
+
+def test_other_hparams_are_logged_and_stored(command, followed):
+    printed = command("train", followed, "--hparams=learning_rate=0.2", step=5)
+    assert "learning_rate was 0.01, now 0.2" in printed.err
+    assert et.RunRecord.load(followed / "train").hparams["learning_rate"] == 0.2
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"version": 1}', '{"version": 2}'])
+def test_a_damaged_record_is_named(command, followed, text):
+    (followed / "train/run.json").write_text(text)
+    assert "run.json" in last_line(command("score", followed, fails=True))
+
+
+def test_the_seed_that_a_run_drew_repeats_it(command, tmp_path):
+    command("train", tmp_path / "run", step=3)
+    command("train", tmp_path / "run", step=6)
+    seed = et.RunRecord.load(tmp_path / "run/train").seed
+    command("train", tmp_path / "again", f"--seed={seed}", step=6)
+    resumed, again = (
+        tf.train.load_variable(et.find_checkpoint(tmp_path / name / "train"), "logits/kernel")
+        for name in ("run", "again")
+    )
+    np.testing.assert_allclose(resumed, again, rtol=1e-5)
+
+
+def test_keeping_all_checkpoints_is_remembered_and_all_can_become_few(command, tmp_path):
+    command("train", tmp_path, "--save_checkpoint_steps=1", "--checkpoints_to_keep=0", step=7)
+    command("train", tmp_path, "--num_steps=1", step=99)
+    assert steps_in(tmp_path / "train") == list(range(9))
+    command("train", tmp_path, "--checkpoints_to_keep=2", step=9)
+    assert steps_in(tmp_path / "train") == [8, 9]
+
+
+def test_a_renamed_or_retired_hparam_is_migrated(task, followed):
+    record = et.RunRecord.load(followed / "train")
+    hparams = {**record.hparams, "width": 16, "momentum": 0.9}
+    del hparams["units"]
+    dataclasses.replace(record, hparams=hparams).write(followed / "train")
+    renamed = {"width": "units", "momentum": None, "batch": "batch_size"}
+    words = task.words("score", followed, "--hparams=width=16,batch=7")
+    assert dataclasses.replace(TASK, renamed=renamed).main(words) == 0
+
+
+def test_a_run_that_is_deleted_and_trained_again_in_one_process_has_summaries(command, tmp_path):
+    for _ in range(2):
+        shutil.rmtree(tmp_path / "run", ignore_errors=True)
+        command("train", tmp_path / "run", step=1)
+        command("score", tmp_path / "run")
+        for name in "train", "test":
+            assert "loss" in et.summaries.read_metrics(str(tmp_path / "run" / name))[1]
+
+
+def test_a_subclass_adds_an_action_and_keeps_the_others(task, followed, capsys):
+    class WithSteps(et.Task):
+        def actions(self):
+            def add_flags(flags):
+                flags.path("run_dir", None, "The run.")
+
+            return super().actions() | {"step": Action("Prints the step.", add_flags, self.step)}
+
+        def step(self, args):
+            print(et.checkpoint_step(self.open_run(args).checkpoint().checkpoint))
+
+    mine = WithSteps(**vars(TASK))
+    assert mine.main(["step", f"--run_dir={followed}"]) == 0 and capsys.readouterr().out == "4\n"
+    assert mine.main(task.words("score", followed)) == 0

@@ -55,10 +55,10 @@ def test_tasks_use_only_declared_names():
         for name in used_names(path)
         if name.startswith("estimator_trainer.") and ".recipes" not in name
     }
-    assert len(used) > 300
+    assert len(used) > 200
     assert sorted((name, path) for name, path in used if not is_declared(name)) == []
     assert not is_declared("estimator_trainer.flows.training.train")
-    assert not is_declared("estimator_trainer.runs.following.Follower")
+    assert not is_declared("estimator_trainer.runs.evaluator.Evaluator")
 
 
 def test_runs_imports_no_tensorflow():

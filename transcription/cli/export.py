@@ -54,7 +54,7 @@ def _run(args: Args) -> None:
             with contextlib.suppress(MissingWeightsError):  # Variables that are stored in parts.
                 (draft / ONNX_FILE).write_bytes(model.to_onnx())
         written = ", ".join(sorted(part.name for part in draft.iterdir()))
-        model.record().save(draft)
+        model.record().write(draft)
         for part in list(draft.iterdir()):
             part.rename(folder / part.name)
     outputs = ", ".join(model.family().output_names)

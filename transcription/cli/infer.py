@@ -47,9 +47,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(args: Args) -> None:
     refuse_remote_master(args.master)
-    named = args.model_dir or args.acoustic_run_dir
+    named = args.model or args.model_dir or args.acoustic_run_dir
     if args.run_dir and not (named or args.checkpoint_path or args.acoustic_checkpoint_filename):
-        raise UserError("Here --run_dir is for the output. Name the model with --acoustic_run_dir.")
+        raise UserError("Here --run_dir is for the output. Name a run with --acoustic_run_dir.")
     place = args.output_dir or args.run_dir or os.path.expanduser(_DEFAULT_OUTPUT)
     folder = check_output_folder(place, "--run_dir" if place == args.run_dir else "--output_dir")
     list_pieces(args.examples_path, "test")

@@ -10,13 +10,20 @@ from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.cli.runtime import keep_freed_memory, start_tensorflow
 from estimator_trainer.errors import UserError
 from estimator_trainer.runs.flags import refuse_empty
-from transcription.models.bundled import BUNDLED_MODELS, DEFAULT_MODEL, bundled_folder
+from transcription.models.bundled import BUNDLED_MODELS, bundled_folder
 from transcription.models.configs import CONFIGS, Config, choose_config, get_config
-from transcription.models.runs import Model, default_config_of, find_trained, load_model, open_run
+from transcription.models.runs import (
+    Model,
+    default_config_of,
+    find_trained,
+    open_run,
+    resolve_model,
+)
 
 __all__ = [
     "add_model_flags",
     "add_trained_model_flags",
+    "bundled_model",
     "checked_config",
     "named_run",
     "open_trained_model",
@@ -25,6 +32,8 @@ __all__ = [
 
 
 def add_model_flags(flags: Flags) -> None:
+    """The flags of every command that takes a model, apart from `--run_dir`."""
+    flags.string("model", None, f"A bundled model: {', '.join(BUNDLED_MODELS)}.")
     flags.path("model_dir", None, "A run in Magenta 2's layout, with its checkpoints at the top.")
     flags.string(
         "config",
@@ -36,10 +45,7 @@ def add_model_flags(flags: Flags) -> None:
 
 
 def add_trained_model_flags(flags: Flags) -> None:
-    """The flags of every generation's transcribe and infer commands, apart from `--run_dir`."""
-    flags.string(
-        "model", None, f"A bundled model: {', '.join(BUNDLED_MODELS)}. By default {DEFAULT_MODEL}."
-    )
+    """Those, and the others of every generation's transcribe and infer commands."""
     add_model_flags(flags)
     flags.path("acoustic_run_dir", None, "The 2018 name for the run's folder.")
     flags.path("acoustic_checkpoint_filename", None, "The 2018 name for --checkpoint_path.")
@@ -53,6 +59,15 @@ def named_run(run_dir: str | None, model_dir: str | None) -> et.Run | None:
     if model_dir:
         return open_run(model_dir, flat=True)
     return open_run(run_dir) if run_dir else None
+
+
+def bundled_model(args: Args, other_weights: object) -> et.Trained | None:
+    """The checkpoint that `--model` names, if it is given. It excludes any `other_weights`."""
+    if args.model is None:
+        return None
+    if other_weights:
+        raise UserError("--model names bundled weights: give it or your own run, not both.")
+    return open_run(bundled_folder(args.model)).checkpoint()
 
 
 def checked_config(args: Args, run: et.Run | None, record: et.RunRecord | None) -> Config:
@@ -69,7 +84,7 @@ def checked_config(args: Args, run: et.Run | None, record: et.RunRecord | None) 
     errors = []
     for candidate in candidates:
         try:
-            candidate.hparams().parse(args.hparams)
+            et.merge_hparams(candidate.hparams(), {}, args.hparams, renamed=candidate.renamed)
         except UserError as error:
             errors.append(error)
         else:
@@ -88,15 +103,13 @@ def open_trained_model(args: Args, run_dir: str | None, *, with_tensorflow: bool
         raise UserError("Both --run_dir and --acoustic_run_dir were given. Give one.")
     run = named_run(run_dir or args.acoustic_run_dir, args.model_dir)
     checkpoint = args.checkpoint_path or args.acoustic_checkpoint_filename
-    if args.model is not None:
-        if run or checkpoint:
-            raise UserError("--model names bundled weights: give it or your own run, not both.")
-        checkpoint = str(bundled_folder(args.model))
-    trained = find_trained(run, checkpoint, takes_export=True)
+    trained = bundled_model(args, run or checkpoint) or find_trained(
+        run, checkpoint, takes_export=True
+    )
     config = checked_config(args, run, trained.record)
     if with_tensorflow or not config.has_onnx_form:
         start_tensorflow(args.log, config.onednn)
-    model = load_model(run, checkpoint, args.config, args.hparams)
+    model = resolve_model(trained, args.config, args.hparams, default_config_of(run))
     for head in ("onset", "frame"):
         if (threshold := getattr(args, f"{head}_threshold")) is not None:
             model.hparams.set_hparam(f"predict_{head}_threshold", threshold)

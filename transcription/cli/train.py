@@ -1,4 +1,4 @@
-"""`onsets_frames_transcription_train`: training, the continuous evaluator and the test."""
+"""`onsets_frames_transcription_train`: the transcription task, with the original's flags."""
 
 from __future__ import annotations
 
@@ -16,21 +16,121 @@ from estimator_trainer.errors import UserError
 from estimator_trainer.runs.flags import add_following_flags, add_training_flags, refuse_empty
 from transcription.cli.run_flags import (
     add_model_flags,
+    bundled_model,
     checked_config,
     named_run,
     refuse_remote_master,
 )
 from transcription.data.sources import list_pieces
-from transcription.models.runs import default_config_of, find_trained, open_run
+from transcription.models.configs import choose_config
+from transcription.models.runs import (
+    BEST_METRIC,
+    TASK_NAME,
+    default_config_of,
+    explaining_mismatch,
+    find_trained,
+    open_run,
+    resolve_model,
+)
 
-__all__ = ["main"]
+__all__ = ["TASK", "main"]
 
 _DEFAULT_RUN = "~/tmp/onsets_frames"
 _TO_KEEP = 100
 _MAGENTA_2_FLAGS = {"keep_checkpoint_max", "preprocess_examples", "eval_name", "eval_num_steps"}
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+class TranscriptionTask(et.Task):
+    """`--mode` names the action, as in the original."""
+
+    def main(self, argv: Sequence[str] | None = None) -> int:
+        return run_command(_flags(), self._run_mode, argv)
+
+    def _run_mode(self, args: Args) -> None:
+        _refuse_unsupported(args)
+        refuse_empty(args, "run_dir", "model_dir", "warm_start_from")
+        expected = choose_config(args.config or default_config_of(self.open_run(args)))
+        with explaining_mismatch(expected.name):
+            {"train": self.train, "eval": self.evaluate, "test": self.test}[args.mode](args)
+
+    def open_run(self, args: Args) -> et.Run:
+        is_flat = bool(args.given & _MAGENTA_2_FLAGS)
+        return named_run(args.run_dir, args.model_dir) or open_run(_DEFAULT_RUN, flat=is_flat)
+
+    def fit(self, args: Args, run: et.Run) -> None:
+        warm_start = bundled_model(args, args.warm_start_from)
+        if et.holds_checkpoint(run.train_dir):
+            warm_start = None
+        elif args.warm_start_from:
+            warm_start = find_trained(None, args.warm_start_from)
+        config = checked_config(args, run, warm_start.record if warm_start else run.record())
+        if et.ClusterRole.from_environment().task_type != "ps":
+            list_pieces(args.examples_path)  # Refuses a wrong path before the slow start.
+        num_steps, max_steps = args.num_steps, args.max_steps
+        if run.flat and num_steps is not None:
+            num_steps, max_steps = None, min(num_steps, max_steps or num_steps)
+        keep: dict[str, Any] = {}
+        for name in sorted(args.given & {"checkpoints_to_keep", "keep_checkpoint_max"}):
+            keep["checkpoints_to_keep"] = getattr(args, name)
+        with run.claimed():
+            start_tensorflow(args.log, config.onednn)
+            from transcription import train_util
+
+            train_util.train(
+                run,
+                args.examples_path,
+                args.hparams,
+                **keep,
+                default_to_keep=_TO_KEEP,
+                num_steps=num_steps,
+                config=args.config,
+                default_config=default_config_of(run),
+                max_steps=max_steps,
+                max_minutes=args.max_minutes,
+                warm_start_from=warm_start,
+                eval_examples_path=args.eval_examples_path,
+                seed=args.seed,
+                deterministic=args.deterministic,
+                save_checkpoint_steps=args.save_checkpoint_steps,
+                allow_misaligned_labels=args.allow_misaligned_labels,
+            )
+
+    def held_out_data(self, args: Args) -> str:
+        data = (args.mode == "train" and args.eval_examples_path) or args.examples_path
+        list_pieces(data, _split(args))
+        return data
+
+    def scoring_plan(self, args: Args, data: str, trained: et.Trained) -> et.ScoringPlan:
+        from transcription.scoring import scoring_plan
+
+        default_config = default_config_of(self.open_run(args))
+        model = resolve_model(trained, args.config, args.hparams, default_config)
+        return scoring_plan(model, data, _split(args), args.eval_num_batches or args.eval_num_steps)
+
+    def eval_folders(self, args: Args, run: et.Run) -> tuple[str, str]:
+        """Here `--eval_dir` is a folder below `R/eval`, and its parts name the best folder."""
+        eval_dir, names = run.subfolder("eval", args.eval_name), [args.eval_name]
+        if args.eval_dir:
+            eval_dir = os.path.join(eval_dir, args.eval_dir)
+            names += [part for part in PurePath(args.eval_dir).parts if part != os.sep]
+        return eval_dir, run.subfolder("best", "_".join(filter(None, names)))
+
+    def tested_checkpoint(self, args: Args, run: et.Run) -> et.Trained:
+        """With `--model`, a folder that holds no run may be named to get the figures."""
+        is_run = (args.run_dir or args.model_dir) and et.holds_checkpoint(run.train_dir)
+        bundled = bundled_model(args, is_run or args.checkpoint_path)
+        return bundled or find_trained(run, args.checkpoint_path)
+
+    def start(self, args: Args, run: et.Run, tested: et.Trained | None) -> None:
+        config = checked_config(args, run, tested.record if tested else run.record())
+        start_tensorflow(args.log, config.onednn)
+
+
+TASK = TranscriptionTask(TASK_NAME, best_metric=BEST_METRIC, higher_is_better=True)
+main = TASK.main
+
+
+def _flags() -> Flags:
     flags = Flags(
         "onsets_frames_transcription_train",
         "Trains a transcription model, follows a run with an evaluator, or tests a checkpoint.",
@@ -49,6 +149,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     add_training_flags(flags, to_keep=_TO_KEEP, save_secs=300)
     flags.path("warm_start_from", None, "A checkpoint, a run or a bundled model to start from.")
     flags.path("eval_examples_path", None, "Data on which to choose thresholds after training.")
+    flags.boolean(
+        "allow_misaligned_labels",
+        False,
+        "Train even on labels that are out of time with their audio.",
+    )
     flags.integer("keep_checkpoint_max", None, "Magenta 2's name for --checkpoints_to_keep.", 0)
 
     flags.string("eval_dir", None, "Evaluate into RUN/eval/<this>.")
@@ -64,36 +169,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     flags.integer("num_ps_tasks", 0, "Only 0. Clusters are described in TF_CONFIG.")
     flags.boolean("use_tpu", False, "Only false.")
     flags.string("tpu_cluster", None, "Only empty.")
-    return run_command(flags, _run, argv)
+    return flags
 
 
-def _run(args: Args) -> None:
-    _refuse_unsupported(args)
-    refuse_empty(args, "run_dir", "model_dir", "checkpoint_path", "warm_start_from")
-    run = named_run(args.run_dir, args.model_dir) or _default_run(args)
-    config = checked_config(args, run, _expected_record(args, run))
-    if et.ClusterRole.from_environment().task_type != "ps":
-        list_pieces(args.examples_path)  # Refuses a wrong path before the slow start.
-    if args.mode == "train" and not run.is_evaluator_task():
-        with run.claimed():
-            start_tensorflow(args.log, config.onednn)
-            _train(args, run)
-        return
-    start_tensorflow(args.log, config.onednn)
-    if args.mode == "test":
-        _test(args, run)
-    elif args.mode == "eval":
-        _evaluate(args, run, args.examples_path, args.stop_when_trained)
-    else:
-        _evaluate(args, run, args.eval_examples_path or args.examples_path, stop_when_trained=True)
-
-
-def _expected_record(args: Args, run: et.Run) -> et.RunRecord | None:
-    if args.checkpoint_path:
-        return find_trained(run, args.checkpoint_path).record
-    if args.warm_start_from and not et.holds_checkpoint(run.train_dir):
-        return find_trained(None, args.warm_start_from).record
-    return run.record()
+def _split(args: Args) -> str:
+    return "test" if args.mode == "test" else "validation"
 
 
 def _refuse_unsupported(args: Args) -> None:
@@ -108,78 +188,8 @@ def _refuse_unsupported(args: Args) -> None:
         raise UserError(
             "--checkpoint_path is for --mode=test. To fine-tune, use --warm_start_from."
         )
-
-
-def _default_run(args: Args) -> et.Run:
-    return open_run(_DEFAULT_RUN, flat=bool(args.given & _MAGENTA_2_FLAGS))
-
-
-def _train(args: Args, run: et.Run) -> None:
-    from transcription import train_util
-
-    num_steps, max_steps = args.num_steps, args.max_steps
-    if run.flat and num_steps is not None:
-        max_steps = min(num_steps, max_steps or num_steps)
-        num_steps = None
-    keep = (
-        args.checkpoints_to_keep if args.keep_checkpoint_max is None else args.keep_checkpoint_max
-    )
-    given_keep: dict[str, Any] = {} if keep is None else {"checkpoints_to_keep": keep}
-    train_util.train(
-        run.train_dir,
-        args.examples_path,
-        args.hparams,
-        **given_keep,
-        default_to_keep=_TO_KEEP,
-        num_steps=num_steps,
-        config=args.config,
-        default_config=default_config_of(run),
-        max_steps=max_steps,
-        max_minutes=args.max_minutes,
-        warm_start_from=args.warm_start_from,
-        eval_examples_path=args.eval_examples_path,
-        seed=args.seed,
-        deterministic=args.deterministic,
-        save_checkpoint_steps=args.save_checkpoint_steps,
-    )
-
-
-def _evaluate(args: Args, run: et.Run, examples_path: str, stop_when_trained: bool) -> None:
-    from transcription import train_util
-
-    eval_dir = run.subfolder("eval", args.eval_name)
-    # Evaluators of different data each keep their own best checkpoint.
-    names = [args.eval_name] if args.eval_name else []
-    if args.eval_dir:
-        eval_dir = os.path.join(eval_dir, args.eval_dir)
-        names += [part for part in PurePath(args.eval_dir).parts if part != os.sep]
-    train_util.evaluate(
-        run.train_dir,
-        eval_dir,
-        examples_path,
-        args.hparams,
-        args.eval_num_batches or args.eval_num_steps,
-        config=args.config,
-        default_config=default_config_of(run),
-        best_dir=run.subfolder("best", "_".join(names)),
-        interval_secs=args.eval_interval_secs,
-        timeout_secs=args.timeout,
-        stop_when_trained=stop_when_trained,
-    )
-
-
-def _test(args: Args, run: et.Run) -> None:
-    from transcription import train_util
-
-    train_util.test(
-        find_trained(run, args.checkpoint_path).checkpoint,
-        run.subfolder("test", args.test_name),
-        args.examples_path,
-        args.hparams,
-        args.eval_num_batches or args.eval_num_steps,
-        config=args.config,
-        default_config=default_config_of(run),
-    )
+    if args.model is not None and args.mode == "eval":
+        raise UserError("The evaluator follows a run. To score --model, use --mode=test.")
 
 
 if __name__ == "__main__":

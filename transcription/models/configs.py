@@ -12,7 +12,7 @@ import os
 import pkgutil
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
@@ -31,27 +31,22 @@ if TYPE_CHECKING:
 __all__ = ["CONFIGS", "Config", "choose_config", "get_config"]
 
 _ENTRY_POINTS = "transcription.configs"
-_HARMONIC_GRAPH = "transcription.models.harmonic.graph:HarmonicGraph"
-_ONSETS_FRAMES_GRAPH = "transcription.models.onsets_frames.graph:OnsetsFramesGraph"
 
 
-class _WithoutTensorFlow(NamedTuple):
-    """The names of the functions that write a graph's network in ONNX, and do its `recognise`."""
+class OnnxForm(NamedTuple):
+    """A network written a second time, for ONNX Runtime. Each field is a `"module:name"`.
 
-    onnx_form: str
+    Attributes:
+        graph: The `FamilyGraph` that it equals. A config with another graph does not use it.
+        build: From a family and a checkpoint's arrays to an `OnnxGraph`.
+        recognise: `FamilyGraph.recognise` without TensorFlow, given a family first.
+        migrate: From the contents of any export to those of today's network, if they can differ.
+    """
+
+    graph: str
+    build: str
     recognise: str
-
-
-_WITHOUT_TENSORFLOW: dict[object, _WithoutTensorFlow] = {
-    _HARMONIC_GRAPH: _WithoutTensorFlow(
-        "transcription.models.harmonic.onnx_form:onnx_form",
-        "transcription.models.harmonic.checkpoints:recognise",
-    ),
-    _ONSETS_FRAMES_GRAPH: _WithoutTensorFlow(
-        "transcription.models.onsets_frames.onnx_form:onnx_form",
-        "transcription.models.onsets_frames.checkpoints:recognise",
-    ),
-}
+    migrate: str | None = None
 
 
 @dataclass(frozen=True)
@@ -66,7 +61,10 @@ class Config:
         default_steps: The step at which training ends, when no flag says when.
         onednn: Whether commands force oneDNN on. It speeds matrix products, but on AVX2 it slows
             convolutions 25 times.
-        implied: For hparams that were added later, the values of runs that lack them.
+        onnx_form: Lets it transcribe, and recognise its checkpoints, without TensorFlow.
+        migrate_hparams: From the hparams that a run or an export has stored to those of today.
+        renamed: For each other name that an override may use, the hparam's name.
+        fine_tuning: Hparams that a warm start takes in place of its source's. Overrides still win.
     """
 
     name: str
@@ -75,7 +73,10 @@ class Config:
     defaults: Mapping[str, Any]
     default_steps: int = 1_000_000
     onednn: bool = False
-    implied: Mapping[str, Any] = field(default_factory=dict)
+    onnx_form: OnnxForm | None = None
+    migrate_hparams: Callable[[Mapping[str, Any]], dict[str, Any]] = dict
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    fine_tuning: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[\w.-]+", self.name):
@@ -91,7 +92,7 @@ class Config:
     @property
     def has_onnx_form(self) -> bool:
         """Whether its network runs, and its checkpoints are recognised, without TensorFlow."""
-        return self.graph in _WITHOUT_TENSORFLOW
+        return self.onnx_form is not None and self.onnx_form.graph == self.graph
 
     def hparams(self) -> HParams:
         """A fresh copy of the defaults."""
@@ -107,20 +108,40 @@ class Config:
 
     def make_onnx_graph(self, hparams: HParams, checkpoint: str) -> OnnxGraph:
         """The network in ONNX, with the weights of `checkpoint`, if it `has_onnx_form`."""
-        onnx_form = _resolve(_WITHOUT_TENSORFLOW[self.graph].onnx_form)
-        return onnx_form(self.make_family(hparams), CheckpointArrays(checkpoint))
+        assert self.onnx_form and self.has_onnx_form
+        build = _resolve(self.onnx_form.build)
+        return build(self.make_family(hparams), CheckpointArrays(checkpoint))
+
+    def migrate_export(self, contents: bytes) -> bytes:
+        """An exported ONNX file's `contents`, with the outputs of today's network."""
+        migrate = self.onnx_form and self.onnx_form.migrate
+        return _resolve(migrate)(contents) if migrate else contents
 
     def recognise(self, checkpoint: str, preferred: bool) -> dict[str, Any] | None:
         """See `FamilyGraph.recognise`."""
-        if self.has_onnx_form:
-            recognise = _resolve(_WITHOUT_TENSORFLOW[self.graph].recognise)
+        if self.onnx_form and self.has_onnx_form:
+            recognise = _resolve(self.onnx_form.recognise)
             return recognise(self.make_family(self.hparams()), checkpoint, preferred)
         return self.make_graph(self.hparams()).recognise(checkpoint, preferred)
 
 
+_HARMONIC = OnnxForm(
+    "transcription.models.harmonic.graph:HarmonicGraph",
+    "transcription.models.harmonic.onnx_form:onnx_form",
+    "transcription.models.harmonic.checkpoints:recognise",
+    "transcription.models.harmonic.checkpoints:migrate_export",
+)
+_ONSETS_FRAMES = OnnxForm(
+    "transcription.models.onsets_frames.graph:OnsetsFramesGraph",
+    "transcription.models.onsets_frames.onnx_form:onnx_form",
+    "transcription.models.onsets_frames.checkpoints:recognise",
+)
+
+
 def _onsets_frames(generation: generations.Generation, family: str, steps: int) -> Config:
     family = f"transcription.models.onsets_frames.family:{family}"
-    return Config(generation.name, family, _ONSETS_FRAMES_GRAPH, generation.hparams, steps)
+    name, hparams = generation.name, generation.hparams
+    return Config(name, family, _ONSETS_FRAMES.graph, hparams, steps, onnx_form=_ONSETS_FRAMES)
 
 
 CONFIGS = {
@@ -134,11 +155,14 @@ CONFIGS = {
         Config(
             "harmonic",
             "transcription.models.harmonic.family:Harmonic",
-            _HARMONIC_GRAPH,
+            _HARMONIC.graph,
             harmonic.HPARAMS,
             harmonic.DEFAULT_STEPS,
             onednn=True,
-            implied=harmonic.IMPLIED_HPARAMS,
+            onnx_form=_HARMONIC,
+            migrate_hparams=harmonic.migrate_hparams,
+            renamed=harmonic.RENAMED_HPARAMS,
+            fine_tuning=harmonic.FINE_TUNING_HPARAMS,
         ),
     )
 }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
+from typing import Any
 
 import estimator_trainer as et
 from estimator_trainer import storage
@@ -12,7 +13,14 @@ from estimator_trainer.errors import UserError
 from transcription.models.family import Family
 from transcription.notes import MIN_PITCH
 
-__all__ = ["ONNX_FILE", "export_metadata", "find_export", "is_export", "read_export_record"]
+__all__ = [
+    "ONNX_FILE",
+    "edited_thresholds",
+    "export_metadata",
+    "find_export",
+    "is_export",
+    "read_export_record",
+]
 
 #: Its name in the folder that the export command writes.
 ONNX_FILE = "model.onnx"
@@ -60,6 +68,29 @@ def read_export_record(path: str) -> et.RunRecord:
         return et.RunRecord(metadata["config"], {**json.loads(metadata["hparams"])})
     except (KeyError, TypeError, ValueError):
         raise UserError(f"{path} has lost its config or hparams. Export it again.") from None
+
+
+def edited_thresholds(path: str, exported: et.RunRecord) -> dict[str, Any]:
+    """The thresholds that the export's `run.json` has changed. Any other edit is refused.
+
+    Args:
+        path: The ONNX file. Only a `model.onnx` outside a run has a `run.json` of its own.
+        exported: The record inside that file.
+    """
+    folder = os.path.dirname(path) or os.curdir
+    is_own = os.path.basename(path) == ONNX_FILE and not et.holds_checkpoint(folder)
+    beside = et.RunRecord.load(folder) if is_own else None
+    if beside is None:
+        return {}
+    edits = {k: v for k, v in beside.hparams.items() if (k, v) not in exported.hparams.items()}
+    refused = [k for k in edits if k not in exported.hparams or not k.endswith("_threshold")]
+    if refused or beside.config != exported.config:
+        raise UserError(
+            f"{os.path.join(folder, 'run.json')} differs from {ONNX_FILE} in "
+            f"{', '.join(refused[:3]) or 'config'}, and only thresholds may be edited there. "
+            "Undo that and use --hparams, or export again."
+        )
+    return edits
 
 
 def _read_metadata(path: str) -> Mapping[str, str]:

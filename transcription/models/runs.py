@@ -9,24 +9,33 @@ from __future__ import annotations
 import contextlib
 import logging
 import os
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import estimator_trainer as et
+from estimator_trainer import storage
 from estimator_trainer.errors import UserError
 from estimator_trainer.storage import Place
 from transcription.models.bundled import BUNDLED_MODELS, bundled_folder
 from transcription.models.configs import CONFIGS, Config, choose_config, get_config
-from transcription.models.exports import export_metadata, find_export, is_export, read_export_record
+from transcription.models.exports import (
+    edited_thresholds,
+    export_metadata,
+    find_export,
+    is_export,
+    read_export_record,
+)
 from transcription.models.family import Family
 
 if TYPE_CHECKING:
     from transcription.models.graph import FamilyGraph
 
 __all__ = [
-    "BUNDLED",
+    "BEST_METRIC",
     "DEFAULT_CONFIG",
+    "TASK_NAME",
     "Model",
     "Overrides",
     "default_config_of",
@@ -39,10 +48,11 @@ __all__ = [
 
 _log = logging.getLogger(__name__)
 
-BUNDLED = bundled_folder("bundled")
 DEFAULT_CONFIG = "onsets_frames_2018"
+#: The figure whose highest value makes a checkpoint its run's best.
+BEST_METRIC = "scores/note_f1"
+TASK_NAME = "transcription"
 
-_TASK = "transcription"
 _MAGENTA_2_CONFIG = "onsets_frames"
 
 Overrides: TypeAlias = str | Mapping[str, Any] | et.HParams
@@ -79,11 +89,13 @@ class Model:
         Raises:
             MissingWeightsError: The checkpoint lacks a variable, or stores it in parts.
         """
+        if self.is_export:
+            return self.config.migrate_export(storage.read_bytes(str(self.checkpoint)) or b"")
         graph = self.config.make_onnx_graph(self.hparams, str(self.checkpoint))
         return graph.serialized(export_metadata(self.config.name, self.family()))
 
     def record(self) -> et.RunRecord:
-        return et.RunRecord(self.config.name, self.hparams.values(), _TASK)
+        return et.RunRecord(self.config.name, self.hparams.values(), TASK_NAME)
 
     def explaining_mismatch(self) -> contextlib.AbstractContextManager[None]:
         """Adds the likely config to the error of a checkpoint that doesn't fit."""
@@ -92,7 +104,7 @@ class Model:
 
 def open_run(folder: Place, *, flat: bool = False, train_dir: Place | None = None) -> et.Run:
     """The transcription run in `folder`. The `flat` layout is Magenta 2's."""
-    return et.Run(_TASK, folder, flat=flat, train_dir=train_dir, adopts=True)
+    return et.Run(TASK_NAME, folder, flat=flat, train_dir=train_dir, adopts=True)
 
 
 def default_config_of(run: et.Run | None) -> str:
@@ -118,7 +130,7 @@ def load_model(
     """
     run = run_dir if isinstance(run_dir, et.Run | None) else open_run(run_dir)
     trained = find_trained(run, checkpoint_path, takes_export=True)
-    return resolve_model(trained.checkpoint, config, hparams, default_config_of(run))
+    return resolve_model(trained, config, hparams, default_config_of(run))
 
 
 def find_trained(
@@ -144,14 +156,14 @@ def find_trained(
 
 
 def resolve_model(
-    checkpoint: str | None,
+    trained: et.Trained | None,
     config: str | Config | None,
     hparams: Overrides,
     default_config: str = DEFAULT_CONFIG,
     *,
     is_warm_start: bool = False,
 ) -> Model:
-    """The model of `checkpoint`, or a new one. An explicit `config` is never second-guessed.
+    """The `trained` model, or a new one. An explicit `config` is never second-guessed.
 
     A run refuses overrides that its weights depend on, unless it only starts a new one.
     """
@@ -159,10 +171,13 @@ def resolve_model(
     overrides = hparams.values() if isinstance(hparams, et.HParams) else hparams
     if not isinstance(overrides, str):
         default_config = _likeliest_config(overrides, default_config)
-    record = _stored_record(checkpoint) if checkpoint else None
+    checkpoint, record = trained or (None, None)
     is_stored = record is not None and name in (None, record.config)
-    if record and is_export(str(checkpoint)) and not is_stored:
-        raise UserError(f"{checkpoint} has config {record.config}, not {name}. Leave that out.")
+    edits: Mapping[str, Any] = {}
+    if checkpoint and record and is_export(checkpoint):
+        if not is_stored:
+            raise UserError(f"{checkpoint} has config {record.config}, not {name}. Leave that out.")
+        edits = edited_thresholds(checkpoint, record)
     if checkpoint and not is_stored:
         record = _recognise(checkpoint, name or default_config)
         if record:
@@ -171,9 +186,14 @@ def resolve_model(
     if checkpoint and not is_stored and not isinstance(overrides, str):
         # A whole set of hparams says nothing by its defaults, so they don't undo what was found.
         overrides = {k: v for k, v in overrides.items() if chosen.defaults.get(k) != v}
-    found = {**chosen.implied, **record.hparams} if record and record.config == chosen.name else {}
+    if checkpoint and is_warm_start:
+        edits = chosen.fine_tuning
+    is_of_config = record is not None and record.config == chosen.name
+    found = chosen.migrate_hparams(record.hparams) if record and is_of_config else {}
     fixed = chosen.fixed_hparams if is_stored and not is_warm_start else ()
-    merged = et.merge_hparams(chosen.hparams(), found, overrides, fixed=fixed)
+    merged = et.merge_hparams(
+        chosen.hparams(), found, edits, overrides, fixed=fixed, renamed=chosen.renamed
+    )
     return Model(chosen, merged, checkpoint)
 
 
@@ -182,14 +202,18 @@ def explaining_mismatch(expected_config: str) -> Iterator[None]:
     """Adds the likely config to the error of a checkpoint that doesn't fit the model."""
     try:
         yield
-    except et.CheckpointMismatchError as error:
-        found = _stored_record(error.checkpoint) or _recognise(error.checkpoint, expected_config)
+    except UserError as error:
+        # Only TensorFlow raises that error, and naming its class would import TensorFlow.
+        if "tensorflow" not in sys.modules or not isinstance(error, et.CheckpointMismatchError):
+            raise
+        stored = et.RunRecord.load(os.path.dirname(error.checkpoint) or os.curdir)
+        found = stored or _recognise(error.checkpoint, expected_config)
         if found is None:
             raise UserError(f"{error} It is no checkpoint of a known config.") from None
         config = get_config(found.config)
         sizes = ",".join(
             f"{name}={value}".replace(" ", "").lower()
-            for name, value in found.hparams.items()
+            for name, value in config.migrate_hparams(found.hparams).items()
             if name in config.fixed_hparams and value != config.defaults[name]
         )
         flags = f"--config={config.name}" + (f" --hparams={sizes}" if sizes else "")
@@ -200,13 +224,6 @@ def _is_bundled(name: str) -> bool:
     """A run of the user's own that happens to have that name goes first."""
     is_known = name == "bundled" or name in BUNDLED_MODELS
     return is_known and not et.holds_checkpoint(open_run(name).train_dir)
-
-
-def _stored_record(checkpoint: str) -> et.RunRecord | None:
-    if is_export(checkpoint):
-        return read_export_record(checkpoint)
-    folder = os.path.dirname(checkpoint) or os.curdir
-    return open_run(folder).record_in(folder)
 
 
 def _recognise(checkpoint: str, preferred: str) -> et.RunRecord | None:

@@ -1,48 +1,117 @@
-"""`estimator_trainer_distill`: prepare, train, eval and export."""
+"""`estimator_trainer_distill`: the distillation task and its commands.
+
+Modules that need TensorFlow are imported where they are used, after the flags have been checked.
+"""
 
 from __future__ import annotations
 
-import functools
-import os
+import logging
+import math
 import sys
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import estimator_trainer as et
-from estimator_trainer.cli.command import Action, run_actions
+from estimator_trainer.cli.command import Action
 from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.cli.runtime import start_tensorflow
 from estimator_trainer.data.files import distinct_names
 from estimator_trainer.data.patterns import expand_list
 from estimator_trainer.errors import UserError
 from estimator_trainer.recipes.distillation import settings
-from estimator_trainer.recipes.distillation.settings import RECIPE, read_settings
+from estimator_trainer.recipes.distillation.settings import read_settings
 from estimator_trainer.recipes.embeddings.files import record_paths
 from estimator_trainer.recipes.manifests import read_manifest
 from estimator_trainer.runs.flags import (
     add_deterministic_flag,
     add_follow_or_score_flags,
-    follow_or_score,
+    add_test_flags,
     refuse_empty,
 )
 from estimator_trainer.writing import check_output_folder
 
-__all__ = ["main"]
+if TYPE_CHECKING:
+    from estimator_trainer.recipes.distillation.input_fn import Clips
+
+__all__ = ["TASK", "main"]
+
+_log = logging.getLogger("estimator_trainer")
 
 _MODES = ("live", "precomputed_targets", "precomputed_frontend_and_targets")
 _TIMEOUT_SECS = 7200
 _EVAL_BATCH_SIZE = 64
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    actions = {
-        "prepare": Action("Writes the records of each input mode.", _prepare_flags, _prepare),
-        "train": Action("Trains a student, or resumes its run.", _train_flags, _train),
-        "eval": Action("Follows a run, or scores it once.", _eval_flags, _evaluate),
-        "export": Action("Writes a SavedModel and a TFLite model.", _export_flags, _export),
-    }
-    description = "Trains a small network to give a large one's audio embeddings."
-    return run_actions("estimator_trainer_distill", description, actions, argv)
+class Distillation(et.Task):
+    def actions(self) -> dict[str, Action]:
+        return {
+            "prepare": Action("Writes the records of each input mode.", _prepare_flags, _prepare),
+            "train": Action("Trains a student, or resumes its run.", _train_flags, self.train),
+            "eval": Action("Follows a run, or scores it once.", _eval_flags, self.evaluate),
+            "test": Action("Scores one checkpoint.", _test_flags, self.test),
+            "export": Action("Writes a SavedModel and a TFLite model.", _export_flags, _export),
+        }
+
+    def fit(self, args: Args, run: et.Run) -> None:
+        hp = read_settings(args, run.record())
+        paths = record_paths(args.file_pattern, "--file_pattern")
+        with run.claimed():
+            start_tensorflow(args.log)
+            from estimator_trainer.recipes.distillation.input_fn import Clips
+            from estimator_trainer.recipes.distillation.model_fn import model_fn
+
+            config = run.run_config(
+                seed=hp.seed,
+                checkpoints_to_keep=hp.checkpoint_max_to_keep,
+                save_steps=hp.measurement_store_interval,
+                save_summary_steps=1,
+                log_step_count_steps=None,
+                deterministic=args.deterministic,
+            )
+            estimator, clips = et.Estimator(model_fn, config=config, params=hp), Clips(paths, hp)
+            if args.debug:
+                _try_out(estimator, clips, hp)
+                return
+            last_steps = [hp.training_steps] if hp.training_steps else []
+            if hp.num_epochs:
+                last_steps.append(math.ceil(hp.num_epochs * len(clips) / hp.train_batch_size))
+            run.train(
+                estimator,
+                clips.training_input_fn(),
+                et.RunRecord(self.name, hp.values()),
+                max_steps=min(last_steps, default=None),
+                max_minutes=hp.max_minutes,
+                facts={"data": args.file_pattern},
+            )
+
+    def held_out_data(self, args: Args) -> Sequence[Path]:
+        return record_paths(args.file_pattern, "--file_pattern")
+
+    def scoring_plan(self, args: Args, data: Sequence[Path], trained: et.Trained) -> et.ScoringPlan:
+        from estimator_trainer.recipes.distillation.input_fn import Clips
+        from estimator_trainer.recipes.distillation.model_fn import model_fn
+
+        hp = read_settings(args, trained.record)
+        # A cluster's evaluator has only the flags of `train`.
+        return et.ScoringPlan(
+            et.Estimator(model_fn, trained.folder, params=hp),
+            Clips(data, hp).ordered_input_fn(getattr(args, "batch_size", _EVAL_BATCH_SIZE)),
+            getattr(args, "take_fixed_data", None),
+            hp.values(),
+            data_id=[et.digest_of_files(data), hp.min_length, hp.pad_short_clips, hp.output_key],
+        )
+
+
+TASK = Distillation(
+    "distillation",
+    best_metric="mse",
+    program="estimator_trainer_distill",
+    description="Trains a small network to give a large one's audio embeddings.",
+    eval_scores_once=True,
+)
+main = TASK.main
 
 
 def _prepare_flags(flags: Flags) -> None:
@@ -58,7 +127,8 @@ def _prepare_flags(flags: Flags) -> None:
 
 
 def _run_flags(flags: Flags) -> None:
-    flags.path("logdir", None, "The run's folder.", required=True)
+    flags.path("run_dir", None, "The run's folder.", required=True)
+    flags.alias("logdir", "run_dir")
     settings.add_student_flags(flags)
     settings.add_training_flags(flags)  # The original's evaluator takes them too.
 
@@ -70,21 +140,31 @@ def _train_flags(flags: Flags) -> None:
     flags.boolean("debug", False, "Try the data, the model and the restore, and train nothing.")
 
 
-def _eval_flags(flags: Flags) -> None:
+def _scoring_flags(flags: Flags) -> None:
     _run_flags(flags)
     settings.add_input_flags(flags)
-    flags.path("eval_dir", None, "Where the figures go. The default is LOGDIR/eval.")
     flags.integer(
         "batch_size", _EVAL_BATCH_SIZE, "Examples in a batch. The figures don't depend on it.", 1
     )
     flags.integer("take_fixed_data", None, "Score this many batches instead of all.", 1)
+
+
+def _eval_flags(flags: Flags) -> None:
+    _scoring_flags(flags)
+    flags.string("eval_name", None, "Use RUN/eval_<this> and RUN/best_<this>, for other data.")
+    flags.path("eval_dir", None, "Where the figures go. The default is RUN/eval.")
     add_follow_or_score_flags(flags, timeout_secs=_TIMEOUT_SECS)
+
+
+def _test_flags(flags: Flags) -> None:
+    _scoring_flags(flags)
+    add_test_flags(flags)
 
 
 def _export_flags(flags: Flags) -> None:
     _run_flags(flags)
     flags.path("checkpoint_path", None, "A checkpoint to use instead of the run's newest.")
-    flags.path("output_dir", None, "Where the models go. The default is LOGDIR/export.")
+    flags.path("output_dir", None, "Where the models go. The default is RUN/export.")
     flags.boolean("quantize", False, "Store the TFLite weights in 8 bits, as --qat does anyway.")
 
 
@@ -111,57 +191,52 @@ def _prepare(args: Args) -> None:
         )
 
 
-def _train(args: Args) -> None:
-    run = _open_run(args)
-    hp = read_settings(args, run.record())
-    paths = record_paths(args.file_pattern, "--file_pattern")
-    with run.claimed():
-        start_tensorflow(args.log)
-        from estimator_trainer.recipes.distillation import jobs
-
-        if run.is_evaluator_task():
-            eval_dir, following = run.subfolder("eval"), et.Following(stop_when_trained=True)
-            make_plan = functools.partial(_scoring_plan, args, paths, _EVAL_BATCH_SIZE, None)
-            run.follow(make_plan, eval_dir, _best(eval_dir), following)
-        else:
-            jobs.train(args, run, hp, paths)
-
-
-def _evaluate(args: Args) -> None:
-    run, paths = _open_run(args), record_paths(args.file_pattern, "--file_pattern")
-    eval_dir = args.eval_dir or run.subfolder("eval")
-    make_plan = functools.partial(_scoring_plan, args, paths, args.batch_size, args.take_fixed_data)
-    start_tensorflow(args.log)
-    follow_or_score(args, run, make_plan, eval_dir, _best(eval_dir))
-
-
 def _export(args: Args) -> None:
+    """Writes `saved_model`, for any batch and length, and `student.tflite`, for one clip."""
     refuse_empty(args, "checkpoint_path", "output_dir")
-    run = _open_run(args)
-    trained = run.checkpoint(args.checkpoint_path)
-    hp = read_settings(args, trained.record)
+    run = TASK.open_run(args)
+    checkpoint, record = run.checkpoint(args.checkpoint_path)
+    hp = read_settings(args, record)
     folder = check_output_folder(args.output_dir or run.subfolder("export"), "--output_dir")
     start_tensorflow(args.log)
-    from estimator_trainer.recipes.distillation import jobs
+    import tensorflow.compat.v1 as tf
 
-    jobs.export(hp, trained.checkpoint, folder, args.quantize)
+    from estimator_trainer.recipes.distillation.bottleneck import FULL_SHARE
+    from estimator_trainer.recipes.distillation.model_fn import model_fn
+
+    if hp.compression_op and (share := tf.train.load_variable(checkpoint, FULL_SHARE)) > 0:
+        _log.warning(
+            "Compression is only %.0f%% phased in, and the export has just the thin matrices. "
+            "Train for longer.",
+            100 * (1 - share),
+        )
+
+    def predictor(shape: list[int | None], keys: list[str] | None = None) -> et.Predictor:
+        signature = {"samples": tf.TensorSpec(shape)}
+        return et.Predictor(model_fn, signature, checkpoint, params=hp, predict_keys=keys)
+
+    with predictor([None, None]) as student:
+        student.export_saved_model(folder / "saved_model", replace=True)
+    quantize = args.quantize or hp.quantize_aware_training
+    # Given the simulated rounding, the converter would leave the whole trunk in floats.
+    hp.quantize_aware_training = False
+    with predictor([1, hp.min_length], ["embedding"]) as student:
+        student.export_tflite(folder / "student.tflite", quantize=quantize)
+    _log.info("Exported %s to %s.", checkpoint, folder)
 
 
-def _open_run(args: Args) -> et.Run:
-    return et.Run(RECIPE, args.logdir, flat=True)
+def _try_out(estimator: et.Estimator, clips: Clips, hp: et.HParams) -> None:
+    """Builds the training graph, and restores and scores one batch. The run is left as it is."""
+    import tensorflow.compat.v1 as tf
 
+    from estimator_trainer.recipes.distillation.model_fn import model_fn
 
-def _scoring_plan(
-    args: Args, paths: Sequence[Path], batch_size: int, steps: int | None, trained: et.Trained
-) -> et.ScoringPlan:
-    from estimator_trainer.recipes.distillation import jobs
-
-    hp = read_settings(args, trained.record)
-    return jobs.scoring_plan(hp, paths, trained.folder, batch_size, steps)
-
-
-def _best(eval_dir: str) -> et.BestCheckpoint:
-    return et.BestCheckpoint(os.path.join(eval_dir, "best"), "mse")
+    with tf.Graph().as_default():
+        features, labels = tf.data.make_one_shot_iterator(clips.ordered_input_fn(1)()).get_next()
+        model_fn(features, labels, et.ModeKeys.TRAIN, hp)
+    with tempfile.TemporaryDirectory() as scratch:
+        estimator.evaluate(clips.training_input_fn(), steps=1, output_dir=scratch)
+    _log.info("The data and the model are in order. Nothing was trained.")
 
 
 if __name__ == "__main__":

@@ -16,7 +16,6 @@ from estimator_trainer.runs.settings import hparams_from_flags
 
 __all__ = [
     "EFFICIENTNETS",
-    "RECIPE",
     "Trunk",
     "add_input_flags",
     "add_student_flags",
@@ -25,7 +24,6 @@ __all__ = [
     "trunk_of",
 ]
 
-RECIPE = "distillation"
 #: By `model_type`, the name in `keras.applications`.
 EFFICIENTNETS = {
     **{f"efficientnetb{n}": f"EfficientNetB{n}" for n in range(8)},

@@ -1,47 +1,115 @@
-"""`estimator_trainer_invert`: prepare, train, eval and listen."""
+"""`estimator_trainer_invert`: the inversion task and its commands.
+
+Modules that need TensorFlow are imported where they are used, after the flags have been checked.
+"""
 
 from __future__ import annotations
 
-import functools
 import logging
 import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import estimator_trainer as et
-from estimator_trainer.cli.command import Action, run_actions
+from estimator_trainer.cli.command import Action
 from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.cli.runtime import start_tensorflow
-from estimator_trainer.data.files import find_files
+from estimator_trainer.data.files import find_files, safe_name
 from estimator_trainer.errors import UserError
 from estimator_trainer.recipes.embeddings.files import record_paths
-from estimator_trainer.recipes.inversion import settings
-from estimator_trainer.recipes.inversion.settings import RECIPE, read_settings
+from estimator_trainer.recipes.inversion.layers import LAYER_NAMES
 from estimator_trainer.recipes.manifests import Recording, read_manifests
 from estimator_trainer.runs.flags import (
     add_deterministic_flag,
     add_follow_or_score_flags,
-    follow_or_score,
+    add_test_flags,
 )
+from estimator_trainer.runs.settings import hparams_from_flags
 from estimator_trainer.writing import check_output_folder
 
-__all__ = ["main"]
+if TYPE_CHECKING:
+    from estimator_trainer.recipes.inversion.input_fn import Tracks
+
+__all__ = ["TASK", "main"]
 
 _log = logging.getLogger("estimator_trainer")
 
 _RECORDS = "A folder of records, or a comma list of files and globs."
+_SUMMARY_STEPS = 10
+_LOG_STEPS = 50
+#: The weights depend on these. The last two come from the records.
+_FIXED = ("layer_name", "dense_units", "shape", "log_offset")
+_FREE = (
+    *("embedding_generator", "batch_size", "buffer_size", "seed"),
+    *("generator_lr", "discriminator_lr", "lr_schedule", "adv_loss_weight", "l1_loss_weight"),
+    *("validation_epochs", "save_checkpoint_steps"),
+)
+_LIMITS = ("epochs", "max_minutes")
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    actions = {
-        "prepare": Action("Writes records of patches and activations.", _prepare_flags, _prepare),
-        "train": Action("Trains and exports a generator, or resumes.", _train_flags, _train),
-        "eval": Action("Scores a run on held-out records, or follows it.", _eval_flags, _evaluate),
-        "listen": Action("Turns records' activations into wav files.", _listen_flags, _listen),
-    }
-    description = "Rebuilds audio from the activations of a network that heard it."
-    return run_actions("estimator_trainer_invert", description, actions, argv)
+class Inversion(et.Task):
+    def actions(self) -> dict[str, Action]:
+        return {
+            "prepare": Action(
+                "Writes records of patches and activations.", _prepare_flags, _prepare
+            ),
+            "train": Action(
+                "Trains and exports a generator, or resumes.", _train_flags, self.train
+            ),
+            "eval": Action("Scores a run on records, or follows it.", _eval_flags, self.evaluate),
+            "test": Action("Scores one checkpoint.", _test_flags, self.test),
+            "listen": Action("Turns records' activations into wav files.", _listen_flags, _listen),
+        }
+
+    def fit(self, args: Args, run: et.Run) -> None:
+        hp = _hparams(args, run.record())
+        paths = record_paths(args.tfrecord_path_train, "--tfrecord_path_train")
+        held_out = self.held_out_data(args)
+        exports = check_output_folder(args.saved_model_path, "--saved_model_path")
+        losses = "_".join(name for name in ("l1", "adv") if hp.get(f"{name}_loss_weight"))
+        export_dir = exports / f"{safe_name(hp.embedding_generator)}_{hp.layer_name}" / losses
+        check_output_folder(export_dir, "--saved_model_path")
+        with run.claimed():
+            self.start(args, run, None)
+            _train(args, run, hp, paths, held_out, export_dir)
+
+    def held_out_data(self, args: Args) -> Sequence[Path]:
+        return record_paths(args.tfrecord_path_val, "--tfrecord_path_val")
+
+    def scoring_plan(self, args: Args, data: Sequence[Path], trained: et.Trained) -> et.ScoringPlan:
+        from estimator_trainer.recipes.inversion.input_fn import Tracks
+        from estimator_trainer.recipes.inversion.model_fn import model_fn
+
+        hp = _hparams(args, trained.record)
+        tracks = Tracks(data, hp.layer_name)
+        _check_fit(tracks, hp, "--tfrecord_path_val")
+        return et.ScoringPlan(
+            et.Estimator(model_fn, trained.folder, params=hp),
+            tracks.validation_input_fn(hp.batch_size),
+            hparams=hp.values(),
+            data_id=et.digest_of_files(data),
+        )
+
+    def start(self, args: Args, run: et.Run, tested: et.Trained | None) -> None:
+        if "gpu" in args.given:
+            os.environ["CUDA_VISIBLE_DEVICES"] = str(args.gpu)
+        start_tensorflow(args.log)
+
+
+TASK = Inversion(
+    "inversion",
+    best_metric="gen_l1_loss_validation",
+    program="estimator_trainer_invert",
+    description="Rebuilds audio from the activations of a network that heard it.",
+    eval_scores_once=True,
+)
+main = TASK.main
+
+
+def _layer_flag(flags: Flags) -> None:
+    flags.choice("layer_name", "fc1_1", LAYER_NAMES, "The layer; embedding is any vector.")
 
 
 def _prepare_flags(flags: Flags) -> None:
@@ -54,15 +122,28 @@ def _prepare_flags(flags: Flags) -> None:
     flags.boolean("override", False, "Replace the records that are there.")
     flags.path("teacher_model_hub", None, "A SavedModel folder, or YAMNet's .tflite file.")
     flags.alias("teacher", "teacher_model_hub")
-    settings.add_layer_flag(flags)
+    _layer_flag(flags)
     flags.string("output_key", None, "The teacher's name for the layer; embedding for fc2.")
     flags.number("log_offset", 0.001, "The patches are ln(mel + this). VGGish has 0.01.", 1e-9)
 
 
 def _run_flags(flags: Flags) -> None:
-    flags.path("train_log_dir", None, "The run's folder.", required=True)
+    flags.path("run_dir", None, "The run's folder.", required=True)
+    flags.alias("train_log_dir", "run_dir")
     flags.paths("tfrecord_path_val", f"The held-out tracks. {_RECORDS}", required=True)
-    settings.add_settings_flags(flags)
+    _layer_flag(flags)
+    flags.string("embedding_generator", "VGGish", "A name for the teacher, in the export's folder.")
+    flags.integer("dense_units", 4096, "The width of a vector generator's dense layers.", 1)
+    flags.integer("batch_size", 256, "Patches in a step.", 1)
+    flags.integer(
+        "buffer_size", 500, "1 keeps the tracks' order; all else shuffles whole epochs.", 1
+    )
+    flags.number("generator_lr", 1e-4, "The generator's learning rate.", 0)
+    flags.number("discriminator_lr", 1e-4, "The discriminator's.", 0)
+    flags.choice("lr_schedule", "constant", ("constant", "budget"), "budget falls to 0 by the end.")
+    flags.number("adv_loss_weight", 1, "The weight of fooling the discriminator.", 0)
+    flags.number("l1_loss_weight", 100, "The weight of the mean absolute error.", 0)
+    flags.integer("seed", 0, "Seeds the weights, the order, the patches drawn and dropout.", 0)
     flags.integer("gpu", 0, "Which GPU to use, if there are any. Negative is none.")
 
 
@@ -81,8 +162,14 @@ def _train_flags(flags: Flags) -> None:
 
 def _eval_flags(flags: Flags) -> None:
     _run_flags(flags)
-    flags.path("eval_dir", None, "Where the figures go. The default is TRAIN_LOG_DIR/eval.")
+    flags.string("eval_name", None, "Use RUN/eval_<this> and RUN/best_<this>, for other data.")
+    flags.path("eval_dir", None, "Where the figures go. The default is RUN/eval.")
     add_follow_or_score_flags(flags)
+
+
+def _test_flags(flags: Flags) -> None:
+    _run_flags(flags)
+    add_test_flags(flags)
 
 
 def _listen_flags(flags: Flags) -> None:
@@ -90,7 +177,7 @@ def _listen_flags(flags: Flags) -> None:
     flags.paths("tfrecord_path", f"The tracks to rebuild. {_RECORDS}", required=True)
     flags.alias("tfrecord_path_val", "tfrecord_path")
     flags.path("output_dir", None, "Gets a .npy and a .wav for each track.", required=True)
-    settings.add_layer_flag(flags)
+    _layer_flag(flags)
     flags.integer("n_songs", -1, "How many tracks to take; negative is all.")
     flags.integer("griffin_lim_rounds", 60, "Iterations of the search for phases.", 0)
 
@@ -132,62 +219,96 @@ def _recordings(args: Args) -> list[Recording]:
     return found
 
 
-def _train(args: Args) -> None:
-    run = _open_run(args)
-    hp = read_settings(args, run.record())
-    paths = record_paths(args.tfrecord_path_train, "--tfrecord_path_train")
-    held_out = record_paths(args.tfrecord_path_val, "--tfrecord_path_val")
-    exports = check_output_folder(args.saved_model_path, "--saved_model_path")
-    export_dir = check_output_folder(settings.export_folder(exports, hp), "--saved_model_path")
-    _choose_gpu(args)
-    with run.claimed():
-        start_tensorflow(args.log)
-        from estimator_trainer.recipes.inversion import jobs
-
-        if run.is_evaluator_task():
-            eval_dir, following = run.subfolder("eval"), et.Following(stop_when_trained=True)
-            make_plan = functools.partial(_scoring_plan, args, held_out)
-            run.follow(make_plan, eval_dir, _best(eval_dir), following)
-        else:
-            jobs.train(args, run, hp, paths, held_out, export_dir)
+def _hparams(args: Args, record: et.RunRecord | None) -> et.HParams:
+    stored = record.hparams if record else {}
+    hp = hparams_from_flags(args, stored, fixed=_FIXED, free=_FREE, limits=_LIMITS)
+    if not (hp.adv_loss_weight or hp.l1_loss_weight):
+        raise UserError(
+            "--adv_loss_weight and --l1_loss_weight are both 0: nothing would be learnt."
+        )
+    return hp
 
 
-def _evaluate(args: Args) -> None:
-    run, paths = _open_run(args), record_paths(args.tfrecord_path_val, "--tfrecord_path_val")
-    eval_dir = args.eval_dir or run.subfolder("eval")
-    make_plan = functools.partial(_scoring_plan, args, paths)
-    _choose_gpu(args)
-    start_tensorflow(args.log)
-    follow_or_score(args, run, make_plan, eval_dir, _best(eval_dir))
+def _train(
+    args: Args,
+    run: et.Run,
+    hp: et.HParams,
+    paths: Sequence[Path],
+    held_out: Sequence[Path],
+    export_dir: Path,
+) -> None:
+    """Trains, validates, and exports the generator as it ends up."""
+    import tensorflow.compat.v1 as tf
+
+    from estimator_trainer.recipes.inversion.input_fn import Tracks
+    from estimator_trainer.recipes.inversion.model_fn import model_fn
+
+    tracks, validation = Tracks(paths, hp.layer_name), Tracks(held_out, hp.layer_name)
+    if hp.shape is None:  # A new run.
+        hp.shape, hp.log_offset = tracks.shape, tracks.log_offset
+    _check_fit(tracks, hp, "--tfrecord_path_train")
+    _check_fit(validation, hp, "--tfrecord_path_val")
+    if len(hp.shape) == 1 and min(hp.batch_size, len(tracks)) == 1:
+        _log.warning("Batches of one patch teach a vector's generator nothing. Use larger ones.")
+    config = run.run_config(
+        seed=hp.seed,
+        save_steps=hp.save_checkpoint_steps,
+        save_summary_steps=_SUMMARY_STEPS,
+        log_step_count_steps=_LOG_STEPS,
+        deterministic=args.deterministic,
+    )
+    estimator = et.Estimator(model_fn, config=config, params=hp)
+    per_epoch, eval_dir = tracks.steps_per_epoch(hp.batch_size), run.subfolder("eval")
+    validation_fn = validation.validation_input_fn(hp.batch_size)
+    every_steps = hp.validation_epochs * per_epoch
+    hook = et.EvaluateEvery(every_steps, estimator, validation_fn, output_dir=eval_dir)
+    run.train(
+        estimator,
+        tracks.training_input_fn(hp.batch_size, hp.buffer_size, None),
+        et.RunRecord(TASK.name, hp.values()),
+        max_steps=hp.epochs * per_epoch if hp.epochs else None,
+        max_minutes=hp.max_minutes,
+        hooks=[hook] if config.is_chief else [],
+        facts={"data": args.tfrecord_path_train},
+    )
+    if config.is_chief:
+        checkpoint, activations = run.checkpoint().checkpoint, tf.TensorSpec([None, *hp.shape])
+        with et.Predictor(model_fn, activations, checkpoint, params=hp) as generator:
+            generator.export_saved_model(export_dir, replace=True)
+        _log.info("Exported the generator to %s.", export_dir)
+        run.score(et.ScoringPlan(estimator, validation_fn), checkpoint, eval_dir)
+
+
+def _check_fit(tracks: Tracks, hp: et.HParams, flag: str) -> None:
+    if (tracks.shape, tracks.log_offset) != (hp.shape, hp.log_offset):
+        raise UserError(
+            f"The records of {flag} have the shape {tracks.shape} and the log offset "
+            f"{tracks.log_offset}, but the run has {hp.shape} and {hp.log_offset}."
+        )
 
 
 def _listen(args: Args) -> None:
-    exported = settings.find_export(args)
+    exported = _find_export(args)
     paths = record_paths(args.tfrecord_path, "--tfrecord_path")
     folder = check_output_folder(args.output_dir, "--output_dir")
     start_tensorflow(args.log)
-    from estimator_trainer.recipes.inversion import jobs
+    from estimator_trainer.recipes.inversion.sound import write_rebuilt
 
-    jobs.listen(exported, paths, folder, args.n_songs, args.griffin_lim_rounds)
-
-
-def _open_run(args: Args) -> et.Run:
-    return et.Run(RECIPE, args.train_log_dir, flat=True)
+    write_rebuilt(exported, paths, folder, args.n_songs, args.griffin_lim_rounds)
 
 
-def _scoring_plan(args: Args, paths: Sequence[Path], trained: et.Trained) -> et.ScoringPlan:
-    from estimator_trainer.recipes.inversion import jobs
-
-    return jobs.scoring_plan(read_settings(args, trained.record), paths, trained.folder)
-
-
-def _best(eval_dir: str) -> et.BestCheckpoint:
-    return et.BestCheckpoint(os.path.join(eval_dir, "best"), "gen_l1_loss_validation")
-
-
-def _choose_gpu(args: Args) -> None:
-    if "gpu" in args.given:
-        os.environ["CUDA_VISIBLE_DEVICES"] = str(args.gpu)
+def _find_export(args: Args) -> Path:
+    """`--saved_model_path` itself, or the one generator below it that the given flags leave."""
+    base = Path(args.saved_model_path)
+    found = [
+        file.parent for depth in range(3) for file in base.glob(f"{'*/' * depth}saved_model.pb")
+    ]
+    if "layer_name" in args.given:
+        found = [f for f in found if f == base or f.parent.name.endswith(f"_{args.layer_name}")]
+    if len(found) != 1:
+        listed = f"Name one of {', '.join(map(str, sorted(found)))}." if found else "Train first."
+        raise UserError(f"--saved_model_path={base} holds {len(found)} such generators. {listed}")
+    return found[0]
 
 
 if __name__ == "__main__":

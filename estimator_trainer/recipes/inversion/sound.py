@@ -1,25 +1,77 @@
-"""From log-mel patches back to samples: least squares for the magnitudes, Griffin-Lim for phase."""
+"""From activations back to sound: the generator's log-mel patches, then Griffin-Lim."""
 
 from __future__ import annotations
 
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
 import numpy as np
+import tensorflow.compat.v1 as tf
 from scipy import signal
 
+from estimator_trainer.audio.decode import wav_bytes
+from estimator_trainer.data.files import distinct_names, safe_name
+from estimator_trainer.errors import UserError
 from estimator_trainer.recipes.embeddings.frontend import (
     BANDS,
     FFT_SAMPLES,
     HOP_SAMPLES,
+    SAMPLE_RATE,
     WINDOW_SAMPLES,
     mel_matrix,
 )
-from estimator_trainer.recipes.embeddings.teachers import Floats
+from estimator_trainer.recipes.embeddings.teachers import Floats, load_saved_model
+from estimator_trainer.recipes.inversion.input_fn import SPECTROGRAM_SCALE, Tracks
+from estimator_trainer.recipes.inversion.layers import layer_of
+from estimator_trainer.writing import atomic_write
 
-__all__ = ["samples_of"]
+__all__ = ["samples_of", "write_rebuilt"]
+
+_log = logging.getLogger(__name__)
 
 _FRAMES = {"nperseg": WINDOW_SAMPLES, "noverlap": WINDOW_SAMPLES - HOP_SAMPLES, "nfft": FFT_SAMPLES}
 _BLOCK_PATCHES = 64  # A minute at a time keeps memory flat.
 _FILTER_ROUNDS = 30
 _MOMENTUM = 0.99  # Perraudin, Balazs and Søndergaard's fast Griffin-Lim (2013).
+
+
+def write_rebuilt(
+    exported: Path, paths: Sequence[Path], folder: Path, count: int, rounds: int
+) -> None:
+    """Writes `<track_id>.npy` and `.wav` for the first `count` tracks, or all if it is negative."""
+    model = load_saved_model(exported)
+    generator = model.signatures.get(tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY)
+    if generator is None or set(generator.structured_outputs) != {"spectrogram", "log_offset"}:
+        raise UserError(f"{exported} is not a generator that `train` has exported.")
+    shape = generator.inputs[0].shape[1:].as_list()
+    tracks = Tracks(paths, layer_of(shape))
+    if tracks.shape != shape:
+        raise UserError(
+            f"The records' activations are {tracks.shape}, and the generator takes {shape}."
+        )
+    indices = range(len(tracks) if count < 0 else min(count, len(tracks)))
+    names = distinct_names(
+        [safe_name(tracks[index].id).lstrip(".") or "track" for index in indices]
+    )
+    for name in names:
+        # A wav file with no patches beside it is not ours, and may be the recording itself.
+        if (folder / f"{name}.wav").exists() and not (folder / f"{name}.npy").exists():
+            raise UserError(f"{folder / name}.wav would be overwritten. Name another --output_dir.")
+    for index, name in zip(indices, names, strict=True):
+        activations = tracks[index].activations
+        parts = np.split(activations, range(_BLOCK_PATCHES, len(activations), _BLOCK_PATCHES))
+        outputs = [generator(tf.constant(part)) for part in parts]
+        patches = np.concatenate([output["spectrogram"] for output in outputs])
+        with atomic_write(folder / f"{name}.npy") as file:
+            np.save(file, patches)
+        samples = samples_of(
+            patches * SPECTROGRAM_SCALE, float(outputs[0]["log_offset"][0]), rounds
+        )
+        levels = np.round(samples * (32767 / np.abs(samples).max(initial=1))).astype(np.int16)
+        with atomic_write(folder / f"{name}.wav") as file:
+            file.write(wav_bytes(levels, SAMPLE_RATE))
+    _log.info("Wrote %d of %d tracks to %s.", len(indices), len(tracks), folder)
 
 
 def samples_of(patches: Floats, log_offset: float, rounds: int = 60) -> Floats:

@@ -125,7 +125,9 @@ def test_a_whole_set_of_default_hparams_keeps_the_recognised_sizes(shared):
     original = shared / "legacy/2018-paper"
     hparams = et.HParams(**json.loads((original / "hparams.json").read_text()))
     model = resolve_model(
-        et.find_checkpoint(original / "train"), None, hparams.parse("batch_size=2")
+        et.Trained(et.find_checkpoint(original / "train"), None),
+        None,
+        hparams.parse("batch_size=2"),
     )
     assert (model.hparams.fc_size, model.hparams.batch_size) == (64, 2)
     assert resolve_model(None, None, hparams).config.name == "onsets_frames_paper"

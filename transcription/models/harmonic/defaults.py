@@ -11,7 +11,6 @@ __all__ = [
     "DEFAULT_STEPS",
     "FINE_TUNING_HPARAMS",
     "HPARAMS",
-    "IMPLIED_HPARAMS",
     "NETWORK_HPARAMS",
     "PEDAL_DILATIONS",
     "RENAMED_HPARAMS",
@@ -66,7 +65,6 @@ RENAMED_HPARAMS = {
     "keep_untaught": "keep_unlabelled",
     "predict_even_touch": "predict_velocity_smoothing",
 }
-IMPLIED_HPARAMS: dict[str, Any] = {}
 
 NETWORK_HPARAMS = ("channels", "stem_channels", "dilations", "hand_dilation")
 PEDAL_DILATIONS = (2, 5, 11)

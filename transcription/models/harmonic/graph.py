@@ -8,7 +8,6 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
-from estimator_trainer.checkpoints.restore import migrate_on_restore
 from estimator_trainer.cpu import usable_cores
 from transcription.models.graph import FamilyGraph, Tensors
 from transcription.models.harmonic import checkpoints, waveform
@@ -41,7 +40,7 @@ class HarmonicGraph(FamilyGraph[Harmonic]):
     def network(self, spec: tf.Tensor, lengths: tf.Tensor, training: bool) -> Tensors:
         if not training:  # Training examples bring their own margins.
             spec = tf.pad(spec, [[0, 0], [waveform.MARGIN_ROWS] * 2, [0, 0]])
-        migrate_on_restore(checkpoints.migrate_variables)
+        et.migrate_on_restore(checkpoints.migrate_variables)
         with tf.variable_scope("harmonic", use_resource=True):
             logits = network(spec, self.hparams, training)
         if training and self.hparams.keep_unlabelled:

@@ -2,8 +2,6 @@ import functools
 import json
 import subprocess
 import sys
-import threading
-import time
 
 import numpy as np
 import pytest
@@ -70,49 +68,37 @@ def test_a_run_stops_keeps_few_checkpoints_and_resumes_with_adams_state(
     flags = {"measurement_store_interval": 3, "checkpoint_max_to_keep": 2}
     distill("train", logdir=tmp_path / "a", num_epochs=4, **flags, **modes[2], **DEBUG)
     assert "step = 10, loss = " in command.log and "bottleneck" in command.log
-    assert sorted(path.stem for path in (tmp_path / "a").glob("*.index")) == [
+    assert sorted(path.stem for path in (tmp_path / "a/train").glob("*.index")) == [
         "model.ckpt-12",
         "model.ckpt-9",
     ]
     distill("train", logdir=tmp_path / "b", training_steps=5, **modes[2], **DEBUG)
     distill("train", "--debug", logdir=tmp_path / "b", file_pattern=modes[2]["file_pattern"])
-    assert et.latest_checkpoint(tmp_path / "b").endswith("-5")
+    assert et.latest_checkpoint(tmp_path / "b/train").endswith("-5")
     distill(
         "train", logdir=tmp_path / "b", training_steps=12, file_pattern=modes[2]["file_pattern"]
     )
     distill("train", logdir=tmp_path / "a", file_pattern=modes[2]["file_pattern"])
     assert "nothing to train" in command.log  # The run has kept its own end.
-    whole, resumed = (tf.train.load_checkpoint(str(tmp_path / name)) for name in "ab")
+    whole, resumed = (tf.train.load_checkpoint(str(tmp_path / name / "train")) for name in "ab")
     assert whole.has_tensor("student/target/kernel/Adam_1")
     for name in whole.get_variable_to_shape_map():
         np.testing.assert_allclose(resumed.get_tensor(name), whole.get_tensor(name), rtol=1e-5)
-    plotted = et.summaries.read_metrics(str(tmp_path / "a"))
+    plotted = et.summaries.read_metrics(str(tmp_path / "a/train"))
     assert all({"mse_loss", "mse_loss_smoothed", "mae"} <= set(plotted[n]) for n in range(1, 13))
     mean = np.mean([plotted[n]["mse_loss"] for n in range(1, 13)])
     assert plotted[12]["mse_loss_smoothed"] == pytest.approx(mean)
-    assert "has --bottleneck_dimension=4" in distill(
+    assert "bottleneck_dimension was 4, now 5" in distill(
         "train", logdir=tmp_path / "a", bd=5, fails=True, **modes[2]
     )
 
 
-def test_the_evaluator_follows_training_and_leaves_at_its_timeout(distill, modes, tmp_path):
-    data = {"logdir": tmp_path, "file_pattern": modes[1]["file_pattern"]}
-    words = ["eval", *(f"--{name}={value}" for name, value in data.items()), "--timeout=4"]
-    distill("train", logdir=tmp_path, training_steps=2, **modes[1], **DEBUG)
-    evaluator = threading.Thread(target=main, args=[words], daemon=True)
-    evaluator.start()
-    while evaluator.is_alive() and not (tmp_path / "eval/metrics.jsonl").exists():
-        time.sleep(0.05)
-    assert main(["train", *words[1:3], "--training_steps=4"]) == 0
-    evaluator.join(60)
-    scored = et.summaries.read_metrics(str(tmp_path / "eval"))
-    assert not evaluator.is_alive() and list(scored) == [2, 4]
-    again = distill(
-        "eval", eval_dir=tmp_path / "again", checkpoint_path=tmp_path / "model.ckpt-2", **data
-    )
-    assert (again["mse"], again["mae"]) == pytest.approx(
-        (scored[2]["mse"], scored[2]["mae"]), abs=1e-6
-    )
+def test_a_named_folder_gets_the_figures_and_their_best_checkpoint(distill, modes, tmp_path):
+    data = {"logdir": tmp_path / "run", "file_pattern": modes[1]["file_pattern"]}
+    distill("train", logdir=tmp_path / "run", training_steps=2, **modes[1], **DEBUG)
+    figures = distill("eval", eval_dir=tmp_path / "other", timeout=0.1, **data)
+    assert figures == distill("eval", checkpoint_path=tmp_path / "other/best", **data)
+    assert list(et.summaries.read_metrics(str(tmp_path / "other"))) == [2]
 
 
 def test_exports_give_the_checkpoints_embedding_in_a_new_process(distill, modes, tmp_path):
@@ -138,8 +124,9 @@ runs = model.signatures["serving_default"](samples=audio), lite(samples=audio)
 print(json.dumps([numpy.array(run["embedding"]).tolist() for run in runs]))
 """
     done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
-    hp = et.HParams(**et.RunRecord.load(tmp_path).hparams)
-    with et.Predictor(model_fn, {"samples": tf.TensorSpec([1, 16000])}, tmp_path, params=hp) as run:
+    folder = tmp_path / "train"
+    hp = et.HParams(**et.RunRecord.load(folder).hparams)
+    with et.Predictor(model_fn, {"samples": tf.TensorSpec([1, 16000])}, folder, params=hp) as run:
         expected = run({"samples": audio})["embedding"]
     assert expected.std() > 1e-3 and done.returncode == 0, done.stderr
     np.testing.assert_allclose(

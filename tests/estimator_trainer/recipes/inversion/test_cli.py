@@ -75,7 +75,7 @@ def test_each_loss_setting_trains_resumes_and_validates_repeatably(
     invert("train", epochs=1, **flags, **settings)
     figures = invert("train", epochs=3, validation_epochs=2, **flags)
     assert (tmp_path / f"out/VGGish_features/{name}/saved_model.pb").exists()
-    reader = tf.train.load_checkpoint(str(tmp_path / "run"))
+    reader = tf.train.load_checkpoint(str(tmp_path / "run/train"))
     for network in "generator", "discriminator":
         assert reader.get_tensor(f"{network}/beta1_power") == pytest.approx(0.9**4)
         assert reader.get_tensor(f"{network}/output/kernel/Adam").any()
@@ -88,7 +88,7 @@ def test_each_loss_setting_trains_resumes_and_validates_repeatably(
         3,
     ]
     assert {"gen_total_loss", "gen_gan_loss", "gen_l1_loss", "disc_loss"} <= set(
-        et.summaries.read_metrics(str(tmp_path / "run"))[1]
+        et.summaries.read_metrics(str(tmp_path / "run/train"))[1]
     )
     events = tf.train.summary_iterator(str(next((tmp_path / "run/eval").glob("events*"))))
     picture = next(v.image for event in events for v in event.summary.value if v.HasField("image"))
@@ -111,7 +111,11 @@ def test_a_distilled_student_is_inverted_down_to_a_wav_file(invert, audio, tmp_p
     invert("prepare", layer_name="embedding", **source)
     invert("train", **training_flags(tmp_path, layer_name="embedding", dense_units=8, epochs=1))
     words = ["listen", "--saved_model_path=out", "--tfrecord_path=records", "--output_dir=heard"]
-    subprocess.run([sys.executable, "-m", main.__module__, *words], cwd=tmp_path, check=True)
+    subprocess.run(
+        [sys.executable, "-m", "estimator_trainer.recipes.inversion.cli", *words],
+        cwd=tmp_path,
+        check=True,
+    )
     for name, count in ("a", 1), ("c", 2):
         samples, rate = soundfile.read(tmp_path / f"heard/{name}.wav")
         assert len(samples) / rate == count * 0.96 and samples.std() > 1e-3

@@ -1,6 +1,5 @@
 import csv
 import functools
-import json
 import shutil
 
 import numpy as np
@@ -68,15 +67,7 @@ def test_eval_and_infer_agree_and_keep_every_row(speech, run, tones, tmp_path, c
     cer = expected.character_edits / expected.characters
     assert (figures["wer"], figures["cer"]) == pytest.approx((expected.wer, cer), abs=1e-6)
     assert "Sample prediction: a" in command.log and "Eval WER" in command.log
-    assert "manifest itself" in speech("infer", output=manifest, fails=True, **flags)
-
-
-def test_the_continuous_evaluator_keeps_the_best_of_one_data_set(speech, run, tones):
-    speech("eval", "--stop_when_trained", manifest=tones, run_dir=run, eval_name="x")
-    assert json.loads((run / "eval_x/metrics.jsonl").read_text())["global_step"] == 200
-    assert (run / "best_x/model.ckpt-200.index").exists() and (run / "best_x/run.json").exists()
-    other = {"manifest": f"{tones},{tones}", "run_dir": run, "eval_name": "x"}
-    assert "other data" in speech("eval", "--stop_when_trained", fails=True, **other)
+    assert "--output" in speech("infer", output=manifest, fails=True, **flags)
 
 
 def test_a_resumed_run_ends_where_an_undisturbed_one_does(speech, tones, tmp_path):
@@ -160,8 +151,3 @@ def test_mistakes_are_named_and_leave_the_run_alone(speech, run, tones, tmp_path
         assert problem in speech("train", manifest=tones, run_dir=tmp_path, fails=True, **flags)
     assert (tmp_path / "train/run.json").read_text() == before
     assert "no checkpoint" in speech("eval", manifest=tones, run_dir=tmp_path / "none", fails=True)
-
-
-def test_diverged_weights_stop_the_run(speech, tones, tmp_path):
-    flags = {"hparams": QUICK.replace("0.01", "1e30"), "max_steps": 20}
-    assert "NaN" in speech("train", manifest=tones, run_dir=tmp_path, fails=True, **flags)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from estimator_trainer import storage
@@ -18,20 +19,45 @@ from estimator_trainer.errors import UserError
 from estimator_trainer.interrupts import termination_as_exit
 from estimator_trainer.locks import locked
 from estimator_trainer.logs import logger
-from estimator_trainer.runs.best import BestCheckpoint
-from estimator_trainer.runs.digests import digest_of
-from estimator_trainer.runs.figures import Figures
-from estimator_trainer.runs.metrics_log import MetricsLog
-from estimator_trainer.runs.provenance import Provenance
-from estimator_trainer.runs.record import RunRecord
-from estimator_trainer.runs.scoring import ScoringPlan, Trained
+from estimator_trainer.runs.figures import (
+    BestCheckpoint,
+    Figures,
+    MetricsLog,
+    Provenance,
+    digest_of,
+)
+from estimator_trainer.runs.settings import RunRecord, Trained
 from estimator_trainer.storage import Place
 
 if TYPE_CHECKING:
     from estimator_trainer.estimator import Estimator
     from estimator_trainer.flows.evaluation import Evaluation
 
-__all__ = ["Follower", "Following", "evaluate_repeatedly"]
+__all__ = ["Evaluator", "Following", "ScoringPlan", "evaluate_repeatedly"]
+
+
+@dataclasses.dataclass(frozen=True)
+class ScoringPlan:
+    """A model set against a data set.
+
+    Attributes:
+        estimator: Builds the model.
+        input_fn: Gives the data, once through.
+        steps: How many batches to score. None is all.
+        hparams: Those that the model was built with. If they change, so may a checkpoint's score.
+        data_id: Any JSON that tells this data from other data, such as its `digest_of_files`.
+            An evaluator's folders hold the scores of one only.
+        describe: Is given the evaluator's or the test's folder, to write text summaries there.
+        report: Is given the test's folder after the scoring, to write more files there.
+    """
+
+    estimator: Estimator
+    input_fn: Callable[..., Any]
+    steps: int | None = None
+    hparams: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    data_id: object = None
+    describe: Callable[[str], None] | None = None
+    report: Callable[[str], None] | None = None
 
 
 class Following(NamedTuple):
@@ -84,12 +110,12 @@ def evaluate_repeatedly(
     plan = ScoringPlan(estimator, input_fn, steps, data_id=data_id)
     best = BestCheckpoint(os.fspath(best_dir), best_metric, higher_is_better) if best_dir else None
     folder = os.fspath(eval_dir or estimator.eval_dir())
-    with Follower.claim(folder, best, lambda trained: plan, lambda folder: None) as follower:
+    with Evaluator.claim(folder, best, lambda trained: plan, lambda folder: None) as evaluator:
         following = Following(interval_secs, timeout_secs, stop_when_trained)
-        return follower.follow(estimator.model_dir, following)
+        return evaluator.follow(estimator.model_dir, following)
 
 
-class Follower:
+class Evaluator:
     """An evaluator that holds its folder. It makes a new plan when the run's record changes."""
 
     def __init__(
@@ -107,7 +133,7 @@ class Follower:
         self._local_scratch = storage.local_path(self._scratch)
         self._claimed = self._local_scratch.stat() if self._local_scratch else None
         self._log = MetricsLog(folder)
-        self._scorer: _Scorer | None = None
+        self._graph: _PlanGraph | None = None
         self._newest_figures: dict[str, Any] | None = None
 
     @classmethod
@@ -118,7 +144,7 @@ class Follower:
         best: BestCheckpoint | None,
         make_plan: Callable[[Trained], ScoringPlan],
         read_record: Callable[[str], RunRecord | None],
-    ) -> Iterator[Follower]:
+    ) -> Iterator[Evaluator]:
         """Holds `folder` for the block. `read_record` is given a folder of checkpoints."""
         check_readable_name(folder)
         scratch = _scratch_of(folder)
@@ -134,9 +160,9 @@ class Follower:
                 ) from None
             except OSError as error:
                 raise UserError(f"Cannot write to {folder}: {error.strerror}.") from None
-            follower = cls(folder, best, make_plan, read_record)
-            stack.callback(follower._remove_scratch)
-            yield follower
+            evaluator = cls(folder, best, make_plan, read_record)
+            stack.callback(evaluator._remove_scratch)
+            yield evaluator
 
     def follow(self, model_dir: str, following: Following) -> dict[str, Any] | None:
         """Scores until `following` says to stop, and returns the newest checkpoint's figures."""
@@ -150,60 +176,62 @@ class Follower:
 
     def _is_scored(self, checkpoint: str) -> bool:
         self._check_claim()
-        self._update_scorer(checkpoint)
-        assert self._scorer
-        line = self._log.line_of(self._scorer.provenance(checkpoint))
+        self._update_plan(checkpoint)
+        assert self._graph
+        line = self._log.line_of(self._graph.provenance(checkpoint))
         self._newest_figures = line or self._newest_figures
         return line is not None
 
-    def _update_scorer(self, checkpoint: str) -> None:
+    def _update_plan(self, checkpoint: str) -> None:
         record = self._read_record(os.path.dirname(checkpoint))
-        if self._scorer and self._scorer.serves(record):
+        if self._graph and self._graph.serves(record):
             return
-        scorer = _Scorer(self._make_plan(Trained(checkpoint, record)), record, self._folder)
+        graph = _PlanGraph(self._make_plan(Trained(checkpoint, record)), record, self._folder)
         of_best = self._best.provenance() if self._best else None
-        if self._log.is_of_other_data(scorer.data):
+        if self._log.is_of_other_data(graph.data):
             raise _other_data(self._folder)
-        if self._best and of_best and of_best.data != scorer.data:
+        if self._best and of_best and of_best.data != graph.data:
             raise _other_data(self._best.folder)
-        self._scorer = scorer
+        if graph.plan.describe:
+            graph.plan.describe(self._folder)
+        self._graph = graph
 
     def _score(self, copy: str, checkpoint: str) -> None:
-        scorer = self._scorer
-        assert scorer
-        figures, provenance = scorer.score(copy, checkpoint), scorer.provenance(copy)
+        graph = self._graph
+        assert graph
+        figures, provenance = graph.score(copy, checkpoint), graph.provenance(copy)
         self._check_claim()
         if self._best:
-            self._make_best_comparable(self._best, scorer)
+            self._make_best_comparable(self._best, graph)
             if self._best.is_beaten_by(figures):
-                self._best.replace(copy, scorer.record, figures, provenance)
+                self._best.replace(copy, graph.record, figures, provenance)
         # Last, so that a kill repeats this checkpoint and cannot lose it as the best.
         self._log.add(figures, provenance)
         self._newest_figures = dict(figures)
 
-    def _make_best_comparable(self, best: BestCheckpoint, scorer: _Scorer) -> None:
+    def _make_best_comparable(self, best: BestCheckpoint, graph: _PlanGraph) -> None:
         """Scores the best again if its score is unknown, or its run's hparams have changed."""
         checkpoint = best.checkpoint()
         if checkpoint is None:
             return
         noted, record = best.provenance(), self._read_record(best.folder)
         # The best of an earlier training in this folder keeps its own hparams.
-        is_ours = _training_of(record) == _training_of(scorer.record)
-        if noted and (not is_ours or noted == scorer.provenance(checkpoint)):
+        is_ours = _training_of(record) == _training_of(graph.record)
+        if noted and (not is_ours or noted == graph.provenance(checkpoint)):
             return
-        if is_ours and scorer.record:
-            record = scorer.record
+        if is_ours and graph.record:
+            record = graph.record
             record.write(best.folder)
         logger().info("Scoring the best checkpoint, %s, again.", checkpoint)
         # Its summaries would make the curves of the evaluation folder run backwards.
         with tempfile.TemporaryDirectory() as elsewhere:
             try:
-                plan = scorer.plan if is_ours else self._make_plan(Trained(checkpoint, record))
-                again = _Scorer(plan, record, elsewhere)
+                plan = graph.plan if is_ours else self._make_plan(Trained(checkpoint, record))
+                again = _PlanGraph(plan, record, elsewhere)
                 figures = again.score(checkpoint, checkpoint)
             except UserError as error:
                 raise UserError(f"{error} Move {best.folder} away, to start a new best.") from None
-        best.remember(checkpoint, figures, again.provenance(checkpoint)._replace(data=scorer.data))
+        best.remember(checkpoint, figures, again.provenance(checkpoint)._replace(data=graph.data))
 
     @contextlib.contextmanager
     def _snapshot(self, checkpoint: str) -> Iterator[str | None]:
@@ -228,8 +256,8 @@ class Follower:
             storage.remove(self._scratch)
 
 
-class _Scorer:
-    """One plan. Its graph is built for the first checkpoint, and serves all later ones."""
+class _PlanGraph:
+    """A plan's evaluation graph, which is built once and serves every checkpoint."""
 
     def __init__(self, plan: ScoringPlan, record: RunRecord | None, summaries_dir: str) -> None:
         self.plan = plan

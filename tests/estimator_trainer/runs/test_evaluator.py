@@ -34,7 +34,7 @@ def test_it_gives_up_after_the_timeout(counter):
 
 def test_a_restart_scores_nothing_twice_and_remembers_the_best(counter, tmp_path):
     estimator, best = counter.make(keep_checkpoint_max=1), tmp_path / "best"
-    et.RunRecord("counter", {}).save(counter.folder)
+    et.RunRecord("counter", {}).write(counter.folder)
     for last_step in 1, 1, 2:
         estimator.train(counter.endless, max_steps=last_step)
         et.evaluate_repeatedly(estimator, counter.finite, timeout_secs=0, best_dir=best)
