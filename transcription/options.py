@@ -10,11 +10,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from estimator_trainer.errors import UserError
+from estimator_trainer.errors import UserError, did_you_mean
 from transcription.data.midi_writer import DEFAULT_TEMPO
-from transcription.data.programs import program_of
 from transcription.models.harmonic.defaults import TUNING_RANGE_HZ
-from transcription.monophony import one_at_a_time
 from transcription.notes import Notes
 
 __all__ = ["NOTE_ENDS", "Options"]
@@ -26,6 +24,32 @@ _PITCH_NAME = re.compile(r"([A-G])([#♯B♭]?)(-?[0-9])")
 _SEMITONES = {"C": 0, "D": 2, "E": 4, "F": 5, "G": 7, "A": 9, "B": 11}
 _ACCIDENTALS = {"": 0, "#": 1, "♯": 1, "B": -1, "♭": -1}
 _CLOCK = re.compile(r"(?:[0-9]{1,4}:){1,2}[0-5]?[0-9](?:\.[0-9]*)?")
+# With `monophonic`: notes that start closer together than this are one sound.
+_TOGETHER_SECS = 0.06
+# An earlier note that outlasts a later one by this much was never interrupted by it.
+_OUTLASTS_SECS = 0.1
+# Everyday names for General MIDI instruments.
+_INSTRUMENT_ALIASES = {
+    "piano": "acoustic_grand_piano",
+    "electric_piano": "electric_piano_1",
+    "clavi": "clavinet",
+    "organ": "church_organ",
+    "guitar": "acoustic_guitar_steel",
+    "acoustic_guitar": "acoustic_guitar_steel",
+    "classical_guitar": "acoustic_guitar_nylon",
+    "electric_guitar": "electric_guitar_clean",
+    "bass": "electric_bass_finger",
+    "electric_bass": "electric_bass_finger",
+    "double_bass": "contrabass",
+    "harp": "orchestral_harp",
+    "strings": "string_ensemble_1",
+    "choir": "choir_aahs",
+    "voice": "voice_oohs",
+    "synth_voice": "synth_choir",
+    "horn": "french_horn",
+    "sax": "alto_sax",
+    "saxophone": "alto_sax",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,7 +117,7 @@ class Options:
 
     def program(self) -> int:
         """The `instrument`'s number in General MIDI, counted from 0."""
-        return 0 if self.instrument is None else program_of(self.instrument)
+        return 0 if self.instrument is None else _program(self.instrument)
 
     def hparams(self) -> dict[str, float]:
         """The thresholds and the tuning that were given, as hparams."""
@@ -111,7 +135,7 @@ class Options:
         notes = notes.select((notes.pitches >= self.min_pitch) & (notes.pitches <= self.max_pitch))
         notes = self._long_enough(notes)
         if self.monophonic:
-            notes = self._long_enough(one_at_a_time(notes))
+            notes = self._long_enough(_monophonic(notes))
         notes = notes.select((notes.onset_secs >= self.start) & (notes.onset_secs < self.end))
         presses = notes.pedal_secs.clip(self.start, self.end)
         return dataclasses.replace(
@@ -124,6 +148,50 @@ class Options:
         # Rounded, or of two notes that last the same, one might fall just short.
         durations_ms = np.round((notes.offset_secs - notes.onset_secs) * 1000, 3)
         return notes.select(durations_ms >= self.min_note_duration_ms)
+
+
+def _monophonic(notes: Notes) -> Notes:
+    """The notes in order, each ending by the next one's start, and without the pedal.
+
+    Of notes that start together, the strongest stays, by its duration and velocity. A softer note
+    within another is left out.
+    """
+    onsets, offsets, velocities = notes.onset_secs, notes.offset_secs, notes.velocities
+    strengths = (offsets - onsets) * np.square(velocities)
+    kept: list[int] = []
+    for index in np.argsort(onsets, kind="stable").tolist():
+        if not kept or onsets[index] >= offsets[kept[-1]]:
+            kept.append(index)
+            continue
+        last = kept[-1]
+        if onsets[index] - onsets[last] < _TOGETHER_SECS:
+            kept[-1] = index if strengths[index] > strengths[last] else last
+        elif (
+            offsets[last] < offsets[index] + _OUTLASTS_SECS or velocities[index] >= velocities[last]
+        ):
+            kept.append(index)
+    line = notes.select(np.array(kept, np.int64))
+    ends = np.minimum(line.offset_secs, np.append(line.onset_secs[1:], np.inf))
+    return dataclasses.replace(line, offset_secs=ends, pedal_secs=np.zeros((0, 2)))
+
+
+def _program(instrument: str) -> int:
+    """The program of a name such as `violin` or `Acoustic Guitar (nylon)`."""
+    from pretty_midi import program_to_instrument_name
+
+    def words(name: str) -> list[str]:
+        return re.findall(r"[^\W_]+", name.lower())
+
+    programs = {"_".join(words(program_to_instrument_name(x))): x for x in range(128)}
+    programs |= {alias: programs[name] for alias, name in _INSTRUMENT_ALIASES.items()}
+    for name, program in programs.items():
+        if "".join(words(name)) == "".join(words(instrument)):
+            return program
+    raise UserError(
+        f"instrument={instrument} is not a General MIDI instrument."
+        f"{did_you_mean(instrument.lower(), programs)}"
+        " Give a name such as violin, flute, alto_sax, guitar or voice."
+    )
 
 
 def _pitch(name: str, value: object) -> int:

@@ -2,7 +2,7 @@
 
 At each step, every pitch near the note's is scored by the spectrum at its partials. Partials that
 another sounding note shares count for little. The curve is the best smooth path through the scores.
-The sound stays on disk, and is read a few seconds at a time.
+The audio stays on disk, and is read a few seconds at a time.
 """
 
 from __future__ import annotations
@@ -28,10 +28,10 @@ _STEPS_AT_ONCE = 256
 _GRID_CENTS = 10
 _CENTS = np.arange(-MAX_BEND_CENTS, MAX_BEND_CENTS + 1, _GRID_CENTS)
 _PARTIALS = np.arange(1, 11)
-# A window must part a note's partials, and yet be short beside a vibrato's cycle of 0.15 s.
+# A window must resolve a note's partials, and yet be short beside a vibrato's period of 0.15 s.
 _WINDOW_PERIODS, _WINDOW_SAMPLES = 8, (768, 2048)
 _SHARED_WEIGHT = 0.1
-# Against scores of at most 1 a step: what it costs to move a semitone, and to stay one away.
+# Against scores of at most 1 a step: the cost of moving a semitone, and of staying one away.
 _MOVING_COST, _STRAYING_COST = 1.0, 0.12
 _MOVES = _MOVING_COST * (np.abs(_CENTS[:, None] - _CENTS) / 100) ** 1.5
 
@@ -61,14 +61,14 @@ def measure_curves(source: AudioSource, notes: Notes, a4_hz: float = 440) -> lis
 
 
 def _shared_partials(hz: float, others_hz: Floats, window_samples: int) -> NDArray[np.bool_]:
-    """[others, partials]: whether one of the other note's partials blurs with this one."""
+    """[others, partials]: whether one of the other note's partials overlaps this one."""
     own, others = hz * _PARTIALS, others_hz[:, None]
     nearest = np.maximum(np.rint(own / others), 1) * others
     return np.abs(own - nearest) < 1.5 * _RATE / window_samples + 0.015 * own
 
 
 def _spectra(samples: Rows, first_secs: float, count: int, size: int) -> NDArray[np.float32]:
-    """[count, bins] of magnitudes, with bins fine enough to draw straight lines between."""
+    """[count, bins] of magnitudes, with bins fine enough to interpolate linearly."""
     start = round(first_secs * _RATE) - size // 2
     sound = np.zeros((count - 1) * _HOP + size, np.float32)
     found = samples[max(start, 0) : start + len(sound)]
@@ -91,7 +91,7 @@ def _scores(spectra: NDArray[np.float32], hz: float, weights: Floats) -> NDArray
 
 
 def _best_path(scores: NDArray[np.float32]) -> Curve:
-    """Viterbi's path on the grid, with each point then moved to the top of its peak."""
+    """The Viterbi path on the grid, with each point refined by parabolic interpolation."""
     straying = _STRAYING_COST * np.abs(_CENTS) / 100
     came_from = np.zeros(scores.shape, np.uint8)
     totals = np.zeros(len(_CENTS))

@@ -10,7 +10,7 @@ import io
 import math
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, overload
 
 import numpy as np
@@ -19,6 +19,7 @@ from estimator_trainer.audio.sources import source_name
 from estimator_trainer.writing import atomic_write
 from transcription.data.bends import BentNotes
 from transcription.data.midi_writer import DEFAULT_TEMPO, midi_bytes
+from transcription.data.origin import Origin
 from transcription.recordings import Audio, open_recording
 
 if TYPE_CHECKING:
@@ -49,6 +50,8 @@ class Transcription(BentNotes):
         ticks_per_beat: The MIDI file's resolution. `None` is about half a millisecond.
         span_secs: The part of the recording that was transcribed.
         program: The MIDI file's instrument, counted from 0.
+        origin: What its MIDI file and its table say that they were made from. By it they are known
+            as results, and are not taken for labels until someone edits them.
         bend_cents: With `pitch_bends`, an array for each note: the cents above its pitch, every
             10 ms from its onset. Otherwise `None`.
     """
@@ -58,6 +61,7 @@ class Transcription(BentNotes):
     ticks_per_beat: int | None = None
     span_secs: tuple[float, float] = (0, math.inf)
     program: int = 0
+    origin: Origin = field(default_factory=Origin)
 
     def __iter__(self) -> Iterator[Note]:
         return (self[index] for index in range(len(self)))
@@ -77,19 +81,13 @@ class Transcription(BentNotes):
 
     def to_midi_bytes(self) -> bytes:
         """The contents of the MIDI file."""
-        return midi_bytes(
-            self,
-            ticks_per_beat=self.ticks_per_beat,
-            drums=self.is_drum,
-            tempo=self.tempo,
-            program=self.program,
-        )
+        return self._midi_bytes(self.origin)
 
     def to_pretty_midi(self) -> pretty_midi.PrettyMIDI:
         """The MIDI file as pretty_midi reads it, with the pedal as control 64."""
         import pretty_midi
 
-        return pretty_midi.PrettyMIDI(io.BytesIO(self.to_midi_bytes()))
+        return pretty_midi.PrettyMIDI(io.BytesIO(self._midi_bytes(origin=None)))
 
     def to_note_sequence(self) -> note_seq.NoteSequence:
         """The MIDI file as note-seq reads it."""
@@ -99,20 +97,20 @@ class Transcription(BentNotes):
 
     def write_midi(self, path: str | os.PathLike[str]) -> None:
         """Writes a standard MIDI file to `path`."""
-        with atomic_write(path) as file:
+        with atomic_write(os.path.expanduser(path)) as file:
             file.write(self.to_midi_bytes())
 
     def write_csv(self, path: str | os.PathLike[str]) -> None:
         """Writes a table to `path`, with a row for each note."""
         from transcription.report import save_notes_csv
 
-        save_notes_csv(path, self)
+        save_notes_csv(os.path.expanduser(path), self, self.origin)
 
     def write_pianoroll(self, path: str | os.PathLike[str]) -> None:
         """Writes a PNG picture of the notes to `path`."""
         from transcription.report import save_pianoroll
 
-        save_pianoroll(path, self)
+        save_pianoroll(os.path.expanduser(path), self)
 
     def write_report(
         self, path: str | os.PathLike[str], audio: Audio, sample_rate: float | None = None
@@ -128,7 +126,18 @@ class Transcription(BentNotes):
 
         with open_recording(audio, sample_rate) as source:
             title = os.path.basename(source_name(source))
-            write_player(path, self, source, title=title, span_secs=self.span_secs)
+            page = os.path.expanduser(path)
+            write_player(page, self, source, title=title, span_secs=self.span_secs)
+
+    def _midi_bytes(self, origin: Origin | None) -> bytes:
+        return midi_bytes(
+            self,
+            ticks_per_beat=self.ticks_per_beat,
+            drums=self.is_drum,
+            tempo=self.tempo,
+            program=self.program,
+            origin=origin,
+        )
 
     def _repr_html_(self) -> str:
         from transcription.report.picture import pianoroll_png

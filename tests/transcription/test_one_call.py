@@ -60,7 +60,8 @@ def test_the_notes_are_those_played_and_the_commands(song, notes, tmp_path):
     assert len(found & {(note.pitch, round(note.onset_secs, 1)) for note in played}) >= 17
     assert notes[-1] == list(notes)[-1] and list(notes[2:4]) == list(notes)[2:4]
     assert command.main([f"--output_dir={tmp_path}", str(path)]) == 0
-    assert notes.to_midi_bytes() == (tmp_path / "song.mid").read_bytes()
+    track = notes.to_midi_bytes().rpartition(b"MTrk")[2]
+    assert (tmp_path / "song.mid").read_bytes().endswith(track)
 
 
 class Pipe:

@@ -8,11 +8,14 @@ from collections.abc import Sequence
 
 from estimator_trainer.cli.command import run_command
 from estimator_trainer.cli.flags import Args, Flags
+from estimator_trainer.data.files import check_inputs_kept
 from estimator_trainer.errors import UserError
 from estimator_trainer.runs.figures import print_figures, write_figures
 from estimator_trainer.writing import check_output_folder
 
 __all__ = ["main"]
+
+_OUTPUT_FILES = ("metrics.json", "report.html", "pieces.csv", "scorecard.json")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -38,13 +41,16 @@ def _work(args: Args) -> None:
     output_dir = None
     if args.output_dir is not None:
         output_dir = check_output_folder(args.output_dir, "--output_dir")
-    from transcription.estimates import Conventions, score_estimates
+    from transcription.estimates import Conventions, check_data_kept, score_estimates
     from transcription.scorecards import PEDAL_CONVENTIONS, write_scorecard
 
     conventions = Conventions(args.apply_sustain, args.sustain_estimates, args.drums)
     scored = score_estimates(examples_path, estimates_path, conventions)
     figures = scored.figures()
     if output_dir:
+        outputs = [output_dir / name for name in _OUTPUT_FILES]
+        check_data_kept(examples_path, outputs, "--output_dir")
+        check_inputs_kept(outputs, scored.files, "--output_dir")
         facts = {
             "Estimates": estimates_path,
             "Data": examples_path,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import functools
 import logging
 import sys
 import threading
@@ -21,9 +20,9 @@ from estimator_trainer.writing import check_output_folder
 from transcription.backends.backend import fingerprint
 from transcription.cli.listen import PRINT_AT, print_live_notes
 from transcription.cli.run_flags import add_trained_model_flags, open_trained_model
+from transcription.data.origin import append_origin
 from transcription.options import NOTE_ENDS, Options
-from transcription.output_files import Destination, OutputFiles
-from transcription.output_names import list_recordings, output_stems
+from transcription.output_files import Destination, OutputFiles, destinations_in, list_recordings
 from transcription.recordings import Audio, open_recording
 from transcription.transcribed import Transcription
 from transcription.transcriber import Transcriber
@@ -98,9 +97,10 @@ def _run(args: Args) -> int:
     def work(destination: Destination) -> bool:
         """Whether it succeeded."""
         try:
+            origin = files.origin(destination)
             with open_recording(destination.recording) as audio:
                 notes = transcriber.transcribe(audio, options=options)
-                writers = _writers(notes, audio)
+                writers = _writers(dataclasses.replace(notes, origin=origin), audio)
                 with writing:
                     paths = [files.write(destination, x, writers[x]) for x in missing(destination)]
         except (UserError, OSError) as error:
@@ -146,20 +146,27 @@ def _destinations(args: Args) -> list[Destination]:
     if args.output_dir is None:
         if args.mirror_folders:
             raise UserError("--mirror_folders needs an --output_dir to make the folders in.")
-        return [Destination(path, path.parent, path.name, suffix) for path in subfolders]
+        return [Destination(path, path.parent, path.name + suffix) for path in subfolders]
     top = check_output_folder(args.output_dir, "--output_dir")
     folders = {path: top / sub if args.mirror_folders else top for path, sub in subfolders.items()}
-    stems = output_stems(folders)
-    return [Destination(path, folder, stems[path], suffix) for path, folder in folders.items()]
+    return destinations_in(folders, suffix)
 
 
 def _writers(notes: Transcription, audio: Audio) -> dict[str, Callable[[Path], None]]:
+    def write_pianoroll(path: Path) -> None:
+        notes.write_pianoroll(path)
+        append_origin(path, notes.origin)
+
+    def write_report(path: Path) -> None:
+        notes.write_report(path, audio)
+        append_origin(path, notes.origin)
+
     return {
         ".mid": notes.write_midi,
         ".midi": notes.write_midi,
-        ".png": notes.write_pianoroll,
+        ".png": write_pianoroll,
         ".notes.csv": notes.write_csv,
-        ".html": functools.partial(notes.write_report, audio=audio),
+        ".html": write_report,
     }
 
 

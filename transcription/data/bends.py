@@ -14,7 +14,7 @@ from transcription.notes import Notes
 __all__ = ["BEND_STEP_SECS", "MAX_BEND_CENTS", "BentNotes", "Curve", "curves_of"]
 
 BEND_STEP_SECS = 0.01
-#: What a pitch wheel reaches in a synthesizer that was told nothing else.
+#: General MIDI's default pitch bend range.
 MAX_BEND_CENTS = 200
 #: Cents above a note's pitch: at its onset, and then every `BEND_STEP_SECS` until its offset.
 Curve = NDArray[np.float32]

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from estimator_trainer.audio.sources import AUDIO_SUFFIXES, LOSSLESS_SUFFIXES, VIDEO_SUFFIXES
 from transcription.data.labels import LABEL_SUFFIXES, is_table, label_stem
-from transcription.data.ledger import is_our_output
 from transcription.data.note_reader import is_note_table
+from transcription.data.origin import is_result
 from transcription.data.piece import FilePair
 
 __all__ = ["PAIRED_SUFFIXES", "Pairing", "loose_stem", "pair_files"]
@@ -32,23 +32,29 @@ def pair_files(paths: Iterable[Path]) -> Pairing:
 
     A recording takes the labels beside it. Failing that, it takes those of its stem whose path
     differs in one folder, as `midi/2004` does from `audio/2004`, unless that would be a guess. MIDI
-    goes before a table, and both before a transcription of our own. Of a recording in several
-    formats, a lossless one is used.
+    goes before a table. A result of ours is no label until someone has edited it. Of a recording
+    in several formats, a lossless one is used.
     """
     paths = sorted(set(paths))
     recordings = [path for path in paths if path.suffix.lower() in AUDIO_SUFFIXES]
     labels = [path for path in paths if path.suffix.lower() in LABEL_SUFFIXES]
     other_texts = {path for path in labels if is_table(path) and not is_note_table(path)}
-    labels = [path for path in labels if path not in other_texts]
-    ours = {path for path in labels if is_our_output(path)}
+    results = set(filter(is_result, labels))
+    labels = [path for path in labels if path not in other_texts and path not in results]
 
     matcher = _Matcher(recordings)
-    for candidates in ([path for path in labels if path not in ours], sorted(ours)):
-        matcher.match(candidates, str)
-        # Letter case and the encoding of accents are overlooked only where that is needed.
-        matcher.match(candidates, loose_stem)
-
+    matcher.match(labels, str)
+    # Letter case and the encoding of accents are overlooked only where that is needed.
+    matcher.match(labels, loose_stem)
     pairs = sorted(matcher.pairs, key=lambda pair: pair.audio)
+    reasons = dict(matcher.reasons)
+    matcher.match(sorted(results), loose_stem)
+    for pair in matcher.pairs[len(pairs) :]:
+        reasons[pair.audio] = (
+            f"{pair.labels} is our own unedited transcription: to use it as labels, "
+            "list the pair in a CSV file with the columns audio_filename and midi_filename"
+        )
+
     paired = {path for pair in pairs for path in pair.files}
     # MAPS has a table beside each MIDI file, and that is no fault.
     stems = {loose_stem(pair.audio.stem) for pair in pairs}
@@ -58,8 +64,8 @@ def pair_files(paths: Iterable[Path]) -> Pairing:
     for path in recordings:
         if text := texts.get(_place(path)):
             reason = f"{text.name} is not a table of onset, offset and pitch in UTF-8"
-            matcher.reasons.setdefault(path, reason)
-    return Pairing(pairs, unpaired, matcher.reasons)
+            reasons.setdefault(path, reason)
+    return Pairing(pairs, unpaired, reasons)
 
 
 def loose_stem(stem: str) -> str:

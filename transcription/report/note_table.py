@@ -2,34 +2,50 @@
 
 from __future__ import annotations
 
+import csv
+import io
 import os
+from collections.abc import Iterable
 
 import numpy as np
 
-from estimator_trainer.data.tables import write_table
+from estimator_trainer.writing import atomic_write
 from transcription.data.bends import curves_of
+from transcription.data.origin import Origin, with_checksum
 from transcription.notes import Notes
 
 __all__ = ["clock", "pitch_name", "save_notes_csv"]
 
-_COLUMNS = ("onset_secs", "offset_secs", "pitch", "name", "velocity")
 _NAMES = ("C", "C#", "D", "D#", "E", "F", "F#", "G", "G#", "A", "A#", "B")
 
 
-def save_notes_csv(path: str | os.PathLike[str], notes: Notes) -> None:
-    """Writes `notes` to `path`, a row for each in order of onset. Such a file can be a label."""
+def save_notes_csv(
+    path: str | os.PathLike[str], notes: Notes, origin: Origin | None = None
+) -> None:
+    """Writes `notes` to `path`, a row for each in order of onset.
+
+    `origin` marks the file as a result. It is the name of a last, empty column: a comment line
+    would trip most readers of CSV, and a cell would be missing from a table of no notes.
+    """
     notes = notes.select(np.lexsort((notes.pitches, notes.onset_secs)))
-    values = zip(notes.onset_secs, notes.offset_secs, notes.pitches, notes.velocities, strict=True)
-    rows: list[tuple[str, ...]] = [
-        (f"{onset:.4f}", f"{offset:.4f}", str(pitch), pitch_name(pitch), str(velocity))
-        for onset, offset, pitch, velocity in values
-    ]
-    header: tuple[str, ...] = _COLUMNS
+    columns: dict[str, Iterable[object]] = {
+        "onset_secs": (f"{secs:.4f}" for secs in notes.onset_secs),
+        "offset_secs": (f"{secs:.4f}" for secs in notes.offset_secs),
+        "pitch": notes.pitches,
+        "name": map(pitch_name, notes.pitches),
+        "velocity": notes.velocities,
+    }
+    if notes.parts is not None:
+        columns["part"] = notes.parts
     if (curves := curves_of(notes)) is not None:
-        header += ("bend_cents",)
-        cells = (str([round(cents) for cents in curve.tolist()]) for curve in curves)
-        rows = [(*row, cell) for row, cell in zip(rows, cells, strict=True)]
-    write_table(path, [header, *rows])
+        columns["bend_cents"] = ([round(cents) for cents in curve.tolist()] for curve in curves)
+    if origin is not None:
+        columns[origin.text()] = [""] * len(notes)
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([columns, *zip(*columns.values(), strict=True)])
+    contents = text.getvalue().encode()
+    with atomic_write(path) as file:
+        file.write(contents if origin is None else with_checksum(contents))
 
 
 def pitch_name(pitch: int) -> str:

@@ -242,8 +242,8 @@ def test_many_files_on_many_cores_give_what_each_gives_alone(tone_pairs, tmp_pat
     inputs = [str(tmp_path / "broken.wav"), str(tone_pairs)]
     assert command.main([f"--output_dir={tmp_path}", *inputs]) == 1
     for path in tone_pairs.glob("*.wav"):
-        expected = transcription.transcribe(path).to_midi_bytes()
-        assert (tmp_path / f"{path.stem}.mid").read_bytes() == expected
+        expected = transcription.transcribe(path).to_midi_bytes().rpartition(b"MTrk")[2]
+        assert (tmp_path / f"{path.stem}.mid").read_bytes().endswith(expected)
 
 
 def test_a_bare_old_checkpoint_needs_no_tensorflow_and_works_after_a_fork(

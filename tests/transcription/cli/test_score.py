@@ -115,11 +115,45 @@ def test_pieces_of_one_stem_are_told_apart_by_their_folders_and_never_guessed(tm
     ]
 
 
-def test_labels_are_not_taken_for_the_estimates_that_lie_among_them(tmp_path):
-    files = {f"{stem}.{end}": tune() for stem in "ab" for end in ("wav", "mid")}
-    write(tmp_path / "data", files | {"a.wav.midi": tune(5)})
-    assert run("data", "data") == 0
+@pytest.mark.parametrize("estimates", ["data", "copy"])
+def test_labels_are_not_taken_for_the_estimates_that_lie_among_them(tmp_path, estimates):
+    files = {f"{stem}.{end}": tune() for stem in "ab" for end in ("wav", "mid", "csv")}
+    write(tmp_path / "data", files | {"a_basic_pitch.mid": tune(5)})
+    shutil.copytree("data", "copy")
+    assert run("data", estimates) == 0
     assert recalls(tmp_path / "out") == {"a.wav": 0.5, "b.wav": 0}
+
+
+def test_instruments_in_unison_are_merged_on_both_sides(tmp_path):
+    duet = pretty_midi.PrettyMIDI()
+    for program in 40, 73:
+        duet.instruments.append(pretty_midi.Instrument(program))
+        duet.instruments[-1].notes = [pretty_midi.Note(80, 60 + i, i, i + 0.5) for i in range(5)]
+    duet.write("a.mid")
+    shutil.copy("a.mid", "b.mid")
+    assert run("a.mid", "b.mid") == 0
+    assert figures(tmp_path / "out")["scores/note_f1"] == 1
+
+
+@pytest.mark.parametrize(
+    "sides",
+    [("d/pieces.csv", "midi"), ("d/*.csv#all", "midi"), ("d/a.mid", "estimate/pieces.csv")],
+)
+def test_no_input_is_replaced_by_an_output(tmp_path, capsys, sides):
+    write(tmp_path, dict.fromkeys(["d/a.wav", "d/a.mid", "midi/a.mid"], tune()))
+    write(tmp_path, {"estimate/pieces.csv": tune()})
+    (tmp_path / "d/pieces.csv").write_text("audio_filename,midi_filename\na.wav,a.mid\n")
+    table = tmp_path / (sides[1] if sides[1].endswith(".csv") else "d/pieces.csv")
+    contents = table.read_bytes()
+    assert score.main([*sides, f"--output_dir={table.parent}"]) == 1
+    assert "pieces.csv is an input" in capsys.readouterr().err
+    assert table.read_bytes() == contents and not (table.parent / "metrics.json").exists()
+
+
+def test_scores_may_be_written_among_the_labels_again_and_again(tmp_path):
+    write(tmp_path, {"out/a.mid": tune(), "midi/a.mid": tune(5)})
+    assert run("out", "midi") == run("out", "midi") == run("out", "midi") == 0
+    assert recalls(tmp_path / "out") == {"out/a.mid": 0.5}
 
 
 @pytest.mark.parametrize(
@@ -127,15 +161,16 @@ def test_labels_are_not_taken_for_the_estimates_that_lie_among_them(tmp_path):
     [("--apply_sustain", 0), ("--noapply_sustain", 1), ("--sustain_estimates", 1)],
 )
 def test_the_pedal_holds_true_notes_and_estimates_only_if_asked(tmp_path, flag, expected):
-    write(tmp_path, {"a.mid": tune(presses=[0, 9])})
-    assert run("a.mid", "a.mid", flag) == 0
+    write(tmp_path, dict.fromkeys(["a.mid", "b.mid"], tune(presses=[0, 9])))
+    assert run("a.mid", "b.mid", flag) == 0
     assert figures(tmp_path / "out")["scores/note_with_offsets_f1"] == expected
 
 
 def test_names_in_the_table_stay_text(tmp_path):
     names = ["=1+1.mid", "a\r=2.mid", "b;=3.mid", "caf\udce9.mid"]
     write(tmp_path / "data", dict.fromkeys(names, tune()))
-    assert run("data", "data") == 0
+    shutil.copytree("data", "copy")
+    assert run("data", "copy") == 0
     assert list(recalls(tmp_path / "out")) == ["'=1+1.mid", *names[1:]]
 
 
@@ -147,6 +182,8 @@ def test_names_in_the_table_stay_text(tmp_path):
         (["a.mid", "nowhere"], "nowhere doesn't exist"),
         (["a.mid", "other"], "No piece has an estimate. There is no a.mid in other"),
         (["other", "a.mid"], "one file, for 2 pieces"),
+        (["a.mid", "./a.mid"], "a.mid is both the labels and the estimate"),
+        (["other", "other"], "other/b.mid holds labels"),
         (["empty.mid", "a.mid"], "no labels with notes"),
     ],
 )

@@ -1,17 +1,25 @@
+import hashlib
+import json
 import shutil
 from pathlib import Path
 
 import av
+import mido
 import numpy as np
 import pretty_midi
 import pytest
 import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
-from transcription.cli import transcribe
+import transcription
+from transcription.backends.backend import fingerprint
+from transcription.cli import score, transcribe
 from transcription.data.sources import list_pieces
-from transcription.output_names import output_stems
+from transcription.models.runs import load_model
+from transcription.output_files import destinations_in
+from transcription.transcriber import Transcriber
 
 
 def count_notes(path):
@@ -67,8 +75,8 @@ names = st.sampled_from(["a", "A", "a_2", "x_a", "a.wav", "x"])
 @given(st.sets(st.tuples(names, names, st.sampled_from([".wav", ".mp3"])), min_size=1))
 def test_no_two_recordings_share_an_output(parts):
     recordings = [Path(folder, stem + suffix) for folder, stem, suffix in sorted(parts)]
-    stems = output_stems(dict.fromkeys(recordings, Path("out")))
-    assert len({stem.lower() for stem in stems.values()}) == len(recordings)
+    destinations = destinations_in(dict.fromkeys(recordings, Path("out")))
+    assert len({destination.stem.lower() for destination in destinations}) == len(recordings)
 
 
 @pytest.fixture
@@ -84,6 +92,17 @@ def run(tiny_run):
 def copy(source, target):
     target.parent.mkdir(parents=True, exist_ok=True)
     return Path(shutil.copy(source, target))
+
+
+def correct(path):
+    """Changes one velocity, in an editor that keeps text events."""
+    midi = mido.MidiFile(path)
+    next(x for x in midi.tracks[1] if x.type == "note_on").velocity ^= 1
+    midi.save(path)
+
+
+def played(path):
+    return [message for message in mido.MidiFile(path) if not message.is_meta]
 
 
 def visible_files(folder):
@@ -129,13 +148,158 @@ def test_our_own_output_is_replaced_until_someone_corrects_it(run, tone_pairs, t
     assert "a.transcribed.notes.csv" in capsys.readouterr().err
 
 
-def test_a_label_that_equals_our_output_does_not_become_ours(run, tone_pairs, tmp_path):
-    run(f"--output_dir={tmp_path / 'first'}", tone_pairs / "a.wav")
-    label = copy(tmp_path / "first/a.mid", tmp_path / "labels/a.mid")
-    run(f"--output_dir={label.parent}", tone_pairs / "a.wav")
-    assert set(visible_files(label.parent)) == {"a.mid"}
-    run(f"--output_dir={label.parent}", "--onset_threshold=1", tone_pairs / "a.wav")
-    assert count_notes(label) > 0
+@pytest.fixture
+def note_recall(capsys):
+    """Runs the score command. Gives the note recall, or the last line of a refusal."""
+
+    def note_recall(truth, estimates):
+        capsys.readouterr()
+        status = score.main([str(truth), str(estimates)])
+        out, err = capsys.readouterr()
+        figures = dict(line.split(": ") for line in out.splitlines())
+        return err.splitlines()[-1] if status else float(figures["scores/note_recall"])
+
+    return note_recall
+
+
+def copy_visible(folder, target):
+    """As `cp folder/* target` does: with new times, and without hidden files."""
+    for path in folder.glob("[!.]*"):
+        copy(path, target / path.name)
+    return target
+
+
+EVERY_OUTPUT = "--save_csv", "--save_pianoroll", "--save_report"
+
+
+@pytest.mark.parametrize("with_audio", [True, False])
+def test_results_among_labels_are_the_estimates_in_any_copy(
+    run, note_recall, tone_pairs, tmp_path, with_audio
+):
+    data = copy(tone_pairs / "a.mid", tmp_path / "data/a.mid").parent
+    recording = copy(tone_pairs / "a.wav", (data if with_audio else tmp_path) / "a.wav")
+    run(f"--output_dir={tmp_path / 'apart'}", "--end=1.2", recording)
+    expected = note_recall(data, tmp_path / "apart")
+    assert 0 < expected <= 0.5
+    run(f"--output_dir={data}", "--end=1.2", "--save_csv", recording)
+    duplicate = copy_visible(data, tmp_path / "copy")
+    for truth, estimates in (data, data), (duplicate, duplicate), (data, duplicate):
+        assert note_recall(truth, estimates) == expected
+
+
+def test_a_result_is_no_label_until_it_is_corrected(run, note_recall, tone_pairs, tmp_path):
+    recording = copy(tone_pairs / "a.wav", tmp_path / "data/a.wav")
+    run(f"--output_dir={recording.parent}", "--save_csv", recording)
+    data = copy_visible(recording.parent, tmp_path / "copy")
+    table = data / "a.notes.csv"
+    table.write_bytes(table.read_bytes().replace(b"\n", b"\r\n"))
+    for truth in recording.parent, data:
+        assert "our own unedited transcription" in str(note_recall(truth, recording.parent))
+    (data / "pairs.csv").write_text("audio_filename,midi_filename\na.wav,a.mid\n")
+    assert [ref.labels.name for ref in list_pieces(data / "pairs.csv").refs] == ["a.mid"]
+    table.write_bytes(table.read_bytes() + b"9,10,60,C4,64,\r\n")
+    assert [ref.labels for ref in list_pieces(data).refs] == [table]
+    correct(data / "a.mid")
+    assert [ref.labels.name for ref in list_pieces(data).refs] == ["a.mid"]
+
+
+def test_files_written_from_python_are_results_too(tiny_run, note_recall, tone_pairs, tmp_path):
+    notes = transcription.transcribe(tone_pairs / "a.wav", run_dir=tiny_run)
+    notes.write_midi(tmp_path / "a.mid")
+    notes.write_csv(tmp_path / "a.csv")
+    assert "only our own unedited transcriptions" in str(note_recall(tmp_path, tone_pairs))
+
+
+def test_a_copied_result_is_replaced_and_the_newer_is_scored(
+    run, note_recall, tone_pairs, tmp_path
+):
+    recording = copy(tone_pairs / "a.wav", tmp_path / "first/a.wav")
+    run(f"--output_dir={recording.parent}", *EVERY_OUTPUT, recording)
+    duplicate = copy_visible(recording.parent, tmp_path / "copy")
+    before = visible_files(duplicate)
+    run(f"--output_dir={duplicate}", *EVERY_OUTPUT, "--skip_done", duplicate)
+    assert visible_files(duplicate) == before
+    run(f"--output_dir={duplicate}", *EVERY_OUTPUT, "--onset_threshold=1", duplicate)
+    assert visible_files(duplicate).keys() == before.keys()
+    assert note_recall(tone_pairs / "a.mid", duplicate) == 0
+
+
+def test_a_corrected_result_and_a_newer_one_are_both_named(run, note_recall, tone_pairs, tmp_path):
+    run(f"--output_dir={tmp_path}", tone_pairs / "a.wav")
+    correct(tmp_path / "a.mid")
+    run(f"--output_dir={tmp_path}", "--onset_threshold=1", tone_pairs / "a.wav")
+    refusal = str(note_recall(tone_pairs, tmp_path))
+    assert "a.mid and " in refusal and "a.transcribed.mid could be" in refusal
+
+
+def test_recordings_of_one_name_keep_their_results_from_command_to_command(
+    run, note_recall, tone_pairs, tmp_path
+):
+    out, folders = tmp_path / "out", {"bach/cd": "a", "liszt/cd": "b", "ravel/cd": "c"}
+    for folder, name in folders.items():
+        for extension in "wav", "mid":
+            copy(tone_pairs / f"{name}.{extension}", tmp_path / folder / f"01.{extension}")
+    for folder in [*folders, *reversed(folders)]:
+        run(f"--output_dir={out}", tmp_path / folder)
+    assert set(visible_files(out)) == {"01.mid", "cd_01.mid", "cd_01_2.mid"}
+    run(f"--output_dir={tmp_path / 'apart'}", tone_pairs)
+    for folder, name in folders.items():
+        expected = note_recall(tone_pairs / f"{name}.mid", tmp_path / "apart")
+        assert note_recall(tmp_path / folder, out) == expected > 0.5
+
+
+def test_commands_that_run_at_once_lose_and_disown_no_result(
+    run, tone_pairs, tmp_path, monkeypatch
+):
+    bach = copy(tone_pairs / "a.wav", tmp_path / "bach/01.wav")
+    liszt = copy(tone_pairs / "c.wav", tmp_path / "liszt/01.wav")
+    out, transcribe_one = tmp_path / "out", Transcriber.transcribe
+
+    def overtaken(*arguments, **options):
+        """Two other commands start and end while this one is at work."""
+        monkeypatch.undo()
+        run(f"--output_dir={out}", liszt)
+        run(f"--output_dir={out}", bach)
+        return transcribe_one(*arguments, **options)
+
+    monkeypatch.setattr(Transcriber, "transcribe", overtaken)
+    run(f"--output_dir={out}", liszt)
+    run(f"--output_dir={out}", "--onset_threshold=1", liszt)
+    counts = {path.name: count_notes(path) for path in out.iterdir() if path.suffix == ".mid"}
+    assert counts.pop("01.mid") == 0 < counts.pop("bach_01.mid") and not counts
+
+
+def test_results_reveal_no_path_and_stay_valid_files(run, tone_pairs, tmp_path):
+    recording = copy(tone_pairs / "a.wav", tmp_path / "private-folder/a.wav")
+    run(f"--output_dir={tmp_path / 'out'}", *EVERY_OUTPUT, recording)
+    contents = [path.read_bytes() for path in (tmp_path / "out").iterdir()]
+    assert len(contents) == 4
+    assert all(b"estimator-trainer result v1" in x and b"private-" not in x for x in contents)
+    Image.open(tmp_path / "out/a.png").verify()
+
+
+def test_the_ledger_of_release_0_2_is_honoured(run, tiny_run, tone_pairs, tmp_path):
+    """Its results look like labels. `b.mid` has been corrected since."""
+    settings = [fingerprint(load_model(str(tiny_run))), repr(transcription.Options())]
+    lines = []
+    for name in "ab":
+        stat = copy(tone_pairs / f"{name}.wav", tmp_path / f"{name}.wav").stat()
+        copy(tone_pairs / f"{name}.mid", tmp_path / f"{name}.mid")
+        job = json.dumps([f"{name}.wav", stat.st_size, stat.st_mtime_ns, f"{name}.mid", settings])
+        entry = {"version": 1, "file": f"{name}.mid", "recording": f"{name}.wav", "stem": name}
+        entry["sha256"] = hashlib.sha256((tone_pairs / "a.mid").read_bytes()).hexdigest()
+        entry["job"] = hashlib.sha256(job.encode()).hexdigest()[:32]
+        lines.append(json.dumps(entry))
+    ledger = "\n".join([*lines, '{"version": 1, "fi'])
+    (tmp_path / ".transcribed.jsonl").write_text(ledger)
+
+    assert [ref.labels.name for ref in list_pieces(tmp_path).refs] == ["b.mid"]
+    before = visible_files(tmp_path).items()
+    run(f"--output_dir={tmp_path}", "--skip_done", tmp_path)
+    assert visible_files(tmp_path).items() == before
+    run(f"--output_dir={tmp_path}", tmp_path)
+    assert dict(visible_files(tmp_path).items() - before).keys() == {"a.mid", "b.transcribed.mid"}
+    assert (tmp_path / ".transcribed.jsonl").read_text() == ledger
 
 
 def test_skip_done_redoes_only_what_is_missing_or_out_of_date(run, tone_pairs, tmp_path):
@@ -152,7 +316,7 @@ def test_skip_done_redoes_only_what_is_missing_or_out_of_date(run, tone_pairs, t
     assert rewritten() == set()
     (out / "a.mid").unlink()
     copy(tone_pairs / "a.wav", inputs / "b.wav")
-    copy(tone_pairs / "a.mid", out / "c.mid")  # Corrected, and so still done.
+    correct(out / "c.mid")  # And so still done.
     assert rewritten() == {"a.mid", "b.mid"}
     assert rewritten("--save_csv") == {"a.notes.csv", "b.notes.csv", "c.notes.csv"}
     assert rewritten("--tempo=90") == {"a.mid", "b.mid", "c.transcribed.mid"}
@@ -184,7 +348,7 @@ def test_a_video_in_a_folder_is_transcribed(run, tone_pairs, tmp_path):
         video.mux([*picture.encode(still), *picture.encode(), *sound.encode(frame)])
     copy(tone_pairs / "a.wav", tmp_path / "a.wav")
     run(tmp_path)
-    assert (tmp_path / "recital.mov.midi").read_bytes() == (tmp_path / "a.wav.midi").read_bytes()
+    assert played(tmp_path / "recital.mov.midi") == played(tmp_path / "a.wav.midi")
 
 
 def test_the_musicians_flags_reach_the_file(run, tone_pairs, tmp_path):

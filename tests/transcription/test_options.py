@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from transcription.monophony import one_at_a_time
+from transcription import Options
 from transcription.notes import Notes
 
 
@@ -15,6 +15,7 @@ from transcription.notes import Notes
     ],
 )
 def test_one_note_sounds_at_a_time(heard, kept):
-    line = one_at_a_time(Notes(*map(np.array, zip(*heard, strict=True)), np.array([[0.0, 2.0]])))
+    notes = Notes(*map(np.array, zip(*heard, strict=True)), np.array([[0.0, 2.0]]))
+    line = Options(monophonic=True).select(notes)
     assert list(zip(line.onset_secs, line.offset_secs, line.pitches, strict=True)) == kept
     assert not len(line.pedal_secs)
