@@ -1,16 +1,17 @@
 #!/usr/bin/env bash
-# Makes the players that the bundled model `any` is trained on, OUT/train, and two sets with true
-# pitch curves that it is not, in OUT/heldout. docs/instruments.md describes them.
+# Renders the ten hours of players that the bundled model `any` is trained on, OUT/train, and sets
+# that it is not trained on, in OUT/heldout. SOURCES holds midi/guitarset.
 # On Debian or Ubuntu it needs:
 #   apt-get install fluidsynth fluid-soundfont-gm musescore-general-soundfont-lossless \
 #     timgm6mb-soundfont npm
 set -euo pipefail
 
-if [[ $# -ne 1 ]]; then
-  echo "usage: $0 OUT" >&2
+if [[ $# -ne 2 || ! -d $1/midi/guitarset ]]; then
+  echo "usage: $0 SOURCES OUT, where SOURCES has the folder midi/guitarset" >&2
   exit 2
 fi
-out=$1
+sources=$1
+out=$2
 render=$(dirname "${BASH_SOURCE[0]}")/render.sh
 fonts=/usr/share/sounds/sf2
 work=$(mktemp -d)
@@ -28,21 +29,37 @@ for entry in violin-wav@1.1.0:40 cello-wav@1.1.0:42 flute-wav@1.1.0:73 saxophone
   sounds+=,$folder:${entry#*:}
 done
 
+# play KIND MINUTES [MINUTES_FLAG MIDI_PATH] prints one render's five flags, each ended by a zero byte.
+seed=0
 play() {
-  "$render" --players="$1" --pattern_minutes="$2" --seed="$3" --sound_fonts="$sounds" \
-    --output_dir="$out/train/$1"
+  seed=$((seed + 1))
+  printf '%s\0' --players="$1" "${3:---pattern_minutes}=$2" --midi_path="${4:-}" --seed=$seed \
+    --output_dir="$out/train/$1_$seed"
 }
-play ensemble 130 1
-play voice 110 2
-play solo 55 3
-play guitar 65 4
-play band 35 5
-play bass 8 6
+# The slowest come first, and bands in shares, so that the cores finish together.
+{
+  for _ in {1..10}; do play band 24; done
+  for _ in {1..2}; do play ensemble 30; done
+  for _ in {1..2}; do play voice 50; done
+  play solo 55
+  play guitar 45 --midi_minutes "$sources/midi/guitarset"
+  play pad 30
+  play guitar 15
+  play synth 20
+  play sub_bass 17
+  play bass 13
+  play drums 5
+} | OPENBLAS_NUM_THREADS=1 xargs -0 -n 5 -P "$(nproc)" "$render" --sound_fonts="$sounds"
 
-# Other seeds, and a font that training never hears. train_bundled.sh looks for the last of them.
+# hold_out NAME KINDS SEED SOUNDS [FLAG]: other seeds, and a font that training never hears.
 hold_out() {
-  "$render" --players="$1" --pattern_minutes=6 --seed="$2" --pitch_bends \
-    --sound_fonts="$fonts/TimGM6mb.sf2" --output_dir="$out/heldout/$3"
+  "$render" --output_dir="$out/heldout/$1" --players="$2" --seed="$3" --sound_fonts="$4" \
+    --pattern_minutes=6 "${@:5}"
 }
-hold_out solo,voice 7 lines
-hold_out ensemble,guitar 8 chords
+font=$fonts/TimGM6mb.sf2
+hold_out backings backing 101 "$font"
+hold_out bands band 102 "$font"
+hold_out pads pad 103 "$font"
+hold_out sub_bass sub_bass 104 modelled # No font has it.
+hold_out lines solo,voice 105 "$font" --pitch_bends
+hold_out chords ensemble,guitar 106 "$font" --pitch_bends # train_bundled.sh looks for this one.

@@ -20,7 +20,10 @@ It needs FluidSynth: `sudo apt-get install fluidsynth fluid-soundfont-gm` on Deb
 `brew install fluid-synth` on macOS.
 """
 _MAX_MINUTES = 60_000
-_PLAYERS = ("solo", "ensemble", "guitar", "bass", "voice", "band")
+_PLAYERS = (
+    *("solo", "ensemble", "guitar", "bass", "sub_bass", "synth", "pad", "voice", "drums"),
+    *("band", "backing"),
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -47,7 +50,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "",
         f"Render --pattern_minutes of players in place of a piano: any of {', '.join(_PLAYERS)}, "
         "with commas, taking turns. They choose among all instruments of a General MIDI font, and "
-        "FONT:PROGRAM or FOLDER:PROGRAM adds one.",
+        "FONT:PROGRAM or FOLDER:PROGRAM adds one. 'guitar' also plays --midi_path.",
     )
     flags.boolean("pitch_bends", False, "With --players, put the true pitch curves in the MIDI.")
     flags.boolean("drums", False, "Render the drum channel and drum patterns, on a drum kit.")
@@ -60,7 +63,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _render(args: Args) -> int:
     from transcription.synthesis.dataset import Recipe, Sound, render_dataset
     from transcription.synthesis.fluidsynth import load_library
-    from transcription.synthesis.players_dataset import render_players
+    from transcription.synthesis.players import render_players
 
     players = _players(args)
     if not args.midi_path and (args.midi_minutes or not args.pattern_minutes):
@@ -104,10 +107,10 @@ def _players(args: Args) -> list[str]:
     for name in players:
         if name not in _PLAYERS:
             raise UserError(f"--players has no {name!r}: choose from {', '.join(_PLAYERS)}.")
-    if players and (args.midi_path or args.drums or not args.pattern_minutes):
-        raise UserError(
-            "--players make their own music: give --pattern_minutes, and no --midi_path or --drums."
-        )
+    if players and args.drums:
+        raise UserError("--players bring their own drums: leave out --drums.")
+    if players and args.midi_path and players != ["guitar"]:
+        raise UserError("Of the --players only guitar plays MIDI files: give it alone.")
     if args.pitch_bends and not players:
         raise UserError("Only --players bend their notes: add it, or leave out --pitch_bends.")
     return players

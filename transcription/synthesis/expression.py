@@ -7,18 +7,22 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from transcription.synthesis.arrangements import Line, Written
-from transcription.synthesis.instruments import Family
 
-__all__ = ["CURVE_RATE", "Gesture", "Manner", "Played", "gestures", "ramp", "wander"]
+__all__ = ["CURVE_RATE", "Family", "Gesture", "Manner", "Played", "gestures", "ramp", "wander"]
 
 Rng = np.random.Generator
 Floats = NDArray[np.float64]
+#: Instruments that are played alike. "lead", "pluck" and the last two are synthesizers.
+Family = Literal[
+    "bowed", "wind", "organ", "guitar", "bass", "struck", "piano", "pad", "choir",
+    "lead", "pluck", "synth_bass", "sub_bass",
+]  # fmt: skip
 
 CURVE_RATE = 200
 _WIDEST_SLIDE_SEMITONES = 5
@@ -52,6 +56,7 @@ class Gesture(NamedTuple):
 class Manner:
     """One player's habits."""
 
+    tuning_semitones: float = 0
     vibrato_semitones: float = 0
     vibrato_hz: float = 5.5
     intonation_semitones: float = 0.04
@@ -68,8 +73,17 @@ class Manner:
     @classmethod
     def draw(cls, rng: Rng, family: Family, *, leads: bool) -> Manner:
         """A player of `family`. One who `leads` has the tune, and takes more liberties."""
-        if family in ("bowed", "wind"):
-            bowed = family == "bowed"
+        if family in ("pad", "choir") and not leads:
+            return cls(
+                vibrato_semitones=rng.uniform(0, 0.2) * (rng.random() < 0.3),
+                drift_semitones=rng.uniform(0, 0.06),
+                swell_db=rng.uniform(0, 5),
+                detached_share=0,
+                attack_secs=rng.choice([0.02, 0.15, 0.5]),
+                release_secs=rng.uniform(0.03, 0.15),
+            )
+        if family in ("bowed", "wind", "choir"):
+            bowed = family != "wind"
             return cls(
                 vibrato_semitones=rng.uniform(0.05, 0.5 if leads else 0.3)
                 * (rng.random() < (0.8 if bowed else 0.45)),
@@ -78,28 +92,28 @@ class Manner:
                 drift_semitones=rng.uniform(0.01, 0.07),
                 swell_db=rng.uniform(0.5, 4),
                 slurred_share=rng.uniform(0.05, 0.85),
-                slide_share=rng.uniform(0, 0.4 if bowed else 0.15) * (1 if leads else 0.4),
+                slide_share=rng.uniform(0, 0.4 if bowed else 0.25) * (1 if leads else 0.4),
                 detached_share=rng.choice([0, 0.05, 0.15, 0.6]),
                 attack_secs=rng.uniform(0.01, 0.12),
                 release_secs=rng.uniform(0.015, 0.08 if bowed else 0.04),
                 timing_secs=rng.uniform(0.008, 0.03),
             )
         plain = cls(release_secs=rng.uniform(0.012, 0.05), timing_secs=rng.uniform(0.002, 0.012))
-        if family in ("guitar", "bass") and leads:
+        if family in ("guitar", "bass", "lead", "synth_bass", "sub_bass") and leads:
             return dataclasses.replace(
                 plain,
-                vibrato_semitones=rng.choice([0, 0, rng.uniform(0.05, 0.35)]),
-                slurred_share=rng.uniform(0, 0.25),
-                slide_share=rng.uniform(0, 0.3),
+                vibrato_semitones=rng.uniform(0.05, 0.35) * (rng.random() < 0.25),
+                slurred_share=rng.choice([0, 0.1, 0.25]),
+                slide_share=rng.choice([0, 0.1, 0.3]),
             )
-        return dataclasses.replace(plain, detached_share=0 if family == "guitar" else 0.15)
+        return dataclasses.replace(plain, detached_share=0.15 * (family in ("organ", "struck")))
 
 
 def gestures(rng: Rng, line: Line, manner: Manner) -> list[Gesture]:
     """The line as one player of that `manner` plays it."""
     line, slurs = _articulated(rng, line, manner)
     tunings = np.clip(rng.normal(0, manner.intonation_semitones, len(line)), -0.3, 0.3)
-    centres = np.array([note.pitch for note in line]) + tunings
+    centres = np.array([note.pitch for note in line]) + tunings + manner.tuning_semitones
     # How long the pitch takes to reach each note from the one before it.
     slides = np.zeros(len(line) + 1)
     for index, (before, note) in enumerate(itertools.pairwise(line), 1):
@@ -128,10 +142,12 @@ def gestures(rng: Rng, line: Line, manner: Manner) -> list[Gesture]:
         progress = np.clip((secs - onset) / (offset - onset), 0, 1)
         swell = rng.normal(0.3, 0.7) * np.sin(np.pi * progress) + rng.normal(-0.2, 0.8) * progress
         gains_db = manner.swell_db * (swell + 0.3 * wander(rng, len(secs), 30))
+        if offset - onset > 1.5:
+            gains_db += 0.6 * manner.swell_db * wander(rng, len(secs), rng.uniform(80, 300))
         gains = 10 ** ((gains_db + rng.uniform(-6, 6) * vibrato) / 20)
         if slurs[index]:
             gains *= ramp(secs - onset, fades[index])
-        elif attack_secs := manner.attack_secs * rng.random():
+        elif attack_secs := min(manner.attack_secs, 0.6 * (offset - onset)) * rng.random():
             gains *= np.clip(0.2 + (secs - onset) / attack_secs, 0, 1)
         if slides[index + 1]:
             gains *= ramp(offset - secs, fades[index + 1])
@@ -176,6 +192,8 @@ def _articulated(rng: Rng, line: Line, manner: Manner) -> tuple[Line, list[bool]
 
 
 def _vibrato(rng: Rng, since_onset: Floats, manner: Manner) -> Floats:
+    if not manner.vibrato_semitones:
+        return np.zeros(len(since_onset))
     hz = manner.vibrato_hz * (1 + 0.06 * wander(rng, len(since_onset), 50))
     depth = manner.vibrato_semitones * rng.uniform(0.4, 1.2)
     growth = np.clip((since_onset - rng.uniform(-0.1, 0.2)) / rng.uniform(0.1, 0.4), 0, 1)

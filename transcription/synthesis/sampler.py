@@ -6,22 +6,23 @@ each key's plain tone, which is read here at a changing speed.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import soxr
 from numpy.typing import NDArray
 
-from transcription.synthesis.arrangements import LONGEST_NOTE_SECS
-from transcription.synthesis.expression import Gesture, Played
+from transcription.synthesis.expression import CURVE_RATE, Gesture, Played
 from transcription.synthesis.pairs import SAMPLE_RATE
 
-__all__ = ["TONE_SECS", "Sampler", "hertz"]
+__all__ = ["ToneSource", "hertz", "per_sample", "play", "read_at"]
 
 Samples = NDArray[np.float32]
+#: Gives so many seconds of a key's tone, with its attack at the first sample.
+ToneSource = Callable[[int, float], Samples]
 
-TONE_SECS = LONGEST_NOTE_SECS + 0.8
+_HOP = SAMPLE_RATE // CURVE_RATE
 _OVERSAMPLING = 3  # Keeps the aliases of linear interpolation faint.
 _SLUR_FROM_SECS = 0.2
 _ATTACK_LEVEL, _LEAD_SAMPLES = 0.2, 80
@@ -37,43 +38,47 @@ class _Tone(NamedTuple):
     secs: float
 
 
-class Sampler:
-    """One instrument for one piece.
+def play(
+    gestures: Sequence[Gesture], source: ToneSource, audio: Samples, sample_shift: int | None = 0
+) -> list[Played]:
+    """Adds the notes to `audio`, but for those whose tone is silent or has another pitch.
 
     Args:
-        tone_of: Gives a key's tone, with its attack at the first sample.
-        sample_shift: Plays the tone of a key this far away, retuned, for another timbre.
+        gestures: The notes of one instrument.
+        source: Its sound.
+        audio: What they are added to.
+        sample_shift: Plays the tone of a key this far away, retuned, for another timbre. `None`
+            is for a model, whose tones are in tune and need no check.
     """
-
-    def __init__(self, tone_of: Callable[[int], Samples], sample_shift: int = 0) -> None:
-        self._tone_of, self._sample_shift = tone_of, sample_shift
-        self._tones: dict[int, _Tone | None] = {}
-
-    def play(self, gestures: Iterable[Gesture], audio: Samples) -> list[Played]:
-        """Adds the notes to `audio`, but for those whose tone is silent or has another pitch."""
-        played = []
-        for gesture in gestures:
-            onset, offset, pitch = gesture.note
-            tone = self._tone(pitch + self._sample_shift)
-            if tone is None:
-                continue
-            first_secs = gesture.secs[0] if gesture.slurred else onset
-            first, last = (round(x * SAMPLE_RATE) for x in (first_secs, gesture.secs[-1]))
-            secs = np.arange(first, min(last, len(audio))) / SAMPLE_RATE
-            speeds = 2 ** ((gesture.pitches - tone.pitch) / 12)
-            skipped_secs = gesture.slurred * min(_SLUR_FROM_SECS, 0.1 * tone.secs)
-            places = np.cumsum(np.interp(secs, gesture.secs, speeds)) + skipped_secs * SAMPLE_RATE
-            gains = np.interp(secs, gesture.secs, gesture.gains)
-            audio[first : first + len(secs)] += _read(tone.samples, _OVERSAMPLING * places) * gains
-            offset = min(offset, onset + (tone.secs - skipped_secs) / np.median(speeds))
-            curve = gesture.pitches[gesture.secs > onset - 1e-4]
-            played.append(Played(onset, offset, pitch, gesture.level, curve))
-        return played
-
-    def _tone(self, key: int) -> _Tone | None:
-        if key not in self._tones:
-            self._tones[key] = _measured(self._tone_of(key), key)
-        return self._tones[key]
+    shift = sample_shift or 0
+    tones: dict[int, _Tone | None] = {}
+    played = []
+    # A key's longest note comes first, and says how much of its tone is needed.
+    for gesture in sorted(gestures, key=lambda x: -len(x.secs)):
+        onset, offset, pitch = gesture.note
+        if pitch not in tones:
+            secs = len(gesture.secs) / CURVE_RATE * 2 ** (-shift / 12) + 0.5
+            samples = source(pitch + shift, secs)
+            heard = pitch if sample_shift is None else _pitch_near(samples, pitch + shift)
+            tones[pitch] = None if heard is None else _prepared(samples, heard)
+        if (tone := tones[pitch]) is None:
+            continue
+        points = slice(0 if gesture.slurred else np.searchsorted(gesture.secs, onset - 1e-4), None)
+        first = round(gesture.secs[points][0] * SAMPLE_RATE)
+        speeds = 2 ** ((gesture.pitches[points] - tone.pitch) / 12)
+        skipped_secs = gesture.slurred * min(_SLUR_FROM_SECS, 0.1 * tone.secs)
+        places = _HOP * (np.cumsum(speeds) - speeds) + skipped_secs * SAMPLE_RATE
+        sound = read_at(tone.samples, per_sample(_OVERSAMPLING * places))
+        sound *= per_sample(gesture.gains[points].astype(np.float32))
+        # A softer note is duller, so that no two strokes of a key are the same.
+        if not gesture.slurred and gesture.level < 1:
+            sound[1:] += np.float32(min(1 - gesture.level, 0.5)) * (sound[:-1] - sound[1:])
+        sound = sound[max(-first, 0) : max(len(audio) - first, 0)]
+        audio[max(first, 0) :][: len(sound)] += sound
+        offset = min(offset, onset + (tone.secs - skipped_secs) / speeds[len(speeds) // 2])
+        curve = gesture.pitches[gesture.secs > onset - 1e-4]
+        played.append(Played(onset, offset, pitch, gesture.level, curve))
+    return played
 
 
 def hertz(pitch: float | NDArray[np.floating]) -> NDArray[np.float64]:
@@ -81,21 +86,25 @@ def hertz(pitch: float | NDArray[np.floating]) -> NDArray[np.float64]:
     return 440 * 2 ** ((np.asarray(pitch, np.float64) - 69) / 12)
 
 
-def _read(samples: Samples, places: NDArray[np.float64]) -> Samples:
+def per_sample(curve: NDArray[np.floating]) -> NDArray[Any]:
+    """A curve at the audio's rate, by linear interpolation."""
+    steps = np.diff(curve, append=curve[-1:])[:, None]
+    return (curve[:, None] + steps * (np.arange(_HOP, dtype=curve.dtype) / _HOP)).ravel()
+
+
+def read_at(samples: Samples, places: NDArray[np.float64]) -> Samples:
+    """The sound between its samples, by linear interpolation."""
     whole = places.astype(np.int64)
-    before, after = samples.take(whole, mode="clip"), samples.take(whole + 1, mode="clip")
+    before, after = samples.take(whole, mode="clip"), samples[1:].take(whole, mode="clip")
     return before + (after - before) * (places - whole).astype(np.float32)
 
 
-def _measured(samples: Samples, key: int) -> _Tone | None:
-    """The tone at a standard loudness, with its true pitch and length."""
-    pitch = _pitch_near(samples[_PITCH_WINDOW], key)
-    if pitch is None:
-        return None
+def _prepared(samples: Samples, pitch: float) -> _Tone:
+    """The tone at a standard loudness, with its true length."""
     # Some samples swell for a fifth of a second. How softly a note starts is the player's choice.
     early = np.abs(samples[: SAMPLE_RATE // 2])
     samples = samples[max(int(np.argmax(early > _ATTACK_LEVEL * early.max())) - _LEAD_SAMPLES, 0) :]
-    samples = samples * np.minimum(np.arange(len(samples), dtype=np.float32) / 16, 1)
+    samples[:16] *= np.arange(16, dtype=np.float32) / 16
     rows = samples[: len(samples) // _LEVEL_SAMPLES * _LEVEL_SAMPLES].reshape(-1, _LEVEL_SAMPLES)
     levels = rows.std(axis=1)
     secs = (np.flatnonzero(levels > _FADED * levels.max())[-1] + 1) * _LEVEL_SAMPLES / SAMPLE_RATE
@@ -106,6 +115,7 @@ def _measured(samples: Samples, key: int) -> _Tone | None:
 
 def _pitch_near(samples: Samples, key: int) -> float | None:
     """By the first partials. `None` for silence, or a sample that was filed under a wrong key."""
+    samples = samples[_PITCH_WINDOW]
     if not samples.any():
         return None
     powers = np.abs(np.fft.rfft(samples * np.hanning(len(samples)), 2 * SAMPLE_RATE)) ** 2

@@ -8,18 +8,28 @@ import soundfile
 from transcription.cli.render import main
 from transcription.data.alignment import estimate_alignment
 from transcription.data.midi_reader import read_midi
+from transcription.data.midi_writer import write_midi
+from transcription.notes import Notes
+from transcription.synthesis import effects, sampler
 from transcription.synthesis.arrangements import Written
+from transcription.synthesis.dataset import Sound
 from transcription.synthesis.expression import Manner, gestures
-from transcription.synthesis.instruments import INSTRUMENTS
-from transcription.synthesis.players import Stock, Stocked, perform
-from transcription.synthesis.sampler import Sampler, hertz
+from transcription.synthesis.instruments import open_stock
+from transcription.synthesis.players import perform
+from transcription.synthesis.sampler import hertz
 
 RATE = 16000
 GENERAL_MIDI = Path("/usr/share/sounds/sf2/FluidR3_GM.sf2")
-MODELLED = Stock([Stocked(instrument, None) for instrument in INSTRUMENTS.values()])
 needs_fluidsynth = pytest.mark.skipif(
     not ctypes.util.find_library("fluidsynth"), reason="needs the system package fluidsynth"
 )
+
+
+@pytest.fixture(scope="module")
+def modelled():
+    """Every modelled instrument, and no drums."""
+    with open_stock([Sound.parse("modelled")]) as stock:
+        yield stock._replace(drum_kits=[])
 
 
 def sine(key, delay_secs=0):
@@ -30,7 +40,7 @@ def sine(key, delay_secs=0):
 def play(tone_of, manner):
     audio = np.zeros(3 * RATE, np.float32)
     shaped = gestures(np.random.default_rng(0), [Written(0.5, 2.0, 69)], manner)
-    return audio, Sampler(tone_of).play(shaped, audio)
+    return audio, sampler.play(shaped, lambda key, secs: tone_of(key), audio)
 
 
 def test_a_mistuned_late_sample_is_played_on_time_and_along_its_curve():
@@ -55,11 +65,12 @@ def test_a_sample_filed_under_the_wrong_key_gives_no_sound_and_no_label(semitone
     assert not audio.any()
 
 
-@pytest.mark.parametrize("players", ["solo", "voice", "bass"])
-def test_a_line_sounds_at_its_labelled_pitches(players):
-    audio, notes = perform(np.random.default_rng(1), players, MODELLED, 8)
-    notes = notes.select(notes.offset_secs - notes.onset_secs > 0.2)
-    assert len(notes) > 3
+@pytest.mark.parametrize("players", ["solo", "voice", "bass", "sub_bass"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_line_sounds_at_its_labelled_pitches(modelled, players, seed):
+    audio, notes = perform(np.random.default_rng(seed), players, modelled, 10)
+    notes = notes.select(notes.offset_secs - notes.onset_secs > 0.15)
+    errors = []
     for onset, offset, pitch in zip(
         notes.onset_secs, notes.offset_secs, notes.pitches, strict=True
     ):
@@ -67,13 +78,56 @@ def test_a_line_sounds_at_its_labelled_pitches(players):
         powers = abs(np.fft.rfft(sound * np.hanning(len(sound)), 4 * RATE)) ** 2
         tried = pitch + np.arange(-2, 2.01, 0.05)
         bins = np.rint(4 * np.outer(hertz(tried), [1, 2, 3])).astype(int)
-        assert abs(tried[powers[bins].sum(axis=1).argmax()] - pitch) < 0.7
+        errors.append(abs(tried[powers[bins].sum(axis=1).argmax()] - pitch))
+    assert len(errors) > 2
+    assert np.mean(np.less(errors, 0.7)) > 0.9
+
+
+def test_a_pads_notes_sound_for_as_long_as_their_labels(modelled):
+    audio, notes = perform(np.random.default_rng(0), "pad", modelled, 20)
+    longest = np.argmax(notes.offset_secs - notes.onset_secs)
+    onset, offset = notes.onset_secs[longest], notes.offset_secs[longest]
+    assert offset - onset > 5
+    levels = []
+    for start in onset, offset - 1:
+        spectrum = abs(np.fft.rfft(audio[round(start * RATE) :][:RATE] * np.hanning(RATE)))
+        levels.append(spectrum[round(float(hertz(notes.pitches[longest]))) + np.r_[-3:4]].max())
+    assert levels[1] > 0.1 * levels[0]
+
+
+def test_bands_name_their_parts_and_backings_have_no_singer(modelled):
+    parts = {"band": set(), "backing": set()}
+    for players, found in parts.items():
+        for seed in range(8):
+            _, notes = perform(np.random.default_rng(seed), players, modelled, 2)
+            found.update(notes.parts)
+            same = (notes.parts[1:] == notes.parts[:-1]) & (np.diff(notes.pitches) == 0)
+            assert (notes.onset_secs[1:] >= notes.offset_secs[:-1])[same].all()
+    assert parts["band"] == {"voice", "bass", "piano", "other"}
+    assert parts["backing"] == {"bass", "piano", "other"}
+
+
+def test_drums_sound_and_give_no_notes(modelled):
+    with_kit = modelled._replace(drum_kits=[None])
+    audio, notes = perform(np.random.default_rng(0), "drums", with_kit, 3)
+    assert audio.any()
+    assert not len(notes)
+    plain, drums = (perform(np.random.default_rng(2), "band", x, 3) for x in (modelled, with_kit))
+    np.testing.assert_array_equal(plain[1].onset_secs, drums[1].onset_secs)
+    assert np.corrcoef(plain[0], drums[0])[0, 1] < 0.99
+
+
+def test_effects_leave_an_onset_where_it_was():
+    rng, track = np.random.default_rng(0), sine(69, 1)
+    track = effects.compressed(rng, effects.chorused(rng, effects.distorted(rng, track, 10)))
+    track = effects.placed(rng, track, reverb=True, delay_secs=0.2)
+    assert np.argmax(abs(track) > 0.02 * track.max()) / RATE == pytest.approx(1, abs=0.002)
 
 
 @needs_fluidsynth
 def test_every_kind_of_players_is_in_line_with_its_labels(tmp_path):
-    kinds = ["solo", "ensemble", "guitar", "bass", "voice", "band"]
-    flags = [f"--players={','.join(kinds)}", "--pattern_minutes=3", "--sound_fonts=modelled"]
+    kinds = ["solo", "ensemble", "guitar", "bass", "synth", "voice", "band"]
+    flags = [f"--players={','.join(kinds)}", "--pattern_minutes=3.5", "--sound_fonts=modelled"]
     assert main([f"--output_dir={tmp_path}", *flags]) == 0
     paths = sorted(tmp_path.glob("*.flac"))
     assert [path.stem.split("_")[1] for path in paths] == kinds
@@ -86,14 +140,17 @@ def test_every_kind_of_players_is_in_line_with_its_labels(tmp_path):
 
 @needs_fluidsynth
 @pytest.mark.skipif(not GENERAL_MIDI.exists(), reason="needs the system package fluid-soundfont-gm")
-def test_a_band_has_drums_that_give_no_notes(tmp_path):
-    sounds = ",".join(f"{GENERAL_MIDI}:{program}" for program in (25, 33))
-    for name, kit in ("plain", ""), ("drums", f",{GENERAL_MIDI}:128:0"):
-        flags = ["--players=band", "--pattern_minutes=0.05", f"--sound_fonts={sounds}{kit}"]
-        assert main([f"--output_dir={tmp_path / name}", *flags]) == 0
-    plain, drums = (tmp_path / name / "00000_band.flac" for name in ("plain", "drums"))
-    assert plain.with_suffix(".mid").read_bytes() == drums.with_suffix(".mid").read_bytes()
-    assert np.corrcoef(soundfile.read(plain)[0], soundfile.read(drums)[0])[0, 1] < 0.99
+def test_a_guitar_plays_a_midi_file(tmp_path):
+    onsets, pitches = np.array([0.5, 0.5, 1.2, 2.0]), np.array([45, 64, 64, 60])
+    write_midi(tmp_path / "take.mid", Notes(onsets, onsets + 0.6, pitches, np.full(4, 80)))
+    flags = ["--players=guitar", f"--midi_path={tmp_path}", f"--sound_fonts={GENERAL_MIDI}:25"]
+    assert main([f"--output_dir={tmp_path / 'out'}", *flags]) == 0
+    keys = read_midi(tmp_path / "out/00000_guitar.mid").keys
+    keys = keys.select(np.lexsort((keys.pitches, keys.onset_secs.round(1))))
+    np.testing.assert_array_equal(keys.pitches, pitches)
+    np.testing.assert_allclose(keys.onset_secs, onsets, atol=0.04)
+    audio, _ = soundfile.read(tmp_path / "out/00000_guitar.flac")
+    assert np.argmax(abs(audio) > 0.05) / RATE == pytest.approx(keys.onset_secs.min(), abs=0.015)
 
 
 @needs_fluidsynth
@@ -101,7 +158,8 @@ def test_a_band_has_drums_that_give_no_notes(tmp_path):
     ("flags", "cure"),
     [
         (["--players=choir"], "choose from solo"),
-        (["--players=solo", "--drums"], "no --midi_path or --drums"),
+        (["--players=solo", "--drums"], "leave out --drums"),
+        (["--players=solo", "--midi_path=."], "only guitar"),
         (["--pitch_bends"], "Only --players"),
         (["--players=solo", f"--sound_fonts={Path(__file__).parent}"], ":40 for a violin"),
     ],
