@@ -126,7 +126,7 @@ def write_metrics(folder: str | os.PathLike[str], metrics: Mapping[str, Any], st
     for key, value in metrics.items():
         if isinstance(value, bytes):
             values += _retagged(key, value)
-        elif isinstance(value, np.ndarray) and value.ndim:
+        elif isinstance(value, np.ndarray) and value.ndim and value.size:
             values.append(tf.Summary.Value(tag=key, tensor=tf.make_tensor_proto(value)))
         elif isinstance(value, int | float | np.integer | np.floating) and key != "global_step":
             values.append(tf.Summary.Value(tag=key, simple_value=float(value)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import math
 import re
@@ -13,13 +14,15 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
-from estimator_trainer.data.files import distinct_names, safe_name
+from estimator_trainer.data.files import check_inputs_kept, distinct_names, safe_name
 from transcription.data.corpus import load_corpus
+from transcription.data.sources import list_pieces
 from transcription.metrics import piece_scores
 from transcription.models.rolls import Rolls, notes_from_rolls
 from transcription.models.runs import Model
 from transcription.notes import Notes
 from transcription.report import save_pianoroll
+from transcription.transcribed import Transcription
 from transcription.transcriber import Transcriber
 
 __all__ = ["infer"]
@@ -28,6 +31,7 @@ _log = logging.getLogger(__name__)
 
 _PLAIN_VELOCITY = 70
 _HISTOGRAM_BUCKETS = 30
+_FILE_ENDINGS = (".mid", "_label.mid", "_label_from_frames.mid", "_pianoroll.png")
 
 
 def infer(
@@ -48,9 +52,13 @@ def infer(
         corpus = load_corpus(examples_path, transcriber.featurizer, split="test")
         order = np.random.permutation(len(corpus)) if shuffle else np.arange(len(corpus))
         names = _file_names([corpus[index].id for index in order], numbered)
+        paths = [[output_dir / (name + ending) for ending in _FILE_ENDINGS] for name in names]
+        inputs = (file for piece in list_pieces(examples_path, "test").refs for file in piece.files)
+        check_inputs_kept(itertools.chain(*paths), inputs, "--output_dir")
         output_dir.mkdir(parents=True, exist_ok=True)
         _describe(output_dir, model, examples_path)
-        for step, (index, name) in enumerate(zip(order, names, strict=True), start=1):
+        for step, (index, files) in enumerate(zip(order, paths, strict=True), start=1):
+            estimate_path, label_path, from_frames_path, picture_path = files
             example = corpus.whole(index)
             reference = example.notes
             assert reference is not None
@@ -60,20 +68,23 @@ def infer(
             estimate = transcribed = family.notes(outputs)
             if example.transcribe_spec is not None:
                 transcribed = family.notes(transcriber.outputs(example.transcribe_spec))
-            transcriber.write(output_dir / f"{name}.mid", estimate)
-            transcriber.write(output_dir / f"{name}_label.mid", reference)
+            # As a `Transcription`, so that its file is never taken for a label.
+            Transcription(
+                **vars(estimate), is_drum=family.is_drum, ticks_per_beat=family.ticks_per_beat
+            ).write_midi(estimate_path)
+            transcriber.write(label_path, reference)
             if not numbered and "frames" in example.labels:
                 from_frames = _runs_as_notes(
                     example.labels["frames"] > 0.5, family.frames_per_second
                 )
-                transcriber.write(output_dir / f"{name}_label_from_frames.mid", from_frames)
-            save_pianoroll(output_dir / f"{name}_pianoroll.png", estimate, reference)
+                transcriber.write(from_frames_path, from_frames)
+            save_pianoroll(picture_path, estimate, reference)
             measured = family.piece_metrics(reference, family.decode(outputs), example.labels)
             for tag, value in (measured | piece_scores(reference, transcribed)).items():
                 if not math.isnan(value):
                     figures[tag].append(value)
             et.summaries.write_summary(output_dir, _progress(figures), step)
-            _log.info("Wrote %s.mid (%d notes).", output_dir / name, len(estimate))
+            _log.info("Wrote %s (%d notes).", estimate_path, len(estimate))
         means = {tag: float(np.mean(values)) for tag, values in sorted(figures.items())}
         finals = [tf.Summary.Value(tag=f"final/{t}", simple_value=v) for t, v in means.items()]
         et.summaries.write_summary(output_dir, tf.Summary(value=finals), 0)

@@ -8,7 +8,9 @@ from transcription.metrics.matching import match_notes
 from transcription.metrics.scores import (
     NAMES_2022,
     SCORE_NAMES,
+    confidence_interval,
     drum_metrics,
+    has_velocities,
     infer_metrics_2018,
     mean_scores,
     metrics_2022,
@@ -18,7 +20,9 @@ from transcription.metrics.scores import (
 __all__ = [
     "NAMES_2022",
     "SCORE_NAMES",
+    "confidence_interval",
     "drum_metrics",
+    "has_velocities",
     "infer_metrics_2018",
     "match_notes",
     "mean_scores",

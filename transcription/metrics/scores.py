@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,9 @@ from transcription.notes import MIN_PITCH, NUM_KEYS, Notes
 __all__ = [
     "NAMES_2022",
     "SCORE_NAMES",
+    "confidence_interval",
     "drum_metrics",
+    "has_velocities",
     "infer_metrics_2018",
     "mean_scores",
     "metrics_2022",
@@ -32,6 +34,7 @@ _FIGURES_2022 = ("precision", "recall", "f1_score")
 _CELLS_2022 = (*_FIGURES_2022, "accuracy", "accuracy_without_true_negatives")
 # MIREX's grid for frame scores. It is fixed so that models with different hops compare.
 _SCORE_FRAMES_PER_SEC = 100
+_CONFIDENCE = 0.95
 
 SCORE_NAMES = (
     *(
@@ -49,9 +52,14 @@ NAMES_2022 = (
 
 
 def piece_scores(reference: Notes, estimate: Notes) -> dict[str, float]:
-    """The figures in `SCORE_NAMES`. As in mir_eval, they are 0 if either side has no notes."""
+    """The figures in `SCORE_NAMES`. As in mir_eval, they are 0 if either side has no notes.
+
+    Those of the pedal and of velocity are NaN if `reference` has none to compare with.
+    """
     reference, estimate = reference.on_keyboard(), estimate.on_keyboard()
     figures = _note_figures(reference, estimate)
+    if not has_velocities(reference):
+        figures["note_with_offsets_velocity"] = math.nan, math.nan, math.nan
     values = [value for kind in _SCORED_NOTES for value in figures[kind]]
     true, found = _sounding_cells(reference), _sounding_cells(estimate)
     hits = true + found - _sounding_cells(reference, estimate)
@@ -64,6 +72,11 @@ def piece_scores(reference: Notes, estimate: Notes) -> dict[str, float]:
     return dict(zip(SCORE_NAMES, values, strict=True))
 
 
+def has_velocities(notes: Notes) -> bool:
+    """Whether they differ. Labels without velocities give every note the same one."""
+    return len(notes) > 0 and bool(np.ptp(notes.velocities))
+
+
 def mean_scores(pieces: Iterable[Mapping[str, float]]) -> dict[str, float]:
     """Each figure's mean over the pieces where it isn't NaN. One that no piece has is left out."""
     values: dict[str, list[float]] = {}
@@ -71,6 +84,20 @@ def mean_scores(pieces: Iterable[Mapping[str, float]]) -> dict[str, float]:
         for name, value in scores.items():
             values.setdefault(name, []).extend([] if math.isnan(value) else [value])
     return {name: float(np.mean(known)) for name, known in values.items() if known}
+
+
+def confidence_interval(values: Sequence[float]) -> tuple[float, float] | None:
+    """Student's 95% interval for the mean of `values`. One value gives none.
+
+    With a dozen values or fewer, a bootstrap's interval would be too narrow.
+    """
+    from scipy import special  # Transcribing must work without SciPy.
+
+    if len(values) < 2:
+        return None
+    error = np.std(values, ddof=1) / np.sqrt(len(values))
+    margin = special.stdtrit(len(values) - 1, (1 + _CONFIDENCE) / 2) * error
+    return float(np.mean(values) - margin), float(np.mean(values) + margin)
 
 
 def metrics_2022(
@@ -144,7 +171,9 @@ def _note_figures(reference: Notes, estimate: Notes) -> dict[str, tuple[float, f
 def _pedal_accuracy(reference: Notes, estimate: Notes) -> float:
     """The share of the time, up to the last true note's end, in which the two pedals agree."""
     end_secs = reference.offset_secs.max(initial=0)
-    if not (end_secs and len(estimate)):
+    if not (end_secs and (reference.pedal_secs[:, 0] < end_secs).any()):
+        return math.nan
+    if not len(estimate):
         return 0.0
     # They start alike, so each change of either one begins or ends a disagreement.
     changes = np.sort(np.r_[reference.pedal_secs.ravel(), estimate.pedal_secs.ravel()])

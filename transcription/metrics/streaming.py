@@ -22,11 +22,20 @@ MetricOps = dict[str, tuple[tf.Tensor, tf.Operation]]
 
 
 def mean_ops(
-    piece_fn: Callable[..., Mapping[str, float]], tensors: Sequence[tf.Tensor], names: Sequence[str]
+    piece_fn: Callable[..., Mapping[str, float]],
+    tensors: Sequence[tf.Tensor],
+    names: Sequence[str],
+    *,
+    omit_undefined: bool = False,
 ) -> MetricOps:
     """Means over pieces of the named figures of `piece_fn`, leaving out NaNs.
 
-    `piece_fn` gets one example's slice of each of `tensors` as NumPy values, and returns `names`.
+    Args:
+        piece_fn: Gets one example's slice of each of `tensors` as NumPy values.
+        tensors: Their first axis is the batch.
+        names: The keys of what `piece_fn` returns.
+        omit_undefined: Whether a figure that is NaN for every piece becomes an empty array, which
+            an evaluation neither prints nor stores. Otherwise it is 0, as in Magenta.
     """
 
     def values_and_counts(*example: Any) -> ArrayLike:
@@ -35,7 +44,11 @@ def mean_ops(
         return [np.nan_to_num(values), ~np.isnan(values)]
 
     sums, update = _running_sum(values_and_counts, tensors, (2, len(names)))
-    return _by_name(names, tf.math.divide_no_nan(sums[0], sums[1]), update)
+    ops = _by_name(names, tf.math.divide_no_nan(sums[0], sums[1]), update)
+    if omit_undefined:
+        for name, count in zip(names, tf.unstack(sums[1]), strict=True):
+            ops[name] = tf.py_func(_mean_or_empty, [ops[name][0], count], tf.float64), update
+    return ops
 
 
 def roll_metric_ops(
@@ -91,6 +104,10 @@ def pianoroll_image(labels: tf.Tensor, probs: tf.Tensor) -> tf.Tensor:
     red, green = tf.cast(labels, tf.float32), tf.cast(probs, tf.float32)
     image = tf.stack([red, green, tf.zeros_like(red)], axis=-1)
     return tf.reverse(tf.transpose(image, [0, 2, 1, 3]), axis=[1])
+
+
+def _mean_or_empty(mean: np.float64, count: np.float64) -> ArrayLike:
+    return mean if count else np.zeros(0)
 
 
 def _cell_ops(tensors: Sequence[tf.Tensor]) -> MetricOps:

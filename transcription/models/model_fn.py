@@ -17,7 +17,7 @@ from transcription.notes import Notes
 
 __all__ = ["PieceListener", "make_model_fn"]
 
-# Hears each evaluated piece's id, true notes and transcription.
+# Called with each evaluated piece's id, true notes and transcription.
 PieceListener = Callable[[str, Notes, Notes], None]
 
 # TensorBoard gets a few seconds of each roll: a whole piece's would be a line on the screen.
@@ -101,7 +101,7 @@ def _score_ops(
         return piece_scores(reference, estimate)
 
     tensors = [features.id, features.notes, *(outputs[name] for name in family.output_names)]
-    return streaming.mean_ops(score, tensors, SCORE_NAMES)
+    return streaming.mean_ops(score, tensors, SCORE_NAMES, omit_undefined=True)
 
 
 def _images(graph: FamilyGraph, outputs: Tensors, labels: Tensors) -> Tensors:

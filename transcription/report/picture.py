@@ -1,20 +1,24 @@
-"""A piano roll as a PNG file."""
+"""Piano rolls: which notes are hits, missed or false, and a roll as a PNG file."""
 
 from __future__ import annotations
 
 import io
 import math
 import os
+from typing import NamedTuple
 
+import numpy as np
 from PIL import Image, ImageColor, ImageDraw
 
 from estimator_trainer.writing import atomic_write
+from transcription.metrics import match_notes
 from transcription.notes import MIN_PITCH, NUM_KEYS, Notes
-from transcription.report.comparison import COLOURS, compare
 from transcription.report.note_table import clock, pitch_name
 
-__all__ = ["pianoroll_png", "save_pianoroll"]
+__all__ = ["COLOURS", "MatchedNotes", "matched_notes", "pianoroll_png", "save_pianoroll"]
 
+# Distinguishable with any colour vision.
+COLOURS = {"hit": "#7fa8c9", "missed": "#e8890c", "false": "#a3175e"}
 _PIXELS_PER_SEC = 50
 _MIN_SECS = 6
 _MAX_WIDTH = 16_000  # Many viewers refuse wider pictures; longer pieces are squeezed.
@@ -22,6 +26,31 @@ _KEY_HEIGHT, _LEFT, _TOP, _BOTTOM = 6, 36, 20, 32
 _FLOOR = _TOP + NUM_KEYS * _KEY_HEIGHT
 _BLACK_KEYS = (1, 3, 6, 8, 10)
 _INK, _SOFT, _LOUD = "#444b53", "#b5d0e6", "#08306b"
+
+
+class MatchedNotes(NamedTuple):
+    """`found[i]` is the true note that `hits[i]` matches."""
+
+    found: Notes
+    hits: Notes
+    missed: Notes
+    false: Notes
+
+    def layers(self) -> dict[str, Notes]:
+        """What a piano roll draws, bottom first, under the names in `COLOURS`."""
+        return {"hit": self.hits, "missed": self.missed, "false": self.false}
+
+
+def matched_notes(reference: Notes, estimate: Notes) -> MatchedNotes:
+    """Sorts the notes of `reference` and `estimate` by the matching behind `scores/note_f1`."""
+    reference, estimate = reference.on_keyboard(), estimate.on_keyboard()
+    found, hits = match_notes(reference, estimate).T
+    return MatchedNotes(
+        reference.select(found),
+        estimate.select(hits),
+        reference.select(np.delete(np.arange(len(reference)), found)),
+        estimate.select(np.delete(np.arange(len(estimate)), hits)),
+    )
 
 
 def save_pianoroll(
@@ -43,7 +72,7 @@ def pianoroll_png(estimate: Notes, reference: Notes | None = None) -> bytes:
     if reference is None:
         layers, legend = {"": estimate.on_keyboard()}, {"soft": _SOFT, "loud": _LOUD}
     else:
-        layers, legend = compare(reference, estimate).layers(), COLOURS
+        layers, legend = matched_notes(reference, estimate).layers(), COLOURS
     for kind, notes in layers.items():
         for onset, offset, pitch, velocity in zip(
             notes.onset_secs, notes.offset_secs, notes.pitches, notes.velocities, strict=True

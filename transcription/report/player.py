@@ -7,23 +7,20 @@ played by the browser.
 from __future__ import annotations
 
 import base64
-import json
+import functools
+import io
 import os
-import tempfile
-from html import escape
-from importlib import resources
-from string import Template
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import soundfile
 
 from estimator_trainer.audio.decode import audio_info
-from estimator_trainer.audio.sources import AudioSource
-from estimator_trainer.writing import atomic_write
+from estimator_trainer.audio.sources import AudioSource, temporary_file
 from transcription.data.rows import Rows, spool
 from transcription.notes import Notes
 from transcription.recordings import stream_part
+from transcription.report.pages import write_page
 
 __all__ = ["write_player"]
 
@@ -42,7 +39,6 @@ _PEAK = 0.9
 _QUIETEST_PEAK = 0.01
 # Browsers limit the length of one string.
 _PART_BYTES = 3 << 20
-_SCRIPTS = ("player_piece.js", "player_synthesizer.js", "player_roll.js", "player.js")
 
 
 def write_player(
@@ -60,24 +56,18 @@ def write_player(
     blocks = stream_part(audio, quality.sample_rate, start, end)
     samples = spool(block.astype(np.float16) for block in blocks)
     piece = _piece(notes, start, start + len(samples) / quality.sample_rate)
-    files = resources.files(__package__)
-    top, bottom = files.joinpath("player.html").read_text("utf-8").split("$recording")
-    script = "\n".join(files.joinpath(name).read_text("utf-8") for name in _SCRIPTS)
-    with tempfile.TemporaryFile() as mp3, atomic_write(path) as page:
+    with temporary_file() as mp3:
         _encode(samples, quality, mp3)
-        # File names need not be valid Unicode.
-        page.write(Template(top).substitute(title=escape(title)).encode(errors="replace"))
         mp3.seek(0)
-        while part := mp3.read(_PART_BYTES):
-            page.write(b'<script type="text/plain" class="recording">')
-            page.write(base64.b64encode(part) + b"</script>\n")
-        page.write(Template(bottom).substitute(piece=piece, script=script).encode())
+        parts = iter(functools.partial(mp3.read, _PART_BYTES), b"")
+        recording = (base64.b64encode(part).decode() for part in parts)
+        write_page(path, "player.html", title=title, piece=piece, recording=recording)
 
 
-def _piece(notes: Notes, start_secs: float, end_secs: float) -> str:
-    """Numbers only, so that it is safe inside a script element."""
+def _piece(notes: Notes, start_secs: float, end_secs: float) -> dict[str, Any]:
+    """What the page's scripts get, as JSON."""
     notes = notes.select(np.argsort(notes.onset_secs, kind="stable"))
-    piece = {
+    return {
         "start": start_secs,
         "end": end_secs,
         "onsets": notes.onset_secs.round(3).tolist(),
@@ -86,15 +76,15 @@ def _piece(notes: Notes, start_secs: float, end_secs: float) -> str:
         "velocities": notes.velocities.tolist(),
         "pedal": notes.pedal_secs.round(3).tolist(),
     }
-    return json.dumps(piece, separators=(",", ":"))
 
 
 def _encode(samples: Rows, quality: _Quality, mp3: IO[bytes]) -> None:
     """At a standard level, and at a constant bit rate, without which browsers seek inexactly."""
     peak = max(float(np.abs(block).max(initial=0)) for block in samples.blocks())
     gain = np.float32(_PEAK / max(peak, _QUIETEST_PEAK))
+    output = _CheckedOutput(mp3)
     with soundfile.SoundFile(
-        mp3,
+        output,
         "w",
         quality.sample_rate,
         channels=1,
@@ -104,3 +94,22 @@ def _encode(samples: Rows, quality: _Quality, mp3: IO[bytes]) -> None:
     ) as file:
         for block in samples.blocks():
             file.write(block.astype(np.float32) * gain)
+    if output.error:
+        raise output.error
+
+
+class _CheckedOutput(io.FileIO):
+    """Keeps a write's error, which libsndfile's callback would print as a traceback and ignore."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__(file.fileno(), "r+", closefd=False)
+        self.error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        unwritten = memoryview(data)
+        try:
+            while unwritten:
+                unwritten = unwritten[super().write(unwritten) :]
+        except OSError as error:
+            self.error = error
+        return len(data)

@@ -15,6 +15,7 @@ from transcription.metrics import (
     drum_metrics,
     infer_metrics_2018,
     match_notes,
+    mean_scores,
     metrics_2022,
     piece_scores,
 )
@@ -59,7 +60,8 @@ def test_matches_and_note_scores_equal_mir_evals_on_the_whole_piece(seed, num_tr
     expected = mir_eval.transcription_velocity.precision_recall_f1_overlap(
         *for_mir_eval(true), *for_mir_eval(found)
     )
-    assert figures(scores, "note_with_offsets_velocity") == pytest.approx(expected[:3])
+    expected = expected[:3] if len(set(true.velocities)) > 1 else [np.nan] * 3
+    assert figures(scores, "note_with_offsets_velocity") == pytest.approx(expected, nan_ok=True)
 
 
 def test_frame_scores_equal_mir_evals_multipitch_on_a_10_ms_grid():
@@ -98,8 +100,11 @@ def test_scores_reproduce_mir_evals_regression_data(shared, folder):
 
 def test_an_empty_side_scores_zero():
     some, none = crowded_notes(0, 5), notes_from([])
-    for sides in ((some, none), (none, some), (none, none)):
-        assert piece_scores(*sides) == dict.fromkeys(SCORE_NAMES, 0.0)
+    some = replace(some, pedal_secs=np.array([[0.0, 1.0]]))
+    assert piece_scores(some, none) == dict.fromkeys(SCORE_NAMES, 0.0)
+    defined = [name for name in SCORE_NAMES if "pedal" not in name and "velocity" not in name]
+    for estimate in some, none:
+        assert mean_scores([piece_scores(none, estimate)]) == dict.fromkeys(defined, 0.0)
     assert np.isnan(list(metrics_2022(none, some, np.zeros((9, 88)), 31.25).values())).all()
 
 

@@ -5,7 +5,7 @@ from PIL import Image, ImageColor
 
 from transcription.notes import Notes
 from transcription.report import save_notes_csv, save_pianoroll
-from transcription.report.comparison import COLOURS
+from transcription.report.picture import COLOURS
 
 
 def notes_from(rows):

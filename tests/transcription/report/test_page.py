@@ -88,16 +88,19 @@ def test_in_a_browser_names_stay_text_the_table_sorts_and_the_sounds_load(tmp_pa
     }
 
 
-def test_the_scores_have_scipys_bootstrap_interval_and_recall_is_split_by_pitch_and_velocity(
-    tmp_path,
-):
-    page = report(tmp_path, [piece(str(missed), 20, missed) for missed in range(20)])
+@pytest.mark.parametrize("hits", [(8, 10, 11, 13), (1, 20, 20, 20)])
+def test_the_interval_of_four_pieces_is_students_within_0_to_1(tmp_path, hits):
+    page = report(tmp_path, [piece(str(n), 20, missed=20 - x) for n, x in enumerate(hits)])
     cell = re.search(r'title="scores/note_recall".*?</td>', page)[0]
-    recalls = 1 - np.arange(20) / 20
-    interval = scipy.stats.bootstrap([recalls], np.mean, method="percentile").confidence_interval
+    recalls = np.array(hits) / 20
+    interval = np.clip(scipy.stats.ttest_1samp(recalls, 0).confidence_interval(), 0, 1)
     shown = [float(number) for number in re.findall(r"\d\.\d+", cell)]
-    assert shown == pytest.approx([recalls.mean(), *interval], abs=0.015)
-    for bar in ("C4: 210 of 210", "C3: 0 of 190", "80 to 87: 210 of 210", "16 to 23: 0 of 190"):
+    assert shown == pytest.approx([recalls.mean(), *interval], abs=0.001)
+
+
+def test_recall_is_split_by_pitch_and_by_the_velocities_of_labels_that_have_them(tmp_path):
+    page = report(tmp_path, [piece(str(missed), 20, missed) for missed in range(20)])
+    for bar in ("C4: 210 of 210", "C3: 0 of 190", "80 to 87: 190 of 190", "16 to 23: 0 of 190"):
         assert f'title="{bar} found"' in page
 
 

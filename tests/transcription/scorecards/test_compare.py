@@ -9,7 +9,7 @@ from estimator_trainer import RunRecord
 from estimator_trainer.runs.figures import write_figures
 from tests.transcription.browser import chromium
 from transcription.cli import compare
-from transcription.metrics import SCORE_NAMES
+from transcription.metrics import mean_scores
 from transcription.notes import Notes
 from transcription.report import ScoredPiece
 from transcription.scorecards import write_scorecard
@@ -27,7 +27,7 @@ def tune(count):
 def scorecard(folder, hits, *, path="data/{}.wav", true_notes=20, **settings):
     """A test in which each piece has so many `hits`, and no false notes."""
     pieces = [ScoredPiece(path.format(name), tune(true_notes), tune(n)) for name, n in hits.items()]
-    write_figures(folder, {n: np.mean([piece.scores[n] for piece in pieces]) for n in SCORE_NAMES})
+    write_figures(folder, mean_scores(piece.scores for piece in pieces))
     write_scorecard(folder, pieces, title="", facts={"Data": ODD}, settings=settings)
     return str(folder)
 
@@ -71,25 +71,22 @@ def test_other_pieces_or_labels_are_pointed_out_and_only_shared_pieces_are_paire
     assert "\ne - 0.0000 - - -\n" in text
 
 
-def test_a_released_test_an_evaluators_log_and_an_untested_run_open(runs, tmp_path, capsys):
-    for name in "released", "followed", "untested":
+def test_a_test_without_a_scorecard_an_evaluators_log_and_an_untested_run_open(
+    runs, tmp_path, capsys
+):
+    for name in "bare", "followed", "untested":
         RunRecord("harmonic", {"rate": name}).write(tmp_path / name / "train")
-    write_figures(tmp_path / "released/test", {"loss": None, "scores/note_recall": 0.6})
-    # The markup is as release 0.1 wrote it.
-    cells = "".join(f"<td>{x}</td>" for x in (0.462, 1, "0.300", 0.462, 0.462, 20, 14, 0, ""))
-    (tmp_path / "released/test/report.html").write_text(
-        "<dl><dt>Data</dt><dd>R&amp;B</dd></dl>\n"
-        f'<tbody><tr><th><a href="#piece-0">x/d.wav</a></th>{cells}</tr></tbody>'
-    )
+    write_figures(tmp_path / "bare/test", {"loss": None, "scores/note_recall": 0.6})
+    (tmp_path / "bare/test/report.html").write_text("<!doctype html>")
     (tmp_path / "followed/eval").mkdir()
     lines = [json.dumps({"global_step": n, "scores/note_recall": n / 10}) for n in (1, 2, 3)]
     (tmp_path / "followed/eval/metrics.jsonl").write_text("\n".join(lines)[:-5])
-    others = (tmp_path / name for name in ("released", "followed", "untested"))
+    others = (tmp_path / name for name in ("bare", "followed", "untested"))
     text = printed(capsys, runs[0], *others, "--score=note_recall", f"--output_dir={tmp_path}")
-    assert "Data: R&B" in text
-    assert "rate 0.1 released followed untested\n" in text
-    assert "scores/note_recall 0.5750 0.6000 0.2000 - +0.0500 - -\n" in text
-    assert "\nd 0.2500 0.3000 - - +0.0500 - -\n" in text
+    assert "B has no per-piece scores: run the test" in text
+    assert "rate 0.1 bare followed untested\n" in text
+    assert "scores/note_recall 0.5750 0.6000 0.2000 - - - -\n" in text
+    assert "\nd 0.2500 - - - - - -\n" in text
 
 
 @pytest.mark.parametrize(

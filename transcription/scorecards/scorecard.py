@@ -1,30 +1,44 @@
-"""A run, or the folder of one of its results, as the compare command sees it."""
+"""A scorecard: the files that a test leaves beside `metrics.json`, written and read back."""
 
 from __future__ import annotations
 
 import dataclasses
 import json
+import logging
+import math
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from estimator_trainer import RunRecord
 from estimator_trainer.data.files import distinct_names
-from estimator_trainer.data.tables import find_header, is_total, parse_number, read_text, table_rows
-from estimator_trainer.errors import UserError
-from transcription.scorecards.released import REPORT_DECIMALS, report_facts, report_pieces
-from transcription.scorecards.writing import (
-    DECIMALS,
-    DESCRIPTION_FILE,
-    PIECES_FILE,
-    REPORT_FILE,
-    VERSION,
+from estimator_trainer.data.tables import (
+    find_header,
+    is_total,
+    parse_number,
+    read_text,
+    table_rows,
+    write_table,
 )
+from estimator_trainer.errors import UserError
+from estimator_trainer.writing import atomic_write
+from transcription.metrics import mean_scores
+from transcription.report.score_report import ScoredPiece, short_names, write_report
 
-__all__ = ["Scorecard", "read_scorecard"]
+__all__ = ["PEDAL_CONVENTIONS", "SCORECARD_FILES", "Scorecard", "read_scorecard", "write_scorecard"]
 
+_log = logging.getLogger(__name__)
+
+_REPORT_FILE, _PIECES_FILE, _DESCRIPTION_FILE = "report.html", "pieces.csv", "scorecard.json"
+SCORECARD_FILES = (_REPORT_FILE, _PIECES_FILE, _DESCRIPTION_FILE)
+_VERSION = 1  # Of the description and of the table's columns.
+#: By whether the sustain pedal is applied.
+PEDAL_CONVENTIONS = {
+    True: "True notes last while the sustain pedal holds them (apply_sustain=true)",
+    False: "True notes end when the key is released (apply_sustain=false)",
+}
 _FIGURES_FILE, _EVALUATOR_FILE = "metrics.json", "metrics.jsonl"
 _MAX_MEGABYTES = 256
 
@@ -39,7 +53,6 @@ class Scorecard:
         settings: The config and the hparams.
         figures: The scores of the whole set.
         pieces: For each piece's name, its scores and its number of `true_notes`.
-        decimals: To how many the pieces' scores were rounded.
     """
 
     name: str
@@ -47,7 +60,43 @@ class Scorecard:
     settings: Mapping[str, Any]
     figures: Mapping[str, float]
     pieces: Mapping[str, Mapping[str, float]]
-    decimals: int = DECIMALS
+
+
+def write_scorecard(
+    folder: str | os.PathLike[str],
+    pieces: Sequence[ScoredPiece],
+    *,
+    title: str,
+    facts: Mapping[str, str],
+    settings: Mapping[str, object],
+) -> None:
+    """Writes the report, each piece's scores, and a description for the compare command.
+
+    Args:
+        folder: Where they go.
+        pieces: At least one.
+        title: The report's heading.
+        facts: What was tested and how, as the report lists it.
+        settings: The config and hparams, or whatever else decided the scores, as JSON values.
+    """
+    report = os.path.join(folder, _REPORT_FILE)
+    write_report(report, pieces, title=title, facts=facts)
+
+    names = list(mean_scores(piece.scores for piece in pieces))
+    rows = [["piece", *names, "true_notes", "estimated_notes"]]
+    # The parts of one recording share its name.
+    for name, piece in zip(distinct_names(short_names(pieces)), pieces, strict=True):
+        scores = ["" if math.isnan(piece.scores[x]) else f"{piece.scores[x]:.9f}" for x in names]
+        counts = [str(len(notes.on_keyboard())) for notes in (piece.reference, piece.estimate)]
+        rows.append([name, *scores, *counts])
+    write_table(os.path.join(folder, _PIECES_FILE), rows)
+
+    description = {"version": _VERSION, "facts": dict(facts), "settings": dict(settings)}
+    with atomic_write(os.path.join(folder, _DESCRIPTION_FILE), announce=False) as file:
+        file.write(json.dumps(description, indent=1).encode() + b"\n")
+    _log.info(
+        "The report is %s, and each piece's scores are in %s beside it.", report, _PIECES_FILE
+    )
 
 
 def read_scorecard(path: str | os.PathLike[str]) -> Scorecard:
@@ -83,26 +132,20 @@ def read_scorecard(path: str | os.PathLike[str]) -> Scorecard:
 
 def _scorecard_in(name: str, folder: Path) -> Scorecard:
     figures = _figures(folder)
-    if (folder / DESCRIPTION_FILE).exists():
-        description = json.loads(read_text(folder / DESCRIPTION_FILE, _MAX_MEGABYTES))
-        if description["version"] != VERSION:
+    if (folder / _DESCRIPTION_FILE).exists():
+        description = json.loads(read_text(folder / _DESCRIPTION_FILE, _MAX_MEGABYTES))
+        if description["version"] != _VERSION:
             raise UserError(
-                f"{folder / DESCRIPTION_FILE} has format version {description['version']!r}. "
+                f"{folder / _DESCRIPTION_FILE} has format version {description['version']!r}. "
                 "Upgrade estimator-trainer."
             )
         facts = {fact: str(text) for fact, text in description["facts"].items()}
-        pieces = _pieces(_table_rows(folder / PIECES_FILE))
+        pieces = _pieces(_table_rows(folder / _PIECES_FILE))
         return Scorecard(name, facts, {**description["settings"]}, figures, pieces)
 
-    # An evaluator's folder, another task's test, or a test of release 0.1.
-    has_report = (folder / REPORT_FILE).exists()
-    page = read_text(folder / REPORT_FILE, _MAX_MEGABYTES) if has_report else ""
-    facts = {k: v for k, v in report_facts(page).items() if k not in ("Pieces", "True notes")}
-    run = folder.resolve().parent
-    trained = [Path(facts["Checkpoint"]).parent] if "Checkpoint" in facts else []
-    settings = _run_settings([run / "train", *trained, run])
-    facts = facts or {"Scores": str(_figures_file(folder))}
-    return Scorecard(name, facts, settings, figures, _pieces(report_pieces(page)), REPORT_DECIMALS)
+    # Only the whole set's figures, as in an evaluator's folder or another task's test.
+    run, facts = folder.resolve().parent, {"Scores": str(_figures_file(folder))}
+    return Scorecard(name, facts, _run_settings([run / "train", run]), figures, {})
 
 
 def _figures_file(folder: Path) -> Path | None:
