@@ -11,7 +11,7 @@ from estimator_trainer.writing import atomic_write
 if TYPE_CHECKING:
     import jinja2
 
-__all__ = ["write_page"]
+__all__ = ["render_fragment", "write_page"]
 
 
 def write_page(path: str | os.PathLike[str], template: str, **values: object) -> None:
@@ -24,6 +24,11 @@ def write_page(path: str | os.PathLike[str], template: str, **values: object) ->
     with atomic_write(path) as file:
         for part in parts:
             file.write(part.encode(errors="replace"))  # File names need not be valid Unicode.
+
+
+def render_fragment(template: str, **values: object) -> str:
+    """As `write_page`, for HTML that goes into another's page, such as a notebook."""
+    return _environment().get_template(template).render(values)
 
 
 @functools.cache

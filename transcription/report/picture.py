@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import io
 import math
 import os
@@ -14,8 +15,16 @@ from estimator_trainer.writing import atomic_write
 from transcription.metrics import match_notes
 from transcription.notes import MIN_PITCH, NUM_KEYS, Notes
 from transcription.report.note_table import clock, pitch_name
+from transcription.report.pages import render_fragment
 
-__all__ = ["COLOURS", "MatchedNotes", "matched_notes", "pianoroll_png", "save_pianoroll"]
+__all__ = [
+    "COLOURS",
+    "MatchedNotes",
+    "matched_notes",
+    "pianoroll_html",
+    "pianoroll_png",
+    "save_pianoroll",
+]
 
 # Distinguishable with any colour vision.
 COLOURS = {"hit": "#7fa8c9", "missed": "#e8890c", "false": "#a3175e"}
@@ -59,6 +68,12 @@ def save_pianoroll(
     """Writes `pianoroll_png` to `path`."""
     with atomic_write(path) as file:
         file.write(pianoroll_png(estimate, reference))
+
+
+def pianoroll_html(notes: Notes) -> str:
+    """`pianoroll_png` for a notebook, in a box that scrolls sideways."""
+    png = base64.b64encode(pianoroll_png(notes)).decode()
+    return render_fragment("notebook.html", png=png, num_notes=len(notes))
 
 
 def pianoroll_png(estimate: Notes, reference: Notes | None = None) -> bytes:
