@@ -139,7 +139,8 @@ class SoundTrack:
         for number, packet in enumerate(container.demux(stream)):
             if number == 0 and container.format.name in ("mp3", "aac"):
                 # Without a header, FFmpeg guesses a length that the file's bytes just fill.
-                self._is_length_guessed = stated_bytes < 1.02 * (container.size - (packet.pos or 0))
+                audio_bytes = (container.size or 0) - (packet.pos or 0)
+                self._is_length_guessed = stated_bytes < 1.02 * audio_bytes
             try:
                 frames = decode(packet)
             except av.FFmpegError:
