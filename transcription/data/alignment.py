@@ -24,7 +24,7 @@ from transcription.data.rows import Rows, spool
 __all__ = ["ALIGNMENT_RULES", "MAX_OFFSET_SECS", "Alignment", "estimate_alignment", "misalignment"]
 
 #: The version of the rules of `misalignment`, whose verdicts are cached.
-ALIGNMENT_RULES = 1
+ALIGNMENT_RULES = 2
 MAX_OFFSET_SECS = 5
 _RATE, _FFT_SAMPLES, _HOP_SAMPLES = 16_000, 1024, 160
 _FRAMES_PER_SEC = _RATE // _HOP_SAMPLES
@@ -46,8 +46,9 @@ _ALIGNED_SECS = 0.08
 _FAR_BELOW, _BELOW, _CHANCE_DEVIATIONS = 0.6, 0.9, 4.0
 # Fewer notes, or a shorter passage, can fit anywhere.
 _NOTES_FOR_VERDICT, _SECS_FOR_VERDICT = 20, 4
-# Enough to show a tempo that is off by half a percent, at a cost that doesn't grow with the piece.
-_JUDGED_SECS = 40
+# At least this much is judged: enough to show a tempo that is off by a few percent, at a cost that
+# doesn't grow with the piece.
+_JUDGED_NOTES, _JUDGED_SECS = 60, 20
 
 
 class Alignment(NamedTuple):
@@ -65,11 +66,12 @@ class Alignment(NamedTuple):
 def misalignment(piece: Piece) -> str:
     """How the labels are out of time at the start of the piece, or "" if they aren't."""
     performance = piece.cleaned(drums=bool(piece.performance.is_drum.all()))[0].performance
-    onsets = performance.keys.onset_secs
+    onsets = np.sort(performance.keys.onset_secs)
     if len(onsets) < _NOTES_FOR_VERDICT:
         return ""
+    until_secs = max(onsets[0] + _JUDGED_SECS, onsets[:_JUDGED_NOTES][-1] + 1)
     with collected_faults():  # They are reported with the piece's features.
-        found = estimate_alignment(piece.audio, performance, onsets.min() + _JUDGED_SECS)
+        found = estimate_alignment(piece.audio, performance, until_secs)
     if not found.misaligned:
         return ""
     first, second = found.halves_secs

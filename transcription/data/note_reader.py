@@ -108,6 +108,8 @@ def parse_note_table(path: Path, text: str) -> Performance:
     if layout.header.delimiter == " ":  # Any run of blanks is one separator.
         text = text.replace("\t", " ")
     places, rows = [], []
+    ms_columns = [column for column in (layout.onset, layout.end) if _unit(column) == "ms"]
+    ms_cells: dict[str, str] = {}
     # basic-pitch gives its last column as many cells as a note has bends.
     ragged = "pitch_bend" in layout.header.columns
     for line, row in table_rows(path, text, layout.header, ragged=ragged, rename=_column):
@@ -122,8 +124,10 @@ def parse_note_table(path: Path, text: str) -> Performance:
         velocity = _cell_number(place, row, "velocity") if row.get("velocity") else math.nan
         rows.append((onset, offset, _pitch(place, row, layout.pitch), velocity))
         places.append(place)
+        ms_cells.update((row[column], place) for column in ms_columns)
         check_limits(str(path), len(rows), 0)
     onsets, offsets, pitches, velocities = np.array(rows, np.float64).reshape(-1, 4).T
+    _check_thousands(ms_cells)
     _check_time_units(path, layout, offsets - onsets)
     if layout.is_assumed:
         _check_assumed_order(places, pitches, velocities)
@@ -244,8 +248,6 @@ def _unit(column: str) -> str:
 
 
 def _secs(place: str, row: Mapping[str, str], column: str) -> float:
-    if _unit(column) == "ms" and re.fullmatch(r"[1-9]\d{0,2},\d{3}", row[column]):
-        raise UserError(f"{place}: the comma in {row[column]} may be a decimal one: remove it.")
     return _cell_number(place, row, column) / _UNITS_PER_SEC[_unit(column)]
 
 
@@ -254,6 +256,17 @@ def _pitch(place: str, row: Mapping[str, str], column: str) -> float:
         letter, accidental, octave = name.groups()
         return 12 * (int(octave) + 1) + _SEMITONES[letter.upper()] + _ACCIDENTALS[accidental]
     return _cell_number(place, row, column)
+
+
+def _check_thousands(places_by_cell: Mapping[str, str]) -> None:
+    """1.250 ms has a decimal mark only if another cell shows that, as 0.5 or 1250.000 does."""
+    for mark, name in (",", "comma"), (".", "point"):
+        cells = [cell for cell in places_by_cell if re.search(rf"[{mark}]\d+$", cell)]
+        if cells and all(re.fullmatch(rf"[1-9]\d{{0,2}}[{mark}]\d{{3}}", cell) for cell in cells):
+            raise UserError(
+                f"{places_by_cell[cells[0]]}: the {name} in {cells[0]} may mark thousands or "
+                "decimals: write whole milliseconds, with no separator."
+            )
 
 
 def _check_time_units(path: Path, layout: _Layout, lengths: NDArray[np.float64]) -> None:

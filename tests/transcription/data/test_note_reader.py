@@ -67,6 +67,7 @@ def test_tables_as_programs_and_people_save_them_give_the_same_notes(tmp_path, n
         ("onset,offset,pitch\n0,5,1,25,60", "line 2 has more cells"),
         ("onset,start,offset,pitch\n1,1,2,60", "two columns named onset"),
         ("onset_ms;offset_ms;pitch\n1,250;2000;60", "comma in 1,250"),
+        ("onset_ms;offset_ms;pitch\n500;1.250;60", "point in 1.250"),
         ("start_secs,end_secs,note\n9182,9000000,60", "hours, and the limit is 24"),
         ("onset,offset,pitch\n1,2,60".encode("utf-16"), "save it as UTF-8"),
     ],
