@@ -104,7 +104,6 @@ def parse_note_table(path: Path, text: str) -> Performance:
     layout = _layout(path, text)
     if layout is None:
         raise UserError(f"{path} is not a table of notes. {_NAME_THE_COLUMNS}")
-    cure = _NAME_THE_COLUMNS if layout.is_assumed else "Correct it, or the header."
     if layout.header.delimiter == " ":  # Any run of blanks is one separator.
         text = text.replace("\t", " ")
     places, rows = [], []
@@ -119,8 +118,6 @@ def parse_note_table(path: Path, text: str) -> Performance:
         place = f"{path}, {line}"
         onset, end = _secs(place, row, layout.onset), _secs(place, row, layout.end)
         offset = onset + end if layout.end.startswith("duration") else end
-        if not 0 <= onset <= offset:
-            raise UserError(f"{place}: a note can't last from {onset:g} to {offset:g} s. {cure}")
         velocity = _cell_number(place, row, "velocity") if row.get("velocity") else math.nan
         rows.append((onset, offset, _pitch(place, row, layout.pitch), velocity))
         places.append(place)
@@ -128,6 +125,12 @@ def parse_note_table(path: Path, text: str) -> Performance:
         check_limits(str(path), len(rows), 0)
     onsets, offsets, pitches, velocities = np.array(rows, np.float64).reshape(-1, 4).T
     _check_thousands(ms_cells)
+    if (is_wrong := (onsets < 0) | (offsets < onsets)).any():
+        at = is_wrong.argmax()
+        raise UserError(
+            f"{places[at]}: a note can't last from {onsets[at]:g} to {offsets[at]:g} s. "
+            + (_NAME_THE_COLUMNS if layout.is_assumed else "Correct it, or the header.")
+        )
     _check_time_units(path, layout, offsets - onsets)
     if layout.is_assumed:
         _check_assumed_order(places, pitches, velocities)

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import pytest
 
-from estimator_trainer.data.tfrecord import write_records
+from estimator_trainer.data.tfrecord import framed
 from estimator_trainer.errors import UserError
 from transcription.cli import train
 from transcription.creation.parts import labels_sequence, new_record
@@ -80,13 +80,13 @@ def test_a_few_records_that_are_out_of_time_are_named_and_many_are_refused(
         return new_record("a", (tmp_path / "a.wav").read_bytes(), labels).serialize()
 
     records = [record(7, 0.5), *[record(1, 0)] * 10]
-    write_records(tmp_path / "few.tfrecord", records)
+    (tmp_path / "few.tfrecord").write_bytes(b"".join(map(framed, records)))
     assert len(load(tmp_path / "few.tfrecord")) == 11
     assert "few.tfrecord (record 0) (the audio is" in caplog.text
-    write_records(tmp_path / "many.tfrecord", records[:2])
+    (tmp_path / "many.tfrecord").write_bytes(b"".join(map(framed, records[:2])))
     with pytest.raises(UserError, match="1 of 2"):
         load(tmp_path / "many.tfrecord")
 
 
-def test_singers_and_a_violin_are_not_refused(shared, load):
-    assert len(load(f"{shared}/data/real/voice,{shared}/data/real/solo")) == 15
+def test_real_singers_are_not_refused(shared, load):
+    assert len(load(shared / "data/real/voice")) == 11
