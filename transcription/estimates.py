@@ -310,12 +310,14 @@ class _Index:
 
     def best(self, truth: _Truth, files: list[Path]) -> list[Path]:
         """Those of `files` that fit the piece best. Of a MIDI file and its table, the MIDI file."""
+        repeats = []
         if len(files) > 1 and isinstance(truth.ref, FilePair):
             recording = Recording(truth.ref.audio)
             results = [file for file in files if file in self._origins]
             others = [file for file in results if not recording.is_source_of(self._origins[file])]
             if others != results:
                 files = [file for file in files if file not in others]
+            repeats = [file for file in results if recording.has_path_of(self._origins[file])]
         path, stems = _recording_path(truth), _stems(truth)
 
         def fit(file: Path) -> tuple[int, bool, bool]:
@@ -325,6 +327,8 @@ class _Index:
 
         best_fit = max(map(fit, files), default=None)
         files = [file for file in files if fit(file) == best_fit]
+        if set(files) & set(repeats):  # Its place doesn't show which of them is the newer.
+            files = sorted({*files, *repeats})
         midi = {(file.parent, _stem(file)) for file in files if not is_table(file)}
         return [x for x in files if not (is_table(x) and (x.parent, _stem(x)) in midi)]
 

@@ -133,22 +133,21 @@ def _stems_in(folder: Path, files: Sequence[Path], suffix: str) -> dict[Path, st
     stems: dict[Path, str] = {}
     taken: set[str] = set()  # Some file systems ignore letter case.
 
-    def assign(file: Path, choices: Iterable[str]) -> None:
-        if file not in stems and (stem := next((x for x in choices if is_open(x)), None)):
+    def assign(file: Path, choices: Iterable[str], *, may_share: bool = False) -> None:
+        allowed = (stem for stem in choices if may_share or stem.casefold() not in taken)
+        if file not in stems and (stem := next(allowed, None)):
             stems[file] = stem
             taken.add(stem.casefold())
-
-    def is_open(stem: str) -> bool:
-        return stem.casefold() not in taken
 
     def earlier(file: Path, is_own: Callable[[Origin], bool]) -> Iterator[str]:
         used = [file.stem, file.name, *itertools.takewhile(owners, _long_stems(file))]
         yield from (stem for stem in used if any(map(is_own, owners(stem))))
 
     recordings = {file: Recording(file) for file in files}
-    # By path first, so that a copy of a recording doesn't take the original's results.
+    # By path first, so that a copy of a recording doesn't take the original's results. Commands that
+    # ran at once may have left two recordings with one stem, and a tag on the later one's results.
     for file, recording in recordings.items():
-        assign(file, earlier(file, recording.has_path_of))
+        assign(file, earlier(file, recording.has_path_of), may_share=True)
     for file, recording in recordings.items():
         assign(file, earlier(file, recording.is_source_of))
 

@@ -232,6 +232,12 @@ def test_a_corrected_result_and_a_newer_one_are_both_named(run, note_recall, ton
     assert "a.mid and " in refusal and "a.transcribed.mid could be" in refusal
 
 
+def test_two_results_for_one_recording_are_both_named(run, note_recall, tone_pairs, tmp_path):
+    for folder in tmp_path, tmp_path / "newer":
+        run(f"--output_dir={folder}", tone_pairs / "a.wav")
+    assert "newer/a.mid could be" in str(note_recall(tone_pairs, tmp_path))
+
+
 def test_recordings_of_one_name_keep_their_results_from_command_to_command(
     run, note_recall, tone_pairs, tmp_path
 ):
@@ -248,25 +254,27 @@ def test_recordings_of_one_name_keep_their_results_from_command_to_command(
         assert note_recall(tmp_path / folder, out) == expected > 0.5
 
 
+@pytest.mark.parametrize(("other", "kept"), [("bach", 0), ("liszt", 1)])
 def test_commands_that_run_at_once_lose_and_disown_no_result(
-    run, tone_pairs, tmp_path, monkeypatch
+    run, tone_pairs, tmp_path, monkeypatch, other, kept
 ):
     bach = copy(tone_pairs / "a.wav", tmp_path / "bach/01.wav")
-    liszt = copy(tone_pairs / "c.wav", tmp_path / "liszt/01.wav")
+    copy(tone_pairs / "c.wav", tmp_path / "liszt/01.wav")
     out, transcribe_one = tmp_path / "out", Transcriber.transcribe
 
     def overtaken(*arguments, **options):
-        """Two other commands start and end while this one is at work."""
+        """Another command starts and ends while this one is at work."""
         monkeypatch.undo()
-        run(f"--output_dir={out}", liszt)
-        run(f"--output_dir={out}", bach)
+        run(f"--output_dir={out}", tmp_path / other)
         return transcribe_one(*arguments, **options)
 
     monkeypatch.setattr(Transcriber, "transcribe", overtaken)
-    run(f"--output_dir={out}", liszt)
-    run(f"--output_dir={out}", "--onset_threshold=1", liszt)
-    counts = {path.name: count_notes(path) for path in out.iterdir() if path.suffix == ".mid"}
-    assert counts.pop("01.mid") == 0 < counts.pop("bach_01.mid") and not counts
+    run(f"--output_dir={out}", bach)
+    names = visible_files(out).keys()
+    assert len(names) == 1 + kept
+    run(f"--output_dir={out}", "--onset_threshold=1", bach, tmp_path / other)
+    assert visible_files(out).keys() == names
+    assert not any(count_notes(out / name) for name in names)
 
 
 def test_results_reveal_no_path_and_stay_valid_files(run, tone_pairs, tmp_path):
