@@ -125,42 +125,47 @@ class OutputFiles:
 
 
 def _stems_in(folder: Path, files: Sequence[Path], suffix: str) -> dict[Path, str]:
-    @functools.cache
-    def owners(stem: str) -> list[Origin]:
-        found = (_origins(folder, stem + suffix, extension) for extension in _EXTENSIONS)
-        return [origin for origin in itertools.chain(*found) if origin.path]
-
+    recordings = {file: Recording(file) for file in files}
     stems: dict[Path, str] = {}
     taken: set[str] = set()  # Some file systems ignore letter case.
 
-    def assign(file: Path, choices: Iterable[str], *, may_share: bool = False) -> None:
-        allowed = (stem for stem in choices if may_share or stem.casefold() not in taken)
-        if file not in stems and (stem := next(allowed, None)):
+    @functools.cache
+    def origins(stem: str, extension: str = ".mid") -> list[Origin]:
+        return [origin for origin in _origins(folder, stem + suffix, extension) if origin.path]
+
+    def earlier(file: Path, is_own: Callable[[Origin], bool]) -> Iterator[str]:
+        used = [file.stem, file.name, *itertools.takewhile(origins, _long_stems(file))]
+        return (stem for stem in used if any(map(is_own, origins(stem))))
+
+    def unclaimed(file: Path, choices: Iterable[str]) -> Iterator[str]:
+        for stem in choices:
+            found = (origin for extension in _EXTENSIONS for origin in origins(stem, extension))
+            if stem.casefold() not in taken and all(map(recordings[file].is_source_of, found)):
+                yield stem
+
+    def assign(file: Path, choices: Iterator[str]) -> None:
+        if stem := next(choices, None):
             stems[file] = stem
             taken.add(stem.casefold())
 
-    def earlier(file: Path, is_own: Callable[[Origin], bool]) -> Iterator[str]:
-        used = [file.stem, file.name, *itertools.takewhile(owners, _long_stems(file))]
-        yield from (stem for stem in used if any(map(is_own, owners(stem))))
+    def remaining() -> list[Path]:
+        return [file for file in files if file not in stems]
 
-    recordings = {file: Recording(file) for file in files}
-    # By path first, so that a copy of a recording doesn't take the original's results. Commands that
-    # ran at once may have left two recordings with one stem, and a tag on the later one's results.
-    for file, recording in recordings.items():
-        assign(file, earlier(file, recording.has_path_of), may_share=True)
-    for file, recording in recordings.items():
-        assign(file, earlier(file, recording.is_source_of))
-
-    new = [file for file in files if file not in stems]
+    # By path first, so that a copy of a recording doesn't take the original's results. Two share a
+    # stem only if their commands ran at once, and then the later one's results have a tag.
+    for file in files:
+        assign(file, earlier(file, recordings[file].has_path_of))
+    for file in remaining():
+        assign(file, unclaimed(file, earlier(file, recordings[file].is_source_of)))
     stem_counts = Counter(file.stem.casefold() for file in files)
     name_counts = Counter(file.name.casefold() for file in files)
-    for file in new:
+    for file in remaining():
         if stem_counts[file.stem.casefold()] == 1:
-            assign(file, itertools.filterfalse(owners, [file.stem]))
-    for file in [file for file in new if file not in stems]:
+            assign(file, unclaimed(file, [file.stem]))
+    for file in remaining():
         differs = name_counts[file.name.casefold()] == 1 < stem_counts[file.stem.casefold()]
         choices = itertools.chain([file.name] if differs else [], _long_stems(file))
-        assign(file, itertools.filterfalse(owners, choices))
+        assign(file, unclaimed(file, choices))
         _log.warning(
             "%s shares its name with another recording: it goes to %s.*",
             file,

@@ -310,6 +310,13 @@ def test_the_ledger_of_release_0_2_is_honoured(run, tiny_run, tone_pairs, tmp_pa
     assert (tmp_path / ".transcribed.jsonl").read_text() == ledger
 
 
+def test_results_beside_a_recording_do_not_change_its_stem(run, tone_pairs, tmp_path):
+    recording = copy(tone_pairs / "a.wav", tmp_path / "a.wav")
+    run("--save_csv", recording)
+    run(f"--output_dir={tmp_path}", recording)
+    assert set(visible_files(tmp_path)) == {"a.wav", "a.wav.midi", "a.wav.notes.csv", "a.mid"}
+
+
 def test_skip_done_redoes_only_what_is_missing_or_out_of_date(run, tone_pairs, tmp_path):
     inputs, out = tmp_path / "in", tmp_path / "out"
     for name in "abc":
