@@ -15,8 +15,6 @@ from estimator_trainer.writing import check_output_folder
 
 __all__ = ["main"]
 
-_OUTPUT_FILES = ("metrics.json", "report.html", "pieces.csv", "scorecard.json")
-
 
 def main(argv: Sequence[str] | None = None) -> int:
     flags = Flags(
@@ -42,13 +40,13 @@ def _work(args: Args) -> None:
     if args.output_dir is not None:
         output_dir = check_output_folder(args.output_dir, "--output_dir")
     from transcription.estimates import Conventions, check_data_kept, score_estimates
-    from transcription.scorecards import PEDAL_CONVENTIONS, write_scorecard
+    from transcription.scorecards import PEDAL_CONVENTIONS, SCORECARD_FILES, write_scorecard
 
     conventions = Conventions(args.apply_sustain, args.sustain_estimates, args.drums)
     scored = score_estimates(examples_path, estimates_path, conventions)
     figures = scored.figures()
     if output_dir:
-        outputs = [output_dir / name for name in _OUTPUT_FILES]
+        outputs = [output_dir / name for name in ("metrics.json", *SCORECARD_FILES)]
         check_data_kept(examples_path, outputs, "--output_dir")
         check_inputs_kept(outputs, scored.files, "--output_dir")
         facts = {

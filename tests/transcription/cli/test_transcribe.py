@@ -269,7 +269,7 @@ def test_commands_that_run_at_once_lose_and_disown_no_result(
         return transcribe_one(*arguments, **options)
 
     monkeypatch.setattr(Transcriber, "transcribe", overtaken)
-    run(f"--output_dir={out}", bach)
+    run(f"--output_dir={out}", "--skip_done", bach)
     names = visible_files(out).keys()
     assert len(names) == 1 + kept
     run(f"--output_dir={out}", "--onset_threshold=1", bach, tmp_path / other)
