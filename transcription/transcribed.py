@@ -5,7 +5,6 @@ Each method imports what it needs, so that only a caller who uses a library wait
 
 from __future__ import annotations
 
-import base64
 import io
 import math
 import os
@@ -91,9 +90,9 @@ class Transcription(BentNotes):
 
     def to_note_sequence(self) -> note_seq.NoteSequence:
         """The MIDI file as note-seq reads it."""
-        import note_seq
+        from transcription.data import sequences
 
-        return note_seq.midi_to_note_sequence(self.to_pretty_midi())
+        return sequences.note_seq().midi_to_note_sequence(self.to_pretty_midi())
 
     def write_midi(self, path: str | os.PathLike[str]) -> None:
         """Writes a standard MIDI file to `path`."""
@@ -140,8 +139,6 @@ class Transcription(BentNotes):
         )
 
     def _repr_html_(self) -> str:
-        from transcription.report.picture import pianoroll_png
+        from transcription.report.picture import pianoroll_html
 
-        url = f"data:image/png;base64,{base64.b64encode(pianoroll_png(self)).decode()}"
-        image = f'<img src="{url}" alt="A piano roll of {len(self)} notes" style="max-width: none">'
-        return f'<div style="overflow-x: auto">{image}</div>'
+        return pianoroll_html(self)

@@ -76,7 +76,8 @@ def test_our_own_transcriptions_score_as_in_the_test(tmp_path, tone_pairs, tiny_
     assert run(data, "--midi_dir=midi") == 0
     tested, scored = figures(tmp_path / "R/test"), figures(tmp_path / "out")
     assert tested["scores/note_f1"] > 0.5
-    assert [scored[n] for n in SCORE_NAMES] == pytest.approx([tested[n] for n in SCORE_NAMES])
+    names = [name for name in SCORE_NAMES if name != "scores/pedal_accuracy"]  # No pedal here.
+    assert [scored[name] for name in names] == pytest.approx([tested[name] for name in names])
     assert (tmp_path / "out/pieces.csv").read_text() == (tmp_path / "R/test/pieces.csv").read_text()
     assert (tmp_path / "out/report.html").read_text().count("<audio") == 6
     capsys.readouterr()
