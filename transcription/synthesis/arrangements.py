@@ -235,7 +235,7 @@ def comping(rng: Rng, song: Song, centre: int, *, power_chords: bool = False) ->
 def arpeggios(rng: Rng, song: Song, centre: int, *, ringing: bool) -> list[Line]:
     """Broken chords. `ringing` ones sound until the chord changes, as under a pedal."""
     notes: list[Written] = []
-    order = [[0, 1, 2, 3], [0, 2, 1, 2], [0, 1, 2, 3, 4, 3, 2, 1], rng.integers(5, size=8)]
+    order = [[0, 1, 2, 3], [0, 2, 1, 2], [0, 1, 2, 3, 4, 3, 2, 1], rng.integers(5, size=8).tolist()]
     figure, legato = order[rng.integers(4)], rng.uniform(0.5, 1)
     step_secs = song.beat_secs / rng.choice([1, 2, 2, 3, 4 if song.beat_secs > 0.45 else 2])
     for chord in song.chords:

@@ -32,7 +32,7 @@ def distorted(rng: Rng, track: Samples, most_drive: float) -> Samples:
     """Through an overdriven amplifier and its loudspeaker."""
     drive, bias = float(most_drive ** rng.random() / 2), rng.uniform(0, 0.3)
     clipped = np.tanh(track * (drive / loudness(track)) + bias) - float(np.tanh(bias))
-    return np.convolve(clipped, np.hanning(rng.integers(3, 7)).astype(np.float32), "same")
+    return np.convolve(clipped, np.hanning(rng.integers(3, 7)), "same").astype(np.float32)
 
 
 def chorused(rng: Rng, track: Samples) -> Samples:

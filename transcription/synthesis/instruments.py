@@ -66,10 +66,7 @@ _INSTRUMENTS = {
     7: Instrument("struck", 36, 84, 0.5),  # Clavinet.
     11: Instrument("struck", 53, 89),  # Vibraphone.
     12: Instrument("struck", 45, 93),  # Marimba.
-    16: Instrument("organ", 41, 88),  # Drawbar, percussive, rock and church organs.
-    17: Instrument("organ", 41, 88, 0.5),
-    18: Instrument("organ", 41, 88, 0.5),
-    19: Instrument("organ", 36, 88),
+    19: Instrument("organ", 36, 88, 2),  # Church organ. The drawbar ones sound an octave below too.
     20: Instrument("organ", 41, 84, 0.4),  # Reed organ.
     21: Instrument("organ", 48, 88, 0.4),  # Accordion.
     22: Instrument("wind", 60, 91, 0.5),  # Harmonica.
@@ -156,7 +153,7 @@ class Stock(NamedTuple):
 
     def draw_kit(self, rng: Rng, keys: Sequence[int]) -> dict[int, Samples]:
         """A stroke for each key, retuned and damped at random, with a peak of 1."""
-        kit, strokes = self.drum_kits[rng.integers(len(self.drum_kits))], {}
+        kit, strokes = self.drum_kits[int(rng.integers(len(self.drum_kits)))], {}
         for key in keys:
             if kit is None:
                 stroke = electronic_drum(rng, key)

@@ -129,7 +129,7 @@ def perform(
             piece = piece._replace(drums_db=None)
         track, notes = _track(rng, player, piece, size, tuning)
         gain = 10 ** ((player.gain_db + rng.uniform(-3, 3)) / 20)
-        if player.part == "voice" and len(piece.players) > 1:
+        if player.part == "voice" and len(piece.players) > 1 and audio.any():
             gain = effects.loudness(audio) * 10 ** (rng.uniform(*_SINGER_DB) / 20)
         elif player.part == "voice":
             gain = 1
@@ -176,7 +176,7 @@ def _solo(rng: Rng, stock: Stock, secs: float) -> _Piece:
     if quick and stock.has("bowed") and rng.random() < 0.5:
         instrument = stock.draw(rng, ["bowed"], 80)
     else:
-        instrument = stock.draw(rng, _ACOUSTIC if stock.has("wind") else [*_ACOUSTIC, "organ"])
+        instrument = _sustained(rng, stock)
     soloist = _soloist(rng, song, instrument, quick=quick)
     if instrument.family == "bowed" and rng.random() < 0.25:  # Double stops.
         stops = [
@@ -194,7 +194,7 @@ def _ensemble(rng: Rng, stock: Stock, secs: float) -> _Piece:
     song = Song.draw(rng, secs, (1, 1, 1, 1, 2) if rng.random() < 0.8 else (2, 4, 6))
     players = _quartet(rng, stock, song)
     if rng.random() < 0.3:
-        players[-1] = _soloist(rng, song, stock.draw(rng, _ACOUSTIC, 76))
+        players[-1] = _soloist(rng, song, _sustained(rng, stock, 76))
     return _Piece(song, players)
 
 
@@ -303,6 +303,12 @@ _ARRANGERS: dict[str, Callable[[Rng, Stock, float], _Piece]] = {
 }
 
 
+def _sustained(rng: Rng, stock: Stock, pitch: int | None = None) -> Instrument:
+    """Mostly a bowed or wind instrument."""
+    is_acoustic = any(map(stock.has, _ACOUSTIC)) and rng.random() < 0.85
+    return stock.draw(rng, _ACOUSTIC if is_acoustic else [*_ACOUSTIC, *_HELD, "lead"], pitch)
+
+
 def _soloist(rng: Rng, song: Song, instrument: Instrument, *, quick: bool = False) -> _Player:
     span = min(30 if quick else 21, instrument.highest - instrument.lowest)
     start = int(rng.integers(instrument.lowest, instrument.highest - span + 1))
@@ -319,7 +325,7 @@ def _quartet(rng: Rng, stock: Stock, song: Song) -> list[_Player]:
     centres = np.array([50, 59, 65, 71]) + rng.integers(-2, 3, 4) + round(rng.normal(0, 3))
     return [
         _Player(
-            stock.draw(rng, _ACOUSTIC, centres[i]),
+            _sustained(rng, stock, centres[i]),
             [arrangements.part(rng, song, centres[i], is_bass=i == 0)],
         )
         for i in sorted(rng.choice(4, rng.choice([2, 3, 4, 4, 4, 4]), replace=False))

@@ -57,7 +57,7 @@ def play(
     for gesture in sorted(gestures, key=lambda x: -len(x.secs)):
         onset, offset, pitch = gesture.note
         if pitch not in tones:
-            secs = len(gesture.secs) / CURVE_RATE * 2 ** (-shift / 12) + 0.5
+            secs = len(gesture.secs) / CURVE_RATE * 2 ** ((0.5 - shift) / 12) + 0.6
             samples = source(pitch + shift, secs)
             heard = pitch if sample_shift is None else _pitch_near(samples, pitch + shift)
             tones[pitch] = None if heard is None else _prepared(samples, heard)

@@ -271,7 +271,8 @@ def _mouths(rng: Rng, style: _Style, syllables: list[_Syllable], secs: Floats) -
             # The formants are still on their way from the consonant's.
             formants = np.add(vowel[5:8], np.subtract(consonant.formants, vowel[5:8]) / 3)
             creak = rng.random() * (rng.random() < style.creak_share)
-            opening = _Mouth(level * rng.uniform(0.35, 1.1), *vowel[1:5], *formants, creak)
+            opening = _Mouth(level * rng.uniform(0.35, 1.1), *vowel[1:5], *formants)
+            opening = opening._replace(creak=creak)
             moments.append((onset + min(rng.uniform(0.008, 0.035), 0.2 * length), opening))
         else:
             moments.append((onset, vowel._replace(voicing=level * rng.uniform(0.55, 1))))

@@ -190,7 +190,7 @@ def electronic_drum(rng: np.random.Generator, key: int) -> NDArray[np.float32]:
     """A drum machine's stroke for a General MIDI key: a falling sine and a band of noise."""
     # The ranges of the sine's hertz and decay, and of the noise's hertz, decay and level.
     if key in (35, 36):
-        low, high = (40, 0.03, 1000, 0.002, 0), (75, 0.13, 4000, 0.008, 0.4)
+        low, high = (40, 0.03, 1000, 0.002, 0.0), (75, 0.13, 4000, 0.008, 0.4)
     elif key in (37, 38, 39, 40):
         low, high = (150, 0.01, 1000, 0.02, 0.5), (330, 0.05, 4000, 0.1, 2)
     elif key in (41, 43, 45, 47, 48, 50):
