@@ -98,7 +98,7 @@ def test_a_pads_notes_sound_for_as_long_as_their_labels(modelled):
 def test_bands_name_their_parts_and_backings_have_no_singer(modelled):
     parts = {"band": set(), "backing": set()}
     for players, found in parts.items():
-        for seed in range(5):
+        for seed in range(12):
             _, notes = perform(np.random.default_rng(seed), players, modelled, 1)
             found.update(notes.parts)
             same = (notes.parts[1:] == notes.parts[:-1]) & (np.diff(notes.pitches) == 0)
