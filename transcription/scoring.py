@@ -9,18 +9,25 @@ import estimator_trainer as et
 from transcription.data.corpus import load_corpus
 from transcription.data.input_fn import make_input_fn
 from transcription.data.sources import list_pieces
+from transcription.estimates import check_data_kept
 from transcription.models.model_fn import make_model_fn
 from transcription.models.runs import Model
 from transcription.notes import Notes
 from transcription.report import ScoredPiece, audible
-from transcription.scorecards import PEDAL_CONVENTIONS, write_scorecard
+from transcription.scorecards import PEDAL_CONVENTIONS, SCORECARD_FILES, write_scorecard
 
-__all__ = ["TAG_SUFFIX", "scoring_plan"]
+__all__ = ["TAG_SUFFIX", "check_test_dir", "scoring_plan"]
 
 _log = logging.getLogger(__name__)
 
 #: The original's text summaries have it.
 TAG_SUFFIX = "_1"
+
+
+def check_test_dir(test_dir: str, examples_path: str) -> None:
+    """Refuses a folder in which the test's files would replace any of its data."""
+    outputs = [os.path.join(test_dir, name) for name in ("metrics.json", *SCORECARD_FILES)]
+    check_data_kept(examples_path, outputs, "--test_name")
 
 
 def scoring_plan(

@@ -34,7 +34,7 @@ from transcription.models.runs import (
 )
 from transcription.models.thresholds import choose_thresholds
 from transcription.notes import Notes
-from transcription.scoring import TAG_SUFFIX, scoring_plan
+from transcription.scoring import TAG_SUFFIX, check_test_dir, scoring_plan
 from transcription.transcriber import Transcriber
 
 __all__ = ["evaluate", "test", "train"]
@@ -213,6 +213,7 @@ def test(
         The figures, which are also printed.
     """
     test_dir, examples_path = os.fspath(test_dir), os.fspath(examples_path)
+    check_test_dir(test_dir, examples_path)
     trained = find_trained(None, checkpoint_path)
     model = resolve_model(trained, config, hparams, default_config)
     plan = scoring_plan(model, examples_path, "test", num_batches)

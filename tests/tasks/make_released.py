@@ -100,6 +100,11 @@ def write_exports():
     student = tf.saved_model.load("exports/student/saved_model").signatures["serving_default"]
     np.save("exports/embedding.npy", student(samples=audio[None, :16000])["embedding"])
     shutil.rmtree("exports/harmonic/saved_model")  # The TFLite model is the same, and smaller.
+    for earlier in set(os.listdir("..")) - {Path.cwd().name}:
+        folder = Path("exports", earlier)
+        assert export.main([f"--run_dir=../{earlier}/runs/harmonic", f"--output_dir={folder}"]) == 0
+        shutil.rmtree(folder / "saved_model")
+        (folder / "model.tflite").unlink()
 
 
 def write_results():

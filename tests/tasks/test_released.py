@@ -48,14 +48,16 @@ def test_a_run_scores_the_same_on_its_records_and_resumes(task, command, old_run
     train_dir = et.Run(task.name, old_run).train_dir
     stored, before = et.RunRecord.load(train_dir), tf.train.load_checkpoint(train_dir)
     log = command("train", old_run, task.rate_flag.format(1e-9), step=step + 1).err
-    assert "freshly initialised" not in log
     after = tf.train.load_checkpoint(train_dir)
     assert after.get_tensor("global_step") == step + 1
     assert et.RunRecord.load(train_dir).config == stored.config
     shapes = before.get_variable_to_shape_map()
     weights = [name for name in shapes if name.endswith(("kernel", "weights"))]
-    if (task, released.name) == (HARMONIC, "29365cc"):  # The migration adds output heads.
-        weights.remove("harmonic/heads/weights")
+    if (task, released.name) == (HARMONIC, "29365cc"):
+        # The migration widens the stem and the output layers, whose optimizer starts afresh.
+        weights = [x for x in weights if after.get_tensor(x).shape == tuple(shapes[x])]
+    else:
+        assert "freshly initialised" not in log
     assert weights
     for name in weights:
         np.testing.assert_allclose(after.get_tensor(name), before.get_tensor(name), atol=2e-4)
@@ -89,15 +91,28 @@ def test_a_tflite_export_gives_its_runs_notes():
     np.testing.assert_allclose(notes.onset_secs, expected.onset_secs, atol=2e-3)
 
 
-@pytest.mark.parametrize("model", ["runs/harmonic", "exports/harmonic"])
+@pytest.mark.parametrize(
+    ("released", "model"),
+    [
+        ("29365cc", "runs/harmonic"),
+        ("5ae4005", "runs/harmonic"),
+        ("5ae4005", "exports/harmonic"),
+    ],
+    indirect=["released"],
+)
 def test_a_run_and_its_onnx_export_give_the_notes_that_they_gave(model, tmp_path):
-    if not (model.startswith("runs") or Path(model, "model.onnx").exists()):
-        pytest.skip("This release exported no ONNX.")
     assert transcribe.main([f"--run_dir={model}", f"--output_dir={tmp_path}", "pieces/a"]) == 0
     for name in "1.mid", "2.mid":
-        np.testing.assert_allclose(
-            notes_in(tmp_path / name), notes_in(f"results/{name}"), atol=2e-3
-        )
+        now, then = notes_in(tmp_path / name), notes_in(f"results/{name}")
+        np.testing.assert_allclose(now, then, atol=2e-3)
+
+
+@pytest.mark.parametrize(("released", "task"), [("29365cc", HARMONIC)], indirect=["released"])
+def test_a_run_of_the_first_harmonic_network_starts_a_new_one(task, command, tmp_path):
+    command("train", tmp_path, "--warm_start_from=runs/harmonic", step=1)
+    start = f"--checkpoint_path={tmp_path}/train/model.ckpt-0"
+    assert transcribe.main([start, f"--output_dir={tmp_path}", "pieces/a/1.wav"]) == 0
+    np.testing.assert_allclose(notes_in(tmp_path / "1.mid"), notes_in("results/1.mid"), atol=2e-3)
 
 
 def test_a_results_folder_scores_as_its_run_did(tmp_path):

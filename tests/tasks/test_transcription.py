@@ -87,6 +87,13 @@ def test_a_bundled_model_is_never_mistaken_for_a_run(command, old_run, action, f
     assert cause in line
 
 
+def test_the_test_never_replaces_the_table_that_lists_its_data(task, released, tmp_path, capsys):
+    table = shutil.copytree(released / "pieces", tmp_path / "test") / "pieces.csv"
+    table.write_text(text := "audio_filename,midi_filename\na/1.wav,a/1.mid\n")
+    assert task.main(task.words("score", tmp_path, "--model=fast", f"--examples_path={table}")) == 1
+    assert str(table) in capsys.readouterr().err and table.read_text() == text
+
+
 @pytest.fixture
 def edited_export(released, tmp_path):
     """A copy of an export, whose `run.json` has the given hparams."""

@@ -68,7 +68,7 @@ class TranscriptionTask(et.Task):
             list_pieces(args.examples_path)  # Refuses a wrong path before the slow start.
         num_steps, max_steps = args.num_steps, args.max_steps
         if run.flat and num_steps is not None:
-            num_steps, max_steps = None, min(num_steps, max_steps or num_steps)
+            max_steps, num_steps = min(num_steps, max_steps or num_steps), None
         keep: dict[str, Any] = {}
         for name in sorted(args.given & {"checkpoints_to_keep", "keep_checkpoint_max"}):
             keep["checkpoints_to_keep"] = getattr(args, name)
@@ -101,10 +101,12 @@ class TranscriptionTask(et.Task):
         return data
 
     def scoring_plan(self, args: Args, data: str, trained: et.Trained) -> et.ScoringPlan:
-        from transcription.scoring import scoring_plan
+        from transcription.scoring import check_test_dir, scoring_plan
 
-        default_config = default_config_of(self.open_run(args))
-        model = resolve_model(trained, args.config, args.hparams, default_config)
+        run = self.open_run(args)
+        if args.mode == "test":
+            check_test_dir(run.subfolder("test", args.test_name), data)
+        model = resolve_model(trained, args.config, args.hparams, default_config_of(run))
         return scoring_plan(model, data, _split(args), args.eval_num_batches or args.eval_num_steps)
 
     def eval_folders(self, args: Args, run: et.Run) -> tuple[str, str]:

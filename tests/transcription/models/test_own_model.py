@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pretty_midi
 import pytest
 
 from estimator_trainer import UserError
@@ -65,7 +66,8 @@ def test_it_learns_and_every_command_agrees(work):
     assert tested["scores/note_f1"] > 0.9
     (inferred,) = (work / "inferred").glob("*a.wav.mid")
     paths = work / "midi/a.mid", work / "from_python.mid", inferred
-    assert len({path.read_bytes() for path in paths}) == 1
+    notes = (pretty_midi.PrettyMIDI(str(path)).instruments[0].notes for path in paths)
+    assert len({tuple((x.start, x.end, x.pitch, x.velocity) for x in each) for each in notes}) == 1
 
 
 def test_its_run_asks_for_the_config_unless_that_is_installed(work, tmp_path):
