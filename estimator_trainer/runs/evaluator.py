@@ -8,7 +8,7 @@ import functools
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from estimator_trainer import storage
 from estimator_trainer.checkpoints.claim import is_still_at
@@ -110,13 +110,13 @@ def evaluate_repeatedly(
     plan = ScoringPlan(estimator, input_fn, steps, data_id=data_id)
     best = BestCheckpoint(os.fspath(best_dir), best_metric, higher_is_better) if best_dir else None
     folder = os.fspath(eval_dir or estimator.eval_dir())
-    with Evaluator.claim(folder, best, lambda trained: plan, lambda folder: None) as evaluator:
+    with Evaluator(folder, best, lambda trained: plan, lambda folder: None).claimed() as evaluator:
         following = Following(interval_secs, timeout_secs, stop_when_trained)
         return evaluator.follow(estimator.model_dir, following)
 
 
 class Evaluator:
-    """An evaluator that holds its folder. It makes a new plan when the run's record changes."""
+    """Scores a run's checkpoints. It makes a new plan when their folder's record changes."""
 
     def __init__(
         self,
@@ -129,30 +129,22 @@ class Evaluator:
         self._best = best
         self._make_plan = make_plan
         self._read_record = read_record
-        self._scratch = _scratch_of(folder)
+        # The evaluator locks this folder, and keeps its snapshot in it.
+        self._scratch = os.path.join(folder, ".scoring")
         self._local_scratch = storage.local_path(self._scratch)
-        self._claimed = self._local_scratch.stat() if self._local_scratch else None
-        self._log = MetricsLog(folder)
         self._graph: _PlanGraph | None = None
         self._newest_figures: dict[str, Any] | None = None
 
-    @classmethod
     @contextlib.contextmanager
-    def claim(
-        cls,
-        folder: str,
-        best: BestCheckpoint | None,
-        make_plan: Callable[[Trained], ScoringPlan],
-        read_record: Callable[[str], RunRecord | None],
-    ) -> Iterator[Evaluator]:
-        """Holds `folder` for the block. `read_record` is given a folder of checkpoints."""
+    def claimed(self) -> Iterator[Self]:
+        """Holds the evaluation folder for the block, in which to call `follow`."""
+        folder = self._folder
         check_readable_name(folder)
-        scratch = _scratch_of(folder)
         with termination_as_exit(), contextlib.ExitStack() as stack:
             try:
-                storage.make_folder(scratch)
-                if local_scratch := storage.local_path(scratch):
-                    stack.enter_context(locked(local_scratch))
+                storage.make_folder(self._scratch)
+                if self._local_scratch:
+                    stack.enter_context(locked(self._local_scratch))
             except BlockingIOError:
                 raise UserError(
                     f"Another evaluator is already running in {folder}. Stop it, or evaluate into "
@@ -160,9 +152,10 @@ class Evaluator:
                 ) from None
             except OSError as error:
                 raise UserError(f"Cannot write to {folder}: {error.strerror}.") from None
-            evaluator = cls(folder, best, make_plan, read_record)
-            stack.callback(evaluator._remove_scratch)
-            yield evaluator
+            self._claimed = self._local_scratch.stat() if self._local_scratch else None
+            self._log = MetricsLog(folder)
+            stack.callback(self._remove_scratch)
+            yield self
 
     def follow(self, model_dir: str, following: Following) -> dict[str, Any] | None:
         """Scores until `following` says to stop, and returns the newest checkpoint's figures."""
@@ -299,11 +292,6 @@ class _PlanGraph:
 
 def _training_of(record: RunRecord | None) -> tuple[str, str] | None:
     return (record.config, record.run_id) if record else None
-
-
-def _scratch_of(folder: str) -> str:
-    """An evaluator locks this, and keeps its snapshot in it."""
-    return os.path.join(folder, ".scoring")
 
 
 def _other_data(folder: str) -> UserError:

@@ -284,7 +284,7 @@ class Run:
             best: Where to keep the best checkpoint.
             following: How often to score, and when to stop.
         """
-        with Evaluator.claim(eval_dir, best, make_plan, self.record_in) as evaluator:
+        with Evaluator(eval_dir, best, make_plan, self.record_in).claimed() as evaluator:
             if best:
                 _migrate_best(eval_dir, best.folder)
             train_dir = self.train_dir

@@ -201,8 +201,8 @@ def _export(args: Args) -> None:
     start_tensorflow(args.log)
     import tensorflow.compat.v1 as tf
 
-    from estimator_trainer.recipes.distillation.bottleneck import FULL_SHARE
     from estimator_trainer.recipes.distillation.model_fn import model_fn
+    from estimator_trainer.recipes.distillation.student import FULL_SHARE
 
     if hp.compression_op and (share := tf.train.load_variable(checkpoint, FULL_SHARE)) > 0:
         _log.warning(

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 
-from estimator_trainer.recipes.inversion.networks import discriminator, generator, upsampled_conv
+from estimator_trainer.recipes.inversion.model_fn import discriminator, generator, upsampled_conv
 
 
 @pytest.mark.parametrize(
