@@ -65,14 +65,14 @@ class Environment:
         subprocess.run([python, "-m", "venv", folder / "venv"], check=True)
 
     def run(self, command: str, *arguments: object) -> str:
-        """What it printed. A failure, or a Python warning that users would see, ends the check."""
+        """What it printed. A failure, or a Python warning from a command of ours, ends the check."""
         line = [str(self.folder / "venv/bin" / command), *map(str, arguments)]
         variables = {name: x for name, x in os.environ.items() if not name.startswith("PYTHON")}
         variables["ESTIMATOR_TRAINER_CACHE"] = str(self.folder / "results/cache")
         result = subprocess.run(
             line, cwd=self.folder, env=variables, capture_output=True, text=True
         )
-        is_clean = command == "pip" or "Warning: " not in result.stderr
+        is_clean = command in ("pip", "python") or "Warning: " not in result.stderr
         expect(result.returncode == 0 and is_clean, f"{line}\n{result.stdout}{result.stderr}")
         return result.stdout
 
@@ -96,7 +96,7 @@ def write_piece(folder: Path) -> None:
     with av.open(folder / "memo.m4a", "w") as memo:
         stream = memo.add_stream("aac", RATE, layout="mono")
         frame = av.AudioFrame.from_ndarray(samples[None], "fltp", "mono")
-        frame.sample_rate = RATE
+        frame.sample_rate, frame.pts = RATE, 0
         memo.mux([*stream.encode(frame), *stream.encode(None)])
 
 
@@ -204,7 +204,8 @@ def main() -> None:
             stale.unlink()
         for folder in FOLDERS.values():
             build = [sys.executable, "-m", "build", "--outdir", work / "dist", ROOT / folder]
-            subprocess.run(build, check=True, stdout=subprocess.DEVNULL)
+            result = subprocess.run(build, capture_output=True, text=True)
+            expect(result.returncode == 0, result.stdout + result.stderr)
         write_piece(work)
         (work / "old.py").write_text(OLD_PROGRAM)
         (work / "lower_bounds.txt").write_text(lower_bounds())

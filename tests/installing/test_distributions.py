@@ -57,6 +57,16 @@ assert main(["a4.wav", "--save_report", "--save_csv", "--save_pianoroll", "--out
 assert main(["-"]) == 0
 print(*transcription.transcribe("a4.wav").to_pretty_midi().instruments[0].notes, transcription)
 """
+# Python 3.11 can't have PyAV 19, so this gives the installed release 19's number and `open`.
+READ_WITH_PYAV_19 = """
+import av, sys
+def open_19(file, mode, format=None, options=None, container_options=None, buffer_size=32768,
+            timeout=None, io_open=None, hwaccel=None, installed=av.open):
+    return installed(file, mode, format, options, container_options, buffer_size=buffer_size)
+av.open, av.__version__ = open_19, "19.1.0"
+from estimator_trainer.audio.decode import read_audio
+print(len(read_audio(sys.argv[1], 8000)))
+"""
 
 
 def links_and_bytecode(folder, names):
@@ -227,3 +237,9 @@ def test_a_command_that_lacks_tensorflow_says_what_to_use(monkeypatch, system, c
     monkeypatch.setattr("platform.machine", lambda: "x86_64")
     with pytest.raises(UserError, match=cure):
         runtime.start_tensorflow("INFO")
+
+
+def test_audio_is_read_with_only_the_arguments_that_the_newest_pyav_takes(tmp_path):
+    soundfile.write(tmp_path / "a.flac", np.sin(np.arange(1234)) / 2, 8000)
+    command = [sys.executable, "-c", READ_WITH_PYAV_19, tmp_path / "a.flac"]
+    assert subprocess.check_output(command, cwd=ROOT, text=True) == "1234\n"
