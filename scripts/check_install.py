@@ -54,6 +54,14 @@ estimator = tf.estimator.Estimator(model_fn, sys.argv[1])
 estimator.train(lambda: (tf.ones([4, 1]), 3 * tf.ones([4, 1])), steps=20)
 print(round(estimator.get_variable_value("fully_connected/weights").item(), 3))
 """
+IMPORT_EVERYTHING = """
+import ai_edge_litert.interpreter, apache_beam, pypinyin, redis
+import estimator_trainer, importlib, pkgutil, transcription
+for package in estimator_trainer, transcription:
+    for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+        if not module.name.endswith("__main__"):
+            importlib.import_module(module.name)
+"""
 
 
 class Environment:
@@ -65,7 +73,7 @@ class Environment:
         subprocess.run([python, "-m", "venv", folder / "venv"], check=True)
 
     def run(self, command: str, *arguments: object) -> str:
-        """What it printed. A failure, or a Python warning from a command of ours, ends the check."""
+        """What it printed. A failure ends the check, as does a Python warning in our commands."""
         line = [str(self.folder / "venv/bin" / command), *map(str, arguments)]
         variables = {name: x for name, x in os.environ.items() if not name.startswith("PYTHON")}
         variables["ESTIMATOR_TRAINER_CACHE"] = str(self.folder / "results/cache")
@@ -125,6 +133,8 @@ def check_training(environment: Environment, inputs: Path) -> None:
         step = json.loads((run / "eval/metrics.jsonl").read_text().splitlines()[-1])["global_step"]
         expect(step == 3, f"the evaluator's last step is {step}")
         expect("scores/note_f1: " in environment.run(*train, "--mode=test"), "the test has no F1")
+        output = f"--output_dir={run / 'midi'}"
+        environment.run(COMMAND + "transcribe", f"--run_dir={run}", output, inputs / "memo.m4a")
     scoring = [data, "--midi_dir=results/midi", "--output_dir=results/scores"]
     environment.run(COMMAND + "score", *scoring)
     scores = json.loads((environment.folder / "results/scores/metrics.json").read_text())
@@ -169,8 +179,7 @@ def check(name: str, end: str, python: str, work: Path) -> None:
         print(f"ok: {name} from {label}, with the {end} libraries", flush=True)
     if is_full:
         environment.run("pip", "install", "--no-compile", *limits, f"{wheel}{EXTRAS}")
-        modules = "apache_beam, ai_edge_litert.interpreter, pypinyin, redis"
-        environment.run("python", "-W", "ignore", "-c", f"import {modules}")
+        environment.run("python", "-c", IMPORT_EVERYTHING)
     installed = environment.run("pip", "freeze").split("\n")
     shown = {line.partition("==")[0] for line in lower_bounds().split()}
     print(*(x for x in installed if x.partition("==")[0].lower().replace("_", "-") in shown))
