@@ -84,7 +84,7 @@ class RunConfig:
             None, nothing is saved.
         session_config: The settings of every session.
         keep_checkpoint_max: How many of the newest checkpoints to keep. 0 and None keep all.
-        keep_checkpoint_every_n_hours: Also keeps one checkpoint for good at this interval.
+        keep_checkpoint_every_n_hours: Also keeps one checkpoint permanently at this interval.
         log_step_count_steps: Steps between the log's lines of loss and rate.
         train_distribute: A `tf.distribute` strategy to train with.
         device_fn: Given an op, the device to place it on.

@@ -1,5 +1,5 @@
-"""The ready-made estimators of `tf.estimator`, on feature columns, and their heads.
+"""The canned estimators of `tf.estimator`, on feature columns, and their heads.
 
 `v2` has the classes that `estimator_trainer` exports, and `v1` those of `tf.compat.v1.estimator`.
-Both are rows over `builder`: a head, one or two networks, and an optimizer for each network.
+In both, `builder` combines a head, one or two networks, and an optimizer for each network.
 """

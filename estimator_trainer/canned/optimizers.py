@@ -58,7 +58,7 @@ def keras_optimizer(opt: Any, learning_rate: float | None = None) -> Any:
 
 
 def for_graphs(optimizer: Any) -> Any:
-    """`optimizer` if it works in a graph, or else its namesake in `tf_keras.optimizers.legacy`."""
+    """`optimizer` if it works in a graph, or else its legacy Keras counterpart."""
     if isinstance(optimizer, tf.train.Optimizer | _legacy.Optimizer):
         return optimizer
     kind = type(optimizer)

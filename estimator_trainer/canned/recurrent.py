@@ -11,20 +11,21 @@ from estimator_trainer import layers, summaries
 from estimator_trainer.canned.builder import Part, build_model_fn
 from estimator_trainer.canned.columns import Features, checked_columns
 from estimator_trainer.canned.heads.classification import classifier_head
-from estimator_trainer.canned.heads.each_step import EachStep
 from estimator_trainer.canned.heads.losses import MEAN_OVER_BATCH
+from estimator_trainer.canned.heads.tensors import weight_key
 from estimator_trainer.canned.keys import PredictionKeys
 from estimator_trainer.canned.optimizers import check_optimizer, keras_optimizer
 from estimator_trainer.errors import UserError
 from estimator_trainer.estimator import Estimator
 from estimator_trainer.run_config import RunConfig
-from estimator_trainer.spec import ModeKeys
+from estimator_trainer.spec import EstimatorSpec, ModeKeys
 
 __all__ = [
     "CLIP_NORM",
     "LEARNING_RATE",
     "RNNClassifier",
     "RNNEstimator",
+    "SequentialHead",
     "cell_kind",
     "sequence_columns",
     "with_context",
@@ -76,7 +77,7 @@ class RNNEstimator(Estimator):
         context = checked_columns(context_feature_columns, "context_feature_columns")
         kind = cell_kind(_CELLS, cell_type, units, rnn_cell_fn)
         sizes = list(units or ())
-        head = EachStep(head, self._mask_key) if return_sequences else head
+        head = SequentialHead(head, self._mask_key) if return_sequences else head
 
         def network(features: Features, size: int, mode: str, tag: str) -> tf.Tensor:
             inputs, lengths = features.sequence_input(sequential, "sequence_features")
@@ -172,3 +173,45 @@ def with_context(sequences: tf.Tensor, context: tf.Tensor) -> tf.Tensor:
 def _stacked(cells: list[Any]) -> Any:
     is_keras_2 = isinstance(cells[0], tf_keras.layers.Layer)
     return tf_keras.layers.StackedRNNCells(cells) if len(cells) > 1 and is_keras_2 else cells[0]
+
+
+class SequentialHead:
+    """Has `head`, of either generation, score each step that is no padding as one example.
+
+    The feature `mask_key` is the [batch, time] mask of those steps. Labels and weights are padded
+    tensors or `SparseTensor`s.
+    """
+
+    def __init__(self, head: Any, mask_key: str) -> None:
+        self._head = head
+        self._mask_key = mask_key
+        self.logits_dimension = head.logits_dimension
+
+    def create_estimator_spec(
+        self, features: Any, mode: str, logits: tf.Tensor, labels: Any = None, optimizer: Any = None
+    ) -> EstimatorSpec:
+        """What a `model_fn` returns. Its predictions are padded, and include the mask."""
+        mask = features[self._mask_key]
+        if mode == ModeKeys.PREDICT:
+            spec = self._head.create_estimator_spec(features, mode, logits)
+            predictions = {**spec.predictions, self._mask_key: mask}
+            return spec._replace(predictions=predictions)
+        weights = {key: _steps(features[key], mask) for key in _weight_keys(self._head)}
+        labels = tf.nest.map_structure(lambda values: _steps(values, mask), labels)
+        return self._head.create_estimator_spec(
+            {**features, **weights}, mode, _steps(logits, mask), labels, optimizer
+        )
+
+
+def _weight_keys(head: Any) -> list[str]:
+    if group := getattr(head, "_group", None):
+        return [key for member in group.heads for key in _weight_keys(member)]
+    column = getattr(getattr(head, "task", head), "_weight_column", None)
+    return [] if column is None else [weight_key(column)]
+
+
+def _steps(values: Any, mask: tf.Tensor) -> tf.Tensor:
+    if not isinstance(values, tf.SparseTensor):
+        return tf.boolean_mask(values, mask)
+    steps = tf.reduce_sum(tf.cast(mask, tf.int32))
+    return tf.reshape(tf.sparse.reorder(values).values, [steps, -1])

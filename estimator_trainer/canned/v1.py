@@ -12,7 +12,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from estimator_trainer.canned import rows
+from estimator_trainer.canned import families
 from estimator_trainer.canned import v1_experimental as experimental
 from estimator_trainer.run_config import RunConfig
 
@@ -35,7 +35,7 @@ __all__ = [
 Folder = str | os.PathLike[str]
 
 
-class _Version1(rows.CannedEstimator):
+class _Version1(families.CannedEstimator):
     _generation = 1
 
 
@@ -52,7 +52,7 @@ class BaselineClassifier(_Version1):
         config: RunConfig | None = None,
         loss_reduction: str = tf.losses.Reduction.SUM,
     ) -> None:
-        self._assemble(rows.baseline, locals())
+        self._assemble(families.baseline, locals())
 
 
 class BaselineRegressor(_Version1):
@@ -67,7 +67,7 @@ class BaselineRegressor(_Version1):
         config: RunConfig | None = None,
         loss_reduction: str = tf.losses.Reduction.SUM,
     ) -> None:
-        self._assemble(rows.baseline, locals())
+        self._assemble(families.baseline, locals())
 
 
 class BaselineEstimator(_Version1):
@@ -80,7 +80,7 @@ class BaselineEstimator(_Version1):
         optimizer: Any = "Ftrl",
         config: RunConfig | None = None,
     ) -> None:
-        self._assemble(rows.baseline, locals())
+        self._assemble(families.baseline, locals())
 
 
 class LinearClassifier(_Version1):
@@ -100,7 +100,7 @@ class LinearClassifier(_Version1):
         loss_reduction: str = tf.losses.Reduction.SUM,
         sparse_combiner: str = "sum",
     ) -> None:
-        self._assemble(rows.linear, locals())
+        self._assemble(families.linear, locals())
 
 
 class LinearRegressor(_Version1):
@@ -119,7 +119,7 @@ class LinearRegressor(_Version1):
         loss_reduction: str = tf.losses.Reduction.SUM,
         sparse_combiner: str = "sum",
     ) -> None:
-        self._assemble(rows.linear, locals())
+        self._assemble(families.linear, locals())
 
 
 class LinearEstimator(_Version1):
@@ -136,7 +136,7 @@ class LinearEstimator(_Version1):
         sparse_combiner: str = "sum",
         warm_start_from: Any = None,
     ) -> None:
-        self._assemble(rows.linear, locals())
+        self._assemble(families.linear, locals())
 
 
 class DNNClassifier(_Version1):
@@ -159,7 +159,7 @@ class DNNClassifier(_Version1):
         loss_reduction: str = tf.losses.Reduction.SUM,
         batch_norm: bool = False,
     ) -> None:
-        self._assemble(rows.dnn, locals())
+        self._assemble(families.dnn, locals())
 
 
 class DNNRegressor(_Version1):
@@ -181,7 +181,7 @@ class DNNRegressor(_Version1):
         loss_reduction: str = tf.losses.Reduction.SUM,
         batch_norm: bool = False,
     ) -> None:
-        self._assemble(rows.dnn, locals())
+        self._assemble(families.dnn, locals())
 
 
 class DNNEstimator(_Version1):
@@ -201,7 +201,7 @@ class DNNEstimator(_Version1):
         warm_start_from: Any = None,
         batch_norm: bool = False,
     ) -> None:
-        self._assemble(rows.dnn, locals())
+        self._assemble(families.dnn, locals())
 
 
 class DNNLinearCombinedClassifier(_Version1):
@@ -227,7 +227,7 @@ class DNNLinearCombinedClassifier(_Version1):
         batch_norm: bool = False,
         linear_sparse_combiner: str = "sum",
     ) -> None:
-        self._assemble(rows.combined, locals())
+        self._assemble(families.combined, locals())
 
 
 class DNNLinearCombinedRegressor(_Version1):
@@ -252,7 +252,7 @@ class DNNLinearCombinedRegressor(_Version1):
         batch_norm: bool = False,
         linear_sparse_combiner: str = "sum",
     ) -> None:
-        self._assemble(rows.combined, locals())
+        self._assemble(families.combined, locals())
 
 
 class DNNLinearCombinedEstimator(_Version1):
@@ -274,4 +274,4 @@ class DNNLinearCombinedEstimator(_Version1):
         batch_norm: bool = False,
         linear_sparse_combiner: str = "sum",
     ) -> None:
-        self._assemble(rows.combined, locals())
+        self._assemble(families.combined, locals())

@@ -26,7 +26,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from estimator_trainer.canned import rows
+from estimator_trainer.canned import families
 from estimator_trainer.canned.heads.losses import MEAN_OVER_BATCH
 from estimator_trainer.run_config import RunConfig
 
@@ -48,7 +48,7 @@ __all__ = [
 Folder = str | os.PathLike[str]
 
 
-class _Version2(rows.CannedEstimator):
+class _Version2(families.CannedEstimator):
     _generation = 2
 
 
@@ -65,7 +65,7 @@ class BaselineClassifier(_Version2):
         config: RunConfig | None = None,
         loss_reduction: str = MEAN_OVER_BATCH,
     ) -> None:
-        self._assemble(rows.baseline, locals())
+        self._assemble(families.baseline, locals())
 
 
 class BaselineRegressor(_Version2):
@@ -80,7 +80,7 @@ class BaselineRegressor(_Version2):
         config: RunConfig | None = None,
         loss_reduction: str = MEAN_OVER_BATCH,
     ) -> None:
-        self._assemble(rows.baseline, locals())
+        self._assemble(families.baseline, locals())
 
 
 class BaselineEstimator(_Version2):
@@ -93,7 +93,7 @@ class BaselineEstimator(_Version2):
         optimizer: Any = "Ftrl",
         config: RunConfig | None = None,
     ) -> None:
-        self._assemble(rows.baseline, locals())
+        self._assemble(families.baseline, locals())
 
 
 class LinearClassifier(_Version2):
@@ -112,7 +112,7 @@ class LinearClassifier(_Version2):
         loss_reduction: str = MEAN_OVER_BATCH,
         sparse_combiner: str = "sum",
     ) -> None:
-        self._assemble(rows.linear, locals())
+        self._assemble(families.linear, locals())
 
 
 class LinearRegressor(_Version2):
@@ -130,7 +130,7 @@ class LinearRegressor(_Version2):
         loss_reduction: str = MEAN_OVER_BATCH,
         sparse_combiner: str = "sum",
     ) -> None:
-        self._assemble(rows.linear, locals())
+        self._assemble(families.linear, locals())
 
 
 class LinearEstimator(_Version2):
@@ -146,7 +146,7 @@ class LinearEstimator(_Version2):
         sparse_combiner: str = "sum",
         warm_start_from: Any = None,
     ) -> None:
-        self._assemble(rows.linear, locals())
+        self._assemble(families.linear, locals())
 
 
 class DNNClassifier(_Version2):
@@ -168,7 +168,7 @@ class DNNClassifier(_Version2):
         loss_reduction: str = MEAN_OVER_BATCH,
         batch_norm: bool = False,
     ) -> None:
-        self._assemble(rows.dnn, locals())
+        self._assemble(families.dnn, locals())
 
 
 class DNNRegressor(_Version2):
@@ -189,7 +189,7 @@ class DNNRegressor(_Version2):
         loss_reduction: str = MEAN_OVER_BATCH,
         batch_norm: bool = False,
     ) -> None:
-        self._assemble(rows.dnn, locals())
+        self._assemble(families.dnn, locals())
 
 
 class DNNEstimator(_Version2):
@@ -208,7 +208,7 @@ class DNNEstimator(_Version2):
         warm_start_from: Any = None,
         batch_norm: bool = False,
     ) -> None:
-        self._assemble(rows.dnn, locals())
+        self._assemble(families.dnn, locals())
 
 
 class DNNLinearCombinedClassifier(_Version2):
@@ -233,7 +233,7 @@ class DNNLinearCombinedClassifier(_Version2):
         batch_norm: bool = False,
         linear_sparse_combiner: str = "sum",
     ) -> None:
-        self._assemble(rows.combined, locals())
+        self._assemble(families.combined, locals())
 
 
 class DNNLinearCombinedRegressor(_Version2):
@@ -257,7 +257,7 @@ class DNNLinearCombinedRegressor(_Version2):
         batch_norm: bool = False,
         linear_sparse_combiner: str = "sum",
     ) -> None:
-        self._assemble(rows.combined, locals())
+        self._assemble(families.combined, locals())
 
 
 class DNNLinearCombinedEstimator(_Version2):
@@ -278,4 +278,4 @@ class DNNLinearCombinedEstimator(_Version2):
         batch_norm: bool = False,
         linear_sparse_combiner: str = "sum",
     ) -> None:
-        self._assemble(rows.combined, locals())
+        self._assemble(families.combined, locals())

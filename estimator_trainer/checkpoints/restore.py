@@ -36,6 +36,7 @@ Arrays = Mapping[str, np.ndarray]
 
 OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 _MIGRATION = ("estimator_trainer", "migration")
+_BETA_POWER = re.compile(r"(.*/)(beta\d_power)(_\d+)?")
 
 
 def migrate_on_restore(migrate: Callable[[Arrays], Arrays]) -> None:
@@ -54,9 +55,6 @@ def migrated_arrays(graph: tf.Graph, checkpoint: str) -> Arrays | None:
         if (arrays := migrate(stored)) is not stored:
             return arrays
     return None
-
-
-_BETA_POWER = re.compile(r"(.*/)(beta\d_power)(_\d+)?")
 
 
 class Restorer:

@@ -81,7 +81,7 @@ def hosts_of(cluster: tf.train.ClusterDef, others: Iterable[str] = ()) -> list[s
 
 
 def _port_of(definition: tf.train.ServerDef) -> int | None:
-    tasks = next((j.tasks for j in definition.cluster.job if j.name == definition.job_name), {})
+    tasks = {job.name: job.tasks for job in definition.cluster.job}.get(definition.job_name, {})
     port = definition.port or tasks.get(definition.task_index, "").rpartition(":")[2]
     try:
         return int(port)

@@ -137,7 +137,7 @@ def _split(batch: Any, count: int) -> tuple[list[Any], list[tf.Tensor]]:
     for tower in range(count):
         start, stop = size * tower // count, size * (tower + 1) // count
         shares.append(tf.cast(stop - start, tf.float32) / tf.cast(size, tf.float32))
-        # A mean over no examples is NaN, so an idle tower gets one example and no say.
+        # A mean over no examples is NaN, so an idle tower gets one example with weight 0.
         span = slice(start, smaller(larger(stop, start + 1), size))
         cut = [leaf[span] if cuts else leaf for leaf, cuts in zip(leaves, batched, strict=True)]
         parts.append(tf.nest.pack_sequence_as(batch, cut))

@@ -1,1 +1,1 @@
-"""What an `Estimator` does: training, evaluation, following a run, prediction and exporters."""
+"""What an `Estimator` does: training, evaluation, prediction and export."""

@@ -13,7 +13,7 @@ from estimator_trainer import summaries
 from estimator_trainer.distributed.strategies import Layout
 from estimator_trainer.graph.budget import check_limits
 from estimator_trainer.graph.model import InputFn, ModelDefinition
-from estimator_trainer.graph.sessions import SessionOpener
+from estimator_trainer.graph.sessions import RestoringSessionCreator
 from estimator_trainer.keras_metrics import as_pair
 from estimator_trainer.logs import logger
 from estimator_trainer.spec import EstimatorSpec, ModeKeys
@@ -60,19 +60,19 @@ class Evaluation:
             )
             self._hooks = [*input_hooks, *hooks, *spec.evaluation_hooks, self._results]
             self.scaffold = spec.scaffold
-            self._opener = SessionOpener(
+            self._creator = RestoringSessionCreator(
                 model, spec.scaffold, lambda: checkpoint, master=model.config.evaluation_master
             )
 
     def run(self, checkpoint: str | None, *, shown_as: str | None = None) -> dict[str, Any]:
         """The metrics, `loss` and `global_step`. They are also written as summaries."""
-        self._opener.checkpoint = lambda: checkpoint
+        self._creator.checkpoint = lambda: checkpoint
         steps = itertools.count() if self._steps is None else range(math.ceil(self._steps))
         with plain_errors(self._output_dir):
             with (
                 self._graph.as_default(),
                 self._layout.scope(),
-                tf.train.MonitoredSession(self._opener, self._hooks) as session,
+                tf.train.MonitoredSession(self._creator, self._hooks) as session,
             ):
                 for _ in steps:
                     if session.should_stop() or not (batches := self._layout.next_batches()):

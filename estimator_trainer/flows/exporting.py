@@ -11,7 +11,7 @@ from estimator_trainer.errors import UserError
 from estimator_trainer.export.outputs import EvalOutput, ExportOutput, TrainOutput
 from estimator_trainer.export.saved_model import add_graph, draft_of, next_export
 from estimator_trainer.graph.model import ModelDefinition
-from estimator_trainer.graph.sessions import SessionOpener
+from estimator_trainer.graph.sessions import RestoringSessionCreator
 from estimator_trainer.logs import logger
 from estimator_trainer.spec import EstimatorSpec, ModeKeys
 from estimator_trainer.tensorflow_errors import plain_errors
@@ -53,8 +53,8 @@ def export(
                 signatures = _signatures(receiver, _outputs(spec, mode))
                 if mode == ModeKeys.TRAIN:
                     tf.add_to_collection(_TRAIN_OP, spec.train_op)
-                opener = SessionOpener(model, spec.scaffold, lambda: checkpoint)
-                with opener.create_session() as session:
+                creator = RestoringSessionCreator(model, spec.scaffold, lambda: checkpoint)
+                with creator.create_session() as session:
                     add_graph(
                         builder,
                         session,

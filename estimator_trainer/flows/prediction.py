@@ -10,7 +10,13 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer.checkpoints.files import checkpoint_shapes, find_checkpoint
-from estimator_trainer.checkpoints.restore import Aliases, load_arrays, saved_name
+from estimator_trainer.checkpoints.restore import (
+    Aliases,
+    Arrays,
+    load_arrays,
+    migrated_arrays,
+    saved_name,
+)
 from estimator_trainer.errors import UserError
 from estimator_trainer.export.outputs import PredictOutput
 from estimator_trainer.export.saved_model import add_graph, draft_of
@@ -23,7 +29,11 @@ from estimator_trainer.graph.model import (
     call_model_fn,
     check_model_fn,
 )
-from estimator_trainer.graph.sessions import SessionOpener, chosen_checkpoint, has_own_saver
+from estimator_trainer.graph.sessions import (
+    RestoringSessionCreator,
+    chosen_checkpoint,
+    has_own_saver,
+)
 from estimator_trainer.logs import logger
 from estimator_trainer.run_config import RunConfig, default_session_config
 from estimator_trainer.spec import ModeKeys
@@ -55,8 +65,8 @@ def predict(
             )
         spec = model.spec(batch.features, None, ModeKeys.PREDICT)
         predictions = selected_predictions(spec.predictions, predict_keys)
-        opener = SessionOpener(model, spec.scaffold, lambda: checkpoint)
-        session = tf.train.MonitoredSession(opener, [*batch.hooks, *hooks, *spec.prediction_hooks])
+        creator = RestoringSessionCreator(model, spec.scaffold, lambda: checkpoint)
+        session = tf.train.MonitoredSession(creator, [*batch.hooks, *hooks, *spec.prediction_hooks])
     # The graph is not the default while the caller has control, so the caller can run eagerly.
     with plain_errors(model.config.model_dir), session:
         while not session.should_stop():
@@ -105,7 +115,9 @@ class Predictor:
             if isinstance(source, str) and (
                 has_own_saver(spec.scaffold) or tf.get_collection(tf.GraphKeys.SAVEABLE_OBJECTS)
             ):
-                self._session = SessionOpener(model, spec.scaffold, lambda: source).create_session()
+                self._session = RestoringSessionCreator(
+                    model, spec.scaffold, lambda: source
+                ).create_session()
             else:
                 self._session = _quick_session(model.config, spec.scaffold, source, aliases)
 
@@ -168,13 +180,8 @@ def _quick_session(
 ) -> tf.Session:
     """A restored session, without the Saver and readiness checks that take most of the start."""
     if isinstance(weights, str):
-        source, reader = weights, tf.train.NewCheckpointReader(weights)
-        names = [saved_name(variable) for variable in tf.global_variables()]
-        wanted = {
-            *names,
-            *(alias for name in names for alias in (aliases(name) if aliases else ())),
-        }
-        arrays = {name: reader.get_tensor(name) for name in wanted & {*checkpoint_shapes(source)}}
+        source = weights
+        arrays = migrated_arrays(tf.get_default_graph(), source) or _read_needed(source, aliases)
     else:
         source, arrays = "given as arrays", dict(weights)
     local_ops = [
@@ -188,6 +195,14 @@ def _quick_session(
     elif local_ops:
         session.run(local_ops)
     return session
+
+
+def _read_needed(checkpoint: str, aliases: Aliases | None) -> Arrays:
+    """What `checkpoint` holds of the default graph's variables, under any of their names."""
+    names = [saved_name(variable) for variable in tf.global_variables()]
+    wanted = {*names, *(alias for name in names for alias in (aliases(name) if aliases else ()))}
+    reader = tf.train.NewCheckpointReader(checkpoint)
+    return {name: reader.get_tensor(name) for name in wanted & {*checkpoint_shapes(checkpoint)}}
 
 
 def _can_end(graph: tf.Graph) -> bool:

@@ -15,7 +15,7 @@ from estimator_trainer.distributed.synchronous import current_exchange
 from estimator_trainer.errors import UserError
 from estimator_trainer.graph.budget import Budget, progress_placeholder
 from estimator_trainer.graph.model import InputFn, ModelDefinition
-from estimator_trainer.graph.sessions import SessionOpener, has_own_saver
+from estimator_trainer.graph.sessions import RestoringSessionCreator, has_own_saver
 from estimator_trainer.hooks.reporting import LogSteps, ProgressBar, SaveSummaries
 from estimator_trainer.hooks.saving import GuardFolder, SaveCheckpoints
 from estimator_trainer.hooks.step import StepReader, StopOnNan
@@ -70,7 +70,7 @@ def _run(
     listeners: _Listeners,
 ) -> None:
     config = layout.model.config
-    opener = SessionOpener(
+    creator = RestoringSessionCreator(
         layout.model,
         spec.scaffold,
         lambda: latest_checkpoint(config.model_dir),
@@ -95,7 +95,7 @@ def _run(
         after_session = stack.enter_context(contextlib.ExitStack())
         if config.progress_bar and sys.stderr.isatty():
             hooks.append(stack.enter_context(_progress_bar(reader, budget)))
-        session = stack.enter_context(tf.train.MonitoredSession(opener, [reader, *hooks]))
+        session = stack.enter_context(tf.train.MonitoredSession(creator, [reader, *hooks]))
         interrupts = after_session.enter_context(deferred_interrupts())
         # A failed write can be an OutOfRangeError, which the session takes for the input's end.
         stack.enter_context(plain_errors(config.model_dir))

@@ -1,12 +1,15 @@
-"""Makes Keras 3's assignments run in a graph.
+"""Makes Keras 3 work in a graph: its layers get repeatable names, and its assignments run.
 
 Keras 3 assigns to a variable and drops the op, as eager code may. In a session such an op never
 runs: dropout keeps one mask, batch norm never moves, and an optimizer trains nothing. So once a
 model is built, we find those ops and give them the order that eager code would have had.
 """
 
+import collections
+import contextlib
 import os
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import tensorflow.compat.v1 as tf
@@ -15,7 +18,7 @@ from estimator_trainer.checkpoints.restore import OPTIONAL_VARIABLES
 from estimator_trainer.errors import UserError
 from estimator_trainer.spec import EstimatorSpec, ModeKeys
 
-__all__ = ["USE_TF_KERAS", "keras_3_variables", "with_keras_state"]
+__all__ = ["USE_TF_KERAS", "fresh_keras_names", "keras_3_variables", "with_keras_state"]
 
 USE_TF_KERAS = (
     "Use tf-keras: run the program with estimator_trainer's launcher, or set "
@@ -24,6 +27,9 @@ USE_TF_KERAS = (
 
 _BACKEND = "keras.src.backend"
 _SEED = "seed_generator_state"
+_STATE = "keras.src.backend.common.global_state"
+_NAME_COUNTS = "object_name_uids"
+_GLOBAL_SEED = "global_seed_generator"
 _CONTROL_FLOW = ("While", "If", "Case")
 _OLD_CONTROL_FLOW = ("Enter", "Switch")
 
@@ -158,3 +164,24 @@ def _is_keras_write(op: tf.Operation) -> bool:
 def _is_from_keras_3(op: tf.Operation) -> bool:
     folder = os.path.dirname(sys.modules[_BACKEND].__file__ or "")
     return any(frame.filename.startswith(folder) for frame in op.traceback)
+
+
+@contextlib.contextmanager
+def fresh_keras_names() -> Iterator[None]:
+    """Numbers unnamed layers from the start: `dense`, `dense_1`, and so on.
+
+    Keras 2 counted them in each graph, and Keras 3 counts through the whole process. Its only
+    public reset, `clear_session`, also drops the dtype policy and fails inside a graph.
+    """
+    state = sys.modules.get(_STATE)
+    if state is None:  # Keras has counted nothing yet, and importing it takes seconds.
+        yield
+        return
+    earlier = {key: state.get_global_attribute(key) for key in (_NAME_COUNTS, _GLOBAL_SEED)}
+    state.set_global_attribute(_NAME_COUNTS, collections.defaultdict(int))
+    state.set_global_attribute(_GLOBAL_SEED, None)  # Its variable belongs to one graph.
+    try:
+        yield
+    finally:
+        for key, value in earlier.items():
+            state.set_global_attribute(key, value)

@@ -12,8 +12,7 @@ import tensorflow.compat.v1 as tf
 
 from estimator_trainer.checkpoints.restore import Aliases
 from estimator_trainer.checkpoints.warm_start import WarmStartSettings
-from estimator_trainer.graph.keras_names import fresh_keras_names
-from estimator_trainer.graph.keras_state import with_keras_state
+from estimator_trainer.graph.keras_state import fresh_keras_names, with_keras_state
 from estimator_trainer.run_config import RunConfig
 from estimator_trainer.spec import EstimatorSpec, ModeKeys
 

@@ -14,10 +14,10 @@ from estimator_trainer.graph.model import ModelDefinition
 from estimator_trainer.logs import logger
 from estimator_trainer.run_config import default_session_config
 
-__all__ = ["SessionOpener", "chosen_checkpoint", "has_own_saver"]
+__all__ = ["RestoringSessionCreator", "chosen_checkpoint", "has_own_saver"]
 
 
-class SessionOpener(tf.train.SessionCreator):
+class RestoringSessionCreator(tf.train.SessionCreator):
     """Opens sessions on the default graph. Build it after the model and before any Saver of ours.
 
     Attributes:

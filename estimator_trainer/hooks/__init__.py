@@ -1,1 +1,1 @@
-"""The session hooks that make up training. Each does one thing."""
+"""The session hooks that make up training. They read each step, report it and save checkpoints."""

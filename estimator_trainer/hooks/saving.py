@@ -15,7 +15,7 @@ from estimator_trainer.run_config import RunConfig
 
 __all__ = ["AfterFirstSave", "GuardFolder", "SaveCheckpoints"]
 
-_NEVER_HOURS = 10000  # How TensorFlow spells "keep none for good".
+_NEVER_HOURS = 10000  # How TensorFlow spells "keep none permanently".
 
 
 class GuardFolder(tf.train.SessionRunHook):

@@ -102,30 +102,30 @@ def train_and_evaluate(
             f"train_and_evaluate has no work for the task type {config.task_type!r}. In "
             f"TF_CONFIG, use one of {_TASK_TYPES}."
         )
-    judge = _Judge(estimator, eval_spec, train_spec.max_steps)
+    evaluator = _Evaluator(estimator, eval_spec, train_spec.max_steps)
     if config.task_type == "evaluator":
         if config.task_id > 0:
             raise UserError(
                 f"TF_CONFIG makes this evaluator {config.task_id}, and a run has a single "
                 "evaluator. Give it index 0."
             )
-        judge.follow()
+        evaluator.follow()
         return None
     alone = not config.cluster_spec
     if not config.is_chief and config.task_type == "worker":
         limit = config.experimental_max_worker_delay_secs or 0
         time.sleep(min(limit, (config.task_id + 1) * _DELAY_SECS_PER_WORKER))
-    evaluates = [judge] if alone or config.task_type == "master" else []
+    evaluates = [evaluator] if alone or config.task_type == "master" else []
     estimator.train(
         input_fn=train_spec.input_fn,
         max_steps=train_spec.max_steps,
         hooks=list(train_spec.hooks),
         saving_listeners=(*train_spec.saving_listeners, *evaluates),
     )
-    return judge.outcome if alone else None
+    return evaluator.outcome if alone else None
 
 
-class _Judge(tf.train.CheckpointSaverListener):
+class _Evaluator(tf.train.CheckpointSaverListener):
     """Evaluates and exports: after the trainer's saves, or following it as a task of its own."""
 
     def __init__(self, estimator: Estimator, spec: EvalSpec, max_steps: int | None) -> None:
@@ -134,7 +134,7 @@ class _Judge(tf.train.CheckpointSaverListener):
         self._spec = spec
         self._max_steps = max_steps
         self._start_step: int | None = None
-        self._scored: set[int] = set()
+        self._evaluated_steps: set[int] = set()
         self._due = -math.inf
 
     def after_save(self, session: tf.Session, global_step_value: int) -> None:
@@ -144,7 +144,7 @@ class _Judge(tf.train.CheckpointSaverListener):
             self.end(session, global_step_value)
 
     def end(self, session: tf.Session, global_step_value: int) -> None:
-        if global_step_value in self._scored:
+        if global_step_value in self._evaluated_steps:
             return
         checkpoint = self._estimator.latest_checkpoint()
         if not checkpoint:
@@ -153,18 +153,18 @@ class _Judge(tf.train.CheckpointSaverListener):
                 "your CheckpointSaverHook save there."
             )
         self._due = time.monotonic() + self._spec.throttle_secs
-        self._judge(checkpoint, global_step_value)
+        self._evaluate(checkpoint, global_step_value)
 
     def follow(self) -> None:
         """Goes on until a checkpoint has reached `max_steps`."""
         time.sleep(self._spec.start_delay_secs)
         folder, interval_secs = self._estimator.model_dir, self._spec.throttle_secs
-        judged: set[str] = set()
-        for checkpoint in new_checkpoints(folder, judged.__contains__, interval_secs):
-            judged.add(checkpoint)
+        evaluated: set[str] = set()
+        for checkpoint in new_checkpoints(folder, evaluated.__contains__, interval_secs):
+            evaluated.add(checkpoint)
             try:
                 step = checkpoint_step(checkpoint)
-                self._judge(checkpoint, step)
+                self._evaluate(checkpoint, step)
             except (ValueError, tf.errors.OpError):
                 if is_whole(checkpoint):
                     raise
@@ -172,7 +172,7 @@ class _Judge(tf.train.CheckpointSaverListener):
             if self._is_final(step):
                 return
 
-    def _judge(self, checkpoint: str, step: int) -> None:
+    def _evaluate(self, checkpoint: str, step: int) -> None:
         spec = self._spec
         metrics = self._estimator.evaluate(
             input_fn=spec.input_fn,
@@ -192,7 +192,7 @@ class _Judge(tf.train.CheckpointSaverListener):
             for exporter in spec.exporters
         ]
         self.outcome = (metrics, exports)
-        self._scored.add(step)
+        self._evaluated_steps.add(step)
 
     def _is_final(self, step: int) -> bool:
         return self._max_steps is not None and bool(step >= self._max_steps)

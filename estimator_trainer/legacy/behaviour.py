@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
+import tf_keras
+from numpy.typing import NDArray
+from tf_keras.src.engine import base_layer_v1
 
 from estimator_trainer.cli.runtime import keep_freed_memory
-from estimator_trainer.legacy import old_keras, servers
+from estimator_trainer.legacy import servers
 
 __all__ = ["KERAS_VERSION_1", "KERAS_VERSION_2", "VERSION_1", "VERSION_2", "start"]
 
@@ -38,7 +41,7 @@ def start(generation: int) -> None:
         _disable_v2_behaviour()
         _take_whole_floats_as_sizes()
         _take_variable_arguments_in_the_old_order()
-        old_keras.restore_methods()
+        _restore_keras_methods()
         # tf-keras would say so at every layer, of a program that is not going to be rewritten.
         warnings.filterwarnings("ignore", r"`(tf\.layers|tf\.nn\.rnn_cell|layer)\..* is deprecated")
 
@@ -70,3 +73,27 @@ def _take_variable_arguments_in_the_old_order() -> None:
         return create(kind, **dict(zip(_VARIABLE_ARGUMENTS, args, strict=False)), **kwargs)
 
     tf.Variable._variable_call = classmethod(create_by_names)
+
+
+def _restore_keras_methods() -> None:
+    """Adds the methods that Keras had in TensorFlow 1.15, and that tf-keras has dropped."""
+    # A layer takes the second base class in place of the first when it is made in graph mode.
+    for layer in tf_keras.layers.Layer, base_layer_v1.Layer:
+        layer.apply = _apply
+    tf_keras.Sequential.predict_classes = _predict_classes
+    tf_keras.Sequential.predict_proba = _predict_proba
+
+
+def _apply(layer: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+    return layer(inputs, *args, **kwargs)
+
+
+def _predict_proba(model: Any, x: Any, batch_size: int = 32, verbose: int = 0) -> NDArray[Any]:
+    return model.predict(x, batch_size=batch_size, verbose=verbose)
+
+
+def _predict_classes(model: Any, x: Any, batch_size: int = 32, verbose: int = 0) -> NDArray[Any]:
+    probabilities = _predict_proba(model, x, batch_size, verbose)
+    if probabilities.shape[-1] == 1:
+        return (probabilities > 0.5).astype(np.int32)
+    return probabilities.argmax(axis=-1)

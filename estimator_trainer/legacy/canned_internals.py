@@ -9,6 +9,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer.canned import (
+    families,
     heads,
     keys,
     kmeans,
@@ -17,11 +18,11 @@ from estimator_trainer.canned import (
     optimizers,
     parsing,
     recurrent,
-    rows,
     sdca,
     v2,
 )
-from estimator_trainer.canned.heads import classification, losses, older, tensors
+from estimator_trainer.canned.heads import classification, losses, tensors
+from estimator_trainer.canned.heads import v1 as heads_v1
 from estimator_trainer.legacy.contrib._borrow import borrow
 from estimator_trainer.spec import EstimatorSpec
 
@@ -33,7 +34,7 @@ _REGRESS_SERVING_KEY = "regression"
 _PREDICT_SERVING_KEY = "predict"
 
 
-class _BinaryLogisticHeadWithSigmoidCrossEntropyLoss(older.OlderTaskHead):
+class _BinaryLogisticHeadWithSigmoidCrossEntropyLoss(heads_v1.TaskHeadV1):
     def __init__(
         self,
         weight_column: Any = None,
@@ -47,7 +48,7 @@ class _BinaryLogisticHeadWithSigmoidCrossEntropyLoss(older.OlderTaskHead):
         super().__init__(heads.BinaryClassHead(*arguments))
 
 
-class _MultiClassHeadWithSoftmaxCrossEntropyLoss(older.OlderTaskHead):
+class _MultiClassHeadWithSoftmaxCrossEntropyLoss(heads_v1.TaskHeadV1):
     def __init__(
         self,
         n_classes: int,
@@ -61,7 +62,7 @@ class _MultiClassHeadWithSoftmaxCrossEntropyLoss(older.OlderTaskHead):
         super().__init__(heads.MultiClassHead(*arguments))
 
 
-class _RegressionHeadWithMeanSquaredErrorLoss(older.OlderTaskHead):
+class _RegressionHeadWithMeanSquaredErrorLoss(heads_v1.TaskHeadV1):
     def __init__(
         self,
         label_dimension: int,
@@ -77,17 +78,17 @@ class _RegressionHeadWithMeanSquaredErrorLoss(older.OlderTaskHead):
 
 def _regression_head(
     weight_column: Any = None, label_dimension: int = 1, *args: Any, **kwargs: Any
-) -> older.OlderHead:
+) -> heads_v1.HeadV1:
     return _RegressionHeadWithMeanSquaredErrorLoss(label_dimension, weight_column, *args, **kwargs)
 
 
 def _binary_logistic_or_multi_class_head(
     n_classes: int, weight_column: Any, label_vocabulary: Sequence[str] | None, loss_reduction: str
-) -> older.OlderHead:
+) -> heads_v1.HeadV1:
     head = classification.classifier_head(
         n_classes, weight_column, label_vocabulary, loss_reduction
     )
-    return older.OlderTaskHead(head)
+    return heads_v1.TaskHeadV1(head)
 
 
 _binary_logistic_head_with_sigmoid_cross_entropy_loss = (
@@ -112,7 +113,7 @@ def _dnn_model_fn(
     use_tpu: bool = False,
     batch_norm: bool = False,
 ) -> EstimatorSpec:
-    return rows.dnn(1, head, locals())(features, labels, mode)
+    return families.dnn(1, head, locals())(features, labels, mode)
 
 
 def _linear_model_fn(
@@ -126,7 +127,7 @@ def _linear_model_fn(
     config: Any,
     sparse_combiner: str = "sum",
 ) -> EstimatorSpec:
-    return rows.linear(1, head, locals())(features, labels, mode)
+    return families.linear(1, head, locals())(features, labels, mode)
 
 
 def _dnn_linear_combined_model_fn(
@@ -146,7 +147,7 @@ def _dnn_linear_combined_model_fn(
     batch_norm: bool = False,
     linear_sparse_combiner: str = "sum",
 ) -> EstimatorSpec:
-    return rows.combined(1, head, locals())(features, labels, mode)
+    return families.combined(1, head, locals())(features, labels, mode)
 
 
 def _predictions_mean(predictions: tf.Tensor, weights: Any = None, name: str | None = None) -> Any:
@@ -184,7 +185,7 @@ _OLD_NAMES = {
         _call_loss_fn=call_loss_fn call_loss_fn
         _validate_loss_fn_args=check_loss_fn validate_loss_fn_args=check_loss_fn""",
     networks: "_add_hidden_layer_summary=summarize_layer _add_layer_summary=summarize_layer",
-    older: "LossSpec _Head=OlderHead _append_update_ops=with_update_ops",
+    heads_v1: "LossSpec _Head=HeadV1 _append_update_ops=with_update_ops",
     optimizers: "get_optimizer_instance=train_optimizer get_optimizer_instance_v2=keras_optimizer",
     parsing: """
         classifier_parse_example_spec_v2=classifier_parse_example_spec

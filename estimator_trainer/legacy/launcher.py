@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from estimator_trainer.errors import UserError, did_you_mean
-from estimator_trainer.legacy.installation import export_to_children, install
+from estimator_trainer.legacy import export_to_children, install
 
 __all__ = ["main"]
 

@@ -7,8 +7,10 @@ row takes its name from its parent's sources, so only what differs from today is
 
 import functools
 import sys
+from types import ModuleType
 
 __all__ = [
+    "EMPTY",
     "FOREIGN_PACKAGES",
     "is_flattened",
     "links",
@@ -20,10 +22,14 @@ __all__ = [
 
 FOREIGN_PACKAGES = frozenset({*sys.stdlib_module_names, "absl", "google", "numpy", "six"})
 
+EMPTY = ModuleType("empty")
+"""The source of an old package whose every name has a row of its own."""
+
 _ET = "estimator_trainer"
 _OWN = "estimator_trainer.legacy"
 _PYTHON = "tensorflow.python"
 _KERAS = "tf_keras.src"
+_ONLY_ROWS = (f"{_OWN}.layout:EMPTY",)
 _V1_ESTIMATOR = (f"{_ET}.canned.v1", _ET)
 _CELLS = (
     f"{_KERAS}.layers.rnn.legacy_cells",
@@ -37,7 +43,7 @@ _ROWS: dict[str, tuple[str, ...]] = {
     "v1.estimator": _V1_ESTIMATOR,
     "v1.estimator.tpu": (f"{_OWN}.tpu",),
     "v1.keras": ("tf_keras.api._v1.keras",),
-    "v1.keras.estimator": (f"{_OWN}.namespace",),
+    "v1.keras.estimator": _ONLY_ROWS,
     "v1.keras.estimator.model_to_estimator": (f"{_ET}.keras_models:model_to_estimator_v1",),
     "v1.config.experimental_list_devices": (f"{_OWN}.dropped:experimental_list_devices",),
     "v1.pywrap_tensorflow": (f"{_PYTHON}.pywrap_tensorflow", f"{_PYTHON}.client.pywrap_tf_session"),
@@ -45,18 +51,18 @@ _ROWS: dict[str, tuple[str, ...]] = {
     "v2": ("tensorflow",),
     "v2.estimator": (_ET,),
     "v2.keras": ("tf_keras.api._v2.keras",),
-    "v2.keras.estimator": (f"{_OWN}.namespace",),
+    "v2.keras.estimator": _ONLY_ROWS,
     "v2.keras.estimator.model_to_estimator": (f"{_ET}:model_to_estimator",),
     "compat": ("tensorflow:compat",),
     "contrib": (f"{_OWN}.contrib",),
     "core": ("tensorflow.core",),
     "compiler": ("tensorflow.compiler",),
     "tools": ("tensorflow.tools",),
-    "examples": (f"{_OWN}.namespace",),
-    "examples.tutorials": (f"{_OWN}.namespace",),
-    "examples.tutorials.mnist": (f"{_OWN}.namespace",),
-    "tensorflow_estimator": (f"{_OWN}.namespace",),
-    "tensorflow_estimator.python": (f"{_OWN}.namespace",),
+    "examples": _ONLY_ROWS,
+    "examples.tutorials": _ONLY_ROWS,
+    "examples.tutorials.mnist": _ONLY_ROWS,
+    "tensorflow_estimator": _ONLY_ROWS,
+    "tensorflow_estimator.python": _ONLY_ROWS,
     # The private modules.
     "estimator": (f"{_OWN}.estimator_internals", *_V1_ESTIMATOR, f"{_ET}.export"),
     "estimator.canned": (f"{_OWN}.canned_internals", *_V1_ESTIMATOR),

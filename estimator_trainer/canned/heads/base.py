@@ -45,7 +45,7 @@ class Head(abc.ABC):
     @property
     @abc.abstractmethod
     def loss_reduction(self) -> str:
-        """How the examples' losses become one number."""
+        """How per-example losses are reduced to a scalar."""
 
     @abc.abstractmethod
     def loss(
@@ -56,7 +56,7 @@ class Head(abc.ABC):
         mode: str | None = None,
         regularization_losses: Sequence[Any] | None = None,
     ) -> tf.Tensor:
-        """The scalar that training lowers, with `regularization_losses` added."""
+        """The scalar training loss, with `regularization_losses` added."""
 
     @abc.abstractmethod
     def predictions(self, logits: Any, keys: Iterable[Any] | None = None) -> dict[Any, tf.Tensor]:
@@ -75,7 +75,7 @@ class Head(abc.ABC):
         labels: Any,
         regularization_losses: Sequence[Any] | None = None,
     ) -> dict[str, Any]:
-        """Shows a batch to `eval_metrics`, which `metrics` gave, and returns them."""
+        """Updates `eval_metrics`, which `metrics` gave, with a batch, and returns them."""
 
     def create_estimator_spec(
         self,

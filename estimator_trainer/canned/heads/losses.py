@@ -1,4 +1,4 @@
-"""From a loss for each example to the one number that training lowers."""
+"""Reducing per-example losses to the scalar training loss."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -72,7 +72,7 @@ def keras_metric(measure: Measure, name: str) -> Any:
 
 
 def update_keras_metric(metric: Any, measure: Measure, batch: Scored) -> None:
-    """Shows `batch` to what `keras_metric` gave."""
+    """Updates a metric from `keras_metric` with `batch`."""
     inputs, weights = _inputs(measure, batch)
     metric.update_state(*inputs, sample_weight=weights)
 

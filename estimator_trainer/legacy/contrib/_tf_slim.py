@@ -1,4 +1,4 @@
-"""tf-slim, mended for current TensorFlow. Import `tf_slim` from here.
+"""tf-slim, patched for current TensorFlow. Import `tf_slim` from here.
 
 tf-slim calls private names of TensorFlow that have moved since its last release. They are put
 back at their old addresses, and nothing that exists is replaced.

@@ -2,10 +2,11 @@
 
 import importlib
 
-from estimator_trainer.legacy.contrib import framework, layers, losses, metrics
-from estimator_trainer.legacy.contrib._borrow import borrow
+from estimator_trainer.legacy.contrib import framework, layers
+from estimator_trainer.legacy.contrib._borrow import borrow, moved_module
 from estimator_trainer.legacy.contrib._tf_slim import tf_slim
 
+losses, metrics = moved_module("losses"), moved_module("metrics")
 nets = importlib.import_module("tf_slim.nets")
 variables = framework
 

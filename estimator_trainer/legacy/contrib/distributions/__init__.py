@@ -24,4 +24,4 @@ __all__ += borrow(
     """,
 )
 for _module in (compound, normals, one_hot, scalars):
-    __all__ += borrow(globals(), _module, " ".join(_module.__all__))
+    __all__ += borrow(globals(), _module)

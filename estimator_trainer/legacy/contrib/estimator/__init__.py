@@ -9,7 +9,7 @@ from estimator_trainer.legacy.contrib.estimator import exports, extenders, heads
 
 __all__: list[str] = []
 for _module in exports, extenders, heads, logit_fns, rnn, towers:
-    __all__ += borrow(globals(), _module, " ".join(_module.__all__))
+    __all__ += borrow(globals(), _module)
 __all__ += borrow(globals(), estimator_trainer, "add_metrics")
 __all__ += borrow(globals(), estimator_trainer.summaries, "read_eval_metrics=read_metrics")
 __all__ += borrow(globals(), receivers, "build_raw_supervised_input_receiver_fn")

@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer.canned import heads
-from estimator_trainer.canned.heads.older import OlderHead, OlderMultiHead, OlderTaskHead
+from estimator_trainer.canned.heads.v1 import HeadV1, MultiHeadV1, TaskHeadV1
 
 __all__ = [
     "binary_classification_head",
@@ -28,9 +28,9 @@ def binary_classification_head(
     loss_reduction: str = _MEAN,
     loss_fn: Callable[..., Any] | None = None,
     name: str | None = None,
-) -> OlderHead:
+) -> HeadV1:
     """See `BinaryClassHead`."""
-    return OlderTaskHead(heads.BinaryClassHead(**locals()))
+    return TaskHeadV1(heads.BinaryClassHead(**locals()))
 
 
 def multi_class_head(
@@ -40,9 +40,9 @@ def multi_class_head(
     loss_reduction: str = _MEAN,
     loss_fn: Callable[..., Any] | None = None,
     name: str | None = None,
-) -> OlderHead:
+) -> HeadV1:
     """See `MultiClassHead`."""
-    return OlderTaskHead(heads.MultiClassHead(**locals()))
+    return TaskHeadV1(heads.MultiClassHead(**locals()))
 
 
 def multi_label_head(
@@ -54,9 +54,9 @@ def multi_label_head(
     loss_fn: Callable[..., Any] | None = None,
     classes_for_class_based_metrics: Iterable[int | str] | None = None,
     name: str | None = None,
-) -> OlderHead:
+) -> HeadV1:
     """See `MultiLabelHead`."""
-    return OlderTaskHead(heads.MultiLabelHead(**locals()))
+    return TaskHeadV1(heads.MultiLabelHead(**locals()))
 
 
 def regression_head(
@@ -66,16 +66,16 @@ def regression_head(
     loss_fn: Callable[..., Any] | None = None,
     inverse_link_fn: Callable[[tf.Tensor], tf.Tensor] | None = None,
     name: str | None = None,
-) -> OlderHead:
+) -> HeadV1:
     """See `RegressionHead`."""
-    return OlderTaskHead(heads.RegressionHead(**locals()))
+    return TaskHeadV1(heads.RegressionHead(**locals()))
 
 
 def logistic_regression_head(
     weight_column: Any = None, loss_reduction: str = _MEAN, name: str | None = None
-) -> OlderHead:
+) -> HeadV1:
     """See `LogisticRegressionHead`."""
-    return OlderTaskHead(heads.LogisticRegressionHead(**locals()))
+    return TaskHeadV1(heads.LogisticRegressionHead(**locals()))
 
 
 def poisson_regression_head(
@@ -84,13 +84,11 @@ def poisson_regression_head(
     loss_reduction: str = _MEAN,
     compute_full_loss: bool = True,
     name: str | None = None,
-) -> OlderHead:
+) -> HeadV1:
     """See `PoissonRegressionHead`."""
-    return OlderTaskHead(heads.PoissonRegressionHead(**locals()))
+    return TaskHeadV1(heads.PoissonRegressionHead(**locals()))
 
 
-def multi_head(
-    heads: Iterable[OlderHead], head_weights: Sequence[float] | None = None
-) -> OlderHead:
+def multi_head(heads: Iterable[HeadV1], head_weights: Sequence[float] | None = None) -> HeadV1:
     """See `MultiHead`."""
-    return OlderMultiHead(heads, head_weights)
+    return MultiHeadV1(heads, head_weights)

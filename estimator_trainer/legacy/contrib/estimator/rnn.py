@@ -17,10 +17,10 @@ from estimator_trainer.canned.builder import (
 )
 from estimator_trainer.canned.columns import Features, checked_columns
 from estimator_trainer.canned.heads.classification import classifier_head
-from estimator_trainer.canned.heads.each_step import EachStep
-from estimator_trainer.canned.heads.older import OlderTaskHead
+from estimator_trainer.canned.heads.v1 import TaskHeadV1
 from estimator_trainer.canned.keys import PredictionKeys
 from estimator_trainer.canned.optimizers import train_optimizer
+from estimator_trainer.canned.recurrent import SequentialHead
 from estimator_trainer.estimator import Estimator
 from estimator_trainer.legacy.contrib.estimator.extenders import clip_gradients_by_norm
 from estimator_trainer.run_config import RunConfig
@@ -55,7 +55,7 @@ class RNNEstimator(Estimator):
         context = checked_columns(context_feature_columns, "context_feature_columns")
         kind = recurrent.cell_kind(_CELLS, cell_type, num_units, rnn_cell_fn)
         sizes = list(num_units or ())
-        head = EachStep(head, PredictionKeys.SEQUENCE_MASK) if return_sequences else head
+        head = SequentialHead(head, PredictionKeys.SEQUENCE_MASK) if return_sequences else head
 
         def network(features: Features, size: int, mode: str, tag: str) -> tf.Tensor:
             partitioner = input_layer_partitioner or large_partitions
@@ -101,7 +101,7 @@ class RNNClassifier(RNNEstimator):
     ) -> None:
         head = classifier_head(n_classes, weight_column, label_vocabulary, loss_reduction)
         super().__init__(
-            OlderTaskHead(head),
+            TaskHeadV1(head),
             sequence_feature_columns,
             context_feature_columns,
             num_units,

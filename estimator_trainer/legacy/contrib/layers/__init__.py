@@ -30,4 +30,4 @@ __all__ += borrow(
     """,
 )
 for _module in (column_layers, embeddings, feature_column):
-    __all__ += borrow(globals(), _module, " ".join(_module.__all__))
+    __all__ += borrow(globals(), _module)

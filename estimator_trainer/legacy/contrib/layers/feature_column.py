@@ -1,6 +1,6 @@
 """The feature columns of `tf.contrib.layers`, as columns of `tf.feature_column`.
 
-So they serve the ready-made estimators too. A categorical column also has the attribute
+So they serve the canned estimators too. A categorical column also has the attribute
 `combiner`, which `weighted_sum_from_feature_columns` reads.
 """
 

@@ -2,6 +2,7 @@
 
 from estimator_trainer.legacy.contrib._borrow import borrow
 from estimator_trainer.legacy.contrib.learn import (
+    canned,
     datasets,
     estimator,
     experiment,
@@ -11,7 +12,6 @@ from estimator_trainer.legacy.contrib.learn import (
     monitors,
     preprocessing,
     readers,
-    ready_made,
     run_config,
 )
 
@@ -19,5 +19,5 @@ io = readers
 utils = exporting
 
 __all__ = ["datasets", "io", "learn_runner", "monitors", "preprocessing", "utils"]
-for _module in (estimator, experiment, exporting, model_fn, readers, ready_made, run_config):
-    __all__ += borrow(globals(), _module, " ".join(_module.__all__))
+for _module in (estimator, experiment, exporting, model_fn, readers, canned, run_config):
+    __all__ += borrow(globals(), _module)

@@ -257,7 +257,7 @@ class SKCompat:
     def predict(
         self, x: Any, batch_size: int | None = 128, outputs: Iterable[str] | None = None
     ) -> Any:
-        # A ready-made estimator's own `predict` would pick one of the outputs.
+        # A canned estimator's own `predict` would pick one of the outputs.
         return Estimator.predict(self._estimator, x, None, batch_size, outputs, as_iterable=False)
 
 

@@ -1,4 +1,4 @@
-"""The predictions, losses and metrics of the ready-made estimators of `tf.contrib.learn`.
+"""The predictions, losses and metrics of the canned estimators of `tf.contrib.learn`.
 
 They differ from those of `tf.estimator`: a loss is a mean, and the keys have other names.
 """

@@ -1,4 +1,4 @@
-"""The `model_fn` of each ready-made estimator of `tf.contrib.learn`.
+"""The `model_fn` of each canned estimator of `tf.contrib.learn`.
 
 The scopes decide the names in old checkpoints, down to those of the optimizers' slots.
 """

@@ -5,8 +5,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from ..rnn.base import RNNCell, last_size
-from ..rnn.projection import _linear
+from ..rnn.base import RNNCell, _linear, last_size
 
 Steps = Sequence[tf.Tensor]
 Decoded = tuple[list[tf.Tensor], Any]

@@ -5,4 +5,4 @@ from estimator_trainer.legacy.contrib.opt import external, rules, weight_decay, 
 
 __all__: list[str] = []
 for _module in (external, rules, weight_decay, wrappers):
-    __all__ += borrow(globals(), _module, " ".join(_module.__all__))
+    __all__ += borrow(globals(), _module)

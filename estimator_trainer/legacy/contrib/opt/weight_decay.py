@@ -1,4 +1,4 @@
-"""Weight decay that is apart from the gradient (Loshchilov and Hutter, 2017)."""
+"""Decoupled weight decay (Loshchilov and Hutter, 2017)."""
 
 from collections.abc import Iterable
 from typing import Any

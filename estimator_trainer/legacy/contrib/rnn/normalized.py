@@ -1,4 +1,4 @@
-"""LSTMs that can normalise their gates and memory (Ba, Kiros and Hinton, 2016)."""
+"""LSTMs with layer normalisation (Ba, Kiros and Hinton, 2016)."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,11 +11,11 @@ from .base import (
     LSTMSizes,
     LSTMStateTuple,
     RNNCell,
+    _linear,
     interpolate,
     last_size,
     no_autograph,
 )
-from .projection import _linear
 
 GATE_NAMES = ("input", "transform", "forget", "output")
 

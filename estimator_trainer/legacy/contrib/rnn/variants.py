@@ -14,11 +14,11 @@ from .base import (
     LSTMStateTuple,
     RNNCell,
     SingleStateSizes,
+    _linear,
     interpolate,
     last_size,
     no_autograph,
 )
-from .projection import _linear
 
 
 class NASCell(LSTMSizes, LayerRNNCell):

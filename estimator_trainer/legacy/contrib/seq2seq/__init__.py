@@ -1,91 +1,51 @@
-"""`tf.contrib.seq2seq`: decoders, what feeds them, attention, beam search and the loss.
+"""`tf.contrib.seq2seq`: decoders, helpers, attention, beam search and the loss.
 
 The private names are those that programs import to write mechanisms and decoders of their own.
 """
 
-# ruff: noqa: F401
+from .._borrow import borrow
+from . import attention_wrapper, beam_search, decoding, helper, losses, mechanisms, monotonic
 
-from .attending import AttentionWrapper, AttentionWrapperState, _compute_attention
-from .beam_search import (
-    BeamSearchDecoder,
-    BeamSearchDecoderOutput,
-    BeamSearchDecoderState,
-    FinalBeamSearchDecoderOutput,
+__all__ = borrow(globals(), attention_wrapper, "AttentionWrapper AttentionWrapperState")
+__all__ += borrow(
+    globals(),
+    beam_search,
+    """
+    BeamSearchDecoder BeamSearchDecoderOutput BeamSearchDecoderState FinalBeamSearchDecoderOutput
+    gather_tree tile_batch
+    """,
 )
-from .beams import gather_tree, gather_tree_from_array, tile_batch
-from .decoding import (
-    BasicDecoder,
-    BasicDecoderOutput,
-    Decoder,
-    _create_zero_outputs,
-    _zero_state_tensors,
-    dynamic_decode,
+__all__ += borrow(globals(), decoding, "BasicDecoder BasicDecoderOutput Decoder dynamic_decode")
+__all__ += borrow(
+    globals(),
+    helper,
+    """
+    CustomHelper GreedyEmbeddingHelper Helper InferenceHelper SampleEmbeddingHelper
+    ScheduledEmbeddingTrainingHelper ScheduledOutputTrainingHelper TrainingHelper
+    """,
 )
-from .feeding import (
-    CustomHelper,
-    GreedyEmbeddingHelper,
-    Helper,
-    InferenceHelper,
-    SampleEmbeddingHelper,
-    bernoulli_sample,
-    categorical_sample,
+__all__ += borrow(globals(), losses, "sequence_loss")
+__all__ += borrow(
+    globals(), mechanisms, "AttentionMechanism BahdanauAttention LuongAttention hardmax"
 )
-from .losses import sequence_loss
-from .mechanisms import (
-    AttentionMechanism,
-    BahdanauAttention,
-    LuongAttention,
-    _bahdanau_score,
-    _BaseAttentionMechanism,
-    _luong_score,
-    _maybe_mask_score,
-    _prepare_memory,
-    hardmax,
-)
-from .monotonic import (
-    BahdanauMonotonicAttention,
-    LuongMonotonicAttention,
-    _BaseMonotonicAttentionMechanism,
-    _monotonic_probability_fn,
-    monotonic_attention,
-    safe_cumprod,
-)
-from .teaching import (
-    ScheduledEmbeddingTrainingHelper,
-    ScheduledOutputTrainingHelper,
-    TrainingHelper,
-    _transpose_batch_time,
-    _unstack_ta,
+__all__ += borrow(
+    globals(),
+    monotonic,
+    """
+    BahdanauMonotonicAttention LuongMonotonicAttention monotonic_attention safe_cumprod
+    """,
 )
 
-__all__ = [
-    "AttentionMechanism",
-    "AttentionWrapper",
-    "AttentionWrapperState",
-    "BahdanauAttention",
-    "BahdanauMonotonicAttention",
-    "BasicDecoder",
-    "BasicDecoderOutput",
-    "BeamSearchDecoder",
-    "BeamSearchDecoderOutput",
-    "BeamSearchDecoderState",
-    "CustomHelper",
-    "Decoder",
-    "FinalBeamSearchDecoderOutput",
-    "GreedyEmbeddingHelper",
-    "Helper",
-    "InferenceHelper",
-    "LuongAttention",
-    "LuongMonotonicAttention",
-    "SampleEmbeddingHelper",
-    "ScheduledEmbeddingTrainingHelper",
-    "ScheduledOutputTrainingHelper",
-    "TrainingHelper",
-    "dynamic_decode",
-    "gather_tree",
-    "hardmax",
-    "monotonic_attention",
-    "safe_cumprod",
-    "sequence_loss",
-    "tile_batch",
-]
+# Programs import these by name, and `import *` leaves them out.
+borrow(globals(), attention_wrapper, "_compute_attention")
+borrow(globals(), beam_search, "gather_tree_from_array")
+borrow(globals(), decoding, "_create_zero_outputs _zero_state_tensors")
+borrow(globals(), helper, "bernoulli_sample categorical_sample _transpose_batch_time _unstack_ta")
+borrow(
+    globals(),
+    mechanisms,
+    """
+    _bahdanau_score _BaseAttentionMechanism _luong_score _maybe_mask_score _prepare_memory
+    """,
+)
+borrow(globals(), monotonic, "_BaseMonotonicAttentionMechanism _monotonic_probability_fn")

@@ -8,8 +8,7 @@ import tensorflow.compat.v1 as tf
 
 from ..rnn.base import RNNCell, last_size
 from ..rnn.time_axis import transpose_batch_time
-from .feeding import Helper
-from .teaching import TrainingHelper
+from .helper import Helper, TrainingHelper
 
 Step = tuple[Any, Any, Any, tf.Tensor]  # Outputs, next state, next inputs, which are finished.
 

@@ -22,4 +22,4 @@ __all__ += borrow(
     """,
 )
 for _module in (batching, hparam, placement):
-    __all__ += borrow(globals(), _module, " ".join(_module.__all__))
+    __all__ += borrow(globals(), _module)

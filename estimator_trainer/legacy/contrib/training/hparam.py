@@ -1,4 +1,4 @@
-"""Our `HParams`, with the corners of the old class that old programs lean on."""
+"""Our `HParams`, with the quirks of the old class that old programs rely on."""
 
 from collections.abc import Mapping
 from typing import Any, Self

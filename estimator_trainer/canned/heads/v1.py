@@ -15,7 +15,7 @@ from estimator_trainer.canned.heads.multi_label import MultiLabelHead
 from estimator_trainer.canned.keys import MetricKeys, PredictionKeys, key_for_head
 from estimator_trainer.spec import EstimatorSpec, ModeKeys
 
-__all__ = ["LossSpec", "OlderHead", "OlderMultiHead", "OlderTaskHead", "with_update_ops"]
+__all__ = ["HeadV1", "LossSpec", "MultiHeadV1", "TaskHeadV1", "with_update_ops"]
 
 
 class LossSpec(NamedTuple):
@@ -27,7 +27,7 @@ class LossSpec(NamedTuple):
     processed_labels: Any
 
 
-class OlderHead(abc.ABC):
+class HeadV1(abc.ABC):
     """The base class of version 1's heads. Its methods' arguments are those of `Head`."""
 
     @property
@@ -73,7 +73,7 @@ class OlderHead(abc.ABC):
         raise NotImplementedError(f"{type(self).__name__} must define create_estimator_spec.")
 
 
-class OlderTaskHead(OlderHead):
+class TaskHeadV1(HeadV1):
     """A task's head with version 1's metrics, which also runs the graph's `UPDATE_OPS`."""
 
     def __init__(self, task: TaskHead) -> None:
@@ -127,11 +127,11 @@ class OlderTaskHead(OlderHead):
             return EstimatorSpec(mode, predictions, total, train_op)
 
 
-class OlderMultiHead(OlderHead):
+class MultiHeadV1(HeadV1):
     """Version 1's `MultiHead`."""
 
     def __init__(
-        self, heads: Iterable[OlderHead], head_weights: Sequence[float] | None = None
+        self, heads: Iterable[HeadV1], head_weights: Sequence[float] | None = None
     ) -> None:
         self._group = HeadGroup(heads, head_weights)
 

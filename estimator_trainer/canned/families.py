@@ -14,8 +14,8 @@ from estimator_trainer.canned.builder import (
 )
 from estimator_trainer.canned.columns import checked_columns
 from estimator_trainer.canned.heads.classification import classifier_head
-from estimator_trainer.canned.heads.older import OlderTaskHead
 from estimator_trainer.canned.heads.regression import RegressionHead
+from estimator_trainer.canned.heads.v1 import TaskHeadV1
 from estimator_trainer.canned.networks import Deep, Wide, baseline_logits
 from estimator_trainer.errors import UserError
 from estimator_trainer.estimator import Estimator
@@ -109,7 +109,7 @@ def _head(generation: int, given: Arguments) -> Any:
         head = classifier_head(given["n_classes"], weights, given["label_vocabulary"], reduction)
     else:
         head = RegressionHead(given["label_dimension"], weights, reduction)
-    return OlderTaskHead(head) if generation == 1 else head
+    return TaskHeadV1(head) if generation == 1 else head
 
 
 def _columns(given: Arguments, argument: str) -> list[Any]:
