@@ -13,7 +13,6 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from estimator_trainer import storage
 from estimator_trainer.cpu import usable_cores
 from estimator_trainer.errors import UserError
 from transcription.models.family import Outputs
@@ -44,7 +43,7 @@ class OnnxBackend:
         self._name = model.checkpoint
         threads = usable_cores() if self._family.is_heavy else 1
         self.has_own_threads = threads > 1
-        contents = storage.read_bytes(str(model.checkpoint)) if model.is_export else model.to_onnx()
+        contents = model.to_onnx()
         options = onnxruntime.SessionOptions()
         # By default it takes a thread for each core of the machine, whatever the process may use.
         options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
