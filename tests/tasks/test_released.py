@@ -95,6 +95,7 @@ def test_a_tflite_export_gives_its_runs_notes():
     ("released", "model"),
     [
         ("29365cc", "runs/harmonic"),
+        ("29365cc", "../5ae4005/exports/29365cc"),
         ("5ae4005", "runs/harmonic"),
         ("5ae4005", "exports/harmonic"),
     ],
