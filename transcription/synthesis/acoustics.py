@@ -1,8 +1,8 @@
 """What an acoustic piano adds to its notes, and a sound font lacks.
 
 Dampers land late, a string rings on through its next strike, open strings resonate under the
-pedal, and keys and pedal make noises. Those noises are most of what tells a listener that a key
-was released while the pedal was down.
+pedal, each string reaches the microphone by paths of its own, and keys and pedal make noises.
+Those noises are most of what tells a listener that a key was released while the pedal was down.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ import scipy.signal
 from numpy.typing import NDArray
 
 from transcription.notes import MIN_PITCH, NUM_KEYS, Notes
-from transcription.synthesis.pairs import SAMPLE_RATE
+from transcription.synthesis.pairs import SAMPLE_RATE, TAIL_SECS
 
 __all__ = ["play_acoustically"]
 
@@ -24,6 +24,8 @@ Play = Callable[[Notes], Audio]
 
 # The shares of instruments that have each effect. A digital piano may have none.
 _RINGING_SHARE, _RESONANT_SHARE, _NOISY_SHARE = 0.6, 0.75, 0.7
+# The keys are dealt into this many groups, each with its own reflections inside the case.
+_KEY_GROUPS, _REFLECTIONS, _REFLECTION_SECS = 4, 6, 0.008
 _RESONANCE_SECS = 3
 _DAMPED_SECS = 0.4  # How much of the resonance is kept after the pedal rises.
 
@@ -41,10 +43,16 @@ def play_acoustically(sounding: Notes, keys: Notes, play: Play, rng: np.random.G
     ends = np.maximum(sounding.offset_secs + lags, sounding.onset_secs + 0.03)
     damped = dataclasses.replace(sounding, offset_secs=ends)
     layers = _ringing_layers(damped) if rng.random() < _RINGING_SHARE else [damped]
-    parts = [play(layer) for layer in layers if len(layer)]
-    audio = np.zeros(max(map(len, parts)), np.float32)
-    for part in parts:
-        audio[: len(part)] += part
+    audio = np.zeros(round((ends.max() + TAIL_SECS) * SAMPLE_RATE), np.float32)
+    groups, strength = rng.integers(_KEY_GROUPS, size=128), rng.uniform(0, 0.3)
+    for group in range(_KEY_GROUPS):
+        delays = np.append(0, rng.uniform(0, _REFLECTION_SECS * SAMPLE_RATE, _REFLECTIONS))
+        gains = np.append(1, rng.normal(0, strength, _REFLECTIONS))
+        for layer in layers:
+            if len(notes := layer.select(groups[layer.pitches] == group)):
+                sound = play(notes)
+                for delay, gain in zip(delays, gains / np.linalg.norm(gains), strict=True):
+                    _add(audio, sound * np.float32(gain), int(delay))
     if rng.random() < _RESONANT_SHARE:
         audio += _resonance(audio, keys.pedal_secs, rng)
     if rng.random() < _NOISY_SHARE:

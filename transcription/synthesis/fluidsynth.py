@@ -94,7 +94,7 @@ class Voicing:
         """A random instrument, within what tuners, technicians and microphones leave."""
         kit = cls(
             touch=np.exp(rng.normal(0, 0.04, 128)),
-            velocity_exponent=rng.uniform(0.7, 1.15),
+            velocity_exponent=rng.uniform(0.7, 1.3),
             right_share=rng.beta(0.8, 0.8),
         )
         if drums:

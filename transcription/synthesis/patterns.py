@@ -120,15 +120,18 @@ def _octaves(rng: Rng, secs: float) -> Figure:
 
 def _repeated_notes(rng: Rng, secs: float) -> Figure:
     steps, swell = _voicing(rng, int(rng.integers(1, 4))), rng.uniform(-25, 25)
-    for onset, held in _beats(rng, secs, 0.11, 0.45):
+    for onset, held in _beats(rng, secs, 0.08, 0.4):
+        accent = swell * (onset / secs - 0.5) + rng.normal(0, 7)
         for step in steps:
-            yield onset, held * 0.7, step, swell * (onset / secs - 0.5)
+            if rng.random() < 0.85:  # So that each repetition has to be heard.
+                yield onset + rng.normal(0, 0.008), held * 0.7, step, accent
 
 
 def _trill(rng: Rng, secs: float) -> Figure:
     interval = rng.choice([1, 1, 2, 2, 3, 7, 12])
-    for index, (onset, held) in enumerate(_beats(rng, secs, 0.06, 0.16)):
-        yield onset, held, index % 2 * interval, 0
+    for index, (onset, held) in enumerate(_beats(rng, secs, 0.05, 0.16)):
+        if rng.random() < 0.92:
+            yield onset, held, index % 2 * interval, rng.normal(-5, 7)
 
 
 def _run(rng: Rng, secs: float) -> Figure:

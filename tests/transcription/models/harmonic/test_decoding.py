@@ -114,7 +114,7 @@ def test_the_chosen_threshold_separates_true_peaks_from_false_ones():
 
 
 def velocities_when_evened(rows, share):
-    family = resolve_model(None, "harmonic", {"predict_even_touch": share}).family()
+    family = resolve_model(None, "harmonic", {"predict_velocity_smoothing": share}).family()
     found = family.decode([perfect_outputs(notes_of([(at, at + 0.1, *x) for at, *x in rows]))])
     return found.velocities.tolist()
 
