@@ -1,9 +1,9 @@
 """The public names. `__init__.py` reads this list, and imports each on first use."""
 
-from .live import Heard as Heard
-from .live import Listener as Listener
-from .live import Onset as Onset
-from .one_call import transcribe as transcribe
-from .options import Options as Options
-from .transcribed import Note as Note
-from .transcribed import Transcription as Transcription
+from .inference.live import Heard as Heard
+from .inference.live import Listener as Listener
+from .inference.live import Onset as Onset
+from .inference.options import Options as Options
+from .inference.result import Note as Note
+from .inference.result import Transcription as Transcription
+from .transcriber import transcribe as transcribe

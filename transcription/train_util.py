@@ -17,7 +17,6 @@ from estimator_trainer.runs.figures import print_figures
 from estimator_trainer.storage import Place
 from transcription.data.corpus import load_corpus
 from transcription.data.input_fn import make_input_fn
-from transcription.data.sources import list_pieces
 from transcription.metrics import mean_scores, piece_scores
 from transcription.models.configs import Config, choose_config
 from transcription.models.family import Family, Outputs
@@ -32,9 +31,10 @@ from transcription.models.runs import (
     open_run,
     resolve_model,
 )
-from transcription.models.thresholds import choose_thresholds
 from transcription.notes import Notes
-from transcription.scoring import TAG_SUFFIX, check_test_dir, scoring_plan
+from transcription.scoring.plan import TAG_SUFFIX, check_test_dir, scoring_plan
+from transcription.scoring.thresholds import choose_thresholds
+from transcription.sources.listing import list_pieces
 from transcription.transcriber import Transcriber
 
 __all__ = ["evaluate", "test", "train"]

@@ -21,10 +21,10 @@ import numpy as np
 from estimator_trainer.audio.decode import AUDIO_SUFFIXES, read_audio
 from estimator_trainer.data.files import find_files
 from transcription.data.midi_reader import read_midi
+from transcription.inference.options import Options
 from transcription.metrics import match_notes, piece_scores
 from transcription.models.runs import load_model
 from transcription.notes import Notes
-from transcription.options import Options
 from transcription.transcriber import Transcriber
 
 RATE = 16_000

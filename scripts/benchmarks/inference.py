@@ -86,7 +86,7 @@ def speed(recordings: list[Path], args: argparse.Namespace) -> None:
 
 
 def forms(recordings: list[Path], args: argparse.Namespace) -> None:
-    from transcription.backends.checkpoint import CheckpointBackend
+    from transcription.inference.tensorflow_backend import CheckpointBackend
 
     for name in args.models:
         model = load_model(name)

@@ -23,10 +23,9 @@ import pretty_midi
 import transcription
 from estimator_trainer.audio.decode import AUDIO_SUFFIXES
 from estimator_trainer.data.files import find_files
-from transcription.data.bends import BEND_STEP_SECS, MAX_BEND_CENTS, BentNotes
 from transcription.data.midi_reader import read_midi
 from transcription.metrics import match_notes, piece_scores
-from transcription.notes import Notes
+from transcription.notes import BEND_STEP_SECS, MAX_BEND_CENTS, BentNotes, Notes
 
 SETS = ("real/quartet", "real/solo", "real/voice", "maps/validation")
 # A note has vibrato if it lasts this long, and swings this far either way at 4 to 8 Hz.

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 import soundfile
 
-from transcription.data.midi_writer import write_midi
+from transcription.midi.writer import write_midi
 from transcription.notes import Notes
 
 TINY = (

@@ -23,7 +23,7 @@ from estimator_trainer.recipes.distillation.cli import main as distill
 from estimator_trainer.recipes.inversion.cli import main as invert
 from tests.tasks.commands import HARMONIC, TASKS, joined
 from transcription.cli import create_tfrecords, export, transcribe
-from transcription.data.midi_writer import write_midi
+from transcription.midi.writer import write_midi
 from transcription.notes import Notes
 
 ARCHIVE = Path(__file__).resolve().with_name("released.tar.xz")

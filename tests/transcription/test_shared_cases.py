@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from transcription.cli import transcribe
-from transcription.data.labels import clean_labels, read_labels
 from transcription.metrics import match_notes
 from transcription.notes import Notes
+from transcription.sources.labels import clean_labels, read_labels
 
 CLEAN_SECS = 6
 ONCE = ["memo", "video", "recorder", "piped", "tagged", "header_says_one_second"]

@@ -26,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _work(args: Args) -> int:
     from transcription.data.check import check_data
-    from transcription.data.sources import list_pieces
+    from transcription.sources.listing import list_pieces
 
     listing = list_pieces(args.examples_path)
     check = check_data(listing, tolerance_ms=args.tolerance_ms)

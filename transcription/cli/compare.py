@@ -33,12 +33,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _work(args: Args) -> None:
     from transcription.metrics import SCORE_NAMES
-    from transcription.scorecards import (
-        comparison_text,
-        read_scorecard,
-        side_by_side,
-        write_comparison,
-    )
+    from transcription.scoring.comparison import comparison_text, side_by_side, write_comparison
+    from transcription.scoring.scorecard import read_scorecard
 
     score = "scores/" + args.score.removeprefix("scores/")
     if score not in SCORE_NAMES:

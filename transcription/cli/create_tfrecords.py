@@ -14,7 +14,7 @@ from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.cli.runtime import start_tensorflow
 from estimator_trainer.errors import UserError
 from estimator_trainer.writing import check_output_folder
-from transcription.data.metadata import MetadataRow, read_metadata
+from transcription.sources.metadata import MetadataRow, read_metadata
 
 __all__ = ["add_beam_flags", "check_beam_output", "main"]
 

@@ -11,7 +11,7 @@ from estimator_trainer.cli.command import run_command
 from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.errors import UserError
 from estimator_trainer.writing import check_output_folder, draft_folder
-from transcription.cli.run_flags import add_trained_model_flags, open_trained_model
+from transcription.cli.model_flags import add_trained_model_flags, open_trained_model
 from transcription.models.exports import ONNX_FILE
 from transcription.models.family import MissingWeightsError
 
@@ -44,7 +44,7 @@ def _run(args: Args) -> None:
     model = open_trained_model(args, args.run_dir)
     if model.is_export:
         raise UserError(f"{model.checkpoint} is an export already. Name the run that it came from.")
-    from transcription.backends.checkpoint import audio_predictor
+    from transcription.inference.tensorflow_backend import audio_predictor
 
     # Made out of sight, so that a failure leaves nothing that would block the next try.
     with audio_predictor(model) as predictor, draft_folder(folder) as draft:

@@ -12,13 +12,13 @@ from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.errors import UserError
 from estimator_trainer.runs.figures import print_figures
 from estimator_trainer.writing import check_output_folder
-from transcription.cli.run_flags import (
+from transcription.cli.model_flags import (
     add_trained_model_flags,
     open_trained_model,
     refuse_remote_master,
 )
-from transcription.data.sources import list_pieces
 from transcription.models.runs import Model
+from transcription.sources.listing import list_pieces
 
 __all__ = ["main"]
 
@@ -55,7 +55,7 @@ def _run(args: Args) -> None:
     list_pieces(args.examples_path, "test")
     model = open_trained_model(args, None)
     _apply_old_flags(args, model)
-    from transcription.inference import infer
+    from transcription.scoring.infer_job import infer
 
     means = infer(
         model,

@@ -9,9 +9,9 @@ import sys
 
 from estimator_trainer.audio.decode import stream_audio
 from estimator_trainer.errors import UserError
-from transcription.live import Heard, Listener
+from transcription.inference.live import Heard, Listener
+from transcription.inference.options import Options
 from transcription.models.runs import Model
-from transcription.options import Options
 
 __all__ = ["PRINT_AT", "print_live_notes"]
 

@@ -10,7 +10,7 @@ from estimator_trainer.cli.command import run_command
 from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.data.files import find_files
 from estimator_trainer.errors import UserError
-from transcription.data.midi_reader import MIDI_SUFFIXES
+from transcription.midi.reader import MIDI_SUFFIXES
 
 __all__ = ["main", "refuse_used_folder"]
 

@@ -39,8 +39,8 @@ def _work(args: Args) -> None:
     output_dir = None
     if args.output_dir is not None:
         output_dir = check_output_folder(args.output_dir, "--output_dir")
-    from transcription.estimates import Conventions, check_data_kept, score_estimates
-    from transcription.scorecards import PEDAL_CONVENTIONS, SCORECARD_FILES, write_scorecard
+    from transcription.scoring.other_systems import Conventions, check_data_kept, score_estimates
+    from transcription.scoring.scorecard import PEDAL_CONVENTIONS, SCORECARD_FILES, write_scorecard
 
     conventions = Conventions(args.apply_sustain, args.sustain_estimates, args.drums)
     scored = score_estimates(examples_path, estimates_path, conventions)

@@ -14,14 +14,13 @@ from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.cli.runtime import start_tensorflow
 from estimator_trainer.errors import UserError
 from estimator_trainer.runs.flags import add_following_flags, add_training_flags, refuse_empty
-from transcription.cli.run_flags import (
+from transcription.cli.model_flags import (
     add_model_flags,
     bundled_model,
     checked_config,
     named_run,
     refuse_remote_master,
 )
-from transcription.data.sources import list_pieces
 from transcription.models.configs import choose_config
 from transcription.models.runs import (
     BEST_METRIC,
@@ -32,6 +31,7 @@ from transcription.models.runs import (
     open_run,
     resolve_model,
 )
+from transcription.sources.listing import list_pieces
 
 __all__ = ["TASK", "main"]
 
@@ -101,7 +101,7 @@ class TranscriptionTask(et.Task):
         return data
 
     def scoring_plan(self, args: Args, data: str, trained: et.Trained) -> et.ScoringPlan:
-        from transcription.scoring import check_test_dir, scoring_plan
+        from transcription.scoring.plan import check_test_dir, scoring_plan
 
         run = self.open_run(args)
         if args.mode == "test":

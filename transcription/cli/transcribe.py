@@ -17,14 +17,19 @@ from estimator_trainer.cli.command import run_command
 from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.errors import UserError
 from estimator_trainer.writing import check_output_folder
-from transcription.backends.backend import fingerprint
 from transcription.cli.listen import PRINT_AT, print_live_notes
-from transcription.cli.run_flags import add_trained_model_flags, open_trained_model
-from transcription.data.origin import append_origin
-from transcription.options import NOTE_ENDS, Options
-from transcription.output_files import Destination, OutputFiles, destinations_in, list_recordings
-from transcription.recordings import Audio, open_recording
-from transcription.transcribed import Transcription
+from transcription.cli.model_flags import add_trained_model_flags, open_trained_model
+from transcription.inference.backend import fingerprint
+from transcription.inference.options import NOTE_ENDS, Options
+from transcription.inference.output_files import (
+    Destination,
+    OutputFiles,
+    destinations_in,
+    list_recordings,
+)
+from transcription.inference.result import Transcription
+from transcription.midi.origin import append_origin
+from transcription.sources.recordings import Audio, open_recording
 from transcription.transcriber import Transcriber
 
 __all__ = ["main"]

@@ -7,7 +7,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from transcription.data.performance import Performance
+from transcription.midi.performance import Performance
 
 __all__ = ["cut_points"]
 

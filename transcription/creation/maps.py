@@ -20,10 +20,10 @@ from transcription.creation.parts import (
     wav_contents,
     with_sustain,
 )
-from transcription.data.folders import PAIRED_SUFFIXES, pair_files
-from transcription.data.piece import FilePair
-from transcription.data.records import RawRecord
 from transcription.models.onsets_frames.spectra import to_int16
+from transcription.sources.folders import PAIRED_SUFFIXES, pair_files
+from transcription.sources.piece import FilePair
+from transcription.sources.records import RawRecord
 
 __all__ = ["write_maps"]
 

@@ -11,9 +11,9 @@ import numpy as np
 from estimator_trainer.audio.decode import wav_bytes
 from estimator_trainer.errors import UserError
 from transcription.creation.parts import new_record, padded_samples
-from transcription.data.records import RawRecord
-from transcription.data.sequences import note_seq
+from transcription.midi.note_sequences import note_seq
 from transcription.models.onsets_frames.spectra import to_int16
+from transcription.sources.records import RawRecord
 
 __all__ = ["choose_mixes", "mix"]
 

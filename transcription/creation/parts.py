@@ -19,20 +19,20 @@ from estimator_trainer.audio.sources import named_audio, open_source
 from estimator_trainer.errors import UserError
 from transcription.creation.cuts import cut_points
 from transcription.data.cache import store
-from transcription.data.labels import is_table
-from transcription.data.midi_reader import MidiFile
-from transcription.data.note_reader import parse_note_table
-from transcription.data.records import RawRecord, serialize_preprocessed
-from transcription.data.sequences import (
+from transcription.data.stored import Stored
+from transcription.midi.note_sequences import (
     NoteSequence,
     from_midi,
     from_performance,
     note_seq,
     to_performance,
 )
-from transcription.data.stored import Stored
+from transcription.midi.reader import MidiFile
 from transcription.models.onsets_frames.featurizer import OnsetsFramesFeaturizer
 from transcription.models.onsets_frames.spectra import Floats, to_int16, wav_samples
+from transcription.sources.labels import is_table
+from transcription.sources.note_tables import parse_note_table
+from transcription.sources.records import RawRecord, serialize_preprocessed
 
 __all__ = [
     "Cutting",

@@ -25,8 +25,8 @@ from transcription.creation.parts import (
     with_sustain,
 )
 from transcription.creation.plans import Plan
-from transcription.data.note_reader import MAX_TABLE_MEGABYTES
-from transcription.data.records import RawRecord, parse_record
+from transcription.sources.note_tables import MAX_TABLE_MEGABYTES
+from transcription.sources.records import RawRecord, parse_record
 
 try:
     beam = import_extra("apache_beam", "beam")

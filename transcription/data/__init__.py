@@ -1,1 +1,1 @@
-"""Sources (records, folders, metadata) -> pieces -> cached features -> input_fn."""
+"""The input pipeline: pieces -> cached features and labels -> `input_fn`."""

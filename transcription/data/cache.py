@@ -21,11 +21,11 @@ from pathlib import Path
 from estimator_trainer.audio.faults import collected_faults
 from estimator_trainer.errors import UserError
 from estimator_trainer.writing import atomic_write
-from transcription.data.alignment import ALIGNMENT_RULES, misalignment
 from transcription.data.featurizer import Featurizer, ReadsPreprocessed
-from transcription.data.labels import late_notes_fault
-from transcription.data.piece import READING_RULES, Piece, PieceRef, Preprocessed
+from transcription.data.label_timing import ALIGNMENT_RULES, misalignment
 from transcription.data.stored import FORMAT, Stored
+from transcription.sources.labels import late_notes_fault
+from transcription.sources.piece import READING_RULES, Piece, PieceRef, Preprocessed
 
 __all__ = ["FeatureCache", "cache_folder", "store"]
 

@@ -10,10 +10,10 @@ import numpy as np
 from estimator_trainer.audio.faults import collected_faults
 from estimator_trainer.data.workers import map_items
 from estimator_trainer.errors import UserError
-from transcription.data.alignment import MAX_OFFSET_SECS, Alignment, estimate_alignment
-from transcription.data.labels import clean_labels, late_notes_fault
-from transcription.data.piece import FilePair, Piece, PieceRef
-from transcription.data.sources import Listing
+from transcription.data.label_timing import MAX_OFFSET_SECS, Alignment, estimate_alignment
+from transcription.sources.labels import clean_labels, late_notes_fault
+from transcription.sources.listing import Listing
+from transcription.sources.piece import FilePair, Piece, PieceRef
 
 __all__ = ["DataCheck", "PieceCheck", "check_data"]
 

@@ -15,11 +15,11 @@ from estimator_trainer.data.order import Order
 from estimator_trainer.data.workers import map_items
 from estimator_trainer.errors import UserError
 from transcription.data.cache import FeatureCache
-from transcription.data.checksums import DamageError
 from transcription.data.featurizer import Featurizer, LabelledFrames
-from transcription.data.piece import FilePair, Piece, PieceRef
-from transcription.data.sources import list_pieces
+from transcription.data.rows import DamageError
 from transcription.data.stored import Stored
+from transcription.sources.listing import list_pieces
+from transcription.sources.piece import FilePair, Piece, PieceRef
 
 __all__ = ["CachedCorpus", "load_corpus"]
 

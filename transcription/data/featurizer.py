@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from estimator_trainer.audio.sources import AudioSource
-from transcription.data.piece import Piece, Preprocessed
 from transcription.data.rows import Blocks, Rows
 from transcription.data.stored import Stored
 from transcription.notes import Notes
+from transcription.sources.piece import Piece, Preprocessed
 
 __all__ = ["Featurizer", "LabelledFrames", "ReadsPreprocessed", "Shapes"]
 

@@ -11,16 +11,69 @@ import math
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from estimator_trainer.audio.sources import temporary_file
-from transcription.data.checksums import CheckedFile, ChecksumWriter
 
-__all__ = ["Blocks", "Change", "Rows", "spool", "write_rows"]
+# About a second of features, so that an excerpt's read is hardly longer for being checked.
+_CHECKED_BYTES = 1 << 15
+
+
+class DamageError(OSError):
+    """The file at `path` no longer holds what was written."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"{path} is damaged.")
+        self.path = path
+
+
+class ChecksumWriter:
+    """Passes bytes on to a new `file`, and keeps their count and each block's CRC-32."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.size = 0
+        self.checksums: list[int] = []
+
+    def write(self, data: memoryview) -> None:
+        self._file.write(data)
+        while data:
+            used = self.size % _CHECKED_BYTES
+            part, data = data[: _CHECKED_BYTES - used], data[_CHECKED_BYTES - used :]
+            so_far = self.checksums.pop() if used else 0
+            self.checksums.append(zlib.crc32(part, so_far))
+            self.size += len(part)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class CheckedFile:
+    """A file whose first `size` bytes went through a `ChecksumWriter`."""
+
+    path: Path
+    size: int
+    checksums: Sequence[int]
+
+    def read(self, position: int, count: int) -> NDArray[np.uint8]:
+        """Raises `DamageError` if a block that holds any of these bytes has changed."""
+        first = position // _CHECKED_BYTES
+        start = first * _CHECKED_BYTES
+        stop = min(position + count + -(position + count) % _CHECKED_BYTES, self.size)
+        data = np.empty(stop - start, np.uint8)
+        with self.path.open("rb") as file:
+            file.seek(start)
+            if file.readinto(data.data) < len(data):
+                raise DamageError(self.path)
+        for block, offset in enumerate(range(0, len(data), _CHECKED_BYTES), start=first):
+            if zlib.crc32(data.data[offset : offset + _CHECKED_BYTES]) != self.checksums[block]:
+                raise DamageError(self.path)
+        return data[position - start :][:count]
+
 
 Blocks = NDArray[Any] | Iterable[NDArray[Any]]
 """An array, or its consecutive parts along the first axis."""

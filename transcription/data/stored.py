@@ -19,8 +19,7 @@ from typing import Any
 import numpy as np
 
 from estimator_trainer.writing import atomic_write
-from transcription.data.checksums import CheckedFile, ChecksumWriter
-from transcription.data.rows import Blocks, Rows, write_rows
+from transcription.data.rows import Blocks, CheckedFile, ChecksumWriter, Rows, write_rows
 from transcription.notes import Notes
 
 __all__ = ["FORMAT", "Stored", "decode_notes", "encode_notes"]

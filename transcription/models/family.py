@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from estimator_trainer import HParams
 from estimator_trainer.errors import UserError
 from transcription.data.featurizer import Featurizer
-from transcription.data.midi_writer import as_written
+from transcription.midi.writer import as_written
 from transcription.models.chunks import Chunking
 from transcription.notes import Notes
 

@@ -10,9 +10,8 @@ import tensorflow.compat.v1 as tf
 import estimator_trainer as et
 from transcription.data.input_fn import Features
 from transcription.data.stored import decode_notes
-from transcription.models.chunks_graph import map_chunks
 from transcription.models.family import Family
-from transcription.models.graph import FamilyGraph, Tensors
+from transcription.models.graph import FamilyGraph, Tensors, map_chunks
 from transcription.notes import Notes
 
 __all__ = ["PieceListener", "make_model_fn"]

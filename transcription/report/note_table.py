@@ -10,9 +10,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from estimator_trainer.writing import atomic_write
-from transcription.data.bends import curves_of
-from transcription.data.origin import Origin, with_checksum
-from transcription.notes import Notes
+from transcription.midi.origin import Origin, with_checksum
+from transcription.notes import Notes, curves_of
 
 __all__ = ["clock", "pitch_name", "save_notes_csv"]
 

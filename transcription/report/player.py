@@ -19,8 +19,8 @@ from estimator_trainer.audio.decode import audio_info
 from estimator_trainer.audio.sources import AudioSource, temporary_file
 from transcription.data.rows import Rows, spool
 from transcription.notes import Notes
-from transcription.recordings import stream_part
 from transcription.report.pages import write_page
+from transcription.sources.recordings import stream_part
 
 __all__ = ["write_player"]
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from estimator_trainer.writing import atomic_write
 from transcription.data.midi_reader import read_midi
-from transcription.data.midi_writer import write_midi
+from transcription.midi.writer import write_midi
 from transcription.notes import Notes
 
 __all__ = ["SAMPLE_RATE", "TAIL_SECS", "normalized", "write_audio", "write_pair"]

@@ -15,10 +15,9 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from estimator_trainer.errors import UserError
-from transcription.data.bends import BEND_STEP_SECS, BentNotes
 from transcription.data.midi_reader import read_midi
-from transcription.data.midi_writer import write_midi
-from transcription.notes import Notes
+from transcription.midi.writer import write_midi
+from transcription.notes import BEND_STEP_SECS, BentNotes, Notes
 from transcription.synthesis import arrangements, effects, sampler
 from transcription.synthesis.arrangements import LAST_NOTE_SECS, Line, Song, Written, melody
 from transcription.synthesis.dataset import PART_SECS, Recipe, Rendered

@@ -12,8 +12,8 @@ import pytest
 from estimator_trainer.data.tfrecord import framed
 from transcription.cli import compare, score, train, transcribe
 from transcription.creation.parts import labels_sequence, new_record
-from transcription.data.midi_writer import write_midi
 from transcription.metrics import SCORE_NAMES
+from transcription.midi.writer import write_midi
 from transcription.notes import Notes
 from transcription.report import save_notes_csv
 

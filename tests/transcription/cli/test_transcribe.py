@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import transcription
-from transcription.backends.backend import fingerprint
 from transcription.cli import score, transcribe
-from transcription.data.sources import list_pieces
+from transcription.inference.backend import fingerprint
+from transcription.inference.output_files import destinations_in
 from transcription.models.runs import load_model
-from transcription.output_files import destinations_in
+from transcription.sources.listing import list_pieces
 from transcription.transcriber import Transcriber
 
 

@@ -7,9 +7,9 @@ import soundfile
 
 from transcription.cli.check_data import main
 from transcription.data.check import check_data
-from transcription.data.midi_writer import write_midi
-from transcription.data.sources import list_pieces
+from transcription.midi.writer import write_midi
 from transcription.notes import Notes
+from transcription.sources.listing import list_pieces
 
 
 def test_a_clean_set_is_summed_up(tmp_path, make_pair, capsys):

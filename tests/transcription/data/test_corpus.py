@@ -12,8 +12,8 @@ from estimator_trainer.data.tfrecord import framed
 from estimator_trainer.errors import UserError
 from transcription.data.corpus import load_corpus
 from transcription.data.input_fn import make_input_fn
-from transcription.data.midi_writer import write_midi
 from transcription.data.stored import decode_notes
+from transcription.midi.writer import write_midi
 
 
 @pytest.fixture

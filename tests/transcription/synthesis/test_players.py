@@ -6,9 +6,9 @@ import pytest
 import soundfile
 
 from transcription.cli.render import main
-from transcription.data.alignment import estimate_alignment
+from transcription.data.label_timing import estimate_alignment
 from transcription.data.midi_reader import read_midi
-from transcription.data.midi_writer import write_midi
+from transcription.midi.writer import write_midi
 from transcription.notes import Notes
 from transcription.synthesis import effects, sampler
 from transcription.synthesis.arrangements import Written

@@ -10,7 +10,6 @@ import numpy as np
 from estimator_trainer import HParams
 from estimator_trainer.audio.sources import AudioSource
 from transcription.data.featurizer import LabelledFrames, Shapes
-from transcription.data.piece import Piece
 from transcription.data.rows import Blocks, Rows
 from transcription.data.stored import Stored
 from transcription.models.harmonic.labels import LABEL_SHAPES, draw_labels, playing_of
@@ -22,6 +21,7 @@ from transcription.models.harmonic.waveform import (
     levelled_rows,
     with_tuning,
 )
+from transcription.sources.piece import Piece
 
 __all__ = ["HarmonicFeaturizer"]
 

@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 from estimator_trainer.audio.decode import AudioSource, audio_info, stream_audio
 from estimator_trainer.errors import UserError
 from transcription.data.featurizer import LabelledFrames, Shapes
-from transcription.data.piece import Piece, Preprocessed
 from transcription.data.rows import Blocks, Rows
 from transcription.data.stored import Stored, decode_notes, encode_notes
 from transcription.models.onsets_frames import drum_maps
@@ -30,6 +29,7 @@ from transcription.models.onsets_frames.spectra import (
     wav_samples,
 )
 from transcription.notes import NUM_KEYS, Notes
+from transcription.sources.piece import Piece, Preprocessed
 
 __all__ = ["OnsetsFramesFeaturizer"]
 

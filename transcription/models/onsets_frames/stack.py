@@ -14,7 +14,7 @@ import tensorflow.compat.v1 as tf
 import estimator_trainer as et
 from estimator_trainer.errors import UserError
 from transcription.models.chunks import Chunking
-from transcription.models.chunks_graph import map_chunks
+from transcription.models.graph import map_chunks
 from transcription.models.onsets_frames import stack_ops
 from transcription.models.onsets_frames.generations import BATCH_NORM_EPSILON, Generation
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from transcription.models.harmonic.decoding import OUTPUT_NAMES, Thresholds, decode
 from transcription.models.harmonic.labels import Playing, draw_labels
 from transcription.models.runs import resolve_model
-from transcription.models.thresholds import choose_thresholds
 from transcription.notes import Notes
+from transcription.scoring.thresholds import choose_thresholds
 
 HALF = Thresholds(onset=0.5, frame=0.5, offset=0.5, pedal=0.5)
 FIELDS = ("onset_secs", "offset_secs", "pitches", "velocities", "pedal_secs")

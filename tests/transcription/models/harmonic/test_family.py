@@ -15,8 +15,8 @@ import tensorflow as tf
 import transcription
 from transcription.cli import train, transcribe
 from transcription.data.midi_reader import read_midi
-from transcription.data.midi_writer import write_midi
 from transcription.metrics import match_notes, piece_scores
+from transcription.midi.writer import write_midi
 from transcription.models.bundled import BUNDLED_MODELS, bundled_folder
 from transcription.models.harmonic.resizing import resize
 from transcription.models.runs import load_model

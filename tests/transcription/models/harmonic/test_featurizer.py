@@ -4,7 +4,7 @@ import soundfile
 
 from estimator_trainer.errors import UserError
 from transcription.data.corpus import load_corpus
-from transcription.data.midi_writer import write_midi
+from transcription.midi.writer import write_midi
 from transcription.models.configs import get_config
 from transcription.models.harmonic.featurizer import HarmonicFeaturizer
 from transcription.models.harmonic.surroundings import load_surroundings

@@ -1,1 +1,0 @@
-"""Back ends, which compute a network's outputs. All before and after that is the `Family`'s."""

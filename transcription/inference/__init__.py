@@ -1,0 +1,1 @@
+"""The parts of `transcriber`: back ends, options, the result and its files; and live audio."""

@@ -1,0 +1,1 @@
+"""MIDI: reading and writing its files, what its messages play, and note-seq's form of it."""

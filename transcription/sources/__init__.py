@@ -1,0 +1,1 @@
+"""Where pieces come from: recordings, labels, and the data sets that `--examples_path` names."""
