@@ -57,7 +57,7 @@ def test_tasks_use_only_declared_names():
     }
     assert len(used) > 200
     assert sorted((name, path) for name, path in used if not is_declared(name)) == []
-    assert not is_declared("estimator_trainer.flows.training.train")
+    assert not is_declared("estimator_trainer.core.training.train")
     assert not is_declared("estimator_trainer.runs.evaluator.Evaluator")
 
 
