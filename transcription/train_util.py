@@ -37,8 +37,6 @@ from transcription.scoring.thresholds import choose_thresholds
 from transcription.sources.listing import list_pieces
 from transcription.transcriber import Transcriber
 
-__all__ = ["evaluate", "test", "train"]
-
 _log = logging.getLogger(__name__)
 
 _SAVE_SECS = 300

@@ -9,8 +9,6 @@ from estimator_trainer.cli.command import run_command
 from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.logs import show
 
-__all__ = ["main"]
-
 
 def main(argv: Sequence[str] | None = None) -> int:
     flags = Flags(

@@ -12,8 +12,6 @@ from estimator_trainer.errors import UserError, did_you_mean
 from estimator_trainer.logs import show
 from estimator_trainer.writing import check_output_folder
 
-__all__ = ["main"]
-
 _log = logging.getLogger(__name__)
 _PAGE = "comparison.html"
 

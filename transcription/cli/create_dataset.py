@@ -17,8 +17,6 @@ from transcription.cli.create_tfrecords import add_beam_flags, check_beam_output
 from transcription.creation.plans import read_plans
 from transcription.models.configs import get_config
 
-__all__ = ["main"]
-
 _RECORDED_FLAGS = (
     "min_length",
     "max_length",

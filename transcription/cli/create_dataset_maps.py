@@ -13,8 +13,6 @@ from estimator_trainer.writing import check_output_folder
 from transcription.models.configs import get_config
 from transcription.models.onsets_frames.generations import GENERATIONS
 
-__all__ = ["add_flags", "create_maps", "generation_of", "main"]
-
 
 def main(argv: Sequence[str] | None = None) -> int:
     flags = Flags(

@@ -16,8 +16,6 @@ from estimator_trainer.errors import UserError
 from estimator_trainer.writing import check_output_folder
 from transcription.sources.metadata import MetadataRow, read_metadata
 
-__all__ = ["add_beam_flags", "check_beam_output", "main"]
-
 
 def main(argv: Sequence[str] | None = None) -> int:
     flags = Flags(

@@ -15,8 +15,6 @@ from estimator_trainer.logs import show
 from transcription.cli import train, transcribe
 from transcription.cli.render import refuse_used_folder
 
-__all__ = ["main"]
-
 _log = logging.getLogger("transcription.cli.demo")
 _PIECE_SECS = 30
 _PIECES_PER_PIANO = 5

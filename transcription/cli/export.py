@@ -15,8 +15,6 @@ from transcription.cli.model_flags import add_trained_model_flags, open_trained_
 from transcription.models.exports import ONNX_FILE
 from transcription.models.family import MissingWeightsError
 
-__all__ = ["main"]
-
 _log = logging.getLogger("transcription.cli.export")
 
 _SAVED_MODEL, _TFLITE = "saved_model", "model.tflite"

@@ -20,8 +20,6 @@ from transcription.cli.model_flags import (
 from transcription.models.runs import Model
 from transcription.sources.listing import list_pieces
 
-__all__ = ["main"]
-
 _DEFAULT_OUTPUT = "~/tmp/onsets_frames/infer"
 
 

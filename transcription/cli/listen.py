@@ -13,8 +13,6 @@ from transcription.inference.live import Heard, Listener
 from transcription.inference.options import Options
 from transcription.models.runs import Model
 
-__all__ = ["PRINT_AT", "print_live_notes"]
-
 _log = logging.getLogger("transcription.cli.listen")
 
 _HEADERS = {"onset": "onset_secs,pitch,velocity", "end": "onset_secs,offset_secs,pitch,velocity"}

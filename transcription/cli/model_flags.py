@@ -20,16 +20,6 @@ from transcription.models.runs import (
     resolve_model,
 )
 
-__all__ = [
-    "add_model_flags",
-    "add_trained_model_flags",
-    "bundled_model",
-    "checked_config",
-    "named_run",
-    "open_trained_model",
-    "refuse_remote_master",
-]
-
 
 def add_model_flags(flags: Flags) -> None:
     """The flags of every command that takes a model, apart from `--run_dir`."""

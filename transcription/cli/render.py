@@ -12,8 +12,6 @@ from estimator_trainer.data.files import find_files
 from estimator_trainer.errors import UserError
 from transcription.midi.reader import MIDI_SUFFIXES
 
-__all__ = ["main", "refuse_used_folder"]
-
 _DESCRIPTION = """
 Renders pairs of 16 kHz audio and MIDI to train on, from MIDI files and from generated patterns.
 It needs FluidSynth: `sudo apt-get install fluidsynth fluid-soundfont-gm` on Debian or Ubuntu,

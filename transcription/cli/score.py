@@ -13,8 +13,6 @@ from estimator_trainer.errors import UserError
 from estimator_trainer.runs.figures import print_figures, write_figures
 from estimator_trainer.writing import check_output_folder
 
-__all__ = ["main"]
-
 
 def main(argv: Sequence[str] | None = None) -> int:
     flags = Flags(

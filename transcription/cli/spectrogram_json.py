@@ -15,8 +15,6 @@ from transcription.cli.create_dataset_maps import generation_of
 from transcription.models.configs import get_config
 from transcription.models.onsets_frames.spectra import SpecSettings, wav_samples
 
-__all__ = ["main"]
-
 _log = logging.getLogger(__name__)
 
 

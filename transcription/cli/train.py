@@ -33,8 +33,6 @@ from transcription.models.runs import (
 )
 from transcription.sources.listing import list_pieces
 
-__all__ = ["TASK", "main"]
-
 _DEFAULT_RUN = "~/tmp/onsets_frames"
 _TO_KEEP = 100
 _MAGENTA_2_FLAGS = {"keep_checkpoint_max", "preprocess_examples", "eval_name", "eval_num_steps"}

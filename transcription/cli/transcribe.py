@@ -32,8 +32,6 @@ from transcription.midi.origin import append_origin
 from transcription.sources.recordings import Audio, open_recording
 from transcription.transcriber import Transcriber
 
-__all__ = ["main"]
-
 _log = logging.getLogger("transcription.cli.transcribe")
 
 _EXTRAS = {"save_pianoroll": ".png", "save_csv": ".notes.csv", "save_report": ".html"}

@@ -9,8 +9,6 @@ from numpy.typing import NDArray
 
 from transcription.midi.performance import Performance
 
-__all__ = ["cut_points"]
-
 
 def cut_points(
     performance: Performance,

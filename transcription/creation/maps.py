@@ -25,8 +25,6 @@ from transcription.sources.folders import PAIRED_SUFFIXES, pair_files
 from transcription.sources.piece import FilePair
 from transcription.sources.records import RawRecord
 
-__all__ = ["write_maps"]
-
 _log = logging.getLogger(__name__)
 _TEST_PIANOS = ("ENSTDkCl", "ENSTDkAm")
 _TRAIN_PIANOS = ("AkPnBcht", "AkPnBsdf", "AkPnCGdD", "AkPnStgb", "SptkBGAm", "SptkBGCl", "StbgTGd2")

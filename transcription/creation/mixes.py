@@ -15,8 +15,6 @@ from transcription.midi.note_sequences import note_seq
 from transcription.models.onsets_frames.spectra import to_int16
 from transcription.sources.records import RawRecord
 
-__all__ = ["choose_mixes", "mix"]
-
 _TRIES_PER_MIX = 100
 
 

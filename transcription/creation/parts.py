@@ -34,16 +34,6 @@ from transcription.sources.labels import is_table
 from transcription.sources.note_tables import parse_note_table
 from transcription.sources.records import RawRecord, serialize_preprocessed
 
-__all__ = [
-    "Cutting",
-    "Preprocessor",
-    "labels_sequence",
-    "new_record",
-    "padded_samples",
-    "wav_contents",
-    "with_sustain",
-]
-
 _MAX_PADDING_SECS = 5
 
 

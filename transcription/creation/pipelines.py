@@ -36,16 +36,6 @@ except UserError as error:
         f"{error} Training needs no records, and can read the folder or the CSV file as it is."
     ) from None
 
-__all__ = [
-    "FileSystems",
-    "NamedPair",
-    "Step",
-    "check_file_system",
-    "record_files",
-    "write_datasets",
-    "write_pairs",
-]
-
 _log = logging.getLogger(__name__)
 _PAIRS_PER_SHARD = 100
 

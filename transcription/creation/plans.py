@@ -11,8 +11,6 @@ from typing import Any
 
 from estimator_trainer.errors import UserError
 
-__all__ = ["Plan", "read_plans"]
-
 _MAESTRO = "gs://magentadata/datasets/maestro/v1.0.0/maestro-v1.0.0_ns_wav_{}.tfrecord@10"
 _REQUIRED_KEYS = ("name", "path", "process_for_training")
 # Each data set's source: `eval_train` is the training pieces, left whole for evaluation.

@@ -27,8 +27,6 @@ from transcription.data.stored import FORMAT, Stored
 from transcription.sources.labels import late_notes_fault
 from transcription.sources.piece import READING_RULES, Piece, PieceRef, Preprocessed
 
-__all__ = ["FeatureCache", "cache_folder", "store"]
-
 _log = logging.getLogger(__name__)
 
 _FOLDER_VARIABLE = "ESTIMATOR_TRAINER_CACHE"

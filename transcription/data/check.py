@@ -15,8 +15,6 @@ from transcription.sources.labels import clean_labels, late_notes_fault
 from transcription.sources.listing import Listing
 from transcription.sources.piece import FilePair, Piece, PieceRef
 
-__all__ = ["DataCheck", "PieceCheck", "check_data"]
-
 # With fewer notes than this, chance decides which shift fits best, and whether any does.
 _NOTES_FOR_OFFSET, _NOTES_FOR_MISMATCH, _NOTES_FOR_DRIFT = 8, 40, 200
 

@@ -21,8 +21,6 @@ from transcription.data.stored import Stored
 from transcription.sources.listing import list_pieces
 from transcription.sources.piece import FilePair, Piece, PieceRef
 
-__all__ = ["CachedCorpus", "load_corpus"]
-
 _log = logging.getLogger(__name__)
 _MOST_NAMED = 50
 _MOST_REPAIRS = 3

@@ -14,8 +14,6 @@ from transcription.data.stored import Stored
 from transcription.notes import Notes
 from transcription.sources.piece import Piece, Preprocessed
 
-__all__ = ["Featurizer", "LabelledFrames", "ReadsPreprocessed", "Shapes"]
-
 
 class LabelledFrames(NamedTuple):
     """One example: the network's input and its labels, with a row per frame."""

@@ -17,8 +17,6 @@ from transcription.data.stored import Stored, encode_notes
 if TYPE_CHECKING:
     from estimator_trainer import InputContext
 
-__all__ = ["Features", "make_input_fn"]
-
 
 class Features(NamedTuple):
     """A batch's inputs. Frames past an example's `length` are zeros."""

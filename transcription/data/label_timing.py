@@ -21,8 +21,6 @@ from transcription.data.rows import Rows, spool
 from transcription.midi.performance import Performance
 from transcription.sources.piece import Piece
 
-__all__ = ["ALIGNMENT_RULES", "MAX_OFFSET_SECS", "Alignment", "estimate_alignment", "misalignment"]
-
 #: The version of the rules of `misalignment`, whose verdicts are cached.
 ALIGNMENT_RULES = 2
 MAX_OFFSET_SECS = 5

@@ -22,8 +22,6 @@ from estimator_trainer.writing import atomic_write
 from transcription.data.rows import Blocks, CheckedFile, ChecksumWriter, Rows, write_rows
 from transcription.notes import Notes
 
-__all__ = ["FORMAT", "Stored", "decode_notes", "encode_notes"]
-
 FORMAT = b"ETPIECE4"
 _FOOTER = struct.Struct("<Q8s")
 _NOTES = "_notes"

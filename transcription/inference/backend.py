@@ -14,8 +14,6 @@ from estimator_trainer.cpu import may_use_nvidia_gpu
 from transcription.models.family import MissingWeightsError, Outputs
 from transcription.models.runs import Model
 
-__all__ = ["Backend", "fingerprint", "open_backend"]
-
 
 class Backend(Protocol):
     """A network with its weights loaded."""

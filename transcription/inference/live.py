@@ -25,8 +25,6 @@ from transcription.models.runs import Model, load_model
 from transcription.notes import Notes
 from transcription.sources.recordings import channel_axis, check_sample_rate, float_samples
 
-__all__ = ["Heard", "Listener", "Onset"]
-
 _STEP_FRAMES = 6  # The network runs once this many are new, or more.
 # So many frames must follow an onset, and a note's end, before the decoder is sure of it.
 _ONSET_SETTLES_FRAMES, _END_SETTLES_FRAMES = 3.25, 20.25

@@ -18,8 +18,6 @@ from estimator_trainer.errors import UserError
 from transcription.models.family import Outputs
 from transcription.models.runs import Model
 
-__all__ = ["OnnxBackend"]
-
 _ONLY_FATAL_MESSAGES = 4
 
 _sessions_with_threads: weakref.WeakSet[onnxruntime.InferenceSession] = weakref.WeakSet()

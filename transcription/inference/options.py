@@ -15,8 +15,6 @@ from transcription.midi.writer import DEFAULT_TEMPO
 from transcription.models.harmonic.defaults import TUNING_RANGE_HZ
 from transcription.notes import Notes
 
-__all__ = ["NOTE_ENDS", "Options"]
-
 NOTE_ENDS = ("sound", "keys")
 
 _TEMPOS = (10, 1000)

@@ -22,8 +22,6 @@ from estimator_trainer.writing import atomic_write
 from transcription.midi.origin import Origin, Recording, is_result, read_origin
 from transcription.midi.reader import MIDI_SUFFIXES
 
-__all__ = ["Destination", "OutputFiles", "destinations_in", "list_recordings"]
-
 _log = logging.getLogger(__name__)
 _EXTENSIONS = (".mid", ".notes.csv", ".png", ".html")
 _LOCK_TRIES, _LOCK_PAUSE_SECS = 250, 0.02

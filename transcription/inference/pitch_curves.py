@@ -17,8 +17,6 @@ from transcription.data.rows import Rows, spool
 from transcription.notes import BEND_STEP_SECS, MAX_BEND_CENTS, Curve, Notes
 from transcription.sources.recordings import stream_part
 
-__all__ = ["measure_curves"]
-
 Floats = NDArray[np.float64]
 
 _RATE = 16_000

@@ -25,8 +25,6 @@ if TYPE_CHECKING:
     import note_seq
     import pretty_midi
 
-__all__ = ["Note", "Transcription"]
-
 
 class Note(NamedTuple):
     """Times are from the recording's start. `pitch` is MIDI's (60 is C4), as is `velocity`."""

@@ -17,8 +17,6 @@ from transcription.models.graph import FamilyGraph
 from transcription.models.model_fn import make_model_fn
 from transcription.models.runs import Model
 
-__all__ = ["CheckpointBackend", "audio_predictor", "check_fits_checkpoint"]
-
 
 class CheckpointBackend:
     """The graph is built and restored once, for any number of chunks of any length."""

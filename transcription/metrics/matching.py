@@ -14,8 +14,6 @@ from numpy.typing import NDArray
 
 from transcription.notes import Notes
 
-__all__ = ["match_notes", "precision_recall_f1", "within_velocity_tolerance"]
-
 Indices = NDArray[np.int64]
 
 # A little over mir_eval's tolerances (50 ms, 50 cents), since it rounds before it compares.

@@ -10,15 +10,6 @@ from numpy.typing import NDArray
 from transcription.metrics.matching import match_notes, precision_recall_f1
 from transcription.notes import MIN_PITCH, Notes
 
-__all__ = [
-    "CELL_NAMES",
-    "RUN_NAMES",
-    "CellCounts",
-    "cell_metrics",
-    "count_cells",
-    "run_metrics",
-]
-
 Roll = NDArray[np.floating] | NDArray[np.bool_]
 
 CELL_NAMES = (

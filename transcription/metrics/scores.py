@@ -16,18 +16,6 @@ from transcription.metrics.matching import (
 from transcription.metrics.rolls import CELL_NAMES, RUN_NAMES, Roll, cell_metrics, count_cells
 from transcription.notes import MIN_PITCH, NUM_KEYS, Notes
 
-__all__ = [
-    "NAMES_2022",
-    "SCORE_NAMES",
-    "confidence_interval",
-    "drum_metrics",
-    "has_velocities",
-    "infer_metrics_2018",
-    "mean_scores",
-    "metrics_2022",
-    "piece_scores",
-]
-
 _SCORED_NOTES = ("note", "note_with_offsets", "note_with_offsets_velocity")
 _NOTES_2022 = (*_SCORED_NOTES, "note_with_velocity")
 _FIGURES_2022 = ("precision", "recall", "f1_score")

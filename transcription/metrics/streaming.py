@@ -16,8 +16,6 @@ from numpy.typing import ArrayLike, NDArray
 from transcription.metrics import rolls
 from transcription.notes import MIN_PITCH
 
-__all__ = ["MetricOps", "mean_ops", "pianoroll_image", "roll_metric_ops"]
-
 MetricOps = dict[str, tuple[tf.Tensor, tf.Operation]]
 
 

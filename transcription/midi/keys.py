@@ -13,17 +13,6 @@ from numpy.typing import NDArray
 
 from transcription.midi.performance import PEDAL_DOWN_FROM, SUSTAIN_CONTROL
 
-__all__ = [
-    "CONTROL_CHANGE",
-    "DRUM_CHANNEL",
-    "NOTE_OFF",
-    "NOTE_ON",
-    "Keyboard",
-    "TickNote",
-    "sounding_steps",
-    "wheel_semitones",
-]
-
 DRUM_CHANNEL = 9
 NOTE_OFF, NOTE_ON, CONTROL_CHANGE = 0x8, 0x9, 0xB
 _SOSTENUTO, _ALL_SOUND_OFF, _RESET_CONTROLLERS = 66, 120, 121

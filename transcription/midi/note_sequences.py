@@ -16,8 +16,6 @@ from transcription.midi.performance import SUSTAIN_CONTROL, Pedal, Performance, 
 from transcription.midi.reader import MidiFile
 from transcription.notes import Notes
 
-__all__ = ["NoteSequence", "from_midi", "from_performance", "note_seq", "to_performance"]
-
 NoteSequence = Any  # Its class is made at run time, by a package that is slow to import.
 
 _IMPORTING = threading.Lock()

@@ -24,15 +24,6 @@ from typing import BinaryIO, NamedTuple
 from estimator_trainer import digest_of_files
 from transcription.midi.reader import RESULT_MARK
 
-__all__ = [
-    "Origin",
-    "Recording",
-    "append_origin",
-    "is_result",
-    "read_origin",
-    "with_checksum",
-]
-
 # Every version of the text starts with `RESULT_MARK`, and ends with the same kind of checksum.
 _VERSION = 1
 _DIGITS = 16

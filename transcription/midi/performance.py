@@ -13,16 +13,6 @@ from numpy.typing import NDArray
 from estimator_trainer.errors import UserError
 from transcription.notes import Notes
 
-__all__ = [
-    "MAX_HOURS",
-    "MAX_NOTES",
-    "PEDAL_DOWN_FROM",
-    "SUSTAIN_CONTROL",
-    "Pedal",
-    "Performance",
-    "check_limits",
-]
-
 MAX_HOURS = 24
 MAX_NOTES = 1_000_000
 SUSTAIN_CONTROL = 64

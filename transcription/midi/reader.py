@@ -37,14 +37,6 @@ from transcription.midi.performance import (
 )
 from transcription.notes import Notes
 
-__all__ = [
-    "DRUM_CHANNEL",
-    "MAX_MIDI_BYTES",
-    "MIDI_SUFFIXES",
-    "RESULT_MARK",
-    "MidiFile",
-]
-
 MIDI_SUFFIXES = frozenset({".mid", ".midi", ".smf"})
 # Nearly all of a file this large is pitch bends, which take less memory than other messages.
 MAX_MIDI_BYTES = 64 << 20

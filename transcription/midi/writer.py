@@ -13,15 +13,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from estimator_trainer.writing import atomic_write
+from transcription.midi.keys import DRUM_CHANNEL
 from transcription.midi.origin import Origin, with_checksum
 from transcription.midi.performance import SUSTAIN_CONTROL
-from transcription.midi.reader import DRUM_CHANNEL
 from transcription.notes import BEND_STEP_SECS, MAX_BEND_CENTS, Curve, Notes, curves_of
 
 if TYPE_CHECKING:
     import mido
-
-__all__ = ["DEFAULT_TEMPO", "as_written", "midi_bytes", "write_midi"]
 
 #: In beats a minute. Notes keep their times in seconds at any tempo.
 DEFAULT_TEMPO = 120.0

@@ -28,8 +28,6 @@ if TYPE_CHECKING:
     from transcription.models.graph import FamilyGraph
     from transcription.models.onnx_graph import OnnxGraph
 
-__all__ = ["CONFIGS", "Config", "choose_config", "get_config"]
-
 _ENTRY_POINTS = "transcription.configs"
 
 

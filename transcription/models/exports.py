@@ -13,15 +13,6 @@ from estimator_trainer.errors import UserError
 from transcription.models.family import Family
 from transcription.notes import MIN_PITCH
 
-__all__ = [
-    "ONNX_FILE",
-    "edited_thresholds",
-    "export_metadata",
-    "find_export",
-    "is_export",
-    "read_export_record",
-]
-
 #: Its name in the folder that the export command writes.
 ONNX_FILE = "model.onnx"
 

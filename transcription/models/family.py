@@ -19,8 +19,6 @@ from transcription.midi.writer import as_written
 from transcription.models.chunks import Chunking
 from transcription.notes import Notes
 
-__all__ = ["Family", "LiveInput", "MissingWeightsError", "Outputs"]
-
 Outputs = Mapping[str, NDArray[np.float32]]
 """A network's outputs for consecutive frames of one piece: each [frames, ...]."""
 

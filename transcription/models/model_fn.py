@@ -14,8 +14,6 @@ from transcription.models.family import Family
 from transcription.models.graph import FamilyGraph, Tensors, map_chunks
 from transcription.notes import Notes
 
-__all__ = ["PieceListener", "make_model_fn"]
-
 # Called with each evaluated piece's id, true notes and transcription.
 PieceListener = Callable[[str, Notes, Notes], None]
 

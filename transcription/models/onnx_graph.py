@@ -13,8 +13,6 @@ from numpy.typing import NDArray
 from transcription.models.chunks import Chunking
 from transcription.models.family import MissingWeightsError
 
-__all__ = ["FRAMES", "Array", "OnnxGraph", "Value", "Weights"]
-
 #: The name of the axis of frames in a graph's inputs and outputs.
 FRAMES = "frames"
 

@@ -14,8 +14,6 @@ from numpy.typing import NDArray
 
 from transcription.notes import MIN_PITCH, NUM_KEYS, Notes
 
-__all__ = ["Rolls", "notes_from_rolls"]
-
 
 class Rolls(NamedTuple):
     """Where notes may start, where they go on sounding, and the MIDI velocity of a start."""

@@ -32,20 +32,6 @@ from transcription.models.family import Family
 if TYPE_CHECKING:
     from transcription.models.graph import FamilyGraph
 
-__all__ = [
-    "BEST_METRIC",
-    "DEFAULT_CONFIG",
-    "TASK_NAME",
-    "Model",
-    "Overrides",
-    "default_config_of",
-    "explaining_mismatch",
-    "find_trained",
-    "load_model",
-    "open_run",
-    "resolve_model",
-]
-
 _log = logging.getLogger(__name__)
 
 DEFAULT_CONFIG = "onsets_frames_2018"

@@ -13,8 +13,6 @@ from estimator_trainer.writing import atomic_write
 from transcription.midi.origin import Origin, with_checksum
 from transcription.notes import Notes, curves_of
 
-__all__ = ["clock", "pitch_name", "save_notes_csv"]
-
 _NAMES = ("C", "C#", "D", "D#", "E", "F", "F#", "G", "G#", "A", "A#", "B")
 
 

@@ -11,8 +11,6 @@ from estimator_trainer.writing import atomic_write
 if TYPE_CHECKING:
     import jinja2
 
-__all__ = ["render_fragment", "write_page"]
-
 
 def write_page(path: str | os.PathLike[str], template: str, **values: object) -> None:
     """Fills in `template` with `values`, all of which are escaped, and writes it to `path`.

@@ -17,15 +17,6 @@ from transcription.notes import MIN_PITCH, NUM_KEYS, Notes
 from transcription.report.note_table import clock, pitch_name
 from transcription.report.pages import render_fragment
 
-__all__ = [
-    "COLOURS",
-    "MatchedNotes",
-    "matched_notes",
-    "pianoroll_html",
-    "pianoroll_png",
-    "save_pianoroll",
-]
-
 # Distinguishable with any colour vision.
 COLOURS = {"hit": "#7fa8c9", "missed": "#e8890c", "false": "#a3175e"}
 _PIXELS_PER_SEC = 50

@@ -22,8 +22,6 @@ from transcription.notes import Notes
 from transcription.report.pages import write_page
 from transcription.sources.recordings import stream_part
 
-__all__ = ["write_player"]
-
 
 class _Quality(NamedTuple):
     sample_rate: int

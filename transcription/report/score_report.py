@@ -27,8 +27,6 @@ from transcription.report.picture import COLOURS, MatchedNotes, matched_notes
 from transcription.synthesis.pairs import SAMPLE_RATE, normalized
 from transcription.synthesis.piano import AdditivePiano
 
-__all__ = ["ScoredPiece", "audible", "short_names", "write_report"]
-
 _log = logging.getLogger(__name__)
 
 _PIECES_WITH_AUDIO, _EXCERPT_SECS = 3, 10

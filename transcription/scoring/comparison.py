@@ -19,8 +19,6 @@ from transcription.report.pages import write_page
 from transcription.scoring.scorecard import Scorecard
 from transcription.sources.labels import LABEL_SUFFIXES
 
-__all__ = ["SideBySide", "comparison_text", "side_by_side", "write_comparison"]
-
 _LABELS = string.ascii_uppercase
 _ABSENT = "-"
 

@@ -25,8 +25,6 @@ from transcription.report import save_pianoroll
 from transcription.sources.listing import list_pieces
 from transcription.transcriber import Transcriber
 
-__all__ = ["infer"]
-
 _log = logging.getLogger(__name__)
 
 _PLAIN_VELOCITY = 70

@@ -38,8 +38,6 @@ from transcription.sources.listing import list_pieces
 from transcription.sources.note_tables import is_note_table
 from transcription.sources.piece import FilePair, Piece, PieceRef
 
-__all__ = ["Conventions", "ScoredEstimates", "check_data_kept", "score_estimates"]
-
 _log = logging.getLogger(__name__)
 _BASIC_PITCH_ENDING = "_basic_pitch"
 # What `transcribe` adds to a stem where another file has the name.

@@ -16,8 +16,6 @@ from transcription.scoring.other_systems import check_data_kept
 from transcription.scoring.scorecard import PEDAL_CONVENTIONS, SCORECARD_FILES, write_scorecard
 from transcription.sources.listing import list_pieces
 
-__all__ = ["TAG_SUFFIX", "check_test_dir", "scoring_plan"]
-
 _log = logging.getLogger(__name__)
 
 #: The original's text summaries have it.

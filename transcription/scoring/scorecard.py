@@ -27,8 +27,6 @@ from estimator_trainer.writing import atomic_write
 from transcription.metrics import mean_scores
 from transcription.report.score_report import ScoredPiece, short_names, write_report
 
-__all__ = ["PEDAL_CONVENTIONS", "SCORECARD_FILES", "Scorecard", "read_scorecard", "write_scorecard"]
-
 _log = logging.getLogger(__name__)
 
 _REPORT_FILE, _PIECES_FILE, _DESCRIPTION_FILE = "report.html", "pieces.csv", "scorecard.json"

@@ -10,8 +10,6 @@ from transcription.metrics import match_notes
 from transcription.models.family import Family, Outputs
 from transcription.notes import Notes
 
-__all__ = ["choose_thresholds"]
-
 _CANDIDATES = {
     "onset": (0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7),
     "frame": (0.1, 0.2, 0.3, 0.4, 0.5, 0.6),

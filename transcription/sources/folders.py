@@ -14,8 +14,6 @@ from transcription.sources.labels import LABEL_SUFFIXES, is_table, label_stem
 from transcription.sources.note_tables import is_note_table
 from transcription.sources.piece import FilePair
 
-__all__ = ["PAIRED_SUFFIXES", "Pairing", "loose_stem", "pair_files"]
-
 PAIRED_SUFFIXES = AUDIO_SUFFIXES | LABEL_SUFFIXES
 
 

@@ -20,15 +20,6 @@ from transcription.sources.note_tables import (
 )
 from transcription.sources.public import is_slakh_stem
 
-__all__ = [
-    "LABEL_SUFFIXES",
-    "clean_labels",
-    "is_table",
-    "label_stem",
-    "late_notes_fault",
-    "read_labels",
-]
-
 LABEL_SUFFIXES = MIDI_SUFFIXES | NOTE_TABLE_SUFFIXES
 # No key can be struck twice within this time.
 _DOUBLE_SECS = 0.002

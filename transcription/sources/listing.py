@@ -27,8 +27,6 @@ from transcription.sources.piece import FilePair, PieceRef
 from transcription.sources.public import is_companion, published_labels, published_split
 from transcription.sources.records import RecordRef
 
-__all__ = ["Listing", "list_pieces"]
-
 _log = logging.getLogger(__name__)
 _FLAG = "--examples_path"
 

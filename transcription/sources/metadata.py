@@ -22,8 +22,6 @@ from estimator_trainer.data.tables import (
 )
 from estimator_trainer.errors import UserError
 
-__all__ = ["METADATA_SUFFIXES", "MetadataRow", "read_metadata", "split_name"]
-
 METADATA_SUFFIXES = frozenset({".csv", ".tsv", ".json"})
 _MAX_MEGABYTES = 64
 _AUDIO, _MIDI, _SPLIT = "audio_filename", "midi_filename", "split"

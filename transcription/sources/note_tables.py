@@ -35,8 +35,6 @@ from transcription.midi.performance import Pedal, Performance, check_limits
 from transcription.notes import Notes
 from transcription.sources.public import MUSICNET_COLUMNS, MUSICNET_RATE, published_columns
 
-__all__ = ["MAX_TABLE_MEGABYTES", "NOTE_TABLE_SUFFIXES", "is_note_table", "parse_note_table"]
-
 NOTE_TABLE_SUFFIXES = frozenset({".txt", ".tsv", ".csv", ".jams"})
 MAX_TABLE_MEGABYTES = 64
 # What MIDI prescribes for a keyboard that doesn't sense velocity.

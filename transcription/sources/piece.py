@@ -14,8 +14,6 @@ from transcription.midi.performance import Performance
 from transcription.sources.labels import clean_labels, read_labels
 from transcription.sources.public import is_slakh_stem
 
-__all__ = ["READING_RULES", "FilePair", "Piece", "PieceRef", "Preprocessed"]
-
 #: The version of the rules by which files become samples and notes. What is kept of a piece is kept
 #: under it, so raise it whenever the same files would give something else.
 READING_RULES = 3

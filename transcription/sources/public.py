@@ -17,16 +17,6 @@ import os
 import re
 from pathlib import Path
 
-__all__ = [
-    "MUSICNET_COLUMNS",
-    "MUSICNET_RATE",
-    "is_companion",
-    "is_slakh_stem",
-    "published_columns",
-    "published_labels",
-    "published_split",
-]
-
 #: The header of MusicNet's tables, whose times are samples at `MUSICNET_RATE`.
 MUSICNET_COLUMNS = "start_time,end_time,instrument,note,start_beat,end_beat,note_value"
 MUSICNET_RATE = 44_100

@@ -26,17 +26,6 @@ from estimator_trainer.audio.sources import (
 from estimator_trainer.audio.track import open_track
 from estimator_trainer.errors import UserError
 
-__all__ = [
-    "Audio",
-    "channel_axis",
-    "check_sample_rate",
-    "float_samples",
-    "has_sound",
-    "open_recording",
-    "part_of",
-    "stream_part",
-]
-
 Audio = AudioSource | ArrayLike
 """A file's path, its contents, an open binary file, or samples."""
 

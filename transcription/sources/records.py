@@ -20,8 +20,6 @@ from transcription.midi.note_sequences import NoteSequence, note_seq, to_perform
 from transcription.notes import NUM_KEYS
 from transcription.sources.piece import Piece, Preprocessed
 
-__all__ = ["RawRecord", "RecordRef", "parse_record", "serialize_preprocessed"]
-
 # Our name for each label, and the record's.
 _LABELS = {
     "frames": "labels",

@@ -17,8 +17,6 @@ from numpy.typing import NDArray
 from transcription.notes import MIN_PITCH, NUM_KEYS, Notes
 from transcription.synthesis.pairs import SAMPLE_RATE, TAIL_SECS
 
-__all__ = ["play_acoustically"]
-
 Audio = NDArray[np.float32]
 Play = Callable[[Notes], Audio]
 

@@ -13,22 +13,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-__all__ = [
-    "LAST_NOTE_SECS",
-    "Line",
-    "Song",
-    "Written",
-    "arpeggios",
-    "as_lines",
-    "bass_line",
-    "comping",
-    "groove",
-    "guitar_strings",
-    "held_chords",
-    "melody",
-    "part",
-]
-
 Rng = np.random.Generator
 
 #: How long a note may last past the end of its song.

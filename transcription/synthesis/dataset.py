@@ -27,8 +27,6 @@ from transcription.synthesis.piano import AdditivePiano
 from transcription.synthesis.soundfont import write_soundfont
 from transcription.synthesis.variation import cut_part, lift_fingers, vary_playing
 
-__all__ = ["MODELLED", "PART_SECS", "Recipe", "Rendered", "Sound", "render_dataset"]
-
 _log = logging.getLogger(__name__)
 PART_SECS = 30
 # The name of the sound that is no font: another `AdditivePiano` for each pair.

@@ -13,8 +13,6 @@ from transcription.synthesis.expression import CURVE_RATE, wander
 from transcription.synthesis.pairs import SAMPLE_RATE
 from transcription.synthesis.sampler import per_sample, read_at
 
-__all__ = ["chorused", "compressed", "distorted", "loudness", "placed"]
-
 Rng = np.random.Generator
 Samples = NDArray[np.float32]
 

@@ -14,8 +14,6 @@ from numpy.typing import NDArray
 
 from transcription.synthesis.arrangements import Line, Written
 
-__all__ = ["CURVE_RATE", "Family", "Gesture", "Manner", "Played", "gestures", "ramp", "wander"]
-
 Rng = np.random.Generator
 Floats = NDArray[np.float64]
 #: Instruments that are played alike. "lead", "pluck" and the last two are synthesizers.

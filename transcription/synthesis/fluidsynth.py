@@ -21,8 +21,6 @@ from estimator_trainer.errors import UserError
 from transcription.notes import Notes
 from transcription.synthesis.pairs import SAMPLE_RATE, TAIL_SECS
 
-__all__ = ["DRUM_BANK", "FluidSynth", "Voicing", "load_library"]
-
 DRUM_BANK = 128
 # Twice the output rate keeps aliases out, and FluidSynth's blocks of 64 samples at 2 ms.
 _RATE = 2 * SAMPLE_RATE

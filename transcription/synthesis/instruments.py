@@ -23,8 +23,6 @@ from transcription.synthesis.sampler import ToneSource, read_at
 from transcription.synthesis.soundfont import write_soundfont
 from transcription.synthesis.tones import ModelledTones, Synthesizer, electronic_drum
 
-__all__ = ["Instrument", "Stock", "open_stock"]
-
 Rng = np.random.Generator
 Samples = NDArray[np.float32]
 

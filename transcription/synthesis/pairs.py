@@ -14,8 +14,6 @@ from transcription.data.midi_reader import read_midi
 from transcription.midi.writer import write_midi
 from transcription.notes import Notes
 
-__all__ = ["SAMPLE_RATE", "TAIL_SECS", "normalized", "write_audio", "write_pair"]
-
 SAMPLE_RATE = 16000
 TAIL_SECS = 0.75  # What an instrument adds after the last release.
 

@@ -8,8 +8,6 @@ import numpy as np
 
 from transcription.notes import MIN_PITCH, NUM_KEYS, Notes
 
-__all__ = ["drum_pattern", "piano_pattern"]
-
 Rng = np.random.Generator
 # A figure yields (onset, length, semitones from its centre, velocity relative to its level).
 Figure = Iterator[tuple[float, float, int, float]]

@@ -8,8 +8,6 @@ from numpy.typing import NDArray
 from transcription.notes import Notes
 from transcription.synthesis.pairs import SAMPLE_RATE, TAIL_SECS
 
-__all__ = ["AdditivePiano"]
-
 _MAX_PARTIALS = 40
 _TONE_SIDE = 320  # A tone has the square of this many samples: 6.4 seconds.
 _DAMPING_SECS = 0.5

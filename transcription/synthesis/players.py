@@ -27,8 +27,6 @@ from transcription.synthesis.pairs import SAMPLE_RATE, TAIL_SECS, write_audio
 from transcription.synthesis.singer import sing
 from transcription.synthesis.variation import cut_part, vary_playing
 
-__all__ = ["perform", "render_players"]
-
 Rng = np.random.Generator
 Samples = NDArray[np.float32]
 

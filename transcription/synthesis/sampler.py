@@ -16,8 +16,6 @@ from numpy.typing import NDArray
 from transcription.synthesis.expression import CURVE_RATE, Gesture, Played
 from transcription.synthesis.pairs import SAMPLE_RATE
 
-__all__ = ["ToneSource", "hertz", "per_sample", "play", "read_at"]
-
 Samples = NDArray[np.float32]
 #: Gives so many seconds of a key's tone, with its attack at the first sample.
 ToneSource = Callable[[int, float], Samples]

@@ -18,8 +18,6 @@ from transcription.synthesis.expression import CURVE_RATE, Played, ramp, wander
 from transcription.synthesis.pairs import SAMPLE_RATE
 from transcription.synthesis.sampler import hertz, per_sample
 
-__all__ = ["sing"]
-
 Rng = np.random.Generator
 Floats = NDArray[np.float64]
 Samples = NDArray[np.float32]

@@ -20,8 +20,6 @@ from estimator_trainer.data.files import find_files
 from estimator_trainer.errors import UserError
 from estimator_trainer.writing import atomic_write
 
-__all__ = ["write_soundfont"]
-
 _NAME = re.compile(r"([a-g])([#sb]?)([0-8])(?:v(\d{1,3}))?", re.IGNORECASE)
 _SEMITONES = {"c": 0, "d": 2, "e": 4, "f": 5, "g": 7, "a": 9, "b": 11}
 _ACCIDENTALS = {"": 0, "#": 1, "s": 1, "b": -1}

@@ -10,8 +10,6 @@ from transcription.synthesis.expression import CURVE_RATE, Family, wander
 from transcription.synthesis.pairs import SAMPLE_RATE
 from transcription.synthesis.sampler import hertz, per_sample
 
-__all__ = ["ModelledTones", "Synthesizer", "electronic_drum"]
-
 _MAX_PARTIALS = 36
 _BLOCK = 64  # The partials' levels change in steps of this many samples.
 _BODY_OCTAVES = np.linspace(0, 8.4, 400)  # Above 25 Hz.

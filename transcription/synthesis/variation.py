@@ -8,8 +8,6 @@ import numpy as np
 
 from transcription.notes import Notes
 
-__all__ = ["cut_part", "lift_fingers", "vary_playing"]
-
 _LEAD_IN_SECS = 0.3
 _UNPEDALLED_SHARE = 0.2
 # Without any press, labels leave open whether the pedal was used. This one says that it was not.

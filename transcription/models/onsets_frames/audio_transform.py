@@ -11,8 +11,6 @@ from numpy.typing import NDArray
 from estimator_trainer.audio import effects
 from estimator_trainer.errors import UserError
 
-__all__ = ["AudioTransform"]
-
 _LIMITS = {
     "noise_vol": (0, 1),
     "pitch_n_semitones": (-12, 12),

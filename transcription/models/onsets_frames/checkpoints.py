@@ -11,8 +11,6 @@ from transcription.models.onsets_frames import generations
 from transcription.models.onsets_frames.family import OnsetsFrames
 from transcription.models.onsets_frames.generations import Generation
 
-__all__ = ["STORED_RATE", "aliases", "recognise"]
-
 STORED_RATE = "training/learning_rate"
 
 Shapes = Mapping[str, tuple[int, ...]]

@@ -10,8 +10,6 @@ from numpy.typing import NDArray
 from transcription.models.rolls import Rolls
 from transcription.notes import MIN_PITCH, NUM_KEYS, Notes
 
-__all__ = ["hits_from_rolls", "viterbi_rolls"]
-
 _HIT_SECS = 0.05
 _SMALLEST_PROBABILITY = 1e-30
 

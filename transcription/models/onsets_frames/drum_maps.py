@@ -10,8 +10,6 @@ from numpy.typing import NDArray
 from estimator_trainer.errors import UserError
 from transcription.notes import MIN_PITCH
 
-__all__ = ["HIT_MAPS", "HIT_NAMES", "hit_map", "map_pitches", "map_roll"]
-
 # The names are those in the original's metric tags.
 HIT_NAMES = {
     22: "HHClosed_Edge", 26: "HHOpen_Edge", 36: "Kick", 37: "Snare_X-Stick", 38: "Snare_Head",

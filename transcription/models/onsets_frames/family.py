@@ -18,8 +18,6 @@ from transcription.models.onsets_frames.limits import check_hparams
 from transcription.models.rolls import Rolls, notes_from_rolls
 from transcription.notes import Notes
 
-__all__ = ["Drums", "January2019", "Magenta2", "November2018", "OnsetsFrames", "Paper"]
-
 # An LSTM can remember any distance, so pieces of up to eight minutes go through whole, as in the
 # original. Longer ones are cut, with half a minute of context, to keep memory flat.
 _CHUNKING = Chunking(frames=15_000, context=1_000)

@@ -31,8 +31,6 @@ from transcription.models.onsets_frames.spectra import (
 from transcription.notes import NUM_KEYS, Notes
 from transcription.sources.piece import Piece, Preprocessed
 
-__all__ = ["OnsetsFramesFeaturizer"]
-
 _VERSION = 2
 
 

@@ -6,17 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-__all__ = [
-    "BATCH_NORM_EPSILON",
-    "DRUMS",
-    "GENERATIONS",
-    "JANUARY_2019",
-    "MAGENTA_2",
-    "NOVEMBER_2018",
-    "PAPER",
-    "Generation",
-]
-
 BATCH_NORM_EPSILON = 0.001
 
 

@@ -20,8 +20,6 @@ from transcription.models.onsets_frames.network import Network
 from transcription.models.onsets_frames.spectrogram_graph import spectrogram_graph
 from transcription.models.onsets_frames.stack import ConvStack
 
-__all__ = ["OnsetsFramesGraph"]
-
 _STACKS = 4
 # The examples and frames with which precision=auto times a stack.
 _TIMED_BATCH = (4, 125)

@@ -14,8 +14,6 @@ from numpy.typing import NDArray
 from estimator_trainer.errors import UserError
 from transcription.notes import MIN_PITCH, NUM_KEYS, Notes
 
-__all__ = ["LABEL_NAMES", "LabelDrawer"]
-
 LABEL_NAMES = ("frames", "onsets", "offsets", "velocities", "weights")
 _ONSET_WEIGHT = 5.0
 

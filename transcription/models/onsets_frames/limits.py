@@ -7,8 +7,6 @@ import math
 import estimator_trainer as et
 from estimator_trainer.errors import UserError, did_you_mean
 
-__all__ = ["check_hparams"]
-
 _ABOVE_ZERO = 1e-12
 _PER_LAYER = ("temporal_sizes", "freq_sizes", "pool_sizes", "dropout_keep_amts")
 # By the ending of an hparam's name; the first that fits holds. The featurizer checks its own.

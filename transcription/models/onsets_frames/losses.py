@@ -8,8 +8,6 @@ import estimator_trainer as et
 from transcription.models.graph import Tensors
 from transcription.models.onsets_frames.generations import Generation
 
-__all__ = ["losses"]
-
 _EPSILON = 1e-7
 
 

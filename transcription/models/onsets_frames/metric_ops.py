@@ -14,8 +14,6 @@ from transcription.models.graph import Tensors
 from transcription.models.onsets_frames.family import OnsetsFrames
 from transcription.notes import MIN_PITCH, NUM_KEYS
 
-__all__ = ["metric_ops"]
-
 
 def metric_ops(
     family: OnsetsFrames, outputs: Tensors, features: Features, labels: Tensors

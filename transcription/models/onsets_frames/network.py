@@ -15,8 +15,6 @@ from transcription.models.onsets_frames.family import OnsetsFrames
 from transcription.models.onsets_frames.stack import ConvStack
 from transcription.notes import NUM_KEYS
 
-__all__ = ["Network"]
-
 # The share of cells that are labelled in typical piano music. Starting the outputs there spares a
 # new model the thousands of steps in which the original only learns to say no.
 _EDGE_RATE = 0.007

@@ -13,8 +13,6 @@ from transcription.models.onnx_graph import Array, OnnxGraph, Value
 from transcription.models.onsets_frames import winograd
 from transcription.models.onsets_frames.winograd import SPAN, TAPS, TILE
 
-__all__ = ["convolution_layer"]
-
 
 def convolution_layer(
     graph: OnnxGraph, image: Value, bins: int, kernel: Array, biases: Array, pool: int

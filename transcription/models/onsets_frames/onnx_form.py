@@ -19,8 +19,6 @@ from transcription.models.onsets_frames.generations import BATCH_NORM_EPSILON
 from transcription.models.onsets_frames.onnx_convolution import convolution_layer
 from transcription.notes import NUM_KEYS
 
-__all__ = ["onnx_form"]
-
 # A stack works through parts of this length, since its images of a whole piece take gigabytes.
 # With the usual context, that is a whole number of Winograd's tiles.
 _PART_FRAMES = 252

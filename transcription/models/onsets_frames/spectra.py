@@ -27,17 +27,6 @@ from estimator_trainer.audio.spectrogram import (
 from estimator_trainer.errors import UserError
 from transcription.data.rows import Rows, spool
 
-__all__ = [
-    "FFT_SAMPLES",
-    "FULL_SCALE",
-    "RANGE_DB",
-    "SpecSettings",
-    "normalized",
-    "requantized",
-    "to_int16",
-    "wav_samples",
-]
-
 Floats = NDArray[np.float32]
 
 FULL_SCALE = np.float32(32767)

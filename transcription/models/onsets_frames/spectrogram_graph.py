@@ -17,8 +17,6 @@ from transcription.models.onsets_frames.spectra import (
     SpecSettings,
 )
 
-__all__ = ["spectrogram_graph"]
-
 
 def spectrogram_graph(samples: tf.Tensor, settings: SpecSettings, normalize: bool) -> tf.Tensor:
     """[frames, bins] of more than a window of mono `samples`."""

@@ -18,8 +18,6 @@ from transcription.models.graph import map_chunks
 from transcription.models.onsets_frames import stack_ops
 from transcription.models.onsets_frames.generations import BATCH_NORM_EPSILON, Generation
 
-__all__ = ["ConvStack"]
-
 # Inference works through parts whose activations stay in the cache.
 _CACHE_FRAMES = 252
 _PARTS_AT_ONCE = 4

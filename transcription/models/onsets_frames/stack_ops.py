@@ -14,15 +14,6 @@ import tensorflow.compat.v1 as tf
 from transcription.models.onsets_frames import winograd
 from transcription.models.onsets_frames.winograd import SPAN, TAPS, TILE
 
-__all__ = [
-    "convolve",
-    "convolve_plainly",
-    "max_pool",
-    "patches",
-    "pool_with_moments",
-    "scale_and_shift",
-]
-
 
 def patches(spec: tf.Tensor, frames: int, bins: int) -> tf.Tensor:
     """What a SAME convolution sees of each cell of [batch, frames, bins], as [cells, patch]."""

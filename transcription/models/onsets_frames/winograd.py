@@ -11,16 +11,6 @@ from __future__ import annotations
 
 import numpy as np
 
-__all__ = [
-    "FEWEST_CHANNELS",
-    "INPUT_TRANSFORM",
-    "KERNEL_TRANSFORM",
-    "OUTPUT_TRANSFORM",
-    "SPAN",
-    "TAPS",
-    "TILE",
-]
-
 TAPS, TILE, SPAN = 3, 6, 8
 #: With fewer input channels, the transforms cost more than they save.
 FEWEST_CHANNELS = 32
