@@ -8,7 +8,7 @@ from typing import Any
 
 import lazy_loader
 
-from estimator_trainer.unsupported import refuse_name
+from estimator_trainer.errors import refuse_name
 
 _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 

@@ -3,6 +3,7 @@
 import importlib
 from typing import Any
 
+from estimator_trainer.errors import refuse_name
 from estimator_trainer.export.receivers import build_raw_supervised_input_receiver_fn
 from estimator_trainer.jobs.early_stopping import (
     make_early_stopping_hook,
@@ -13,7 +14,6 @@ from estimator_trainer.jobs.early_stopping import (
     stop_if_no_increase_hook,
 )
 from estimator_trainer.jobs.periodic import InMemoryEvaluatorHook
-from estimator_trainer.unsupported import refuse_name
 
 # Imported on first use, because they bring in tf-keras.
 _CANNED = {

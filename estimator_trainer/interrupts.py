@@ -8,8 +8,6 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-__all__ = ["deferred_interrupts", "is_interrupted", "termination_as_exit"]
-
 _SAME_SIGNAL_SECS = 1.0
 # Windows has no SIGHUP, which is what a closed terminal sends.
 _TERMINATIONS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]

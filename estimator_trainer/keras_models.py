@@ -16,13 +16,12 @@ from tf_keras.src.optimizers import optimizer_v1
 from tf_keras.src.utils import version_utils
 
 from estimator_trainer.checkpoints.files import latest_checkpoint
-from estimator_trainer.checkpoints.warm_start import WarmStartSettings
+from estimator_trainer.checkpoints.restore import WarmStartSettings
+from estimator_trainer.config.run_config import RunConfig
+from estimator_trainer.core.estimator import Estimator
 from estimator_trainer.errors import UserError
-from estimator_trainer.estimator import Estimator
-from estimator_trainer.export.outputs import ExportOutput, PredictOutput
 from estimator_trainer.graph.keras_state import USE_TF_KERAS
-from estimator_trainer.run_config import RunConfig
-from estimator_trainer.spec import EstimatorSpec, ModeKeys
+from estimator_trainer.graph.spec import EstimatorSpec, ExportOutput, ModeKeys, PredictOutput
 
 __all__ = ["model_to_estimator", "model_to_estimator_v1"]
 

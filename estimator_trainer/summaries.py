@@ -19,8 +19,7 @@ import tensorflow.compat.v1 as tf
 from google.protobuf.message import DecodeError
 
 from estimator_trainer import storage
-from estimator_trainer.errors import UserError
-from estimator_trainer.tensorflow_errors import plain_errors
+from estimator_trainer.errors import UserError, plain_errors
 
 __all__ = [
     "describe_job",

@@ -14,8 +14,6 @@ from typing import Any, BinaryIO, Literal, NamedTuple
 
 from estimator_trainer.errors import UserError
 
-__all__ = ["TAG_MARKERS", "LivePipe", "is_truncated", "ogg_links", "outgrew_header"]
-
 TAG_MARKERS = (b"ID3", b"TAG", b"APETAGEX", b"LYRICS")
 
 

@@ -17,10 +17,8 @@ from estimator_trainer.canned.optimizers import (
 )
 from estimator_trainer.errors import UserError
 from estimator_trainer.graph.model import ModelFn, argument_names, current_config
+from estimator_trainer.graph.spec import EstimatorSpec, ModeKeys
 from estimator_trainer.logs import logger
-from estimator_trainer.spec import EstimatorSpec, ModeKeys
-
-__all__ = ["Part", "build_model_fn", "large_partitions", "scope_of", "small_partitions"]
 
 
 @dataclasses.dataclass(frozen=True)

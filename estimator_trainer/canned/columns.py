@@ -13,8 +13,6 @@ from tensorflow.python.feature_column import feature_column_v2 as protocol
 
 from estimator_trainer.errors import UserError
 
-__all__ = ["Features", "checked_columns", "is_categorical"]
-
 
 def checked_columns(columns: Any, argument: str = "feature_columns") -> list[Any]:
     """The columns, in the order of their names, which is their order in a network's input."""

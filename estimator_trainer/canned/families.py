@@ -17,11 +17,9 @@ from estimator_trainer.canned.heads.classification import classifier_head
 from estimator_trainer.canned.heads.regression import RegressionHead
 from estimator_trainer.canned.heads.v1 import TaskHeadV1
 from estimator_trainer.canned.networks import Deep, Wide, baseline_logits
+from estimator_trainer.core.estimator import Estimator
 from estimator_trainer.errors import UserError
-from estimator_trainer.estimator import Estimator
 from estimator_trainer.graph.model import ModelFn
-
-__all__ = ["Arguments", "CannedEstimator", "baseline", "combined", "dnn", "linear"]
 
 Arguments = Mapping[str, Any]
 Family = Callable[[int, Any, Arguments], ModelFn]

@@ -1,7 +1,5 @@
 """The names under which heads report their predictions and metrics."""
 
-__all__ = ["MetricKeys", "PredictionKeys", "key_for_head"]
-
 
 class PredictionKeys:
     """The keys of a head's predictions."""

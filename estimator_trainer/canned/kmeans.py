@@ -10,14 +10,11 @@ import tensorflow.compat.v1 as tf
 
 from estimator_trainer import summaries
 from estimator_trainer.canned.columns import Features, checked_columns
+from estimator_trainer.config.run_config import RunConfig
+from estimator_trainer.core.estimator import Estimator
 from estimator_trainer.errors import UserError
-from estimator_trainer.estimator import Estimator
-from estimator_trainer.export.outputs import PredictOutput
 from estimator_trainer.graph.model import InputFn
-from estimator_trainer.run_config import RunConfig
-from estimator_trainer.spec import EstimatorSpec, ModeKeys
-
-__all__ = ["KMeans"]
+from estimator_trainer.graph.spec import EstimatorSpec, ModeKeys, PredictOutput
 
 
 class KMeans(Estimator):

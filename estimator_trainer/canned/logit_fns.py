@@ -9,9 +9,7 @@ from estimator_trainer.canned.columns import Features, checked_columns
 from estimator_trainer.canned.networks import Deep, Wide
 from estimator_trainer.errors import UserError
 from estimator_trainer.graph.model import call_with_named
-from estimator_trainer.spec import ModeKeys
-
-__all__ = ["call_logit_fn", "dnn_logit_fn_builder", "linear_logit_fn_builder"]
+from estimator_trainer.graph.spec import ModeKeys
 
 
 def dnn_logit_fn_builder(

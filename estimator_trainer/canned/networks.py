@@ -13,9 +13,7 @@ import tf_keras
 from estimator_trainer import layers, summaries
 from estimator_trainer.canned.columns import Features
 from estimator_trainer.errors import UserError
-from estimator_trainer.spec import ModeKeys
-
-__all__ = ["Deep", "Wide", "baseline_logits", "summarize_layer", "summarize_weights"]
+from estimator_trainer.graph.spec import ModeKeys
 
 _BATCH_NORM_DECAY = 0.999
 _BATCH_NORM_EPSILON = 0.001

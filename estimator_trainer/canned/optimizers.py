@@ -10,8 +10,6 @@ import tf_keras
 
 from estimator_trainer.errors import UserError, did_you_mean
 
-__all__ = ["check_optimizer", "for_graphs", "keras_optimizer", "minimize", "train_optimizer"]
-
 _legacy = tf_keras.optimizers.legacy
 _BY_NAME = {  # Version 1's and version 2's.
     "Adagrad": (tf.train.AdagradOptimizer, _legacy.Adagrad),

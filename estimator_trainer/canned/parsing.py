@@ -8,8 +8,6 @@ import tensorflow.compat.v1 as tf
 from estimator_trainer.canned.heads.tensors import weight_key
 from estimator_trainer.errors import UserError
 
-__all__ = ["classifier_parse_example_spec", "regressor_parse_example_spec"]
-
 
 def classifier_parse_example_spec(
     feature_columns: Iterable[Any],

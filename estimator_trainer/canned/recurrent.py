@@ -15,21 +15,10 @@ from estimator_trainer.canned.heads.losses import MEAN_OVER_BATCH
 from estimator_trainer.canned.heads.tensors import weight_key
 from estimator_trainer.canned.keys import PredictionKeys
 from estimator_trainer.canned.optimizers import check_optimizer, keras_optimizer
+from estimator_trainer.config.run_config import RunConfig
+from estimator_trainer.core.estimator import Estimator
 from estimator_trainer.errors import UserError
-from estimator_trainer.estimator import Estimator
-from estimator_trainer.run_config import RunConfig
-from estimator_trainer.spec import EstimatorSpec, ModeKeys
-
-__all__ = [
-    "CLIP_NORM",
-    "LEARNING_RATE",
-    "RNNClassifier",
-    "RNNEstimator",
-    "SequentialHead",
-    "cell_kind",
-    "sequence_columns",
-    "with_context",
-]
+from estimator_trainer.graph.spec import EstimatorSpec, ModeKeys
 
 # For an optimizer that is given by name.
 LEARNING_RATE = 0.05

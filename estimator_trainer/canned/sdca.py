@@ -12,9 +12,7 @@ from estimator_trainer.canned.heads import BinaryClassHead, RegressionHead
 from estimator_trainer.canned.networks import Wide, summarize_weights
 from estimator_trainer.errors import UserError
 from estimator_trainer.graph.model import ModelFn
-from estimator_trainer.spec import EstimatorSpec
-
-__all__ = ["LinearSDCA", "build_model_fn"]
+from estimator_trainer.graph.spec import EstimatorSpec
 
 _LOSSES: dict[type, str] = {BinaryClassHead: "logistic_loss", RegressionHead: "squared_loss"}
 

@@ -14,7 +14,7 @@ import tensorflow.compat.v1 as tf
 
 from estimator_trainer.canned import families
 from estimator_trainer.canned import v1_experimental as experimental
-from estimator_trainer.run_config import RunConfig
+from estimator_trainer.config.run_config import RunConfig
 
 __all__ = [
     "BaselineClassifier",

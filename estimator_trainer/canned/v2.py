@@ -28,7 +28,7 @@ import tensorflow.compat.v1 as tf
 
 from estimator_trainer.canned import families
 from estimator_trainer.canned.heads.losses import MEAN_OVER_BATCH
-from estimator_trainer.run_config import RunConfig
+from estimator_trainer.config.run_config import RunConfig
 
 __all__ = [
     "BaselineClassifier",

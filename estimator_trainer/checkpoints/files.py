@@ -9,39 +9,18 @@ import functools
 import hashlib
 import os
 import re
+import shutil
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from google.protobuf import text_encoding
 
 from estimator_trainer import storage
-from estimator_trainer.checkpoints.checksums import matches_checksums
+from estimator_trainer.checkpoints.reader import matches_checksums
 from estimator_trainer.errors import UserError
 from estimator_trainer.logs import logger
 from estimator_trainer.storage import Place, exists, list_folder
 from estimator_trainer.writing import atomic_write
-
-__all__ = [
-    "BASENAME",
-    "check_readable_name",
-    "checkpoint_files",
-    "checkpoint_shapes",
-    "checkpoint_step",
-    "find_checkpoint",
-    "holds_checkpoint",
-    "is_whole",
-    "last_kept_time",
-    "latest_checkpoint",
-    "list_checkpoints",
-    "number_of",
-    "read_state",
-    "remove_checkpoint",
-    "remove_drafts",
-    "rotating_checkpoints",
-    "saved_time",
-    "weights_digest",
-    "write_state",
-]
 
 BASENAME = "model.ckpt"
 
@@ -315,3 +294,26 @@ def _beside(folder: str, stated: str) -> str:
 
 def _newest_first(prefixes: Iterable[str]) -> list[str]:
     return sorted(prefixes, key=lambda prefix: (number_of(prefix), prefix), reverse=True)
+
+
+def copy_checkpoint(prefix: str, folder: str) -> str:
+    """Copies a checkpoint and the JSON files beside it into `folder`, and returns the copy.
+
+    Each file appears whole, and the index last, so a copy cut short is no checkpoint.
+    """
+    source = os.path.dirname(prefix) or "."
+    side_names = [name for name in storage.list_folder(source) if name.endswith(".json")]
+    for path in [*(os.path.join(source, name) for name in side_names), *checkpoint_files(prefix)]:
+        target = os.path.join(folder, os.path.basename(path))
+        with storage.opened(path) as reader, atomic_write(target, announce=False) as writer:
+            shutil.copyfileobj(reader, writer, 2**20)
+    return os.path.join(folder, os.path.basename(prefix))
+
+
+def keep_only(prefix: str) -> None:
+    """Makes `prefix` the current checkpoint of its folder, and deletes the one before."""
+    folder, name = os.path.split(prefix)
+    earlier, _ = read_state(folder)
+    write_state([prefix])
+    if earlier and os.path.basename(earlier) != name:
+        remove_checkpoint(os.path.join(folder, os.path.basename(earlier)))

@@ -17,8 +17,6 @@ from numpy.typing import NDArray
 
 from estimator_trainer.errors import UserError, excerpt
 
-__all__ = ["MAX_MESSAGE_BYTES", "MessageError", "decode_batch", "encode_batch"]
-
 MAX_MESSAGE_BYTES = 256 << 20
 _MAX_HEADER_BYTES = 1 << 16
 _MAX_RANK = 8

@@ -18,8 +18,6 @@ from estimator_trainer.errors import UserError, import_extra
 from estimator_trainer.interrupts import is_interrupted
 from estimator_trainer.logs import logger
 
-__all__ = ["QueueInput", "QueueTimeout", "RedisQueue"]
-
 Batch = dict[str, NDArray[Any]]
 
 _PASSWORD_VARIABLE = "REDIS_PASSWORD"

@@ -21,8 +21,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from estimator_trainer.errors import UserError
 from estimator_trainer.logs import logger
 
-__all__ = ["TRUSTED_VARIABLE", "Firewall"]
-
 TRUSTED_VARIABLE = "ESTIMATOR_TRAINER_TRUSTED_HOSTS"
 """Further host names, addresses and networks that may connect, separated by commas."""
 

@@ -16,8 +16,6 @@ from typing import Any, Self
 from estimator_trainer.errors import UserError
 from estimator_trainer.interrupts import deferred_interrupts
 
-__all__ = ["LocalCluster", "main"]
-
 _GRACE_SECS = 20.0
 
 

@@ -6,12 +6,10 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 from tensorflow.python.eager import context
 
+from estimator_trainer.config.run_config import RunConfig
 from estimator_trainer.distributed.firewall import Firewall
 from estimator_trainer.errors import UserError
 from estimator_trainer.logs import logger
-from estimator_trainer.run_config import RunConfig
-
-__all__ = ["create_protected", "hosts_of", "protect_strategy_server", "start_server"]
 
 # A server cannot be stopped, so a process keeps the one that it has started.
 _servers: dict[str, tf.train.Server] = {}

@@ -14,13 +14,11 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 from tensorflow.python.distribute.ps_values import AggregatingVariable
 
+from estimator_trainer.config.run_config import RunConfig, default_session_config
 from estimator_trainer.errors import UserError
 from estimator_trainer.graph.keras_state import USE_TF_KERAS, keras_3_variables
 from estimator_trainer.graph.model import InputFn, ModelDefinition, StartIterator, as_batch
-from estimator_trainer.run_config import RunConfig, default_session_config
-from estimator_trainer.spec import EstimatorSpec, ModeKeys
-
-__all__ = ["Layout"]
+from estimator_trainer.graph.spec import EstimatorSpec, ModeKeys
 
 _MULTI_WORKER = (
     tf.distribute.experimental.MultiWorkerMirroredStrategy,

@@ -14,8 +14,6 @@ import tensorflow.compat.v1 as tf
 from estimator_trainer.distributed.towers import Gradients
 from estimator_trainer.graph.model import current_config
 
-__all__ = ["Exchange", "current_exchange", "start_exchange"]
-
 _EXCHANGE = ("estimator_trainer", "exchange")
 _POLL_SECS = 0.002
 # A gradient can be lost when the chief restarts, so in the end a worker sends another.

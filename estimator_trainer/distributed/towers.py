@@ -6,18 +6,40 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from estimator_trainer.config.run_config import RunConfig
 from estimator_trainer.graph.model import ModelFn, call_model_fn, check_model_fn
-from estimator_trainer.graph.optimizer_wrapper import OptimizerWrapper
-from estimator_trainer.run_config import RunConfig
-from estimator_trainer.spec import EstimatorSpec, ModeKeys
+from estimator_trainer.graph.spec import EstimatorSpec, ModeKeys
 from estimator_trainer.summaries import tag_of
-
-__all__ = ["Gradients", "TowerOptimizer", "average_over_towers", "replicate_model_fn"]
 
 Gradients = list[tuple[Any, tf.Variable]]
 
 _TOWERS = ("estimator_trainer", "towers")
 _LAST_TOWER_ONLY = (tf.GraphKeys.SUMMARIES, tf.GraphKeys.UPDATE_OPS, tf.GraphKeys.LOSSES)
+
+
+class OptimizerWrapper(tf.train.Optimizer):
+    """Leaves the gradients, the update and the slots to `opt`."""
+
+    def __init__(self, opt: tf.train.Optimizer, name: str) -> None:
+        super().__init__(use_locking=False, name=name)
+        self._opt = opt
+
+    def compute_gradients(self, *args: Any, **kwargs: Any) -> Any:
+        return self._opt.compute_gradients(*args, **kwargs)
+
+    def apply_gradients(
+        self, grads_and_vars: Iterable[Any], global_step: Any = None, name: str | None = None
+    ) -> tf.Operation:
+        return self._opt.apply_gradients(grads_and_vars, global_step, name)
+
+    def get_slot(self, var: tf.Variable, name: str) -> tf.Variable | None:
+        return self._opt.get_slot(var, name)
+
+    def get_slot_names(self) -> list[str]:
+        return self._opt.get_slot_names()
+
+    def variables(self) -> list[tf.Variable]:
+        return self._opt.variables()
 
 
 @dataclasses.dataclass

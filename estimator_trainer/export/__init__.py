@@ -2,20 +2,20 @@
 
 from typing import NoReturn
 
-from estimator_trainer.export.outputs import (
-    ClassificationOutput,
-    EvalOutput,
-    ExportOutput,
-    PredictOutput,
-    RegressionOutput,
-)
+from estimator_trainer.errors import refuse_name
 from estimator_trainer.export.receivers import (
     ServingInputReceiver,
     TensorServingInputReceiver,
     build_parsing_serving_input_receiver_fn,
     build_raw_serving_input_receiver_fn,
 )
-from estimator_trainer.unsupported import refuse_name
+from estimator_trainer.graph.spec import (
+    ClassificationOutput,
+    EvalOutput,
+    ExportOutput,
+    PredictOutput,
+    RegressionOutput,
+)
 
 __all__ = [
     "ClassificationOutput",

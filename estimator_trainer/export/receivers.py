@@ -9,15 +9,6 @@ from typing import Any, Self
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-__all__ = [
-    "ServingInputReceiver",
-    "SupervisedInputReceiver",
-    "TensorServingInputReceiver",
-    "build_parsing_serving_input_receiver_fn",
-    "build_raw_serving_input_receiver_fn",
-    "build_raw_supervised_input_receiver_fn",
-]
-
 _Receiver = collections.namedtuple(
     "_Receiver", "features receiver_tensors receiver_tensors_alternatives"
 )

@@ -7,8 +7,6 @@ import tensorflow.compat.v1 as tf
 
 from estimator_trainer.errors import UserError
 
-__all__ = ["Budget", "check_limits", "progress_placeholder", "training_progress"]
-
 _PROGRESS = ("estimator_trainer", "progress")
 
 

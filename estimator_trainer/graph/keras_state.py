@@ -16,9 +16,7 @@ import tensorflow.compat.v1 as tf
 
 from estimator_trainer.checkpoints.restore import OPTIONAL_VARIABLES
 from estimator_trainer.errors import UserError
-from estimator_trainer.spec import EstimatorSpec, ModeKeys
-
-__all__ = ["USE_TF_KERAS", "fresh_keras_names", "keras_3_variables", "with_keras_state"]
+from estimator_trainer.graph.spec import EstimatorSpec, ModeKeys
 
 USE_TF_KERAS = (
     "Use tf-keras: run the program with estimator_trainer's launcher, or set "

@@ -1,37 +1,36 @@
-"""Calling a user's `model_fn` and `input_fn`, each with only the arguments that it names."""
+"""Building a model in a new graph from `input_fn` and `model_fn`, and opening its session.
+
+A user's function is called with only the arguments that it names.
+"""
 
 import contextlib
 import dataclasses
 import functools
 import inspect
+import os
 import secrets
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from estimator_trainer.checkpoints.restore import Aliases
-from estimator_trainer.checkpoints.warm_start import WarmStartSettings
-from estimator_trainer.graph.keras_state import fresh_keras_names, with_keras_state
-from estimator_trainer.run_config import RunConfig
-from estimator_trainer.spec import EstimatorSpec, ModeKeys
-
-__all__ = [
-    "Batch",
-    "InputContext",
-    "InputFn",
-    "ModelDefinition",
-    "ModelFn",
-    "StartIterator",
-    "argument_names",
-    "as_batch",
-    "call_model_fn",
-    "call_with_named",
-    "check_model_fn",
-    "check_signature",
-    "current_config",
-    "input_context_for",
-]
+from estimator_trainer.checkpoints.files import find_checkpoint, latest_checkpoint
+from estimator_trainer.checkpoints.restore import (
+    Aliases,
+    CheckpointMismatchError,
+    Restorer,
+    WarmStartSettings,
+    warm_start,
+)
+from estimator_trainer.config.run_config import RunConfig, default_session_config
+from estimator_trainer.graph.keras_state import (
+    USE_TF_KERAS,
+    fresh_keras_names,
+    keras_3_variables,
+    with_keras_state,
+)
+from estimator_trainer.graph.spec import EstimatorSpec, ModeKeys
+from estimator_trainer.logs import logger
 
 ModelFn = Callable[..., EstimatorSpec]
 InputFn = Callable[..., Any]
@@ -233,3 +232,87 @@ class StartIterator(tf.train.SessionRunHook):
 
     def after_create_session(self, session: tf.Session, coord: tf.train.Coordinator) -> None:
         session.run(self._initializer)
+
+
+class RestoringSessionCreator(tf.train.SessionCreator):
+    """Opens sessions on the default graph. Build it after the model and before any Saver of ours.
+
+    Attributes:
+        checkpoint: Gives the checkpoint to restore, or None to initialise. It is asked for each
+            session, because a cluster that lost a server must go back to the latest.
+    """
+
+    def __init__(
+        self,
+        model: ModelDefinition,
+        scaffold: tf.train.Scaffold,
+        checkpoint: Callable[[], str | None],
+        *,
+        master: str = "",
+        wait_for_chief: bool = False,
+    ) -> None:
+        self.checkpoint = checkpoint
+        self._model = model
+        self._scaffold = scaffold
+        self._master = master
+        self._wait_for_chief = wait_for_chief
+        self._own_saver = has_own_saver(scaffold)
+        self._config = tf.ConfigProto()
+        self._config.CopyFrom(model.config.session_config or default_session_config())
+        if master and not self._config.device_filters:
+            self._config.device_filters.extend(model.config.role.device_filters)
+        if model.warm_start and not wait_for_chief and not checkpoint():
+            warm_start(model.warm_start, model.aliases)
+
+    def create_session(self) -> tf.Session:
+        try:
+            return self._open()
+        except CheckpointMismatchError as error:
+            if keras_3_variables():
+                advice = "If Keras 2 wrote it, it names its variables otherwise than Keras 3."
+                error.args = (f"{error} {advice} {USE_TF_KERAS}",)
+            raise
+
+    def _open(self) -> tf.Session:
+        scaffold = self._scaffold
+        if not tf.get_default_graph().finalized or scaffold.saver is None:
+            scaffold.finalize()
+        manager = tf.train.SessionManager(
+            local_init_op=scaffold.local_init_op,
+            local_init_feed_dict=scaffold.local_init_feed_dict,
+            ready_op=scaffold.ready_op,
+            ready_for_local_init_op=scaffold.ready_for_local_init_op,
+            recovery_wait_secs=1,
+        )
+        if self._wait_for_chief:
+            timeout_secs = self._model.config.session_creation_timeout_secs
+            return manager.wait_for_session(self._master, self._config, timeout_secs)
+        return manager.prepare_session(
+            self._master,
+            init_op=scaffold.init_op,
+            saver=Restorer(scaffold.saver, self._model.aliases, is_own=self._own_saver),
+            checkpoint_filename_with_path=self.checkpoint(),
+            config=self._config,
+            init_feed_dict=scaffold.init_feed_dict,
+            init_fn=scaffold.init_fn,
+        )
+
+
+def has_own_saver(scaffold: tf.train.Scaffold) -> bool:
+    """Whether the model in the default graph brings a Saver."""
+    return bool(scaffold.saver or tf.get_collection(tf.GraphKeys.SAVERS))
+
+
+def chosen_checkpoint(
+    model: ModelDefinition, path: str | os.PathLike[str] | None, job: str
+) -> str | None:
+    """The checkpoint at `path`, or else the run's latest. As in tf.estimator, there may be none."""
+    checkpoint = find_checkpoint(path) if path else latest_checkpoint(model.config.model_dir)
+    if not checkpoint:
+        logger().warning(
+            "model_dir %s has no checkpoint, so %s uses the initial weights. Train first, or "
+            "pass checkpoint_path.",
+            model.config.model_dir,
+            job,
+        )
+    return checkpoint

@@ -8,19 +8,10 @@ import tensorflow.compat.v1 as tf
 
 from estimator_trainer.checkpoints.files import checkpoint_step
 from estimator_trainer.checkpoints.restore import OPTIONAL_VARIABLES
+from estimator_trainer.core.estimator import Estimator
 from estimator_trainer.errors import UserError, did_you_mean
-from estimator_trainer.estimator import Estimator
 from estimator_trainer.logs import logger
 from estimator_trainer.summaries import read_metrics
-
-__all__ = [
-    "make_early_stopping_hook",
-    "make_stop_at_checkpoint_step_hook",
-    "stop_if_higher_hook",
-    "stop_if_lower_hook",
-    "stop_if_no_decrease_hook",
-    "stop_if_no_increase_hook",
-]
 
 
 def make_early_stopping_hook(

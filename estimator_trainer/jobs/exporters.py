@@ -7,13 +7,11 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from estimator_trainer.estimator import Estimator
+from estimator_trainer.core.estimator import Estimator
 from estimator_trainer.export.saved_model import list_exports
 from estimator_trainer.graph.budget import check_limits
 from estimator_trainer.graph.model import check_signature
 from estimator_trainer.summaries import read_metrics
-
-__all__ = ["BestExporter", "Exporter", "FinalExporter", "LatestExporter"]
 
 _Metrics = Mapping[str, Any]
 _ReceiverFn = Callable[[], Any]

@@ -8,15 +8,13 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from estimator_trainer.core.estimator import Estimator
+from estimator_trainer.core.evaluation import Evaluation, scalar_metrics
 from estimator_trainer.errors import UserError
-from estimator_trainer.estimator import Estimator
-from estimator_trainer.flows.evaluation import Evaluation, scalar_metrics
 from estimator_trainer.graph.budget import check_limits
 from estimator_trainer.graph.model import InputFn
+from estimator_trainer.graph.spec import checked_hooks
 from estimator_trainer.logs import logger
-from estimator_trainer.spec import checked_hooks
-
-__all__ = ["EvaluateEvery", "InMemoryEvaluatorHook", "ReportEvery"]
 
 
 class _Periodic(tf.train.SessionRunHook):

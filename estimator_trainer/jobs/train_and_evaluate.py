@@ -9,16 +9,14 @@ from typing import Any, Self
 
 import tensorflow.compat.v1 as tf
 
+from estimator_trainer.checkpoints.claim import new_checkpoints
 from estimator_trainer.checkpoints.files import checkpoint_step, is_whole
-from estimator_trainer.checkpoints.watching import new_checkpoints
+from estimator_trainer.core.estimator import Estimator
 from estimator_trainer.errors import UserError
-from estimator_trainer.estimator import Estimator
 from estimator_trainer.graph.budget import check_limits
 from estimator_trainer.graph.model import InputFn
+from estimator_trainer.graph.spec import checked_hooks, checked_items, checked_listeners
 from estimator_trainer.jobs.exporters import Exporter
-from estimator_trainer.spec import checked_hooks, checked_items, checked_listeners
-
-__all__ = ["EvalSpec", "TrainSpec", "train_and_evaluate"]
 
 _Hooks = Iterable[tf.train.SessionRunHook] | None
 _Outcome = tuple[dict[str, Any] | None, list[bytes | None] | None]

@@ -23,8 +23,8 @@ from estimator_trainer.canned import (
 )
 from estimator_trainer.canned.heads import classification, losses, tensors
 from estimator_trainer.canned.heads import v1 as heads_v1
+from estimator_trainer.graph.spec import EstimatorSpec
 from estimator_trainer.legacy.contrib._borrow import borrow
-from estimator_trainer.spec import EstimatorSpec
 
 _SUM = tf.losses.Reduction.SUM
 

@@ -12,8 +12,6 @@ from estimator_trainer.errors import UserError
 from estimator_trainer.legacy import python2
 from estimator_trainer.legacy.imports import OLD_PACKAGES, old_module
 
-__all__ = ["python_files", "report"]
-
 _Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 

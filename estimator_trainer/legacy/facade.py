@@ -10,8 +10,6 @@ from typing import Any
 
 from estimator_trainer.legacy import behaviour, layout, missing
 
-__all__ = ["Facade", "import_old"]
-
 _ABSENT: Any = object()
 
 

@@ -15,8 +15,6 @@ from typing import Any
 
 from estimator_trainer.legacy import old_aliases
 
-__all__ = ["OLD_PACKAGES", "installed_generation", "old_module", "redirect"]
-
 OLD_PACKAGES = ("tensorflow", "tensorflow_core", "tensorflow_estimator", "keras")
 """Old code that imports one of these gets a facade."""
 

@@ -13,8 +13,6 @@ from pathlib import Path
 from estimator_trainer.errors import UserError, did_you_mean
 from estimator_trainer.legacy import export_to_children, install
 
-__all__ = ["main"]
-
 _START_UP_FILE = "estimator_trainer_legacy.pth"
 _OWN_FLAGS = ("--tensorflow", "--check", "--help")
 _HELP = """\

@@ -9,17 +9,6 @@ import functools
 import sys
 from types import ModuleType
 
-__all__ = [
-    "EMPTY",
-    "FOREIGN_PACKAGES",
-    "is_flattened",
-    "links",
-    "root_place",
-    "rows",
-    "shown_name",
-    "was_a_module",
-]
-
 FOREIGN_PACKAGES = frozenset({*sys.stdlib_module_names, "absl", "google", "numpy", "six"})
 
 EMPTY = ModuleType("empty")

@@ -2,10 +2,7 @@
 
 from collections.abc import Iterable
 
-from estimator_trainer.errors import did_you_mean
-from estimator_trainer.unsupported import NO_BOOSTED_TREES
-
-__all__ = ["ADVICE", "message"]
+from estimator_trainer.errors import NO_BOOSTED_TREES, did_you_mean
 
 _NEEDS_TPU = "It needs a TPU. Run the program with use_tpu=False."
 _PROBABILITY = "Use the package tensorflow-probability."

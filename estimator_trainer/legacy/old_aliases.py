@@ -12,8 +12,6 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-__all__ = ["restore", "restore_in_loaded_modules"]
-
 _ABSTRACT_COLLECTIONS = """Callable Collection Container Generator Hashable ItemsView Iterable
     Iterator KeysView Mapping MappingView MutableMapping MutableSequence MutableSet Reversible
     Sequence Set Sized ValuesView""".split()  # noqa: SIM905

@@ -4,8 +4,6 @@ import re
 import sys
 from types import TracebackType
 
-__all__ = ["ADVICE", "explain_uncaught_errors", "is_python2"]
-
 ADVICE = "This is Python 2, which the launcher does not run. Convert it first, with 2to3 or fissix."
 
 _SYNTAX = re.compile(

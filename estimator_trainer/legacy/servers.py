@@ -18,8 +18,6 @@ from tensorflow.python.profiler.internal import _pywrap_profiler
 from estimator_trainer.distributed.firewall import Firewall
 from estimator_trainer.distributed.server import create_protected, hosts_of
 
-__all__ = ["protect_all"]
-
 _CLUSTER_WAIT_SECS = 600
 # The functions that take a serialised ServerDef. The eager context's wait for the other tasks.
 _CREATORS = (

@@ -11,8 +11,8 @@ import tensorflow.compat.v1 as tf
 from tensorflow.python.ops import summary_ops_v2
 
 import estimator_trainer as et
+from estimator_trainer.distributed.towers import OptimizerWrapper
 from estimator_trainer.graph.model import call_with_named, check_model_fn
-from estimator_trainer.graph.optimizer_wrapper import OptimizerWrapper
 
 __all__ = [
     "CrossShardOptimizer",

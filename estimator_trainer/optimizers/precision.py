@@ -13,15 +13,6 @@ from estimator_trainer.cpu import cpu_has_bfloat16
 from estimator_trainer.graph.model import current_config
 from estimator_trainer.logs import logger
 
-__all__ = [
-    "FP32_MASTER_COPIES",
-    "LossScale",
-    "all_finite",
-    "faster_precision",
-    "has_float16_weights",
-    "mixed_precision",
-]
-
 FP32_MASTER_COPIES = "FP32_MASTER_COPIES"
 """The collection of the float32 variables behind 16-bit weights."""
 

@@ -1,4 +1,7 @@
-"""From a loss to the op that makes one training step."""
+"""From a loss to the op that makes one training step, and schedules for its learning rate.
+
+A schedule gives a float32 scalar. Its `step` is the global step unless another count is given.
+"""
 
 import contextlib
 from collections.abc import Callable, Iterable, Sequence
@@ -11,9 +14,10 @@ from estimator_trainer.checkpoints.restore import OPTIONAL_VARIABLES
 from estimator_trainer.distributed.synchronous import start_exchange
 from estimator_trainer.distributed.towers import Gradients, average_over_towers
 from estimator_trainer.errors import UserError
+from estimator_trainer.graph.budget import training_progress
 from estimator_trainer.optimizers.precision import LossScale, all_finite, has_float16_weights
 
-__all__ = ["create_train_op"]
+_DECAYING_SHARE = 0.7
 
 
 def create_train_op(
@@ -196,3 +200,40 @@ def _norm(gradients: Iterable[Any]) -> tf.Tensor:
 
 def _values(gradient: Any) -> tf.Tensor:
     return gradient.values if isinstance(gradient, tf.IndexedSlices) else gradient
+
+
+def exponential_decay(rate: float, decay_steps: int, decay_rate: float) -> tf.Tensor:
+    """`rate`, multiplied by `decay_rate` once every `decay_steps` global steps."""
+    step = tf.train.get_or_create_global_step()
+    return tf.train.exponential_decay(rate, step, decay_steps, decay_rate, staircase=True)
+
+
+def polynomial_decay(
+    rate: float, decay_steps: int | None, power: float = 1.0, *, step: tf.Tensor | None = None
+) -> tf.Tensor:
+    """`rate * (1 - step / decay_steps) ** power`, and then 0. None decays over the whole budget."""
+    done = _count(step) / decay_steps if decay_steps else training_progress()
+    return rate * tf.maximum(1 - done, 0.0) ** power
+
+
+def warmup_decay(width: int, warmup_steps: int, *, step: tf.Tensor | None = None) -> tf.Tensor:
+    """The Transformer's rate: `width ** -0.5 * min(n ** -0.5, n * warmup_steps ** -1.5)`.
+
+    `n` counts updates from 1, so that the first has a rate.
+    """
+    number = _count(step) + 1
+    return width**-0.5 * tf.minimum(number**-0.5, number * max(warmup_steps, 1) ** -1.5)
+
+
+def budget_decay(rate: float, warmup_steps: int, *, step: tf.Tensor | None = None) -> tf.Tensor:
+    """Rises to `rate`, holds it, and falls straight to 0 over the last 70% of the budget.
+
+    It gets the most out of a run of any length, in steps or in minutes.
+    """
+    warming = (_count(step) + 1) / max(warmup_steps, 1)
+    decaying = (1 - training_progress()) / _DECAYING_SHARE
+    return rate * tf.clip_by_value(tf.minimum(warming, decaying), 0, 1)
+
+
+def _count(step: tf.Tensor | None) -> tf.Tensor:
+    return tf.cast(tf.train.get_or_create_global_step() if step is None else step, tf.float32)

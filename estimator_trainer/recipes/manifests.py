@@ -20,8 +20,6 @@ from estimator_trainer.data.patterns import expand_list
 from estimator_trainer.data.tables import find_header, is_comment, is_total, read_text, table_rows
 from estimator_trainer.errors import UserError, excerpt
 
-__all__ = ["Recording", "read_manifest", "read_manifests"]
-
 _log = logging.getLogger(__name__)
 _FILE, _TEXT = "wav_filename", "transcript"
 _MAX_MEGABYTES = 1024

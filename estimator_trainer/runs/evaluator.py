@@ -11,10 +11,13 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from estimator_trainer import storage
-from estimator_trainer.checkpoints.claim import is_still_at
-from estimator_trainer.checkpoints.copies import copy_checkpoint
-from estimator_trainer.checkpoints.files import check_readable_name, is_whole, weights_digest
-from estimator_trainer.checkpoints.watching import new_checkpoints
+from estimator_trainer.checkpoints.claim import is_still_at, new_checkpoints
+from estimator_trainer.checkpoints.files import (
+    check_readable_name,
+    copy_checkpoint,
+    is_whole,
+    weights_digest,
+)
 from estimator_trainer.errors import UserError
 from estimator_trainer.interrupts import termination_as_exit
 from estimator_trainer.locks import locked
@@ -30,10 +33,8 @@ from estimator_trainer.runs.settings import RunRecord, Trained
 from estimator_trainer.storage import Place
 
 if TYPE_CHECKING:
-    from estimator_trainer.estimator import Estimator
-    from estimator_trainer.flows.evaluation import Evaluation
-
-__all__ = ["Evaluator", "Following", "ScoringPlan", "evaluate_repeatedly"]
+    from estimator_trainer.core.estimator import Estimator
+    from estimator_trainer.core.evaluation import Evaluation
 
 
 @dataclasses.dataclass(frozen=True)
@@ -229,7 +230,7 @@ class Evaluator:
     @contextlib.contextmanager
     def _snapshot(self, checkpoint: str) -> Iterator[str | None]:
         """A copy that the trainer cannot delete while it is scored; None if we came too late."""
-        from estimator_trainer.tensorflow_errors import plain_errors
+        from estimator_trainer.errors import plain_errors
 
         folder = os.path.join(self._scratch, "snapshot")
         storage.remove(folder)
@@ -267,8 +268,8 @@ class _PlanGraph:
         return Provenance(run_id, weights_digest(checkpoint), self._settings, self.data)
 
     def score(self, checkpoint: str, shown_as: str) -> Figures:
-        from estimator_trainer.checkpoints.errors import CheckpointMismatchError
-        from estimator_trainer.flows.evaluation import Evaluation, scalar_metrics
+        from estimator_trainer.checkpoints.restore import CheckpointMismatchError
+        from estimator_trainer.core.evaluation import Evaluation, scalar_metrics
 
         plan = self.plan
         if self._evaluation is None:

@@ -10,8 +10,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from estimator_trainer import storage
-from estimator_trainer.checkpoints.copies import copy_checkpoint, keep_only
-from estimator_trainer.checkpoints.files import is_whole, list_checkpoints, weights_digest
+from estimator_trainer.checkpoints.files import (
+    copy_checkpoint,
+    is_whole,
+    keep_only,
+    list_checkpoints,
+    weights_digest,
+)
 from estimator_trainer.errors import UserError, did_you_mean
 from estimator_trainer.logs import logger, show
 from estimator_trainer.runs.settings import RunRecord

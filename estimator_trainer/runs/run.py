@@ -13,10 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 from estimator_trainer import storage
 from estimator_trainer.checkpoints import files
-from estimator_trainer.checkpoints.claim import check_claim, claim_run
-from estimator_trainer.checkpoints.watching import wait_for_checkpoint
+from estimator_trainer.checkpoints.claim import check_claim, claim_run, wait_for_checkpoint
 from estimator_trainer.cli.runtime import log_device
-from estimator_trainer.cluster_role import ClusterRole
+from estimator_trainer.config.cluster_role import ClusterRole
 from estimator_trainer.errors import UserError
 from estimator_trainer.logs import logger
 from estimator_trainer.runs.evaluator import Evaluator, Following, ScoringPlan
@@ -26,10 +25,8 @@ from estimator_trainer.storage import Place
 from estimator_trainer.writing import check_output_folder
 
 if TYPE_CHECKING:
-    from estimator_trainer.estimator import Estimator
-    from estimator_trainer.run_config import RunConfig
-
-__all__ = ["Run"]
+    from estimator_trainer.config.run_config import RunConfig
+    from estimator_trainer.core.estimator import Estimator
 
 _RECIPES = ("speech", "distillation", "inversion")
 
@@ -154,7 +151,7 @@ class Run:
             save_secs: Or else at this.
             settings: Further arguments of `RunConfig`.
         """
-        from estimator_trainer.run_config import RunConfig
+        from estimator_trainer.config.run_config import RunConfig
 
         stored = self.record() or RunRecord("", {})
         if seed is None:
@@ -204,7 +201,7 @@ class Run:
             tag_suffix: Is added to the tag of each text.
         """
         from estimator_trainer import summaries
-        from estimator_trainer.hooks.saving import AfterFirstSave
+        from estimator_trainer.core.hooks import AfterFirstSave
 
         config, folder = estimator.config, estimator.model_dir
         with self.claimed():
@@ -251,7 +248,7 @@ class Run:
             checkpoint: The weights, as `checkpoint` finds them.
             output_dir: Gets the figures and the summaries. Replacing earlier figures is announced.
         """
-        from estimator_trainer.flows.evaluation import scalar_metrics
+        from estimator_trainer.core.evaluation import scalar_metrics
 
         if storage.local_path(output_dir):
             check_output_folder(output_dir, "the folder for the figures")

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, Self
 
 from estimator_trainer import storage
 from estimator_trainer.cli.flags import Args
+from estimator_trainer.config.hparams import HParams
 from estimator_trainer.errors import UserError
-from estimator_trainer.hparams import HParams
 from estimator_trainer.storage import Place
 from estimator_trainer.writing import atomic_write
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from estimator_trainer.cli.command import Action, run_actions
 from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.cli.runtime import start_tensorflow
-from estimator_trainer.hparams import HParams
+from estimator_trainer.config.hparams import HParams
 from estimator_trainer.runs.evaluator import ScoringPlan
 from estimator_trainer.runs.figures import BestCheckpoint, digest_of_files
 from estimator_trainer.runs.flags import (
@@ -28,9 +28,7 @@ from estimator_trainer.runs.run import Run
 from estimator_trainer.runs.settings import RunRecord, Trained, merge_hparams
 
 if TYPE_CHECKING:
-    from estimator_trainer.spec import EstimatorSpec
-
-__all__ = ["Task"]
+    from estimator_trainer.graph.spec import EstimatorSpec
 
 _TO_KEEP = 5
 _SAVE_SECS = 120
@@ -127,7 +125,7 @@ class Task:
         assert self.model_fn and self.input_fn, "Give a model_fn and an input_fn, or override fit."
         with run.claimed():
             start_tensorflow(args.log)
-            from estimator_trainer.estimator import Estimator
+            from estimator_trainer.core.estimator import Estimator
 
             config = run.run_config(
                 seed=args.seed,
@@ -154,7 +152,7 @@ class Task:
 
     def scoring_plan(self, args: Args, data: Any, trained: Trained) -> ScoringPlan:
         """The model of the `trained` checkpoint, set against `data`. TensorFlow has started."""
-        from estimator_trainer.estimator import Estimator
+        from estimator_trainer.core.estimator import Estimator
 
         assert self.model_fn and self.input_fn, "Give both functions, or override scoring_plan."
         hparams = self._merged(args, trained.hparams)

@@ -17,10 +17,7 @@ from estimator_trainer.canned.heads.metrics import (
 from estimator_trainer.canned.keys import MetricKeys, key_for_head
 from estimator_trainer.canned.optimizers import for_graphs, minimize
 from estimator_trainer.errors import UserError
-from estimator_trainer.export.outputs import ExportOutput, PredictOutput
-from estimator_trainer.spec import EstimatorSpec, ModeKeys
-
-__all__ = ["DEFAULT_SIGNATURE", "Head", "TaskHead", "summarize_loss", "training_op"]
+from estimator_trainer.graph.spec import EstimatorSpec, ExportOutput, ModeKeys, PredictOutput
 
 DEFAULT_SIGNATURE = tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY
 

@@ -11,24 +11,12 @@ from estimator_trainer.canned.heads.losses import MEAN_OVER_BATCH
 from estimator_trainer.canned.heads.metrics import Measure, Scored
 from estimator_trainer.canned.keys import MetricKeys, PredictionKeys
 from estimator_trainer.errors import UserError
-from estimator_trainer.export.outputs import (
+from estimator_trainer.graph.spec import (
     ClassificationOutput,
     ExportOutput,
     PredictOutput,
     RegressionOutput,
 )
-
-__all__ = [
-    "BinaryClassHead",
-    "MultiClassHead",
-    "all_class_ids",
-    "all_classes",
-    "checked_vocabulary",
-    "classification_output",
-    "classification_signatures",
-    "classifier_head",
-    "threshold_measures",
-]
 
 
 class BinaryClassHead(TaskHead):

@@ -9,16 +9,6 @@ from estimator_trainer.canned.heads.tensors import with_shape_of
 from estimator_trainer.errors import UserError
 from estimator_trainer.graph.model import call_with_named, check_signature
 
-__all__ = [
-    "MEAN_OVER_BATCH",
-    "call_loss_fn",
-    "check_loss_fn",
-    "check_reduction",
-    "is_sum",
-    "reduced",
-    "regularized",
-]
-
 MEAN_OVER_BATCH = "sum_over_batch_size"
 
 # What each reduction divides the weighted sum by, given a weight for each element of the loss.

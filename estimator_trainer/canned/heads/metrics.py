@@ -11,8 +11,6 @@ from typing import Any, NamedTuple
 import tensorflow.compat.v1 as tf
 import tf_keras
 
-__all__ = ["Measure", "Scored", "keras_metric", "metric_pair", "update_keras_metric"]
-
 
 class Scored(NamedTuple):
     """A batch as a head sees it. `losses` has one for each example, before any weighting."""

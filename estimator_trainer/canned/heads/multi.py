@@ -16,10 +16,7 @@ from estimator_trainer.canned.heads.base import (
 from estimator_trainer.canned.heads.losses import regularized
 from estimator_trainer.canned.keys import MetricKeys, key_for_head
 from estimator_trainer.errors import UserError
-from estimator_trainer.export.outputs import ExportOutput, PredictOutput
-from estimator_trainer.spec import EstimatorSpec, ModeKeys
-
-__all__ = ["HeadGroup", "MultiHead"]
+from estimator_trainer.graph.spec import EstimatorSpec, ExportOutput, ModeKeys, PredictOutput
 
 
 class HeadGroup:

@@ -11,9 +11,7 @@ from estimator_trainer.canned.heads.losses import MEAN_OVER_BATCH
 from estimator_trainer.canned.heads.metrics import Measure
 from estimator_trainer.canned.keys import MetricKeys, PredictionKeys
 from estimator_trainer.errors import UserError
-from estimator_trainer.export.outputs import ExportOutput, PredictOutput, RegressionOutput
-
-__all__ = ["LogisticRegressionHead", "PoissonRegressionHead", "RegressionHead"]
+from estimator_trainer.graph.spec import ExportOutput, PredictOutput, RegressionOutput
 
 
 class RegressionHead(TaskHead):

@@ -10,17 +10,6 @@ import tensorflow.compat.v1 as tf
 
 from estimator_trainer.errors import UserError
 
-__all__ = [
-    "checked_logits",
-    "class_ids",
-    "dense_labels",
-    "example_weights",
-    "in_range",
-    "required",
-    "weight_key",
-    "with_shape_of",
-]
-
 
 def checked_logits(logits: Any, expected_logits_dimension: int) -> tf.Tensor:
     """`logits` as float32, with a batch axis and a last axis of the expected size."""

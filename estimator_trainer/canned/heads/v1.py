@@ -13,9 +13,7 @@ from estimator_trainer.canned.heads.metrics import metric_pair
 from estimator_trainer.canned.heads.multi import HeadGroup
 from estimator_trainer.canned.heads.multi_label import MultiLabelHead
 from estimator_trainer.canned.keys import MetricKeys, PredictionKeys, key_for_head
-from estimator_trainer.spec import EstimatorSpec, ModeKeys
-
-__all__ = ["HeadV1", "LossSpec", "MultiHeadV1", "TaskHeadV1", "with_update_ops"]
+from estimator_trainer.graph.spec import EstimatorSpec, ModeKeys
 
 
 class LossSpec(NamedTuple):

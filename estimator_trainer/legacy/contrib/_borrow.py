@@ -6,8 +6,6 @@ import pkgutil
 from types import ModuleType
 from typing import Any
 
-__all__ = ["MOVED", "borrow", "moved_module"]
-
 _TF = "tensorflow.compat.v1"
 _PYTHON = "tensorflow.python"
 _SLIM = "estimator_trainer.legacy.contrib._tf_slim:tf_slim"

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from estimator_trainer.graph.optimizer_wrapper import OptimizerWrapper
+from estimator_trainer.distributed.towers import OptimizerWrapper
 
 __all__ = [
     "ExponentialUpdateLossScaleManager",

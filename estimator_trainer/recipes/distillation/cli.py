@@ -35,8 +35,6 @@ from estimator_trainer.writing import check_output_folder
 if TYPE_CHECKING:
     from estimator_trainer.recipes.distillation.input_fn import Clips
 
-__all__ = ["TASK", "main"]
-
 _log = logging.getLogger("estimator_trainer")
 
 _MODES = ("live", "precomputed_targets", "precomputed_frontend_and_targets")

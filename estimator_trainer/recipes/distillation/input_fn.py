@@ -20,8 +20,6 @@ from estimator_trainer.recipes.embeddings.files import check_records, finite_flo
 from estimator_trainer.recipes.embeddings.frontend import BANDS, PATCH_FRAMES
 from estimator_trainer.recipes.embeddings.teachers import Floats, load_teacher
 
-__all__ = ["Clips", "crop"]
-
 _log = logging.getLogger(__name__)
 
 _FULL_SCALE = 32767

@@ -13,8 +13,6 @@ import estimator_trainer as et
 from estimator_trainer.errors import UserError
 from estimator_trainer.recipes.distillation.student import Student, student
 
-__all__ = ["model_fn"]
-
 _log = logging.getLogger(__name__)
 
 _LOG_STEPS = 10

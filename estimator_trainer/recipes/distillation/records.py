@@ -22,8 +22,6 @@ from estimator_trainer.recipes.embeddings.teachers import Floats, Teacher
 from estimator_trainer.recipes.manifests import Recording
 from estimator_trainer.writing import atomic_write
 
-__all__ = ["write_records"]
-
 _log = logging.getLogger(__name__)
 
 _VERSION = 1

@@ -14,16 +14,6 @@ from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.errors import UserError
 from estimator_trainer.runs.settings import hparams_from_flags
 
-__all__ = [
-    "EFFICIENTNETS",
-    "Trunk",
-    "add_input_flags",
-    "add_student_flags",
-    "add_training_flags",
-    "read_settings",
-    "trunk_of",
-]
-
 #: By `model_type`, the name in `keras.applications`.
 EFFICIENTNETS = {
     **{f"efficientnetb{n}": f"EfficientNetB{n}" for n in range(8)},

@@ -13,8 +13,6 @@ from estimator_trainer.recipes.distillation.settings import trunk_of
 from estimator_trainer.recipes.distillation.trunks import trunk_features
 from estimator_trainer.recipes.embeddings.frontend import BANDS, PATCH_FRAMES, log_mel_patches
 
-__all__ = ["FULL_SHARE", "Student", "bottleneck", "student"]
-
 _MASKS, _MASK_SIZE, _WARP_FRAMES = 2, 10, 8
 #: The variable that holds `a` of `a * W + (1 - a) * B @ C`.
 FULL_SHARE = "student/bottleneck/full_share"

@@ -17,8 +17,6 @@ import estimator_trainer as et
 from estimator_trainer.recipes.distillation.settings import EFFICIENTNETS, Trunk
 from estimator_trainer.recipes.embeddings.frontend import BANDS, PATCH_FRAMES
 
-__all__ = ["trunk_features"]
-
 _LAST_CHANNELS = {"tiny": 512, "small": 1024, "large": 1280}
 # Small's second block of 48 channels and its last of 96. Both are residual, so they can go.
 _NOT_IN_TINY = ("expanded_conv_7_add", "expanded_conv_10_add")

@@ -19,8 +19,6 @@ if TYPE_CHECKING:
     from estimator_trainer.data.examples import Example, ExampleFiles
     from estimator_trainer.recipes.manifests import Recording
 
-__all__ = ["check_records", "finite_floats", "for_readable", "record_paths"]
-
 _log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")

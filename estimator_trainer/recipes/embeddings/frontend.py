@@ -11,20 +11,6 @@ from numpy.typing import NDArray
 from estimator_trainer.audio.spectrogram_graph import stft_magnitudes
 from estimator_trainer.layers import matmul_last_axis
 
-__all__ = [
-    "BANDS",
-    "FFT_SAMPLES",
-    "HOP_SAMPLES",
-    "LOG_OFFSET",
-    "PATCH_FRAMES",
-    "PATCH_SAMPLES",
-    "SAMPLE_RATE",
-    "WINDOW_SAMPLES",
-    "log_mel_patches",
-    "mel_matrix",
-    "patches_of",
-]
-
 SAMPLE_RATE = 16_000
 WINDOW_SAMPLES, HOP_SAMPLES, FFT_SAMPLES = 400, 160, 512
 PATCH_FRAMES, BANDS = 96, 64

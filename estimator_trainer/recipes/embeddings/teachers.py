@@ -20,8 +20,6 @@ from estimator_trainer.recipes.embeddings.frontend import (
     patches_of,
 )
 
-__all__ = ["Teacher", "load_saved_model", "load_teacher"]
-
 Floats = NDArray[np.float32]
 Teacher = Callable[[Floats], Floats]
 """[batch, samples] to [batch, ...]."""

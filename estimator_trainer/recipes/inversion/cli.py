@@ -32,8 +32,6 @@ from estimator_trainer.writing import check_output_folder
 if TYPE_CHECKING:
     from estimator_trainer.recipes.inversion.input_fn import Tracks
 
-__all__ = ["TASK", "main"]
-
 _log = logging.getLogger("estimator_trainer")
 
 _RECORDS = "A folder of records, or a comma list of files and globs."

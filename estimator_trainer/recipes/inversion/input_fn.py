@@ -20,8 +20,6 @@ from estimator_trainer.recipes.embeddings.files import check_records
 from estimator_trainer.recipes.embeddings.frontend import BANDS, PATCH_FRAMES
 from estimator_trainer.recipes.inversion.records import Track, read_track
 
-__all__ = ["SPECTROGRAM_SCALE", "Tracks"]
-
 #: Log-mel values are divided by this, to fit the generator's tanh.
 SPECTROGRAM_SCALE = 10
 _MAX_PREVIEW_PATCHES = 320  # Five minutes, and about as wide as a browser draws a picture.

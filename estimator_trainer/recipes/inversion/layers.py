@@ -6,8 +6,6 @@ from collections.abc import Sequence
 
 from estimator_trainer.errors import UserError
 
-__all__ = ["LAYER_NAMES", "check_shape", "layer_of"]
-
 # The shapes that one patch's activations may have. `embedding` is a vector of any width.
 _SHAPES: dict[str, list[tuple[int, ...]]] = {
     "features": [(96, 64)],

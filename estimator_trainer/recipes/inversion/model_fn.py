@@ -7,8 +7,6 @@ import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
 
-__all__ = ["DISCRIMINATOR", "GENERATOR", "discriminator", "generator", "model_fn", "upsampled_conv"]
-
 _WARM_UP_STEPS = 50
 GENERATOR, DISCRIMINATOR = "generator", "discriminator"
 

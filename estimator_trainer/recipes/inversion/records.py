@@ -30,8 +30,6 @@ from estimator_trainer.recipes.inversion.layers import check_shape
 from estimator_trainer.recipes.manifests import Recording
 from estimator_trainer.writing import draft_folder
 
-__all__ = ["Track", "numbered_files", "read_track", "tracks_of", "write_tracks"]
-
 _log = logging.getLogger(__name__)
 
 _SPECTROGRAM, _ACTIVATIONS = "chunked_spectrogram", "module_apply_default/embedding"

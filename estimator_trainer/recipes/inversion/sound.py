@@ -26,8 +26,6 @@ from estimator_trainer.recipes.inversion.input_fn import SPECTROGRAM_SCALE, Trac
 from estimator_trainer.recipes.inversion.layers import layer_of
 from estimator_trainer.writing import atomic_write
 
-__all__ = ["samples_of", "write_rebuilt"]
-
 _log = logging.getLogger(__name__)
 
 _FRAMES = {"nperseg": WINDOW_SAMPLES, "noverlap": WINDOW_SAMPLES - HOP_SAMPLES, "nfft": FFT_SAMPLES}

@@ -12,8 +12,6 @@ from estimator_trainer.layers import dense
 from estimator_trainer.recipes.speech.conformer import hidden_past, layer_norm
 from estimator_trainer.recipes.speech.decoder import Decoder, Tokens, step_cells
 
-__all__ = ["Speller", "guide_loss"]
-
 _GUIDE_WIDTH = 0.08
 
 

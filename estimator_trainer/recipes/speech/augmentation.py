@@ -16,8 +16,6 @@ from estimator_trainer.errors import UserError
 from estimator_trainer.recipes.manifests import read_manifests
 from estimator_trainer.recipes.speech.recognizer import Recognizer
 
-__all__ = ["Augmenter"]
-
 _log = logging.getLogger(__name__)
 
 _KEPT_NOISES = 16

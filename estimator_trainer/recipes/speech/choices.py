@@ -18,8 +18,6 @@ from estimator_trainer.recipes.speech.vocabulary import Vocabulary
 from estimator_trainer.recipes.speech.yaml_configs import read_yaml
 from estimator_trainer.runs.settings import check_fixed
 
-__all__ = ["choose_model", "complete_from_data", "read_overrides"]
-
 _HIGHEST_CHOSEN_RATE = 16_000
 _VOCABULARY_FLAGS = {LABEL: "vocab_file"} | {key: f"head{key[-1]}_vocab_file" for key in HEADS}
 _SCHEDULE = ("warmup_steps", "decay_steps")

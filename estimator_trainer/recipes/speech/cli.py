@@ -37,8 +37,6 @@ from estimator_trainer.runs.flags import (
 )
 from estimator_trainer.writing import check_output_file
 
-__all__ = ["TASK", "main"]
-
 _log = logging.getLogger("estimator_trainer")
 
 _DEFAULT_MINUTES = 10

@@ -9,8 +9,6 @@ from typing import Any
 from estimator_trainer import HParams
 from estimator_trainer.errors import UserError, did_you_mean
 
-__all__ = ["CONFIGS", "EFFECTS", "FIXED_HPARAMS", "check_hparams", "default_hparams"]
-
 EFFECTS = ("noise", "masking", "pitch", "speed")
 
 # The weights depend on these.

@@ -13,8 +13,6 @@ from estimator_trainer.recipes.speech.convolution import (
     time_frequency_conv,
 )
 
-__all__ = ["conformer", "hidden_past", "layer_norm"]
-
 _EXPANSION = 4
 
 

@@ -8,8 +8,6 @@ from __future__ import annotations
 
 import tensorflow.compat.v1 as tf
 
-__all__ = ["depthwise_in_time", "reduced", "time_frequency_conv"]
-
 
 def reduced(lengths: tf.Tensor, stride: int) -> tf.Tensor:
     return (lengths + stride - 1) // stride

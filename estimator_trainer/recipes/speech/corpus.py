@@ -18,8 +18,6 @@ from estimator_trainer.recipes.manifests import Recording
 from estimator_trainer.recipes.speech.recognizer import HEADS, LABEL, Recognizer
 from estimator_trainer.recipes.speech.vocabulary import UnknownToken
 
-__all__ = ["MAX_CLIP_SECS", "Clip", "SpeechCorpus", "measure"]
-
 _log = logging.getLogger(__name__)
 
 #: Self-attention takes memory by the square of the length.

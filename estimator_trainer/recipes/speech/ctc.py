@@ -10,8 +10,6 @@ import tensorflow.compat.v1 as tf
 from estimator_trainer.layers import dense
 from estimator_trainer.recipes.speech.decoder import Decoder, Tokens
 
-__all__ = ["Ctc", "ctc_decode", "ctc_loss"]
-
 
 class Ctc(Decoder):
     def losses(self, labels: Tokens) -> dict[str, tf.Tensor]:

@@ -12,8 +12,6 @@ import tensorflow.compat.v1 as tf
 from estimator_trainer import HParams
 from estimator_trainer.layers import Cell, State
 
-__all__ = ["Decoder", "Tokens", "step_cells"]
-
 
 class Tokens(NamedTuple):
     """`numbers` is [batch, most tokens], and any valid token past `lengths`."""

@@ -12,8 +12,6 @@ from estimator_trainer.recipes.speech.convolution import (
     time_frequency_conv,
 )
 
-__all__ = ["deepspeech2"]
-
 _RELU_CAP = 20.0
 
 

@@ -10,8 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-__all__ = ["Errors", "count_errors", "edit_distance"]
-
 
 class Errors(NamedTuple):
     word_edits: int

@@ -14,8 +14,6 @@ from estimator_trainer.audio.spectrogram_graph import stft_magnitudes
 from estimator_trainer.layers import masked
 from estimator_trainer.recipes.speech.recognizer import Recognizer
 
-__all__ = ["compute_features"]
-
 _FLOOR = 1e-9  # Near the rounding noise of 16-bit audio, so that padding looks like silence.
 _DELTA_REACH = 2
 

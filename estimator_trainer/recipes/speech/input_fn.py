@@ -22,8 +22,6 @@ from estimator_trainer.recipes.speech.corpus import MAX_CLIP_SECS, SpeechCorpus
 from estimator_trainer.recipes.speech.features import compute_features
 from estimator_trainer.recipes.speech.recognizer import LABEL, Recognizer
 
-__all__ = ["message_signature", "ordered_input_fn", "queue_input_fn", "training_input_fn"]
-
 Batch = dict[str, Any]
 
 _MAX_BATCH_SECS = 2 * MAX_CLIP_SECS  # Padding included. It cuts batches in evaluation only.

@@ -17,8 +17,6 @@ from estimator_trainer.recipes.speech.network import labels_of, network
 from estimator_trainer.recipes.speech.recognizer import LABEL, Recognizer
 from estimator_trainer.recipes.speech.vocabulary import Vocabulary
 
-__all__ = ["error_rate_metrics", "l2_penalty", "learning_rate", "make_model_fn", "train_op"]
-
 _log = logging.getLogger(__name__)
 
 Metric = tuple[tf.Tensor, tf.Operation]

@@ -22,8 +22,6 @@ from estimator_trainer.recipes.speech.features import compute_features
 from estimator_trainer.recipes.speech.recognizer import HEADS, LABEL, Recognizer
 from estimator_trainer.recipes.speech.transducer import Transducer
 
-__all__ = ["ENCODER_SCOPE", "SCOPE", "Outputs", "labels_of", "network"]
-
 SCOPE = "speech"
 ENCODER_SCOPE = f"{SCOPE}/encoder"
 

@@ -11,8 +11,6 @@ from estimator_trainer.errors import UserError
 from estimator_trainer.recipes.speech.configs import CONFIGS, EFFECTS, default_hparams
 from estimator_trainer.recipes.speech.vocabulary import Vocabulary
 
-__all__ = ["HEADS", "LABEL", "RECIPE", "Recognizer"]
-
 RECIPE = "speech"
 #: The key of the transcript's tokens in a batch, and those of the multi-task CTC heads.
 LABEL, HEADS = "label", ("label1", "label2", "label3")

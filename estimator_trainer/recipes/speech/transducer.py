@@ -11,8 +11,6 @@ import estimator_trainer as et
 from estimator_trainer.layers import dense
 from estimator_trainer.recipes.speech.decoder import Decoder, Tokens, step_cells
 
-__all__ = ["Transducer", "transducer_loss"]
-
 _MAX_TOKENS_PER_FRAME = 2  # Over the utterance: one frame may emit more.
 
 

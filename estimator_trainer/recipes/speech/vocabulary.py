@@ -12,8 +12,6 @@ from typing import Self
 from estimator_trainer.data.tables import read_text
 from estimator_trainer.errors import UserError, import_extra
 
-__all__ = ["UnknownToken", "Vocabulary"]
-
 _MAX_MEGABYTES = 8
 _MAX_TOKEN_LENGTH = 100
 _HAN = re.compile("[\u3400-\u9fff]")

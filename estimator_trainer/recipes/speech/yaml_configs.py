@@ -16,8 +16,6 @@ from estimator_trainer.data.tables import read_text
 from estimator_trainer.errors import UserError, did_you_mean
 from estimator_trainer.recipes.speech.configs import EFFECTS, default_hparams
 
-__all__ = ["read_yaml"]
-
 _log = logging.getLogger(__name__)
 
 _Values = dict[str, Any]

@@ -32,7 +32,7 @@ WORK_IN_1 = [
     "assert __import__('tensorflow') is tf",
     "import importlib; assert importlib.import_module('tensorflow.contrib.rnn') is tf.contrib.rnn",
     "assert sys.modules['tensorflow'].__version__.startswith('2.')",
-    "from estimator_trainer.flows import training; assert training.tf is not tf",
+    "from estimator_trainer.core import training; assert training.tf is not tf",
     "import tensorflow.contrib.slim as slim; slim.batch_norm(tf.zeros([2, 3]))",
     "import tf_slim; from tf_slim.ops import arg_scope; tf_slim.conv2d",
     "from tensorflow.contrib.slim.python.slim.nets.resnet_v2 import resnet_v2_152",

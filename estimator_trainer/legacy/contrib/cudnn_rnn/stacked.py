@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer.errors import UserError
-from estimator_trainer.layers.linear import matmul_last_axis
+from estimator_trainer.layers import matmul_last_axis
 
 from ..rnn.base import Initializer, interpolate, last_size, no_autograph
 from ..rnn.time_axis import State, reverse_in_time, scan_sequences, transpose_batch_time

@@ -8,9 +8,12 @@ from estimator_trainer.legacy.contrib._borrow import borrow
 from estimator_trainer.legacy.contrib.estimator import exports, extenders, heads, rnn, towers
 
 __all__: list[str] = []
-for _module in exports, extenders, heads, logit_fns, rnn, towers:
+for _module in exports, extenders, heads, rnn, towers:
     __all__ += borrow(globals(), _module)
 __all__ += borrow(globals(), estimator_trainer, "add_metrics")
+__all__ += borrow(
+    globals(), logit_fns, "call_logit_fn dnn_logit_fn_builder linear_logit_fn_builder"
+)
 __all__ += borrow(globals(), estimator_trainer.summaries, "read_eval_metrics=read_metrics")
 __all__ += borrow(globals(), receivers, "build_raw_supervised_input_receiver_fn")
 __all__ += borrow(

@@ -5,9 +5,9 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from estimator_trainer.estimator import Estimator
+from estimator_trainer.core.estimator import Estimator
 from estimator_trainer.export.receivers import build_raw_supervised_input_receiver_fn
-from estimator_trainer.spec import ModeKeys
+from estimator_trainer.graph.spec import ModeKeys
 
 __all__ = [
     "build_supervised_input_receiver_fn_from_input_fn",

@@ -5,13 +5,11 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from estimator_trainer.config.run_config import RunConfig
+from estimator_trainer.core.estimator import Estimator, with_model_fn
+from estimator_trainer.distributed.towers import OptimizerWrapper
 from estimator_trainer.errors import UserError
-from estimator_trainer.estimator import Estimator
-from estimator_trainer.export.outputs import PredictOutput
-from estimator_trainer.extenders import with_model_fn
-from estimator_trainer.graph.optimizer_wrapper import OptimizerWrapper
-from estimator_trainer.run_config import RunConfig
-from estimator_trainer.spec import EstimatorSpec, ModeKeys
+from estimator_trainer.graph.spec import EstimatorSpec, ModeKeys, PredictOutput
 
 __all__ = ["clip_gradients_by_norm", "forward_features"]
 

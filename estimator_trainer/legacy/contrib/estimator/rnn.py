@@ -21,9 +21,9 @@ from estimator_trainer.canned.heads.v1 import TaskHeadV1
 from estimator_trainer.canned.keys import PredictionKeys
 from estimator_trainer.canned.optimizers import train_optimizer
 from estimator_trainer.canned.recurrent import SequentialHead
-from estimator_trainer.estimator import Estimator
+from estimator_trainer.config.run_config import RunConfig
+from estimator_trainer.core.estimator import Estimator
 from estimator_trainer.legacy.contrib.estimator.extenders import clip_gradients_by_norm
-from estimator_trainer.run_config import RunConfig
 
 __all__ = ["RNNClassifier", "RNNEstimator"]
 

@@ -6,10 +6,10 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer.canned.heads.losses import check_reduction, is_sum
+from estimator_trainer.config.run_config import RunConfig
 from estimator_trainer.distributed import towers
 from estimator_trainer.graph.model import ModelFn, call_model_fn, check_model_fn
-from estimator_trainer.run_config import RunConfig
-from estimator_trainer.spec import EstimatorSpec, ModeKeys
+from estimator_trainer.graph.spec import EstimatorSpec, ModeKeys
 
 __all__ = ["TowerOptimizer", "replicate_model_fn"]
 

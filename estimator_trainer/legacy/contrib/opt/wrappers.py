@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 from tensorflow.python.training.saving.saveable_object_util import op_list_to_dict
 
-from estimator_trainer.graph.optimizer_wrapper import OptimizerWrapper
+from estimator_trainer.distributed.towers import OptimizerWrapper
 
 __all__ = ["MovingAverageOptimizer", "VariableClippingOptimizer", "clip_gradients_by_global_norm"]
 

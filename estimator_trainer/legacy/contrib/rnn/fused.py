@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import tensorflow.compat.v1 as tf
 
-from estimator_trainer.layers.linear import matmul_last_axis
+from estimator_trainer.layers import matmul_last_axis
 
 from .base import LSTMStateTuple, RNNCell, last_size, no_autograph
 from .block import BlockLSTMWeights

@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer.errors import UserError
-from estimator_trainer.layers.linear import matmul_last_axis
+from estimator_trainer.layers import matmul_last_axis
 
 from ..rnn.base import Activation, last_size
 from .decoding import _zero_state_tensors

@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
-from estimator_trainer import hparams
+from estimator_trainer.config import hparams
 from estimator_trainer.errors import UserError
-from estimator_trainer.hparams_syntax import assignments
 
 __all__ = ["HParams", "parse_values"]
 
@@ -75,7 +74,7 @@ def parse_values(
     """The values in a string such as `a=1,b=[2,3]`. `c[1]=4` gives `{"c": {1: 4}}`."""
     parsed: dict[str, Any] = {}
     reader = HParams()
-    for assignment in assignments(values):
+    for assignment in hparams.assignments(values):
         name, position, _ = assignment
         if name not in type_map and ignore_unknown:
             continue

@@ -4,17 +4,37 @@ import json
 import math
 import numbers
 import re
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from estimator_trainer.errors import UserError, did_you_mean, excerpt
-from estimator_trainer.hparams_syntax import Assignment, assignments
-
-__all__ = ["HParams"]
 
 _BOOLEANS = {"true": True, "false": False, "1": True, "0": False}
 _NEXT_NAME = re.compile(r"[;\s](\w++)\s*+=")
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+
+MAX_LENGTH = 100_000
+
+# Possessive quantifiers keep the time linear in the length of the string.
+_ASSIGNMENT = re.compile(
+    r"""
+    (?P<name>[A-Za-z_][\w.]*+) \s*+
+    (?: \[ \s*+ (?P<index>[0-9]{1,9}) \s*+ \] \s*+ )?
+    = [ \t]*+
+    (?: \[ (?P<items>[^\[\]]*+) \] [ \t\r]*+ | (?P<value>[^,\[\n]*+) )
+    (?= [,\n] | \Z )
+    """,
+    re.VERBOSE,
+)
+_SEPARATORS = re.compile(r"[\s,\ufeff]*+")
+
+
+class Assignment(NamedTuple):
+    """`name=value`, `name=[values]` or `name[position]=value`."""
+
+    name: str
+    position: int | None
+    value: str | list[str]
 
 
 class HParams:
@@ -197,3 +217,30 @@ def _cast(name: str, kind: type, value: Any) -> Any:
 def _bad_value(name: str, kind: type, value: Any) -> UserError:
     wanted = _KINDS.get(kind, f"a value of type {kind.__name__}")
     return UserError(f"The hparam {name!r} takes {wanted}, not {excerpt(value)}.")
+
+
+def assignments(text: str) -> Iterator[Assignment]:
+    """The assignments in `text`, which commas or line ends separate."""
+    if len(text) > MAX_LENGTH:
+        raise UserError(
+            f"The hparams string has {len(text):,} characters; the limit is {MAX_LENGTH:,}."
+        )
+    start = _after_separators(text, 0)
+    while start < len(text):
+        match = _ASSIGNMENT.match(text, start)
+        if not match:
+            raise UserError(
+                f"Cannot read the hparams from {excerpt(text[start:])} on. Write them as "
+                "name=value,name=[1,2]."
+            )
+        position = None if match["index"] is None else int(match["index"])
+        if match["items"] is None:
+            yield Assignment(match["name"], position, match["value"].strip())
+        else:
+            yield Assignment(match["name"], position, match["items"].replace(",", " ").split())
+        start = _after_separators(text, match.end())
+
+
+def _after_separators(text: str, start: int) -> int:
+    match = _SEPARATORS.match(text, start)
+    return match.end() if match else start

@@ -1,22 +1,22 @@
-"""`Estimator`, a thin front over the train, evaluate, predict and export flows."""
+"""`Estimator`, a thin front over training, evaluation, prediction and export."""
 
 import copy
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer.checkpoints.files import checkpoint_shapes, latest_checkpoint
-from estimator_trainer.checkpoints.restore import Aliases
-from estimator_trainer.checkpoints.warm_start import WarmStartSettings, as_warm_start_settings
+from estimator_trainer.checkpoints.restore import Aliases, WarmStartSettings, as_warm_start_settings
+from estimator_trainer.config.run_config import RunConfig, default_session_config
+from estimator_trainer.core import prediction, training
+from estimator_trainer.core.evaluation import Evaluation
 from estimator_trainer.distributed.server import protect_strategy_server
 from estimator_trainer.errors import UserError
-from estimator_trainer.flows import exporting, prediction, training
-from estimator_trainer.flows.evaluation import Evaluation
-from estimator_trainer.flows.exporting import ReceiverFn
+from estimator_trainer.export.saved_model import ReceiverFn, export
 from estimator_trainer.graph.budget import Budget
 from estimator_trainer.graph.model import (
     InputContext,
@@ -27,17 +27,17 @@ from estimator_trainer.graph.model import (
     call_model_fn,
     call_with_named,
     check_model_fn,
+    check_signature,
+    chosen_checkpoint,
     input_context_for,
 )
-from estimator_trainer.graph.sessions import chosen_checkpoint
+from estimator_trainer.graph.spec import EstimatorSpec, ModeKeys, checked_hooks, checked_listeners
 from estimator_trainer.logs import logger
-from estimator_trainer.run_config import RunConfig, default_session_config
-from estimator_trainer.spec import EstimatorSpec, ModeKeys, checked_hooks, checked_listeners
-
-__all__ = ["Estimator"]
 
 _Path = str | os.PathLike[str]
 _Hooks = Iterable[tf.train.SessionRunHook] | None
+
+_OFFERED = ("features", "labels", "predictions", "config")
 
 
 class Estimator:
@@ -322,7 +322,7 @@ class Estimator:
         checkpoint_path: _Path | None = None,
         strip_default_attrs: bool = True,
     ) -> bytes:
-        return exporting.export(
+        return export(
             self._definition,
             os.fsdecode(export_dir_base),
             input_receiver_fn_map,
@@ -369,3 +369,36 @@ def _completed(config: RunConfig | None, model_dir: _Path | None) -> RunConfig:
         )
     session_config = config.session_config or default_session_config()
     return config.replace(model_dir=folder, session_config=session_config)
+
+
+def add_metrics(estimator: Estimator, metric_fn: Callable[..., Mapping[str, Any]]) -> Estimator:
+    """An estimator on the same folder that also reports the metrics of `metric_fn`.
+
+    Args:
+        estimator: The estimator to build on, which stays as it is.
+        metric_fn: May name `features`, `labels`, `predictions` and `config`, and returns metrics
+            as for `eval_metric_ops`. One with the name of an existing metric replaces it.
+    """
+    check_signature("metric_fn", metric_fn, _OFFERED)
+
+    def model_fn(features: Any, labels: Any, mode: str, config: RunConfig) -> EstimatorSpec:
+        spec = estimator.model_fn(features, labels, mode, config)
+        if mode != ModeKeys.EVAL:
+            return spec
+        added = call_with_named(
+            metric_fn, features=features, labels=labels, predictions=spec.predictions, config=config
+        )
+        return spec._replace(eval_metric_ops={**spec.eval_metric_ops, **added})
+
+    return with_model_fn(estimator, model_fn)
+
+
+def with_model_fn(estimator: Estimator, model_fn: Callable[..., EstimatorSpec]) -> Estimator:
+    """An estimator with the folder and settings of `estimator`, for a `model_fn` built on its."""
+    model = estimator._definition
+    extended = Estimator(
+        model_fn, config=model.config, warm_start_from=model.warm_start, aliases=model.aliases
+    )
+    # An `input_fn` still gets the params, and whatever else a subclass gives it.
+    extended._call_input_fn = estimator._call_input_fn  # type: ignore[method-assign]
+    return extended

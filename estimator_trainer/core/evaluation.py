@@ -11,15 +11,11 @@ import tensorflow.compat.v1 as tf
 
 from estimator_trainer import summaries
 from estimator_trainer.distributed.strategies import Layout
+from estimator_trainer.errors import plain_errors
 from estimator_trainer.graph.budget import check_limits
-from estimator_trainer.graph.model import InputFn, ModelDefinition
-from estimator_trainer.graph.sessions import RestoringSessionCreator
-from estimator_trainer.keras_metrics import as_pair
+from estimator_trainer.graph.model import InputFn, ModelDefinition, RestoringSessionCreator
+from estimator_trainer.graph.spec import EstimatorSpec, ModeKeys, as_pair
 from estimator_trainer.logs import logger
-from estimator_trainer.spec import EstimatorSpec, ModeKeys
-from estimator_trainer.tensorflow_errors import plain_errors
-
-__all__ = ["LOSS_OVERRIDE", "Evaluation", "scalar_metrics"]
 
 LOSS_OVERRIDE = "loss_override"
 """The key in `eval_metric_ops` of a metric to report as `loss`, not the mean over batches."""

@@ -1,17 +1,27 @@
-"""A checkpoint's `.index` file, read without TensorFlow.
+"""Reading a checkpoint's arrays and verifying its checksums, without TensorFlow.
 
-It is a LevelDB table. Its first value is a header, and each other value says where the tensor that
-its key names lies in the `.data-*` files, and what its CRC-32C is. The values are protocol buffers.
+Its `.index` file is a LevelDB table. The first value is a header, and each other value says where
+the tensor that its key names lies in the `.data-*` files, and what its CRC-32C is. The values are
+protocol buffers.
 """
 
 import io
+import math
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import IO, Any, NamedTuple
 
 import google_crc32c
+import numpy as np
+from numpy.typing import NDArray
 
-__all__ = ["DamageError", "Entry", "masked", "read_exactly", "read_index", "read_varint"]
+from estimator_trainer import storage
+
+# By TensorFlow's numbers for float32, int32 and int64.
+_DTYPES = {1: "<f4", 3: "<i4", 9: "<i8"}
+
+_CHUNK_BYTES = 2**20
+_STRING, _VARIANT = 7, 21
 
 _FOOTER_BYTES = 48
 _MAGIC = struct.pack("<Q", 0xDB4775248B80FB57)
@@ -37,6 +47,75 @@ class Entry(NamedTuple):
     offset: int
     size: int
     crc: int
+
+
+class CheckpointArrays(Mapping[str, NDArray[Any]]):
+    """A whole checkpoint's float32 and integer variables by name, but not those stored in parts.
+
+    Each is read when it is asked for.
+
+    Attributes:
+        shapes: Each one's shape, by name.
+    """
+
+    def __init__(self, prefix: str) -> None:
+        self._prefix = prefix
+        with storage.opened(prefix + ".index") as file:
+            entries = read_index(file.read())
+        self._entries = {
+            entry.name.decode(errors="replace"): entry
+            for entry in entries
+            if entry.dtype in _DTYPES
+        }
+        self.shapes = {name: entry.shape for name, entry in self._entries.items()}
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._entries
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        entry = self._entries[name]
+        with storage.opened(self._prefix + entry.suffix) as file:
+            file.seek(entry.offset)
+            contents = read_exactly(file, entry.size)
+        return np.frombuffer(contents, _DTYPES[entry.dtype]).reshape(entry.shape)
+
+
+def matches_checksums(prefix: str, index: bytes) -> bool:
+    """Whether `index` is whole, and so is every tensor that it lists.
+
+    Raises:
+        OSError: A file is there and cannot be read, which says nothing about its contents.
+    """
+    try:
+        tensors = read_index(index)
+        for suffix in {tensor.suffix for tensor in tensors}:
+            with storage.opened(prefix + suffix) as data:
+                for tensor in tensors:
+                    if tensor.suffix == suffix:
+                        _check_tensor(tensor, data)
+    except (DamageError, FileNotFoundError):
+        return False
+    return True
+
+
+def _check_tensor(tensor: Entry, data: IO[bytes]) -> None:
+    data.seek(tensor.offset)
+    end, crc = tensor.offset + tensor.size, 0
+    if tensor.dtype == _STRING:
+        # The strings' lengths are stored as varints, and summed as 32-bit numbers.
+        for _ in range(math.prod(tensor.shape)):
+            crc = google_crc32c.extend(crc, struct.pack("<I", read_varint(data) % 2**32))
+    for position in range(data.tell(), end, _CHUNK_BYTES):
+        crc = google_crc32c.extend(crc, read_exactly(data, min(_CHUNK_BYTES, end - position)))
+    # A variant's checksum depends on how it was encoded, so only its length is checked.
+    if tensor.dtype != _VARIANT and masked(crc) != tensor.crc:
+        raise DamageError
 
 
 def read_index(index: bytes) -> list[Entry]:

@@ -9,10 +9,8 @@ from typing import Any, Generic, NoReturn, Self, TypeVar, cast
 
 import tensorflow.compat.v1 as tf
 
-from estimator_trainer.cluster_role import ClusterRole
+from estimator_trainer.config.cluster_role import ClusterRole
 from estimator_trainer.errors import UserError, did_you_mean
-
-__all__ = ["RunConfig", "default_session_config"]
 
 _T = TypeVar("_T")
 _UNSET: Any = object()

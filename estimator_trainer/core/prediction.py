@@ -17,30 +17,23 @@ from estimator_trainer.checkpoints.restore import (
     migrated_arrays,
     saved_name,
 )
-from estimator_trainer.errors import UserError
-from estimator_trainer.export.outputs import PredictOutput
-from estimator_trainer.export.saved_model import add_graph, draft_of
-from estimator_trainer.export.tflite import convert_to_tflite
+from estimator_trainer.config.run_config import RunConfig, default_session_config
+from estimator_trainer.errors import UserError, plain_errors
+from estimator_trainer.export.saved_model import add_graph, convert_to_tflite, draft_of
 from estimator_trainer.graph.model import (
     InputFn,
     ModelDefinition,
     ModelFn,
+    RestoringSessionCreator,
     as_batch,
     call_model_fn,
     check_model_fn,
-)
-from estimator_trainer.graph.sessions import (
-    RestoringSessionCreator,
     chosen_checkpoint,
     has_own_saver,
 )
+from estimator_trainer.graph.spec import ModeKeys, PredictOutput
 from estimator_trainer.logs import logger
-from estimator_trainer.run_config import RunConfig, default_session_config
-from estimator_trainer.spec import ModeKeys
 from estimator_trainer.storage import list_folder
-from estimator_trainer.tensorflow_errors import plain_errors
-
-__all__ = ["Predictor", "batch_length", "predict", "selected_predictions"]
 
 _Path = str | os.PathLike[str]
 _MODEL_PARTS = {"saved_model.pb", "fingerprint.pb", "variables", "assets", ".DS_Store"}

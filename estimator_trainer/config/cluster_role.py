@@ -8,8 +8,6 @@ from typing import Any, Self
 
 from estimator_trainer.errors import UserError, did_you_mean
 
-__all__ = ["ClusterRole"]
-
 # "master" is the old name of a chief that also evaluates.
 _CHIEFS = ("chief", "master")
 

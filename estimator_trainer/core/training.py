@@ -9,23 +9,30 @@ import tensorflow.compat.v1 as tf
 from estimator_trainer import summaries
 from estimator_trainer.checkpoints.claim import claim_run
 from estimator_trainer.checkpoints.files import checkpoint_step, latest_checkpoint
+from estimator_trainer.config.run_config import RunConfig
+from estimator_trainer.core.hooks import (
+    GuardFolder,
+    LogSteps,
+    ProgressBar,
+    SaveCheckpoints,
+    SaveSummaries,
+    StepReader,
+    StopOnNan,
+)
 from estimator_trainer.distributed.server import start_server
 from estimator_trainer.distributed.strategies import Layout
 from estimator_trainer.distributed.synchronous import current_exchange
-from estimator_trainer.errors import UserError
+from estimator_trainer.errors import UserError, plain_errors
 from estimator_trainer.graph.budget import Budget, progress_placeholder
-from estimator_trainer.graph.model import InputFn, ModelDefinition
-from estimator_trainer.graph.sessions import RestoringSessionCreator, has_own_saver
-from estimator_trainer.hooks.reporting import LogSteps, ProgressBar, SaveSummaries
-from estimator_trainer.hooks.saving import GuardFolder, SaveCheckpoints
-from estimator_trainer.hooks.step import StepReader, StopOnNan
+from estimator_trainer.graph.model import (
+    InputFn,
+    ModelDefinition,
+    RestoringSessionCreator,
+    has_own_saver,
+)
+from estimator_trainer.graph.spec import EstimatorSpec, ModeKeys
 from estimator_trainer.interrupts import deferred_interrupts
 from estimator_trainer.logs import logger
-from estimator_trainer.run_config import RunConfig
-from estimator_trainer.spec import EstimatorSpec, ModeKeys
-from estimator_trainer.tensorflow_errors import plain_errors
-
-__all__ = ["train"]
 
 _Hooks = Sequence[tf.train.SessionRunHook]
 _Listeners = Sequence[tf.train.CheckpointSaverListener]

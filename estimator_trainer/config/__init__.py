@@ -1,0 +1,1 @@
+"""What describes a run: its `HParams`, its `RunConfig` and its place in a cluster."""

@@ -1,1 +1,0 @@
-"""What an `Estimator` does: training, evaluation, prediction and export."""

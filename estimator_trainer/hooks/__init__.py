@@ -1,1 +1,0 @@
-"""The session hooks that make up training. They read each step, report it and save checkpoints."""
