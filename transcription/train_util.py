@@ -5,39 +5,30 @@ Each folder may be a URL. `examples_path` is a folder of audio and label files, 
 
 from __future__ import annotations
 
-import dataclasses
-import logging
 import os
 from collections.abc import Callable
 from typing import Any
 
 import estimator_trainer as et
 from estimator_trainer.errors import UserError
-from estimator_trainer.runs.figures import print_figures
 from estimator_trainer.storage import Place
 from transcription.data.corpus import load_corpus
 from transcription.data.input_fn import make_input_fn
-from transcription.metrics import mean_scores, piece_scores
 from transcription.models.configs import Config, choose_config
-from transcription.models.family import Family, Outputs
+from transcription.models.family import Family
 from transcription.models.model_fn import make_model_fn
 from transcription.models.runs import (
     BEST_METRIC,
     DEFAULT_CONFIG,
-    Model,
     Overrides,
     explaining_mismatch,
     find_trained,
     open_run,
     resolve_model,
 )
-from transcription.notes import Notes
 from transcription.scoring.plan import TAG_SUFFIX, check_test_dir, scoring_plan
-from transcription.scoring.thresholds import choose_thresholds
+from transcription.scoring.thresholds import print_held_out_scores, tune_thresholds
 from transcription.sources.listing import list_pieces
-from transcription.transcriber import Transcriber
-
-_log = logging.getLogger(__name__)
 
 _SAVE_SECS = 300
 _THE_RUNS_OWN: Any = object()  # None is taken: it keeps all.
@@ -122,7 +113,7 @@ def train(
         if role.task_type != "ps":
             input_fn = _training_input_fn(examples_path, graph.family, allow_misaligned_labels)
         if held_out and warm_start:
-            _print_scores("before", model.family(), _held_out_outputs(model, held_out))
+            print_held_out_scores("before", model, held_out)
         if num_steps is None and max_steps is None and max_minutes is None:
             max_steps = model.config.default_steps
         with model.explaining_mismatch():
@@ -137,7 +128,7 @@ def train(
                 tag_suffix=TAG_SUFFIX,
             )
         if held_out:
-            _tune_thresholds(run, model, held_out)
+            tune_thresholds(run, model, held_out)
 
 
 def evaluate(
@@ -244,31 +235,3 @@ def _training_input_fn(
         training=True,
         in_order=not hp.get("shuffle_examples", True) or hp.get("shuffle_buffer_size") == 1,
     )
-
-
-def _tune_thresholds(run: et.Run, model: Model, examples_path: str) -> None:
-    """Chooses the decoding thresholds of the run's newest checkpoint, and stores them."""
-    trained = dataclasses.replace(model, checkpoint=run.checkpoint().checkpoint)
-    pieces = _held_out_outputs(trained, examples_path)
-    chosen = choose_thresholds(model.family(), pieces)
-    _log.info("Chosen on %s: %s", examples_path, ",".join(f"{k}={v}" for k, v in chosen.items()))
-    run.amend(model.record(), chosen)
-    _print_scores("after", model.family().with_hparams(chosen), pieces)
-
-
-def _held_out_outputs(model: Model, examples_path: str) -> list[tuple[Outputs, Notes]]:
-    """The network's outputs for each piece, and its true notes."""
-    pieces = []
-    with model.explaining_mismatch(), Transcriber(model) as transcriber:
-        corpus = load_corpus(examples_path, transcriber.featurizer, split="validation")
-        for example in map(corpus.whole, range(len(corpus))):
-            spec = example.spec if example.transcribe_spec is None else example.transcribe_spec
-            assert example.notes is not None
-            pieces.append((transcriber.all_outputs(spec), example.notes))
-    return pieces
-
-
-def _print_scores(when: str, family: Family, pieces: list[tuple[Outputs, Notes]]) -> None:
-    means = mean_scores([piece_scores(true, family.notes([outputs])) for outputs, true in pieces])
-    names = [name for name in means if not name.endswith(("precision", "recall"))]
-    print_figures({f"{when}/{name}": means[name] for name in names})

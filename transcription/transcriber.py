@@ -14,7 +14,7 @@ from estimator_trainer.audio.sources import AudioSource, source_name
 from estimator_trainer.cpu import usable_cores
 from estimator_trainer.errors import UserError
 from transcription.data.rows import Rows
-from transcription.inference.backend import fingerprint, open_backend
+from transcription.inference.backend import open_backend
 from transcription.inference.options import Options
 from transcription.inference.pitch_curves import measure_curves
 from transcription.inference.result import Transcription
@@ -123,7 +123,7 @@ def _text(path: str | os.PathLike[str] | None) -> str | None:
 
 def _transcriber_of(model: Model) -> Transcriber:
     # A notebook may define a config's classes again, under the same name.
-    key = fingerprint(model), model.config.family, model.config.graph
+    key = model.fingerprint(), model.config.family, model.config.graph
     with _loading:
         _loaded[key] = _loaded.pop(key) if key in _loaded else Transcriber(model)
         if len(_loaded) > _MODELS_KEPT:

@@ -3,7 +3,7 @@ import pytest
 import soundfile
 
 from transcription.cli import train
-from transcription.inference.onnx_backend import OnnxBackend
+from transcription.inference.backend import OnnxBackend
 from transcription.inference.tensorflow_backend import CheckpointBackend
 from transcription.midi.writer import write_midi
 from transcription.models.configs import get_config

@@ -6,7 +6,8 @@ import pytest
 from transcription.cli import transcribe
 from transcription.metrics import match_notes
 from transcription.notes import Notes
-from transcription.sources.labels import clean_labels, read_labels
+from transcription.sources.labels import read_labels
+from transcription.sources.piece import clean_labels
 
 CLEAN_SECS = 6
 ONCE = ["memo", "video", "recorder", "piped", "tagged", "header_says_one_second"]

@@ -12,8 +12,8 @@ from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.errors import UserError
 from estimator_trainer.writing import check_output_folder, draft_folder
 from transcription.cli.model_flags import add_trained_model_flags, open_trained_model
-from transcription.models.exports import ONNX_FILE
 from transcription.models.family import MissingWeightsError
+from transcription.models.runs import ONNX_FILE
 
 _log = logging.getLogger("transcription.cli.export")
 

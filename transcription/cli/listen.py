@@ -16,7 +16,6 @@ from transcription.models.runs import Model
 _log = logging.getLogger("transcription.cli.listen")
 
 _HEADERS = {"onset": "onset_secs,pitch,velocity", "end": "onset_secs,offset_secs,pitch,velocity"}
-PRINT_AT = tuple(_HEADERS)
 
 
 def print_live_notes(model: Model, options: Options, print_at: str) -> None:

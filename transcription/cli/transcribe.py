@@ -17,9 +17,7 @@ from estimator_trainer.cli.command import run_command
 from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.errors import UserError
 from estimator_trainer.writing import check_output_folder
-from transcription.cli.listen import PRINT_AT, print_live_notes
 from transcription.cli.model_flags import add_trained_model_flags, open_trained_model
-from transcription.inference.backend import fingerprint
 from transcription.inference.options import NOTE_ENDS, Options
 from transcription.inference.output_files import (
     Destination,
@@ -54,7 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     flags.boolean("save_pianoroll", False, "Also write a picture of the notes, as <MIDI stem>.png.")
     flags.boolean("save_csv", False, "Also write a table of the notes, as <MIDI stem>.notes.csv.")
     flags.string("transcribed_file_suffix", "", "Text to put before the MIDI file's extension.")
-    flags.choice("print_at", "onset", PRINT_AT, "With -: print a note as it starts, or has ended.")
+    flags.choice("print_at", "onset", ("onset", "end"), "With -: when to print a note.")
 
     flags.choice("note_ends", "sound", NOTE_ENDS, "End notes with their sound, or as keys come up.")
     flags.number("tuning", None, "The pitch of A4 in Hz, such as 415. By default it is estimated.")
@@ -83,7 +81,7 @@ def _run(args: Args) -> int:
     extensions = [".mid" if args.output_dir else ".midi"]
     extensions += [extension for flag, extension in _EXTRAS.items() if getattr(args, flag)]
     model = open_trained_model(args, args.run_dir, with_tensorflow=False)
-    files = OutputFiles(destinations, settings=[fingerprint(model), repr(options)])
+    files = OutputFiles(destinations, settings=[model.fingerprint(), repr(options)])
 
     def missing(destination: Destination) -> list[str]:
         return [x for x in extensions if not (args.skip_done and files.is_done(destination, x))]
@@ -137,6 +135,8 @@ def _listen(args: Args, options: Options) -> None:
                 f"Live sound gives lines and no files, so leave out --{flag}. For files, keep "
                 "the sound too, with tee, and transcribe that."
             )
+    from transcription.cli.listen import print_live_notes
+
     model = open_trained_model(args, args.run_dir, with_tensorflow=False)
     print_live_notes(model, options, args.print_at)
 

@@ -22,7 +22,7 @@ from transcription.creation.parts import (
 )
 from transcription.models.onsets_frames.spectra import to_int16
 from transcription.sources.folders import PAIRED_SUFFIXES, pair_files
-from transcription.sources.piece import FilePair
+from transcription.sources.labels import FilePair
 from transcription.sources.records import RawRecord
 
 _log = logging.getLogger(__name__)

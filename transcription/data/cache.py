@@ -24,8 +24,13 @@ from estimator_trainer.writing import atomic_write
 from transcription.data.featurizer import Featurizer, ReadsPreprocessed
 from transcription.data.label_timing import ALIGNMENT_RULES, misalignment
 from transcription.data.stored import FORMAT, Stored
-from transcription.sources.labels import late_notes_fault
-from transcription.sources.piece import READING_RULES, Piece, PieceRef, Preprocessed
+from transcription.sources.piece import (
+    READING_RULES,
+    Piece,
+    PieceRef,
+    Preprocessed,
+    late_notes_fault,
+)
 
 _log = logging.getLogger(__name__)
 

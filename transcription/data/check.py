@@ -11,9 +11,9 @@ from estimator_trainer.audio.faults import collected_faults
 from estimator_trainer.data.workers import map_items
 from estimator_trainer.errors import UserError
 from transcription.data.label_timing import MAX_OFFSET_SECS, Alignment, estimate_alignment
-from transcription.sources.labels import clean_labels, late_notes_fault
+from transcription.sources.labels import FilePair
 from transcription.sources.listing import Listing
-from transcription.sources.piece import FilePair, Piece, PieceRef
+from transcription.sources.piece import Piece, PieceRef, clean_labels, late_notes_fault
 
 # With fewer notes than this, chance decides which shift fits best, and whether any does.
 _NOTES_FOR_OFFSET, _NOTES_FOR_MISMATCH, _NOTES_FOR_DRIFT = 8, 40, 200

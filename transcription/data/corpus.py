@@ -18,8 +18,9 @@ from transcription.data.cache import FeatureCache
 from transcription.data.featurizer import Featurizer, LabelledFrames
 from transcription.data.rows import DamageError
 from transcription.data.stored import Stored
+from transcription.sources.labels import FilePair
 from transcription.sources.listing import list_pieces
-from transcription.sources.piece import FilePair, Piece, PieceRef
+from transcription.sources.piece import Piece, PieceRef
 
 _log = logging.getLogger(__name__)
 _MOST_NAMED = 50

@@ -54,21 +54,15 @@ def audio_predictor(model: Model) -> et.Predictor:
     return _restore(model, model.graph(portable=True), {"audio": tf.TensorSpec([None])})
 
 
-def check_fits_checkpoint(model: Model) -> None:
-    """Raises `UserError` unless the model's network has the variables of its checkpoint."""
-    CheckpointBackend(model).close()
-
-
 def _restore(
     model: Model, graph: FamilyGraph, signature: Mapping[str, tf.TensorSpec]
 ) -> et.Predictor:
-    if not model.checkpoint:
-        raise ValueError("This model has no weights. Get one that has from load_model().")
+    checkpoint = str(model.checkpoint)
     with model.explaining_mismatch():
         return et.Predictor(
             make_model_fn(graph),
             signature,
-            model.checkpoint,
+            checkpoint,
             config=et.RunConfig(session_config=graph.session_config(training=False)),
-            aliases=graph.aliases(model.checkpoint),
+            aliases=graph.aliases(checkpoint),
         )

@@ -5,27 +5,6 @@ The `streaming` module wraps these functions for a graph; it alone imports Tenso
 """
 
 from transcription.metrics.matching import match_notes
-from transcription.metrics.scores import (
-    NAMES_2022,
-    SCORE_NAMES,
-    confidence_interval,
-    drum_metrics,
-    has_velocities,
-    infer_metrics_2018,
-    mean_scores,
-    metrics_2022,
-    piece_scores,
-)
+from transcription.metrics.scores import SCORE_NAMES, mean_scores, piece_scores
 
-__all__ = [
-    "NAMES_2022",
-    "SCORE_NAMES",
-    "confidence_interval",
-    "drum_metrics",
-    "has_velocities",
-    "infer_metrics_2018",
-    "match_notes",
-    "mean_scores",
-    "metrics_2022",
-    "piece_scores",
-]
+__all__ = ["SCORE_NAMES", "match_notes", "mean_scores", "piece_scores"]

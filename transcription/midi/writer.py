@@ -7,7 +7,7 @@ import functools
 import io
 import os
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -50,21 +50,10 @@ _TYPES = (
 _Events = tuple[NDArray[np.float64], int, ArrayLike, ArrayLike, ArrayLike]
 
 
-def write_midi(
-    path: str | os.PathLike[str],
-    notes: Notes,
-    *,
-    ticks_per_beat: int | None = None,
-    drums: bool = False,
-    tempo: float = DEFAULT_TEMPO,
-    program: int = 0,
-) -> None:
-    """Writes `midi_bytes` to `path`, whole or not at all. It has no origin, as befits labels."""
-    contents = midi_bytes(
-        notes, ticks_per_beat=ticks_per_beat, drums=drums, tempo=tempo, program=program
-    )
+def write_midi(path: str | os.PathLike[str], notes: Notes, **options: Any) -> None:
+    """Writes `midi_bytes` with its `options` to `path`, whole or not at all."""
     with atomic_write(os.path.expanduser(path)) as file:
-        file.write(contents)
+        file.write(midi_bytes(notes, **options))
 
 
 def midi_bytes(

@@ -10,6 +10,7 @@ import tensorflow.compat.v1 as tf
 import estimator_trainer as et
 from transcription.data.input_fn import Features
 from transcription.data.stored import decode_notes
+from transcription.metrics import SCORE_NAMES, piece_scores, streaming
 from transcription.models.family import Family
 from transcription.models.graph import FamilyGraph, Tensors, map_chunks
 from transcription.notes import Notes
@@ -87,9 +88,6 @@ def _evaluation(
 def _score_ops(
     family: Family, outputs: Tensors, features: Features, on_piece: PieceListener | None
 ) -> dict[str, Any]:
-    # Imported here, as in `_images`, to keep the metrics off the start-up of transcription.
-    from transcription.metrics import SCORE_NAMES, piece_scores, streaming
-
     def score(piece_id: bytes, notes: bytes, *arrays: Any) -> dict[str, float]:
         reference = decode_notes(notes)
         estimate = family.notes([dict(zip(family.output_names, arrays, strict=True))])
@@ -102,9 +100,7 @@ def _score_ops(
 
 
 def _images(graph: FamilyGraph, outputs: Tensors, labels: Tensors) -> Tensors:
-    from transcription.metrics.streaming import pianoroll_image
-
     return {
-        name: pianoroll_image(truth[:, :_IMAGE_FRAMES], probs[:, :_IMAGE_FRAMES])
+        name: streaming.pianoroll_image(truth[:, :_IMAGE_FRAMES], probs[:, :_IMAGE_FRAMES])
         for name, (truth, probs) in graph.images(outputs, labels).items()
     }

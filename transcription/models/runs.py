@@ -1,4 +1,4 @@
-"""How a command learns which model a run or a checkpoint holds.
+"""How a command learns which model a run, a checkpoint or an ONNX export holds.
 
 A model's hparams are its config's defaults, then what the run stored (or, with nothing stored,
 what the variables imply), then the user's overrides.
@@ -7,6 +7,7 @@ what the variables imply), then the user's overrides.
 from __future__ import annotations
 
 import contextlib
+import json
 import logging
 import os
 import sys
@@ -20,14 +21,8 @@ from estimator_trainer.errors import UserError
 from estimator_trainer.storage import Place
 from transcription.models.bundled import BUNDLED_MODELS, bundled_folder
 from transcription.models.configs import CONFIGS, Config, choose_config, get_config
-from transcription.models.exports import (
-    edited_thresholds,
-    export_metadata,
-    find_export,
-    is_export,
-    read_export_record,
-)
 from transcription.models.family import Family
+from transcription.notes import MIN_PITCH
 
 if TYPE_CHECKING:
     from transcription.models.graph import FamilyGraph
@@ -40,6 +35,9 @@ BEST_METRIC = "scores/note_f1"
 TASK_NAME = "transcription"
 
 _MAGENTA_2_CONFIG = "onsets_frames"
+#: The ONNX model's name in the folder that the export command writes.
+ONNX_FILE = "model.onnx"
+_EXPORT_VERSION = "1"
 
 Overrides: TypeAlias = str | Mapping[str, Any] | et.HParams
 
@@ -79,6 +77,12 @@ class Model:
             return self.config.migrate_export(storage.read_bytes(str(self.checkpoint)) or b"")
         graph = self.config.make_onnx_graph(self.hparams, str(self.checkpoint))
         return graph.serialized(export_metadata(self.config.name, self.family()))
+
+    def fingerprint(self) -> str:
+        """The same for two models only if they have the same config, hparams and weights."""
+        path = str(self.checkpoint)
+        weights = et.digest_of_files([path]) if self.is_export else et.weights_digest(path)
+        return json.dumps([self.config.name, self.hparams.values(), weights], sort_keys=True)
 
     def record(self) -> et.RunRecord:
         return et.RunRecord(self.config.name, self.hparams.values(), TASK_NAME)
@@ -231,3 +235,82 @@ def _likeliest_config(hparams: Mapping[str, Any], preferred: str) -> str:
         return len(known), unchanged
 
     return max([preferred, *CONFIGS], key=likeness)
+
+
+def is_export(path: str) -> bool:
+    return path.lower().endswith(".onnx")
+
+
+def find_export(place: storage.Place) -> str | None:
+    """The ONNX model that `place` names, itself or by its folder. Checkpoints there go first."""
+    path = os.path.expanduser(place)
+    if not storage.is_folder(path):
+        return path if is_export(path) else None
+    inside = os.path.join(path, ONNX_FILE)
+    is_run = et.holds_checkpoint(path) or et.holds_checkpoint(os.path.join(path, "train"))
+    return inside if storage.exists(inside) and not is_run else None
+
+
+def export_metadata(config: str, family: Family) -> dict[str, str]:
+    """All that is needed beside the graph to get notes, as ONNX stores it: texts by name."""
+    chunking = family.chunking()
+    return {
+        "transcription_version": _EXPORT_VERSION,
+        "config": config,
+        "hparams": json.dumps(family.hparams.values(), sort_keys=True),
+        "sample_rate": str(family.sample_rate),
+        "hop_samples": str(round(family.sample_rate / family.frames_per_second)),
+        "lowest_pitch": str(MIN_PITCH),
+        "context_frames": str(chunking.context),
+    }
+
+
+def read_export_record(path: str) -> et.RunRecord:
+    """The config and hparams inside the model at `path`."""
+    metadata = _read_metadata(path)
+    version = metadata.get("transcription_version")
+    if version is None:
+        raise UserError(f"{path} was not written by our export command. Name one that was.")
+    if version != _EXPORT_VERSION:
+        raise UserError(f"{path} has format version {version!r}. Upgrade estimator-trainer.")
+    try:
+        return et.RunRecord(metadata["config"], {**json.loads(metadata["hparams"])})
+    except (KeyError, TypeError, ValueError):
+        raise UserError(f"{path} has lost its config or hparams. Export it again.") from None
+
+
+def edited_thresholds(path: str, exported: et.RunRecord) -> dict[str, Any]:
+    """The thresholds that the export's `run.json` has changed. Any other edit is refused.
+
+    Args:
+        path: The ONNX file. Only a `model.onnx` outside a run has a `run.json` of its own.
+        exported: The record inside that file.
+    """
+    folder = os.path.dirname(path) or os.curdir
+    is_own = os.path.basename(path) == ONNX_FILE and not et.holds_checkpoint(folder)
+    beside = et.RunRecord.load(folder) if is_own else None
+    if beside is None:
+        return {}
+    edits = {k: v for k, v in beside.hparams.items() if (k, v) not in exported.hparams.items()}
+    refused = [k for k in edits if k not in exported.hparams or not k.endswith("_threshold")]
+    if refused or beside.config != exported.config:
+        raise UserError(
+            f"{os.path.join(folder, 'run.json')} differs from {ONNX_FILE} in "
+            f"{', '.join(refused[:3]) or 'config'}, and only thresholds may be edited there. "
+            "Undo that and use --hparams, or export again."
+        )
+    return edits
+
+
+def _read_metadata(path: str) -> Mapping[str, str]:
+    import onnx
+    from google.protobuf.message import DecodeError
+
+    contents = storage.read_bytes(path)
+    if contents is None:
+        raise UserError(f"There is no model at {path}. Check the path.")
+    try:
+        model = onnx.load_model_from_string(contents)
+    except DecodeError:
+        raise UserError(f"{path} is cut off, or is no ONNX model. Export it again.") from None
+    return {entry.key: entry.value for entry in model.metadata_props}

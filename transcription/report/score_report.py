@@ -19,7 +19,8 @@ from numpy.typing import NDArray
 from estimator_trainer.audio.decode import AudioSource, read_audio
 from estimator_trainer.audio.faults import collected_faults
 from estimator_trainer.errors import UserError
-from transcription.metrics import confidence_interval, has_velocities, mean_scores, piece_scores
+from transcription.metrics import mean_scores, piece_scores
+from transcription.metrics.scores import confidence_interval, has_velocities
 from transcription.notes import MIN_PITCH, NUM_KEYS, Notes
 from transcription.report.note_table import clock, pitch_name
 from transcription.report.pages import write_page

@@ -14,7 +14,8 @@ import numpy as np
 
 from estimator_trainer.audio.sources import AUDIO_SUFFIXES
 from estimator_trainer.errors import UserError
-from transcription.metrics import SCORE_NAMES, confidence_interval
+from transcription.metrics import SCORE_NAMES
+from transcription.metrics.scores import confidence_interval
 from transcription.report.pages import write_page
 from transcription.scoring.scorecard import Scorecard
 from transcription.sources.labels import LABEL_SUFFIXES

@@ -27,16 +27,10 @@ from transcription.midi.performance import Performance
 from transcription.notes import Notes
 from transcription.report import ScoredPiece, audible
 from transcription.sources.folders import loose_stem
-from transcription.sources.labels import (
-    LABEL_SUFFIXES,
-    clean_labels,
-    is_table,
-    label_stem,
-    read_labels,
-)
+from transcription.sources.labels import LABEL_SUFFIXES, FilePair, is_table, label_stem, read_labels
 from transcription.sources.listing import list_pieces
 from transcription.sources.note_tables import is_note_table
-from transcription.sources.piece import FilePair, Piece, PieceRef
+from transcription.sources.piece import Piece, PieceRef, clean_labels
 
 _log = logging.getLogger(__name__)
 _BASIC_PITCH_ENDING = "_basic_pitch"

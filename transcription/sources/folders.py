@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 from estimator_trainer.audio.sources import AUDIO_SUFFIXES, LOSSLESS_SUFFIXES, VIDEO_SUFFIXES
 from transcription.midi.origin import is_result
-from transcription.sources.labels import LABEL_SUFFIXES, is_table, label_stem
+from transcription.sources.labels import LABEL_SUFFIXES, FilePair, is_table, label_stem
 from transcription.sources.note_tables import is_note_table
-from transcription.sources.piece import FilePair
 
 PAIRED_SUFFIXES = AUDIO_SUFFIXES | LABEL_SUFFIXES
 

@@ -21,9 +21,9 @@ from estimator_trainer.data.tfrecord import record_offsets
 from estimator_trainer.errors import UserError
 from transcription.midi.reader import MIDI_SUFFIXES
 from transcription.sources.folders import PAIRED_SUFFIXES, loose_stem, pair_files
-from transcription.sources.labels import LABEL_SUFFIXES, label_stem
+from transcription.sources.labels import LABEL_SUFFIXES, FilePair, label_stem
 from transcription.sources.metadata import METADATA_SUFFIXES, read_metadata, split_name
-from transcription.sources.piece import FilePair, PieceRef
+from transcription.sources.piece import PieceRef
 from transcription.sources.public import is_companion, published_labels, published_split
 from transcription.sources.records import RecordRef
 

@@ -1,4 +1,4 @@
-"""A recording with its notes, and the reference through which a source offers one."""
+"""A recording with its notes, the cleaning of those, and a source's reference to a piece."""
 
 from __future__ import annotations
 
@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from estimator_trainer.audio.decode import AudioSource, audio_info
 from transcription.midi.performance import Performance
-from transcription.sources.labels import clean_labels, read_labels
-from transcription.sources.public import is_slakh_stem
 
 #: The version of the rules by which files become samples and notes. What is kept of a piece is kept
 #: under it, so raise it whenever the same files would give something else.
 READING_RULES = 3
+# No key can be struck twice within this time.
+_DOUBLE_SECS = 0.002
+_LATE_NOTE_SECS = 1.0
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -74,29 +75,44 @@ class PieceRef(Protocol):
     def load(self) -> Piece | Preprocessed: ...
 
 
-@dataclasses.dataclass(frozen=True)
-class FilePair:
-    """A recording, and its MIDI file or table of notes."""
+def clean_labels(performance: Performance, *, drums: bool) -> tuple[Performance, list[str]]:
+    """The notes to learn and to score against, and a sentence for each kind that was taken out.
 
-    audio: Path
-    labels: Path
-    #: The labels of a mix's other parts, if each has a file of its own.
-    more_labels: tuple[Path, ...] = ()
+    Args:
+        performance: All that the labels hold.
+        drums: Whether the task is drums. If not, notes on the drum channel are left out.
+    """
+    changes = []
+    if not drums and (count := int(performance.is_drum.sum())):
+        performance = performance.select(~performance.is_drum)
+        changes.append(f"{count} notes on the drum channel are left out.")
+    is_double = _doubles(performance)
+    if count := int(is_double.sum()):
+        performance = performance.select(~is_double)
+        changes.append(f"{count} doubled notes are merged.")
+    return performance, changes
 
-    @property
-    def offset(self) -> int:
-        """The same MIDI file gives other notes inside Slakh than outside."""
-        return int(is_slakh_stem(self.labels))
 
-    @property
-    def name(self) -> str:
-        return str(self.audio)
+def late_notes_fault(performance: Performance, audio_secs: float) -> str | None:
+    """A sentence, if the recording is too short for its notes."""
+    onsets = performance.keys.onset_secs
+    count = int((onsets > audio_secs + _LATE_NOTE_SECS).sum())
+    return (
+        f"{count} notes start after the audio has ended, at {audio_secs:.1f} s." if count else None
+    )
 
-    @property
-    def files(self) -> tuple[Path, ...]:
-        return self.audio, self.labels, *self.more_labels
 
-    def load(self) -> Piece:
-        performance = Performance.mixed([read_labels(path) for path in self.files[1:]])
-        max_velocity = int(performance.keys.velocities.max(initial=1))
-        return Piece(self.name, self.audio, performance, max_velocity)
+def _doubles(performance: Performance) -> NDArray[np.bool_]:
+    """Of the notes that strike one key at one time, all but the one that sounds longest."""
+    keys, pedal = performance.keys, performance.pedal
+    order = np.lexsort((keys.onset_secs, keys.pitches))
+    repeats = (np.diff(keys.pitches[order]) == 0) & (np.diff(keys.onset_secs[order]) < _DOUBLE_SECS)
+    if not repeats.any():
+        return np.zeros(len(keys), bool)
+    strikes = np.empty(len(keys), np.int64)
+    strikes[order] = np.r_[0, np.cumsum(~repeats)]
+    has_pedal = np.isin(performance.instruments, pedal.instruments[pedal.is_down])
+    best_first = np.lexsort((-keys.offset_secs, ~has_pedal, strikes))
+    is_double = np.empty(len(keys), bool)
+    is_double[best_first] = np.r_[False, np.diff(strikes[best_first]) == 0]
+    return is_double

@@ -15,7 +15,6 @@ from PIL import Image
 
 import transcription
 from transcription.cli import score, transcribe
-from transcription.inference.backend import fingerprint
 from transcription.inference.output_files import destinations_in
 from transcription.models.runs import load_model
 from transcription.sources.listing import list_pieces
@@ -288,7 +287,7 @@ def test_results_reveal_no_path_and_stay_valid_files(run, tone_pairs, tmp_path):
 
 def test_the_ledger_of_release_0_2_is_honoured(run, tiny_run, tone_pairs, tmp_path):
     """Its results look like labels. `b.mid` has been corrected since."""
-    settings = [fingerprint(load_model(str(tiny_run))), repr(transcription.Options())]
+    settings = [load_model(str(tiny_run)).fingerprint(), repr(transcription.Options())]
     lines = []
     for name in "ab":
         stat = copy(tone_pairs / f"{name}.wav", tmp_path / f"{name}.wav").stat()

@@ -9,16 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from transcription.metrics import (
-    NAMES_2022,
-    SCORE_NAMES,
-    drum_metrics,
-    infer_metrics_2018,
-    match_notes,
-    mean_scores,
-    metrics_2022,
-    piece_scores,
-)
+from transcription.metrics import SCORE_NAMES, match_notes, mean_scores, piece_scores
+from transcription.metrics.scores import NAMES_2022, drum_metrics, infer_metrics_2018, metrics_2022
 from transcription.notes import Notes
 
 

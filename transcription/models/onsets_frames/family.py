@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from estimator_trainer import HParams
 from transcription.models.chunks import Chunking
 from transcription.models.family import Family, Outputs
-from transcription.models.onsets_frames import decoding, generations
+from transcription.models.onsets_frames import generations
 from transcription.models.onsets_frames.drum_maps import HIT_NAMES, hit_map, map_roll
 from transcription.models.onsets_frames.featurizer import OnsetsFramesFeaturizer
-from transcription.models.onsets_frames.limits import check_hparams
-from transcription.models.rolls import Rolls, notes_from_rolls
+from transcription.models.onsets_frames.generations import check_hparams
+from transcription.models.rolls import Rolls, hits_from_rolls, notes_from_rolls, viterbi_rolls
 from transcription.notes import Notes
 
 # An LSTM can remember any distance, so pieces of up to eight minutes go through whole, as in the
@@ -72,11 +72,11 @@ class OnsetsFrames(Family):
             blocks = ({name: map_roll(b[name], drum_map) for name in b} for b in blocks)
         if hp.viterbi_decoding:
             probs = ((b["onset_probs"], b["frame_probs"], self._velocities(b)) for b in blocks)
-            rolls = decoding.viterbi_rolls(probs, hp.viterbi_alpha)
+            rolls = viterbi_rolls(probs, hp.viterbi_alpha)
         else:
             rolls = map(self._threshold, blocks)
         if self.is_drum:
-            return decoding.hits_from_rolls(rolls, self.frames_per_second)
+            return hits_from_rolls(rolls, self.frames_per_second)
         notes = notes_from_rolls(rolls, self.frames_per_second)
         return notes.select((notes.offset_secs - notes.onset_secs) * 1000 >= hp.min_duration_ms)
 
@@ -84,14 +84,14 @@ class OnsetsFrames(Family):
         self, reference: Notes, estimate: Notes, labels: Mapping[str, NDArray[np.float32]]
     ) -> dict[str, float]:
         """What the generation's infer command reports, under its tags."""
-        from transcription import metrics  # Kept off the start-up of transcription.
+        from transcription.metrics import scores  # Kept off the start-up of transcription.
 
         if self.is_drum:
-            return metrics.drum_metrics(reference, estimate, HIT_NAMES)
+            return scores.drum_metrics(reference, estimate, HIT_NAMES)
         frames, rate = labels["frames"], self.frames_per_second
         if self.generation.trainer == "estimator":
-            return metrics.metrics_2022(reference, estimate, frames, rate)
-        figures = metrics.infer_metrics_2018(reference, estimate, frames, rate)
+            return scores.metrics_2022(reference, estimate, frames, rate)
+        figures = scores.infer_metrics_2018(reference, estimate, frames, rate)
         return {f"metrics/{name}": value for name, value in figures.items()}
 
     def _threshold(self, block: Outputs) -> Rolls:

@@ -2,21 +2,27 @@
 
 It computes conv, batch norm, ReLU, max-pool and dropout in a cheaper order. The batch norm has no
 gamma, so it only ever scales by a positive number, and pooling may come before it and the ReLU.
+
+Images are [batch, frames, bins, channels]. A pass over one costs a twentieth of a convolution, and
+the stock batch norm, pooling and their gradients make dozens, so the large operations are our own.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
 from estimator_trainer.errors import UserError
 from transcription.models.chunks import Chunking
 from transcription.models.graph import map_chunks
-from transcription.models.onsets_frames import stack_ops
+from transcription.models.onsets_frames import winograd
 from transcription.models.onsets_frames.generations import BATCH_NORM_EPSILON, Generation
+from transcription.models.onsets_frames.winograd import SPAN, TAPS, TILE
 
 # Inference works through parts whose activations stay in the cache.
 _CACHE_FRAMES = 252
@@ -99,17 +105,17 @@ class ConvStack:
     def _train(self, spec: tf.Tensor, layers: list[_Layer]) -> tf.Tensor:
         x = self._train_first(spec, layers[0])
         for layer in layers[1:]:
-            x = stack_ops.convolve(tf.cast(x, self.dtype), tf.cast(layer.kernel, self.dtype))
+            x = convolve(tf.cast(x, self.dtype), tf.cast(layer.kernel, self.dtype))
             count = tf.size(x, out_type=tf.int64) // x.shape[3]
-            x, mean, square = stack_ops.pool_with_moments(tf.cast(x, tf.float32), layer.pool)
+            x, mean, square = pool_with_moments(tf.cast(x, tf.float32), layer.pool)
             scale = self._batch_scale(layer, mean, tf.nn.relu(square - tf.square(mean)), count)
-            x = tf.nn.relu(stack_ops.scale_and_shift(x, scale, layer.beta - mean * scale))
+            x = tf.nn.relu(scale_and_shift(x, scale, layer.beta - mean * scale))
             x = et.layers.dropout(x, layer.keep_prob, training=True)
         return x
 
     def _train_first(self, spec: tf.Tensor, layer: _Layer) -> tf.Tensor:
         """With one input channel, the batch's moments follow from those of the small patches."""
-        patches = stack_ops.patches(spec, *layer.kernel.shape[:2])
+        patches = _patches(spec, *layer.kernel.shape[:2])
         count = tf.shape(patches)[0]
         # Neighbouring cells are so alike that float32 would lose the variance of their difference.
         precise = tf.cast(patches, tf.float64)
@@ -122,7 +128,7 @@ class ConvStack:
         variance = tf.cast(tf.reduce_sum(wide * tf.matmul(covariance, wide), 0), tf.float32)
         scale = self._batch_scale(layer, mean, variance, count)
         x = _first_layer(spec, tf.cast(precise, tf.float32), kernel * scale, layer.beta)
-        x = stack_ops.max_pool(x, layer.pool)
+        x = max_pool(x, layer.pool)
         return et.layers.dropout(x, layer.keep_prob, training=True)
 
     def _batch_scale(
@@ -142,17 +148,16 @@ class ConvStack:
         return tf.rsqrt(variance + BATCH_NORM_EPSILON)
 
     def _infer(self, spec: tf.Tensor, layers: list[tuple[tf.Tensor, tf.Tensor, int]]) -> tf.Tensor:
-        convolve = stack_ops.convolve_plainly if self.portable else stack_ops.convolve
         x = spec[..., tf.newaxis]
         for i, (kernel, bias, pool) in enumerate(layers):
             if i == 0 and not self.portable:
-                patches = stack_ops.patches(spec, *kernel.shape[:2])
+                patches = _patches(spec, *kernel.shape[:2])
                 x = _first_layer(spec, patches, tf.reshape(kernel, [-1, kernel.shape[3]]), bias)
-                x = stack_ops.max_pool(x, pool)
+                x = max_pool(x, pool)
             else:
                 x, kernel = tf.cast(x, self.dtype), tf.cast(kernel, self.dtype)
-                x = convolve(x, kernel)
-                x = tf.nn.relu(tf.nn.bias_add(stack_ops.max_pool(x, pool), tf.cast(bias, x.dtype)))
+                x = convolve_plainly(x, kernel) if self.portable else convolve(x, kernel)
+                x = tf.nn.relu(tf.nn.bias_add(max_pool(x, pool), tf.cast(bias, x.dtype)))
         return x
 
 
@@ -168,3 +173,104 @@ def _first_layer(
     with_ones = tf.concat([patches, tf.ones_like(patches[:, :1])], axis=1)
     x = tf.nn.relu(tf.matmul(with_ones, tf.concat([kernel, bias[tf.newaxis]], axis=0)))
     return tf.reshape(x, [tf.shape(spec)[0], tf.shape(spec)[1], spec.shape[2], kernel.shape[1]])
+
+
+def _patches(spec: tf.Tensor, frames: int, bins: int) -> tf.Tensor:
+    """What a SAME convolution sees of each cell of [batch, frames, bins], as [cells, patch]."""
+    padded = tf.pad(spec, [(0, 0), _same_padding(frames), _same_padding(bins)])
+    size = tf.shape(spec)
+    shifted = [tf.slice(padded, [0, t, f], size) for t in range(frames) for f in range(bins)]
+    return tf.transpose(tf.reshape(tf.stack(shifted), [frames * bins, -1]))
+
+
+def convolve_plainly(images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    return tf.nn.conv2d(images, kernel, 1, "SAME")
+
+
+def convolve(images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    """A SAME convolution, by Winograd's method along time where that is faster."""
+    frames, _, channels, filters = kernel.shape
+    if (
+        frames != TAPS
+        or channels < winograd.FEWEST_CHANNELS
+        or images.dtype != tf.float32  # The transforms would magnify bfloat16's rounding.
+        or tf.config.get_visible_devices("GPU")  # cuDNN knows the method.
+    ):
+        return convolve_plainly(images, kernel)
+    batch, length, bins = tf.shape(images)[0], tf.shape(images)[1], images.shape[2]
+    tiles = (length + TILE - 1) // TILE
+    rows = tf.reshape(images, [batch, length, bins * channels])
+    rows = tf.pad(rows, [(0, 0), (1, tiles * TILE - length + 1), (0, 0)])
+    starts = tf.range(batch)[:, tf.newaxis] * tf.shape(rows)[1] + tf.range(tiles) * TILE
+    indices = tf.range(SPAN)[:, tf.newaxis] + tf.reshape(starts, [-1])
+    # Not along axis 0, whose gradient is sparse.
+    spans = tf.gather(tf.reshape(rows, [1, -1, bins * channels]), indices, axis=1)
+
+    inputs = tf.matmul(winograd.INPUT_TRANSFORM, tf.reshape(spans, [SPAN, -1]))
+    inputs = tf.unstack(tf.reshape(inputs, [SPAN, -1, 1, bins, channels]))
+    kernels = tf.matmul(winograd.KERNEL_TRANSFORM, tf.reshape(kernel, [TAPS, -1]))
+    kernels = tf.unstack(tf.reshape(kernels, [SPAN, 1, -1, channels, filters]))
+    products = list(map(convolve_plainly, inputs, kernels))
+    outputs = tf.matmul(winograd.OUTPUT_TRANSFORM, tf.reshape(tf.stack(products), [SPAN, -1]))
+
+    outputs = tf.transpose(tf.reshape(outputs, [TILE, -1, bins * filters]), [1, 0, 2])
+    outputs = tf.reshape(outputs, [batch, -1, bins * filters])
+    outputs = tf.slice(outputs, [0, 0, 0], [-1, length, -1])
+    return tf.reshape(outputs, [batch, length, bins, filters])
+
+
+def max_pool(images: tf.Tensor, pool: int) -> tf.Tensor:
+    """The maximum of each `pool` bins. Bins left over are dropped."""
+    window = [1, 1, pool, 1]
+    return tf.nn.max_pool(images, window, window, "VALID") if pool > 1 else images
+
+
+def pool_with_moments(images: tf.Tensor, pool: int) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """`max_pool`, and each channel's mean and mean square before it, with one joint gradient."""
+    bins, channels = images.shape[2:]
+
+    @tf.custom_gradient
+    def forward(images: tf.Tensor) -> tuple[tuple[tf.Tensor, ...], Callable]:
+        rows = tf.reshape(images, [-1, bins * channels])
+        count = tf.cast(tf.shape(rows)[0] * bins, tf.float32)
+        pooled = max_pool(images, pool)
+
+        def average(values: tf.Tensor) -> tf.Tensor:
+            return tf.reduce_sum(tf.reshape(tf.reduce_sum(values, 0), [bins, channels]), 0) / count
+
+        def backward(grad: tf.Tensor, mean_grad: tf.Tensor, square_grad: tf.Tensor) -> tf.Tensor:
+            through_moments = scale_and_shift(images, 2 * square_grad / count, mean_grad / count)
+            return through_moments + _unpool(grad, images, pooled, pool)
+
+        return (pooled, average(rows), average(tf.square(rows))), backward
+
+    return forward(images)
+
+
+def scale_and_shift(images: tf.Tensor, scale: tf.Tensor, shift: tf.Tensor) -> tf.Tensor:
+    """Per channel. Broadcasting along whole rows is faster than along a few channels."""
+    bins, channels = images.shape[2:]
+    rows = tf.reshape(images, [-1, bins * channels])
+    rows = rows * tf.tile(scale, [bins]) + tf.tile(shift, [bins])
+    return tf.ensure_shape(tf.reshape(rows, tf.shape(images)), images.shape)
+
+
+def _same_padding(size: int) -> tuple[int, int]:
+    return (size - 1) // 2, size // 2
+
+
+def _unpool(grad: tf.Tensor, images: tf.Tensor, pooled: tf.Tensor, pool: int) -> tf.Tensor:
+    """Gives each pool's gradient to the first of its bins that holds the maximum."""
+    if pool == 1:
+        return grad
+    bins, channels = images.shape[2:]
+    used = bins - bins % pool
+    shares = []
+    for member in range(pool - 1):
+        wins = tf.equal(tf.gather(images, np.arange(member, used, pool), axis=2), pooled)
+        shares.append(grad * tf.cast(wins, grad.dtype))
+        grad -= shares[-1]
+    rows = tf.reshape(tf.concat([*shares, grad], axis=3), [-1, used * channels])
+    if used < bins:
+        rows = tf.pad(rows, [(0, 0), (0, (bins - used) * channels)])
+    return tf.reshape(rows, tf.shape(images))

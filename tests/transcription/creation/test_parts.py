@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from transcription.creation.cuts import cut_points
 from transcription.creation.mixes import choose_mixes
+from transcription.creation.parts import cut_points
 from transcription.midi.reader import MidiFile
 from transcription.midi.writer import midi_bytes
 from transcription.notes import Notes

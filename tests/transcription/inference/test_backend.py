@@ -12,13 +12,11 @@ import tensorflow.compat.v1 as tf
 import estimator_trainer as et
 import transcription
 from transcription.cli import transcribe as command
-from transcription.inference.backend import open_backend
-from transcription.inference.onnx_backend import OnnxBackend
+from transcription.inference.backend import OnnxBackend, open_backend
 from transcription.inference.tensorflow_backend import CheckpointBackend
 from transcription.models.bundled import bundled_folder
-from transcription.models.exports import export_metadata
 from transcription.models.model_fn import make_model_fn
-from transcription.models.runs import Model, load_model, resolve_model
+from transcription.models.runs import Model, export_metadata, load_model, resolve_model
 from transcription.transcriber import Transcriber
 
 
@@ -253,10 +251,10 @@ def test_a_bare_old_checkpoint_needs_no_tensorflow_and_works_after_a_fork(
         shutil.copy(file, tmp_path)
     program = """
 import os, sys, transcription
-from transcription.inference import onnx_backend
+from transcription.inference import backend
 from transcription.cli import transcribe
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
-onnx_backend.usable_cores = lambda: 3
+backend.usable_cores = lambda: 3
 audio, folder = sys.argv[1:]
 flags = [f"--output_dir={folder}", f"--checkpoint_path={folder}", "--hparams=spec_n_bins=48"]
 assert transcribe.main([audio, *flags]) == 0
