@@ -7,10 +7,18 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 MIN_PITCH = 21
 NUM_KEYS = 88
+BEND_STEP_SECS = 0.01
+#: General MIDI's default pitch bend range.
+MAX_BEND_CENTS = 200
+#: Cents above a note's pitch: at its onset, and then every `BEND_STEP_SECS` until its offset.
+Curve = NDArray[np.float32]
+
+_SEMITONES = {"C": 0, "D": 2, "E": 4, "F": 5, "G": 7, "A": 9, "B": 11}
+_ACCIDENTALS = {"": 0, "#": 1, "♯": 1, "s": 1, "b": -1, "♭": -1}
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,13 +74,6 @@ class Notes:
         )
 
 
-BEND_STEP_SECS = 0.01
-#: General MIDI's default pitch bend range.
-MAX_BEND_CENTS = 200
-#: Cents above a note's pitch: at its onset, and then every `BEND_STEP_SECS` until its offset.
-Curve = NDArray[np.float32]
-
-
 @dataclass(frozen=True, eq=False)
 class BentNotes(Notes):
     """`bend_cents` has a `Curve` for each note, or is `None` if the curves are not known."""
@@ -89,3 +90,13 @@ class BentNotes(Notes):
 def curves_of(notes: Notes) -> Sequence[Curve] | None:
     """The notes' pitch curves, if they have any."""
     return notes.bend_cents if isinstance(notes, BentNotes) else None
+
+
+def hertz(pitch: ArrayLike, a4_hz: float = 440) -> NDArray[np.float64]:
+    """The frequency of a MIDI `pitch`, which may have a fraction, where A4 is `a4_hz`."""
+    return a4_hz * 2 ** ((np.asarray(pitch, np.float64) - 69) / 12)
+
+
+def named_pitch(letter: str, accidental: str, octave: str) -> int:
+    """The MIDI number of a note name such as C#4, given its `letter`, `accidental` and `octave`."""
+    return 12 * (int(octave) + 1) + _SEMITONES[letter.upper()] + _ACCIDENTALS[accidental.lower()]

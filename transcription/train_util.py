@@ -31,14 +31,14 @@ from transcription.scoring.thresholds import print_held_out_scores, tune_thresho
 from transcription.sources.listing import list_pieces
 
 _SAVE_SECS = 300
-_THE_RUNS_OWN: Any = object()  # None is taken: it keeps all.
+_UNSET: Any = object()  # None is taken: it keeps all.
 
 
 def train(
     train_dir: Place | et.Run,
     examples_path: Place,
     hparams: Overrides = "",
-    checkpoints_to_keep: int | None = _THE_RUNS_OWN,
+    checkpoints_to_keep: int | None = _UNSET,
     keep_checkpoint_every_n_hours: float = 1,
     num_steps: int | None = None,
     *,
@@ -61,8 +61,8 @@ def train(
         examples_path: The training data.
         hparams: Overrides of what the run has stored, or of the config's defaults: a
             `name=value,...` string, a dict or an `HParams`.
-        checkpoints_to_keep: How many stay; 0 or None keeps all. The run remembers the number.
-        keep_checkpoint_every_n_hours: One checkpoint in so many hours stays for good.
+        checkpoints_to_keep: How many to keep; 0 or None keeps all. The run remembers the number.
+        keep_checkpoint_every_n_hours: One checkpoint in this many hours is never deleted.
         num_steps: How many more steps to take.
         config: The model of a new run: a name, or a `Config` of your own.
         default_config: That model, if neither `config` nor `warm_start_from` says.
@@ -76,7 +76,7 @@ def train(
         seed: Seeds the weights, the data's order, augmentation and dropout. The run remembers it.
         deterministic: Makes a resumed run end with the same weights as an undisturbed one.
         save_checkpoint_steps: Saves at this interval, and not every 300 seconds.
-        allow_misaligned_labels: Trains even on labels that are out of time with their audio.
+        allow_misaligned_labels: Trains even on labels that are misaligned with their audio.
     """
     run, examples_path = _run_of(train_dir), os.fspath(examples_path)
     role = et.ClusterRole.from_environment()
@@ -91,7 +91,7 @@ def train(
         warm_start = None
         if start and not resumed:
             warm_start = et.WarmStartSettings(start.checkpoint, graph.warm_start_variables)
-        keep = None if checkpoints_to_keep is _THE_RUNS_OWN else checkpoints_to_keep or 0
+        keep = None if checkpoints_to_keep is _UNSET else checkpoints_to_keep or 0
         estimator = et.Estimator(
             graph.training_model_fn(make_model_fn(graph)),
             config=run.run_config(

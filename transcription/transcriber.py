@@ -84,7 +84,7 @@ def transcribe(
         end: Notes that begin later are left out, and those still sounding are cut off.
         tempo: The MIDI file's tempo in BPM, 120 by default. Times in seconds stay the same.
         note_ends: `"sound"` ends a note when it stops sounding, pedal included. `"keys"` ends it
-            when its key comes up, which suits notation. The pedal is written either way.
+            at its key release, which suits notation. The pedal is written either way.
         tuning: The pitch of A4 in hertz. By default it is estimated, within a quarter-tone of 440.
         pitch_bends: Whether to measure each note's pitch curve, for the result's `bend_cents`
             and its files.
@@ -194,7 +194,7 @@ class Transcriber:
     def check(self, options: Options) -> None:
         """Raises `UserError` if `options` ask for what this model can't do."""
         if options.tuning and "tuning_hz" not in self.family.hparams:
-            raise UserError("This model knows only A4 = 440 Hz. For a tuning, use a bundled one.")
+            raise UserError("This model assumes A4 = 440 Hz. For a tuning, use a bundled one.")
         if self.family.is_drum and (options.pitch_bends or options.instrument):
             raise UserError("This model finds drums, which take no pitch_bends and no instrument.")
         ends_at_keys = not self.featurizer.sustain

@@ -14,10 +14,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     flags = Flags(
         "onsets_frames_transcription_check_data",
         "Reads a data set to its end, and lists unpaired and unreadable files and pairs whose\n"
-        "audio and labels are out of line. Exits with 1 if it finds any.",
+        "audio and labels are misaligned. Exits with 1 if it finds any.",
     )
     flags.path("examples_path", None, "Records, a folder of pairs, or a CSV file.", required=True)
-    flags.number("tolerance_ms", 50, "The largest offset that counts as in line.", minimum=0)
+    flags.number("tolerance_ms", 50, "The largest offset that counts as aligned.", minimum=0)
     flags.boolean("per_piece", False, "Also print a line for each piece.")
     return run_command(flags, _work, argv)
 

@@ -1,4 +1,4 @@
-"""`onsets_frames_transcription_demo`: the whole workflow in a few minutes, on made-up data."""
+"""`onsets_frames_transcription_demo`: the whole workflow in a few minutes, on synthetic data."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def _run(args: Args) -> int:
             [f"--examples_path={data / 'train'}", *training],
         ),
         (
-            "[3/4] Testing on pieces and a piano that the model has not heard",
+            "[3/4] Testing on held-out pieces and a held-out piano",
             train.main,
             [f"--examples_path={data / 'test'}", "--mode=test"],
         ),
@@ -107,7 +107,7 @@ The demo is done.
 See the training curves and piano rolls:
   {quoted(Path(sys.executable).with_name("tensorboard"))} --logdir={quoted(folder / "run")}
 
-This model knows only the demo's synthetic piano. For real recordings, use the bundled one:
+This model was trained only on synthetic pianos. For real recordings, use the bundled one:
   {command("transcribe")} song.mp3
 Or train on a folder of your own audio files, each beside a MIDI file of the same name:
   {command("train")} --config=harmonic --examples_path=FOLDER --run_dir=RUN --max_minutes=10"""

@@ -24,13 +24,13 @@ def print_live_notes(model: Model, options: Options, print_at: str) -> None:
         raise UserError("- reads sound from a pipe, as in: arecord -f cd | transcribe.sh -")
     rate = model.family().sample_rate
     listener = Listener(rate, model, options)
-    _log.info("Listening. An onset is known %.1f s after its sound.", listener.delay_secs)
+    _log.info("Listening. The latency of an onset is %.1f s.", listener.delay_secs)
     earlier_handler = signal.signal(signal.SIGINT, _end_the_input)
     try:
         print(_HEADERS[print_at], flush=True)
         for block in stream_audio(sys.stdin.buffer, rate, live=True):
             _print(listener.feed(block), print_at)
-            if listener.heard_secs > options.end + listener.delay_secs:
+            if listener.processed_secs > options.end + listener.delay_secs:
                 break
         _print(listener.finish(), print_at)
     except BrokenPipeError:
@@ -45,12 +45,12 @@ def _end_the_input(number: int, frame: object) -> None:
         os.dup2(nothing.fileno(), sys.stdin.fileno())
 
 
-def _print(heard: Heard, print_at: str) -> None:
+def _print(events: Heard, print_at: str) -> None:
     if print_at == "onset":
-        lines = [f"{x.onset_secs:.3f},{x.pitch},{x.velocity}\n" for x in heard.started]
+        lines = [f"{x.onset_secs:.3f},{x.pitch},{x.velocity}\n" for x in events.started]
     else:
         lines = [
             f"{x.onset_secs:.3f},{x.offset_secs:.3f},{x.pitch},{x.velocity}\n"
-            for x in heard.finished
+            for x in events.finished
         ]
     print("".join(lines), end="", flush=True)

@@ -28,7 +28,7 @@ def add_model_flags(flags: Flags) -> None:
     flags.string(
         "config",
         None,
-        f"One of {', '.join(CONFIGS)}, or MODULE:VARIABLE for your own. A run knows its own.",
+        f"One of {', '.join(CONFIGS)}, or MODULE:VARIABLE for your own. A run stores its own.",
     )
     flags.string("hparams", "", "Overrides, such as batch_size=4,num_filters=[8,8,16].")
     flags.path("checkpoint_path", None, "A checkpoint to use instead of the run's newest.")

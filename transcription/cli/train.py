@@ -152,7 +152,7 @@ def _flags() -> Flags:
     flags.boolean(
         "allow_misaligned_labels",
         False,
-        "Train even on labels that are out of time with their audio.",
+        "Train even on labels that are misaligned with their audio.",
     )
     flags.integer("keep_checkpoint_max", None, "Magenta 2's name for --checkpoints_to_keep.", 0)
 

@@ -39,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     flags = Flags(
         "onsets_frames_transcription_transcribe",
         "Transcribes recordings and videos to MIDI.\n"
-        "Given - for a file, it listens to a pipe and prints a line for each note.\n"
+        "Given - for a file, it reads live audio from a pipe and prints a line for each note.\n"
         "With no run or checkpoint, uses the bundled piano model.",
         positional="FILE_OR_FOLDER...",
     )
@@ -54,7 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     flags.string("transcribed_file_suffix", "", "Text to put before the MIDI file's extension.")
     flags.choice("print_at", "onset", ("onset", "end"), "With -: when to print a note.")
 
-    flags.choice("note_ends", "sound", NOTE_ENDS, "End notes with their sound, or as keys come up.")
+    flags.choice("note_ends", "sound", NOTE_ENDS, "End notes with their sound, or at key release.")
     flags.number("tuning", None, "The pitch of A4 in Hz, such as 415. By default it is estimated.")
     flags.boolean("pitch_bends", False, "Write each note's vibrato and slides as pitch bends.")
     flags.boolean("monophonic", False, "Keep one note at a time, for a voice or a wind instrument.")

@@ -72,13 +72,13 @@ class DataCheck:
         }
 
     def _lacks(self) -> str:
-        """What the labels don't have, and so can't teach. That is no fault."""
+        """What is unlabelled, and so can't be learned. That is no fault."""
         counts = {
             "varied velocities": sum(not piece.has_velocities for piece in self.pieces),
             "the pedal": sum(not piece.pedal_secs for piece in self.pieces),
         }
         lacks = [f"{what} in {n} of {len(self.pieces)} pieces" for what, n in counts.items() if n]
-        advice = ". Fine-tuning a bundled model keeps what it knows of that"
+        advice = ". Fine-tuning a bundled model keeps its predictions of those"
         if self.pieces and counts["the pedal"] == len(self.pieces):
             advice += (
                 ". Give --warm_start_from=piano for a piano, and --warm_start_from=any for a "
@@ -88,7 +88,7 @@ class DataCheck:
 
 
 def check_data(listing: Listing, *, tolerance_ms: float = 50) -> DataCheck:
-    """Reads every piece to its end. A pair is out of line if off by more than `tolerance_ms`."""
+    """Reads every piece to its end. A pair is misaligned if off by more than `tolerance_ms`."""
     results = list(map_items(lambda ref: _check(ref, tolerance_ms), listing.refs, "Checking"))
     return DataCheck(
         [result for result in results if isinstance(result, PieceCheck)],
@@ -141,7 +141,7 @@ def _timing_fault(name: str, found: Alignment, num_notes: int, tolerance_ms: flo
     drift_ms = 0 if first is None or second is None else 1000 * abs(second - first)
     if first and second and num_notes >= _NOTES_FOR_DRIFT and drift_ms > tolerance_ms:
         return (
-            f"out of line: {name}: the offset drifts from {1000 * first:+.0f} ms in the first "
+            f"misaligned: {name}: the offset drifts from {1000 * first:+.0f} ms in the first "
             f"half to {1000 * second:+.0f} ms in the second"
         )
     if found.offset_secs is None:
@@ -151,5 +151,5 @@ def _timing_fault(name: str, found: Alignment, num_notes: int, tolerance_ms: flo
     offset_ms = 1000 * found.offset_secs
     if num_notes >= _NOTES_FOR_OFFSET and abs(offset_ms) > tolerance_ms:
         side = "later" if offset_ms > 0 else "earlier"
-        return f"out of line: {name}: the audio is {abs(offset_ms):.0f} ms {side} than the MIDI"
+        return f"misaligned: {name}: the audio is {abs(offset_ms):.0f} ms {side} than the MIDI"
     return f"no match: {name}: many of its notes don't fit the audio" if found.misaligned else None

@@ -39,7 +39,7 @@ def load_corpus(
 ) -> CachedCorpus:
     """Lists the pieces and prepares those that aren't in the cache. Bad ones are named and left.
 
-    With `check_alignment`, labels that are out of time with their audio are a `UserError`.
+    With `check_alignment`, labels that are misaligned with their audio are a `UserError`.
     """
     listing = list_pieces(examples_path, split)
     cache = FeatureCache(featurizer)
@@ -120,7 +120,7 @@ class CachedCorpus:
             notes = self[index].notes() if example.notes is None else example.notes
             return example._replace(notes=notes)
 
-        return self._healing(make)
+        return self._repairing_cache(make)
 
     def excerpt(
         self, position: int, *, seed: int, worker: int = 0, in_order: bool = False
@@ -133,9 +133,9 @@ class CachedCorpus:
             rng = order.rng(position)
             return self.featurizer.excerpt(self[index], rng, lambda: self.draw(rng))
 
-        return self[index], self._healing(make)
+        return self[index], self._repairing_cache(make)
 
-    def _healing(self, make: Callable[[], LabelledFrames]) -> LabelledFrames:
+    def _repairing_cache(self, make: Callable[[], LabelledFrames]) -> LabelledFrames:
         """Carries on if files of the cache are damaged or removed during a run."""
         failures: Counter[Path] = Counter()
         while True:
@@ -168,11 +168,11 @@ def _refuse_misaligned(cache: FeatureCache, refs: Sequence[PieceRef]) -> None:
     if has_files or len(wrong) > _TOLERATED_SHARE_OF_RECORDS * len(refs):
         more = ", and more that the data check lists" * (len(lines) > _MOST_NAMED_IN_ERROR)
         raise UserError(
-            f"In {len(wrong)} of {len(refs)} pieces the labels are out of time with the audio: "
+            f"In {len(wrong)} of {len(refs)} pieces the labels are misaligned with the audio: "
             f"{', '.join(lines[:_MOST_NAMED_IN_ERROR])}{more}. Correct or remove them, or give "
             "--allow_misaligned_labels to train on them anyway."
         )
-    _warn([f"Out of time: {line}" for line in lines])
+    _warn([f"Misaligned: {line}" for line in lines])
 
 
 def _warn(lines: Sequence[str]) -> None:

@@ -1,4 +1,4 @@
-"""What a family of models tells the input pipeline: how pieces become its examples."""
+"""The interface between a model and the input pipeline: how pieces become its examples."""
 
 from __future__ import annotations
 

@@ -19,6 +19,7 @@ from estimator_trainer.audio.faults import collected_faults
 from estimator_trainer.audio.spectrogram import apply_filters, stft_power_blocks
 from transcription.data.rows import Rows, spool
 from transcription.midi.performance import Performance
+from transcription.notes import hertz
 from transcription.sources.piece import Piece
 
 #: The version of the rules of `misalignment`, whose verdicts are cached.
@@ -62,7 +63,7 @@ class Alignment(NamedTuple):
 
 
 def misalignment(piece: Piece) -> str:
-    """How the labels are out of time at the start of the piece, or "" if they aren't."""
+    """How the labels are misaligned at the start of the piece, or "" if they aren't."""
     performance = piece.cleaned(drums=bool(piece.performance.is_drum.all()))[0].performance
     onsets = np.sort(performance.keys.onset_secs)
     if len(onsets) < _NOTES_FOR_VERDICT:
@@ -133,9 +134,9 @@ def _is_misaligned(scores: NDArray[np.float64], onset_secs: NDArray[np.float64])
 
 
 def _flux(samples: Rows, peak: float) -> Iterator[NDArray[np.float32]]:
-    """[frames, _BANDS + 1]: how much louder each pitch gets around each frame."""
+    """[frames, _BANDS + 1]: the spectral flux of each pitch, and of all together."""
     hz = np.fft.rfftfreq(_FFT_SAMPLES, 1 / _RATE)[:, None]
-    centres = 440 * 2 ** ((np.arange(_BANDS) - 69) / 12)
+    centres = hertz(np.arange(_BANDS))
     filters = np.maximum(1 - np.abs(hz - centres) / np.maximum(0.06 * centres, hz[1]), 0)
     filters /= (_QUIET * peak * _FFT_SAMPLES / 4) ** 2
     before = None

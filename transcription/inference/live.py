@@ -96,7 +96,7 @@ class Listener:
         self._started_secs = self._ended_secs = self._closed_secs = 0.0
 
     @property
-    def heard_secs(self) -> float:
+    def processed_secs(self) -> float:
         """How much of the audio has gone through the network."""
         return self._received / self._family.frames_per_second
 
@@ -134,11 +134,11 @@ class Listener:
             self._samples = np.pad(self._samples, (0, -len(self._samples) % self._hop_samples))
         available = self._first_input + len(self._samples) // self._hop_samples
         ready = available if is_last else available - self._chunking.context
-        heard = Heard([], [])
+        events = Heard([], [])
         while ready - self._computed >= (1 if is_last else _STEP_FRAMES):
             self._compute(min(ready, self._computed + self._chunking.frames), available)
-            self._emit(heard, is_end=is_last and self._computed == ready)
-        return heard
+            self._emit(events, is_end=is_last and self._computed == ready)
+        return events
 
     def _compute(self, stop: int, available: int) -> None:
         """Adds the outputs up to frame `stop`, and drops the samples that no later frame needs."""
@@ -155,8 +155,8 @@ class Listener:
         self._first_input = max(stop - self._chunking.context, 0)
         self._samples = self._samples[(self._first_input - first) * self._hop_samples :]
 
-    def _emit(self, heard: Heard, is_end: bool) -> None:
-        """Adds to `heard` what has become certain, and drops outputs no longer needed."""
+    def _emit(self, events: Heard, is_end: bool) -> None:
+        """Adds to `events` what has become certain, and drops outputs no longer needed."""
         rate = self._family.frames_per_second
         notes = self._family.decode([self._outputs]).shifted(self._first_output / rate)
         # A note that still sounds may yet get long enough.
@@ -168,9 +168,9 @@ class Listener:
         has_ended = (offsets < ended_secs) | (onsets < ended_secs - _LONGEST_NOTE_SECS)
 
         started = notes.select((onsets >= self._started_secs) & (onsets < started_secs))
-        heard.started.extend(Onset(x.onset_secs, x.pitch, x.velocity) for x in _listed(started))
+        events.started.extend(Onset(x.onset_secs, x.pitch, x.velocity) for x in _listed(started))
         finished = notes.select(has_ended & (offsets >= self._ended_secs))
-        heard.finished.extend(_listed(self._options.select(finished)))
+        events.finished.extend(_listed(self._options.select(finished)))
 
         self._started_secs, self._ended_secs = started_secs, ended_secs
         if not is_end:

@@ -1,4 +1,4 @@
-"""What a person can ask of a transcription, the same on the command line and from Python."""
+"""The options of a transcription, the same on the command line and from Python."""
 
 from __future__ import annotations
 
@@ -13,14 +13,12 @@ import numpy as np
 from estimator_trainer.errors import UserError, did_you_mean
 from transcription.midi.writer import DEFAULT_TEMPO
 from transcription.models.harmonic.defaults import TUNING_RANGE_HZ
-from transcription.notes import Notes
+from transcription.notes import Notes, named_pitch
 
 NOTE_ENDS = ("sound", "keys")
 
 _TEMPOS = (10, 1000)
 _PITCH_NAME = re.compile(r"([A-G])([#♯B♭]?)(-?[0-9])")
-_SEMITONES = {"C": 0, "D": 2, "E": 4, "F": 5, "G": 7, "A": 9, "B": 11}
-_ACCIDENTALS = {"": 0, "#": 1, "♯": 1, "B": -1, "♭": -1}
 _CLOCK = re.compile(r"(?:[0-9]{1,4}:){1,2}[0-5]?[0-9](?:\.[0-9]*)?")
 # With `monophonic`: notes that start closer together than this are one sound.
 _TOGETHER_SECS = 0.06
@@ -197,8 +195,7 @@ def _pitch(name: str, value: object) -> int:
     if re.fullmatch(r"[0-9]{1,3}(\.0)?", text):
         return int(float(text))
     if match := _PITCH_NAME.fullmatch(text):
-        letter, accidental, octave = match.groups()
-        return 12 * (int(octave) + 1) + _SEMITONES[letter] + _ACCIDENTALS[accidental]
+        return named_pitch(*match.groups())
     raise UserError(f"{name}={value} must be a MIDI number or a note, such as 60, C4 or Bb2.")
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from estimator_trainer.audio.sources import AudioSource
 from transcription.data.rows import Rows, spool
-from transcription.notes import BEND_STEP_SECS, MAX_BEND_CENTS, Curve, Notes
+from transcription.notes import BEND_STEP_SECS, MAX_BEND_CENTS, Curve, Notes, hertz
 from transcription.sources.recordings import stream_part
 
 Floats = NDArray[np.float64]
@@ -38,19 +38,19 @@ def measure_curves(source: AudioSource, notes: Notes, a4_hz: float = 440) -> lis
     if not len(notes):
         return []
     samples = spool(stream_part(source, _RATE, 0, notes.offset_secs.max() + 1))
-    hertz = a4_hz * 2 ** ((notes.pitches - 69) / 12)
+    notes_hz = hertz(notes.pitches, a4_hz)
     curves = []
-    for onset, offset, hz in zip(notes.onset_secs, notes.offset_secs, hertz, strict=True):
+    for onset, offset, hz in zip(notes.onset_secs, notes.offset_secs, notes_hz, strict=True):
         secs = onset + BEND_STEP_SECS * np.arange(
             max(math.ceil((offset - onset) / BEND_STEP_SECS), 1)
         )
         size = int(np.clip(_WINDOW_PERIODS * _RATE / hz, *_WINDOW_SAMPLES))
-        others = (notes.onset_secs < offset) & (notes.offset_secs > onset) & (hertz != hz)
+        others = (notes.onset_secs < offset) & (notes.offset_secs > onset) & (notes_hz != hz)
         scores = []
         for first in range(0, len(secs), _STEPS_AT_ONCE):
             part = secs[first : first + _STEPS_AT_ONCE, None]
             sounding = (notes.onset_secs[others] <= part) & (part < notes.offset_secs[others])
-            is_shared = sounding @ _shared_partials(hz, hertz[others], size)
+            is_shared = sounding @ _shared_partials(hz, notes_hz[others], size)
             weights = np.where(is_shared, _SHARED_WEIGHT, 1) / np.sqrt(_PARTIALS)
             scores.append(_scores(_spectra(samples, part[0, 0], len(part), size), hz, weights))
         curves.append(_best_path(np.concatenate(scores)))

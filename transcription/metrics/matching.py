@@ -12,7 +12,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from transcription.notes import Notes
+from transcription.notes import Notes, hertz
 
 Indices = NDArray[np.int64]
 
@@ -69,7 +69,7 @@ def _intervals_and_hz(notes: Notes) -> tuple[NDArray[np.float64], NDArray[np.flo
     # mir_eval refuses negative times and notes of no length; real MIDI files have the latter.
     onsets = np.maximum(notes.onset_secs, 0.0)
     intervals = np.stack([onsets, np.maximum(notes.offset_secs, onsets + 1e-7)], axis=1)
-    return intervals, 440.0 * 2.0 ** ((notes.pitches - 69) / 12)
+    return intervals, hertz(notes.pitches)
 
 
 def _independent_groups(reference: Notes, estimate: Notes) -> Iterator[tuple[Indices, Indices]]:

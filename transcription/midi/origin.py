@@ -4,7 +4,7 @@
 
 It is a text event in a MIDI file, the last column's name in a table of notes, a text chunk in a
 PNG and a comment in a page. Every value is a hash, so a shared file reveals no name or path. The
-checksum covers the rest of the file, and so tells whether someone has edited it since.
+checksum covers the rest of the file, and so shows whether someone has edited it since.
 """
 
 from __future__ import annotations

@@ -28,13 +28,13 @@ class MissingWeightsError(UserError):
 
 
 class LiveInput(Protocol):
-    """Makes the network's input from sound that is still coming, in rows of one frame's samples."""
+    """Makes the network's input from streaming audio, in rows of one frame's samples."""
 
     def hear(self, rows: NDArray[np.float32]) -> None:
-        """Takes note of the next `rows`, for what depends on the whole recording."""
+        """Updates running estimates, such as the level and the tuning, with the next `rows`."""
 
     def spec(self, rows: NDArray[np.float32]) -> NDArray[np.float32]:
-        """The input for any consecutive `rows` that were heard."""
+        """The input for any consecutive `rows` that have been through `hear`."""
 
 
 class Family(abc.ABC):
@@ -47,13 +47,13 @@ class Family(abc.ABC):
 
     #: The outputs that a back end fetches, `decode` reads and an export returns.
     output_names: tuple[str, ...]
-    #: The rate at which it hears audio, in hertz.
+    #: The sample rate of its input, in hertz.
     sample_rate = 16_000
     #: The outputs' rate.
     frames_per_second: float = 31.25
     #: Whether the notes belong on MIDI's drum channel.
     is_drum = False
-    #: Whether `decode` tells when keys come up, apart from when their sound ends.
+    #: Whether `decode` finds key releases, apart from the offsets of the sound.
     finds_key_releases = False
     #: Whether a chunk is so much work that it pays to share it among the cores, or to use a GPU.
     is_heavy = False

@@ -225,7 +225,7 @@ def _recognise(checkpoint: str, preferred: str) -> et.RunRecord | None:
 
 
 def _likeliest_config(hparams: Mapping[str, Any], preferred: str) -> str:
-    """The config that knows most of the names; for a whole set, that with most of the values."""
+    """The config that has most of the names; for a whole set, that with most of the values."""
 
     def likeness(name: str) -> tuple[int, int]:
         defaults = get_config(name).defaults

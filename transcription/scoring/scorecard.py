@@ -43,7 +43,7 @@ _MAX_MEGABYTES = 256
 
 @dataclasses.dataclass(frozen=True)
 class Scorecard:
-    """One side of a comparison. Whatever its folder doesn't tell is empty.
+    """One side of a comparison. Whatever its folder doesn't hold is empty.
 
     Attributes:
         name: The path as it was given.

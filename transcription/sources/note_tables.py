@@ -32,7 +32,7 @@ from estimator_trainer.data.tables import (
 )
 from estimator_trainer.errors import UserError
 from transcription.midi.performance import Pedal, Performance, check_limits
-from transcription.notes import Notes
+from transcription.notes import Notes, named_pitch
 from transcription.sources.public import MUSICNET_COLUMNS, MUSICNET_RATE, published_columns
 
 NOTE_TABLE_SUFFIXES = frozenset({".txt", ".tsv", ".csv", ".jams"})
@@ -67,8 +67,6 @@ _UNITS_PER_SEC = {"": 1, "secs": 1, "ms": 1000, "samples": MUSICNET_RATE}
 _IMPLAUSIBLE_SECS = 10
 _LOWEST_PLAUSIBLE_PITCH = 12
 _PITCH_NAME = re.compile(r"([A-Ga-g])([#♯b♭]?)(-?\d)")
-_SEMITONES = {"C": 0, "D": 2, "E": 4, "F": 5, "G": 7, "A": 9, "B": 11}
-_ACCIDENTALS = {"": 0, "#": 1, "♯": 1, "b": -1, "♭": -1}
 # Audacity can follow a label with a line for its range of frequencies.
 _AUDACITY_CONTINUATION = "\\"
 _JAMS_NAMESPACES = {"note_midi": "midi_pitch", "note_hz": "hertz"}
@@ -92,7 +90,7 @@ def is_note_table(path: Path) -> bool:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             return _layout(path, file.read(_SEARCHED_CHARACTERS)) is not None
     except (UserError, OSError):
-        return True  # Reading it will tell what is wrong.
+        return True  # Reading it will report what is wrong.
 
 
 def parse_note_table(path: Path, text: str) -> Performance:
@@ -254,8 +252,7 @@ def _secs(place: str, row: Mapping[str, str], column: str) -> float:
 
 def _pitch(place: str, row: Mapping[str, str], column: str) -> float:
     if column != "hertz" and (name := _PITCH_NAME.fullmatch(row[column])):
-        letter, accidental, octave = name.groups()
-        return 12 * (int(octave) + 1) + _SEMITONES[letter.upper()] + _ACCIDENTALS[accidental]
+        return named_pitch(*name.groups())
     return _cell_number(place, row, column)
 
 

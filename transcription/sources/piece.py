@@ -70,7 +70,7 @@ class PieceRef(Protocol):
 
     @property
     def offset(self) -> int:
-        """What tells it from other pieces in the same files."""
+        """What distinguishes it from other pieces in the same files."""
 
     def load(self) -> Piece | Preprocessed: ...
 

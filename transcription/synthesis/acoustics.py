@@ -14,7 +14,7 @@ import numpy as np
 import scipy.signal
 from numpy.typing import NDArray
 
-from transcription.notes import MIN_PITCH, NUM_KEYS, Notes
+from transcription.notes import MIN_PITCH, NUM_KEYS, Notes, hertz
 from transcription.synthesis.pairs import SAMPLE_RATE, TAIL_SECS
 
 Audio = NDArray[np.float32]
@@ -77,12 +77,12 @@ def _resonance(audio: Audio, pedal_secs: NDArray[np.float64], rng: np.random.Gen
     damping = np.exp(-np.arange(0, _DAMPED_SECS, 1 / SAMPLE_RATE) / rng.uniform(0.04, 0.1))
     echo, pedalled_energy = np.zeros_like(audio), 0.0
     for down, up in np.rint(pedal_secs * SAMPLE_RATE).astype(int):
-        heard = audio[down:up].copy()
-        if len(heard) > len(brush):
-            pedalled_energy += float(heard @ heard)
-            heard[: len(brush)] += rng.normal(0, rng.uniform(0.3, 1.5), len(brush)) * brush
-            ringing = scipy.signal.fftconvolve(heard, strings)[: len(heard) + len(damping)]
-            ringing[len(heard) :] *= damping
+        pedalled = audio[down:up].copy()
+        if len(pedalled) > len(brush):
+            pedalled_energy += float(pedalled @ pedalled)
+            pedalled[: len(brush)] += rng.normal(0, rng.uniform(0.3, 1.5), len(brush)) * brush
+            ringing = scipy.signal.fftconvolve(pedalled, strings)[: len(pedalled) + len(damping)]
+            ringing[len(pedalled) :] *= damping
             _add(echo, ringing, down)
     balance = (pedalled_energy / max(float(echo @ echo), 1e-20)) ** 0.5
     return echo * np.float32(balance * _gain(rng.uniform(-22, -7)))
@@ -93,7 +93,7 @@ def _open_strings(rng: np.random.Generator) -> Audio:
     size = _RESONANCE_SECS * SAMPLE_RATE
     number = np.arange(1, 13)
     pitches = MIN_PITCH + np.arange(NUM_KEYS) + rng.normal(0, 0.05, NUM_KEYS)
-    hz = np.outer(440 * 2 ** ((pitches - 69) / 12), number * np.sqrt(1 + 3e-4 * number**2)).ravel()
+    hz = np.outer(hertz(pitches), number * np.sqrt(1 + 3e-4 * number**2)).ravel()
     hz = hz[hz < 0.45 * SAMPLE_RATE]
     weights = np.exp(2j * np.pi * rng.random(len(hz))) * hz / np.hypot(hz, 120) / (1 + hz / 1500)
     spectrum = np.zeros(size // 2 + 1, complex)

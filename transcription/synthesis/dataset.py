@@ -66,6 +66,11 @@ class Recipe:
     seed: int = 0
     audio_format: str = "flac"
 
+    def pattern_secs(self) -> list[float]:
+        """The length of each generated piece."""
+        total = 60 * self.pattern_minutes
+        return [min(max(total - start, 1), PART_SECS) for start in np.arange(0, total, PART_SECS)]
+
 
 class Rendered(NamedTuple):
     pairs: int
@@ -73,24 +78,18 @@ class Rendered(NamedTuple):
     skipped_files: int
 
 
-class _Take(NamedTuple):
-    name: str
-    keys: Notes
-    sound: Sound
-
-
 def render_dataset(recipe: Recipe, output_dir: Path) -> Rendered:
     """Writes audio and MIDI pairs named `<number>_<source>_<sound>`, the same for one recipe."""
     load_library()
     rng = np.random.default_rng(recipe.seed)
-    pieces = list(_read_pieces(recipe, rng))
-    if recipe.midi_files and not pieces:
-        raise UserError("None of the files in --midi_path can be rendered: see the lines above.")
-    takes = [*_midi_takes(recipe, pieces, rng), *_pattern_takes(recipe, rng)]
+    from_midi, skipped = midi_takes(recipe, rng, repeats=len(recipe.sounds))
+    generate = drum_pattern if recipe.drums else piano_pattern
+    patterns = [("pattern", generate(rng, secs)) for secs in recipe.pattern_secs()]
+    takes = [x for kind in (from_midi, patterns) for x in zip(kind, itertools.cycle(recipe.sounds))]
     pairs, secs, silent = 0, 0.0, 0
     with _open_synths(recipe.sounds) as synths:
         output_dir.mkdir(parents=True, exist_ok=True)
-        for number, (name, keys, sound) in enumerate(tqdm(takes, unit="pair", disable=None)):
+        for number, ((name, keys), sound) in enumerate(tqdm(takes, unit="pair", disable=None)):
             if synth := synths.get(sound):
                 if recipe.vary:
                     synth.set_voicing(Voicing.draw(rng, drums=recipe.drums))
@@ -109,7 +108,40 @@ def render_dataset(recipe: Recipe, output_dir: Path) -> Rendered:
                 pairs += 1
     if silent:
         _log.warning("Notes left out because their font has no sound for them: %d.", silent)
-    return Rendered(pairs, secs, len(recipe.midi_files) - len(pieces))
+    return Rendered(pairs, secs, skipped)
+
+
+def midi_takes(
+    recipe: Recipe, rng: np.random.Generator, repeats: int = 1
+) -> tuple[list[tuple[str, Notes]], int]:
+    """What to play of the recipe's MIDI files, each with its stem, and how many files are skipped.
+
+    That is random excerpts for `midi_minutes`, or else every file whole, `repeats` times in a row.
+    """
+
+    def played(keys: Notes) -> Notes:
+        return vary_playing(keys, rng, drums=recipe.drums) if recipe.vary else keys
+
+    pieces = list(_read_pieces(recipe, rng))
+    if recipe.midi_files and not pieces:
+        raise UserError("None of the files in --midi_path can be rendered: see the lines above.")
+    skipped = len(recipe.midi_files) - len(pieces)
+    if not recipe.midi_minutes:
+        return [(name, played(keys)) for name, keys in pieces for _ in range(repeats)], skipped
+    parts = [
+        (name, keys, start)
+        for name, keys in pieces
+        for start in np.unique(keys.onset_secs // PART_SECS) * PART_SECS
+    ]
+    # No part comes twice until all have come once.
+    order = itertools.cycle(rng.permutation(len(parts)))
+    takes, secs_left = [], 60 * recipe.midi_minutes
+    while secs_left > 0:
+        name, keys, start = parts[next(order)]
+        part = played(cut_part(keys, start, start + PART_SECS))
+        secs_left -= part.offset_secs.max(initial=1)
+        takes.append((name, part))
+    return takes, skipped
 
 
 def _read_pieces(recipe: Recipe, rng: np.random.Generator) -> Iterator[tuple[str, Notes]]:
@@ -129,40 +161,6 @@ def _read_pieces(recipe: Recipe, rng: np.random.Generator) -> Iterator[tuple[str
             _log.warning("Skipped: %s has no notes on the drum channel, 10.", path)
         else:
             _log.warning("Skipped: %s has no pitched notes; drums need --drums.", path)
-
-
-def _midi_takes(
-    recipe: Recipe, pieces: Sequence[tuple[str, Notes]], rng: np.random.Generator
-) -> Iterator[_Take]:
-    def played(keys: Notes) -> Notes:
-        return vary_playing(keys, rng, drums=recipe.drums) if recipe.vary else keys
-
-    if not recipe.midi_minutes:
-        for (name, keys), sound in itertools.product(pieces, recipe.sounds):
-            yield _Take(name, played(keys), sound)
-        return
-    parts = [
-        (name, keys, start)
-        for name, keys in pieces
-        for start in np.unique(keys.onset_secs // PART_SECS) * PART_SECS
-    ]
-    # No part comes twice until all have come once.
-    order = itertools.cycle(rng.permutation(len(parts)))
-    secs_left = 60 * recipe.midi_minutes
-    for index, sound in zip(order, itertools.cycle(recipe.sounds)):
-        if secs_left <= 0:
-            return
-        name, keys, start = parts[index]
-        part = played(cut_part(keys, start, start + PART_SECS))
-        secs_left -= part.offset_secs.max(initial=1)
-        yield _Take(name, part, sound)
-
-
-def _pattern_takes(recipe: Recipe, rng: np.random.Generator) -> Iterator[_Take]:
-    generate = drum_pattern if recipe.drums else piano_pattern
-    secs = 60 * recipe.pattern_minutes
-    for start, sound in zip(np.arange(0, secs, PART_SECS), itertools.cycle(recipe.sounds)):
-        yield _Take("pattern", generate(rng, min(max(secs - start, 1), PART_SECS)), sound)
 
 
 @contextlib.contextmanager

@@ -27,7 +27,7 @@ _WIDEST_SLIDE_SEMITONES = 5
 
 
 class Played(NamedTuple):
-    """A note as it was heard, which is its label."""
+    """A note as it sounds, which is its label."""
 
     onset_secs: float
     offset_secs: float

@@ -82,7 +82,7 @@ class Voicing:
     # Plays the samples of a key this far away, retuned: a longer or a shorter string.
     sample_shift: int = 0
     detune_cents: NDArray[np.float64] = dataclasses.field(default_factory=lambda: np.zeros(128))
-    touch: NDArray[np.float64] = dataclasses.field(default_factory=lambda: np.ones(128))
+    velocity_gains: NDArray[np.float64] = dataclasses.field(default_factory=lambda: np.ones(128))
     velocity_exponent: float = 1.0
     release_octaves: float = 0.0
     right_share: float = 0.5
@@ -91,7 +91,7 @@ class Voicing:
     def draw(cls, rng: np.random.Generator, *, drums: bool = False) -> Voicing:
         """A random instrument, within what tuners, technicians and microphones leave."""
         kit = cls(
-            touch=np.exp(rng.normal(0, 0.04, 128)),
+            velocity_gains=np.exp(rng.normal(0, 0.04, 128)),
             velocity_exponent=rng.uniform(0.7, 1.3),
             right_share=rng.beta(0.8, 0.8),
         )
@@ -178,7 +178,7 @@ class FluidSynth:
         """The key and the velocity that FluidSynth gets for each note."""
         voicing = self._voicing
         curve = 127 * (notes.velocities / 127) ** voicing.velocity_exponent
-        velocities = np.clip(np.rint(curve * voicing.touch[notes.pitches]), 1, 127)
+        velocities = np.clip(np.rint(curve * voicing.velocity_gains[notes.pitches]), 1, 127)
         return notes.pitches + voicing.sample_shift, velocities.astype(np.int64)
 
     def _delay_blocks(self, notes: Notes) -> NDArray[np.float64]:

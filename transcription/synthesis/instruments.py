@@ -136,7 +136,7 @@ class Stock(NamedTuple):
         return any(x.family == family for x in self.instruments)
 
     def draw(self, rng: Rng, families: Sequence[Family], pitch: int | None = None) -> Instrument:
-        """One of the `families`, and if possible one that is at home around `pitch`."""
+        """One of the `families`, and if possible one whose range is comfortably around `pitch`."""
         found = [x for x in self.instruments if x.family in families]
         if not found:
             cure = "'modelled'" + (", or a General MIDI font," if families != ["sub_bass"] else "")

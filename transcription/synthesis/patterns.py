@@ -107,7 +107,7 @@ def _chords(rng: Rng, secs: float) -> Figure:
 
 
 def _octaves(rng: Rng, secs: float) -> Figure:
-    """A line that is only sometimes doubled, so that the doubling has to be heard."""
+    """A line that is only sometimes doubled, so that a model can't guess the doubling."""
     step = 0
     for onset, held in _beats(rng, secs, 0.15, 0.7):
         step += int(rng.integers(-4, 5))
@@ -121,7 +121,7 @@ def _repeated_notes(rng: Rng, secs: float) -> Figure:
     for onset, held in _beats(rng, secs, 0.08, 0.4):
         accent = swell * (onset / secs - 0.5) + rng.normal(0, 7)
         for step in steps:
-            if rng.random() < 0.85:  # So that each repetition has to be heard.
+            if rng.random() < 0.85:  # So that a model can't guess the repetitions.
                 yield onset + rng.normal(0, 0.008), held * 0.7, step, accent
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from transcription.notes import Notes
+from transcription.notes import Notes, hertz
 from transcription.synthesis.pairs import SAMPLE_RATE, TAIL_SECS
 
 _MAX_PARTIALS = 40
@@ -66,7 +66,7 @@ class AdditivePiano:
         number = np.arange(1, _MAX_PARTIALS + 1)
         stiffness = self._stiffness * 2 ** (max(pitch - 60, -15) / 10)
         stretch = 0.2 * ((pitch - 64) / 44) ** 3 + rng.normal(0, 0.03)
-        hz = 440 * 2 ** ((pitch + stretch - 69) / 12) * number
+        hz = hertz(pitch + stretch) * number
         hz *= np.sqrt((1 + stiffness * number**2) / (1 + stiffness))
         # A hammer about an eighth along the string misses every eighth partial, and a soundboard
         # radiates little deep bass.

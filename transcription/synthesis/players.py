@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,17 +15,15 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from estimator_trainer.errors import UserError
-from transcription.data.midi_reader import read_midi
 from transcription.midi.writer import write_midi
 from transcription.notes import BEND_STEP_SECS, BentNotes, Notes
 from transcription.synthesis import arrangements, effects, sampler
 from transcription.synthesis.arrangements import LAST_NOTE_SECS, Line, Song, Written, melody
-from transcription.synthesis.dataset import PART_SECS, Recipe, Rendered
+from transcription.synthesis.dataset import Recipe, Rendered, midi_takes
 from transcription.synthesis.expression import CURVE_RATE, Family, Manner, Played, gestures
 from transcription.synthesis.instruments import Instrument, Stock, open_stock
 from transcription.synthesis.pairs import SAMPLE_RATE, TAIL_SECS, write_audio
 from transcription.synthesis.singer import sing
-from transcription.synthesis.variation import cut_part, vary_playing
 
 Rng = np.random.Generator
 Samples = NDArray[np.float32]
@@ -81,16 +79,18 @@ def render_players(
 
     The recipe's MIDI files are played on guitars.
     """
-    total_secs = 60 * recipe.pattern_minutes
-    takes: list[tuple[str, float, Notes | None]] = [
-        (kind, min(max(total_secs - start, 1), PART_SECS), None)
-        for start, kind in zip(np.arange(0, total_secs, PART_SECS), itertools.cycle(players))
+    takes: list[tuple[float, str, Notes | None]] = [
+        (secs, kind, None) for secs, kind in zip(recipe.pattern_secs(), itertools.cycle(players))
     ]
-    takes += [("guitar", x.offset_secs.max(), x) for x in _midi_takes(recipe)]
+    # Excerpts come round again, so they are always varied.
+    varied = dataclasses.replace(recipe, vary=bool(recipe.midi_minutes))
+    from_midi, skipped = midi_takes(varied, np.random.default_rng(recipe.seed))
+    scores = (keys.on_keyboard() for _, keys in from_midi)
+    takes += [(x.offset_secs.max(), "guitar", x) for x in scores if len(x)]
     pairs, secs = 0, 0.0
     with open_stock(recipe.sounds) as stock:
         output_dir.mkdir(parents=True, exist_ok=True)
-        for number, (kind, length, score) in enumerate(tqdm(takes, unit="pair", disable=None)):
+        for number, (length, kind, score) in enumerate(tqdm(takes, unit="pair", disable=None)):
             rng = np.random.default_rng([recipe.seed, number])
             audio, notes = perform(rng, kind, stock, length, score)
             if audio.any():
@@ -99,7 +99,7 @@ def render_players(
                 write_midi(path.with_suffix(".mid"), labels)
                 secs += write_audio(path, audio)
                 pairs += 1
-    return Rendered(pairs, secs, 0)
+    return Rendered(pairs, secs, skipped)
 
 
 def perform(
@@ -139,33 +139,6 @@ def perform(
     labels = _labels(played)
     end_secs = max(labels.offset_secs.max(initial=0), secs) + TAIL_SECS
     return audio[: round(end_secs * SAMPLE_RATE)], labels
-
-
-def _midi_takes(recipe: Recipe) -> Iterator[Notes]:
-    """Random excerpts for `midi_minutes`, or else every file whole."""
-    rng = np.random.default_rng(recipe.seed)
-
-    @functools.cache
-    def read(path: Path) -> Notes:
-        performance = read_midi(path)
-        keys = performance.keys.select(~performance.is_drum).on_keyboard()
-        if not len(keys):
-            raise UserError(f"{path} has no pitched notes: take it out of --midi_path.")
-        return keys
-
-    if not recipe.midi_minutes:
-        yield from map(read, recipe.midi_files)
-    secs_left = 60 * recipe.midi_minutes
-    for index in itertools.cycle(rng.permutation(len(recipe.midi_files))):
-        if secs_left <= 0:
-            return
-        keys = read(recipe.midi_files[index])
-        last_start = max(keys.onset_secs.max() - PART_SECS, keys.onset_secs.min())
-        start = rng.choice(keys.onset_secs[keys.onset_secs <= last_start])
-        excerpt = vary_playing(cut_part(keys, start, start + PART_SECS), rng)
-        secs_left -= excerpt.offset_secs.max(initial=1)
-        if len(excerpt):
-            yield excerpt
 
 
 def _solo(rng: Rng, stock: Stock, secs: float) -> _Piece:

@@ -13,6 +13,7 @@ import numpy as np
 import soxr
 from numpy.typing import NDArray
 
+from transcription.notes import hertz
 from transcription.synthesis.expression import CURVE_RATE, Gesture, Played
 from transcription.synthesis.pairs import SAMPLE_RATE
 
@@ -57,8 +58,8 @@ def play(
         if pitch not in tones:
             secs = len(gesture.secs) / CURVE_RATE * 2 ** ((0.5 - shift) / 12) + 0.6
             samples = source(pitch + shift, secs)
-            heard = pitch if sample_shift is None else _pitch_near(samples, pitch + shift)
-            tones[pitch] = None if heard is None else _prepared(samples, heard)
+            measured = pitch if sample_shift is None else _pitch_near(samples, pitch + shift)
+            tones[pitch] = None if measured is None else _prepared(samples, measured)
         if (tone := tones[pitch]) is None:
             continue
         points = slice(0 if gesture.slurred else np.searchsorted(gesture.secs, onset - 1e-4), None)
@@ -77,11 +78,6 @@ def play(
         curve = gesture.pitches[gesture.secs > onset - 1e-4]
         played.append(Played(onset, offset, pitch, gesture.level, curve))
     return played
-
-
-def hertz(pitch: float | NDArray[np.floating]) -> NDArray[np.float64]:
-    """The frequency of a MIDI number, which may have a fraction."""
-    return 440 * 2 ** ((np.asarray(pitch, np.float64) - 69) / 12)
 
 
 def per_sample(curve: NDArray[np.floating]) -> NDArray[Any]:

@@ -13,10 +13,11 @@ import numpy as np
 import scipy.fft
 from numpy.typing import NDArray
 
+from transcription.notes import hertz
 from transcription.synthesis.arrangements import Line
 from transcription.synthesis.expression import CURVE_RATE, Played, ramp, wander
 from transcription.synthesis.pairs import SAMPLE_RATE
-from transcription.synthesis.sampler import hertz, per_sample
+from transcription.synthesis.sampler import per_sample
 
 Rng = np.random.Generator
 Floats = NDArray[np.float64]
@@ -215,8 +216,8 @@ def _pitch_curve(rng: Rng, style: _Style, syllables: list[_Syllable], secs: Floa
         interval, since = syllable.pitch - last.pitch, secs[first:end] - middle
         # The voice swings past the new pitch, and often away from it beforehand.
         overshoot = np.clip(interval * rng.uniform(-0.1, 0.3) * style.unsteadiness, -0.8, 0.8)
-        swing = _bump(since - 0.8 * glide_secs, 0.6 * glide_secs)
-        swing -= rng.uniform(0, 0.7) * _bump(since + 0.6 * glide_secs, 0.4 * glide_secs)
+        swing = _hann(since - 0.8 * glide_secs, 0.6 * glide_secs)
+        swing -= rng.uniform(0, 0.7) * _hann(since + 0.6 * glide_secs, 0.4 * glide_secs)
         pitches[first:end] += interval * ramp(since, glide_secs) + overshoot * swing
         pitches[end:] += interval
 
@@ -234,9 +235,9 @@ def _pitch_curve(rng: Rng, style: _Style, syllables: list[_Syllable], secs: Floa
             elif not consonant.voicing:  # A voice starts high or low after a silent consonant.
                 change += rng.normal(0.3, 0.8) * np.exp(-np.maximum(since, 0) / 0.02)
             dip = rng.uniform(0, 0.8 if consonant.voicing > 0.4 else 2.2)
-            change -= dip * _bump(secs[near] - (start + onset) / 2, onset - start)
+            change -= dip * _hann(secs[near] - (start + onset) / 2, onset - start)
         if length > 0.5 and rng.random() < 0.1:  # An ornament, too brief to be a note.
-            change += rng.normal(0, 0.7) * _bump(since - rng.uniform(0.2, 0.8) * length, 0.07)
+            change += rng.normal(0, 0.7) * _hann(since - rng.uniform(0.2, 0.8) * length, 0.07)
         if rng.random() < 0.5 * style.unsteadiness:
             change += rng.normal(-1, 0.9) * ramp(secs[near] - offset - 0.01, min(0.14, length))
         pitches[near] += change * inside
@@ -251,7 +252,7 @@ def _pitch_curve(rng: Rng, style: _Style, syllables: list[_Syllable], secs: Floa
     return pitches
 
 
-def _bump(secs: Floats, reach_secs: float) -> Floats:
+def _hann(secs: Floats, reach_secs: float) -> Floats:
     return 0.5 + 0.5 * np.cos(np.pi * np.clip(secs / reach_secs, -1, 1))
 
 
@@ -372,9 +373,9 @@ def _voice(rng: Rng, pitches: Floats, mouths: Floats) -> Samples:
     slope = rng.uniform(0.6, 2) + 0.2 * wander(rng, size, 90) - rng.uniform(0.1, 0.5) * effort
     shapes = [
         (-np.log(np.hypot(1, _HZ / rng.uniform(100, 500))), slope + 1.1 * closure),
-        (-_bump(_HZ - rng.uniform(700, 1500), 500), 1.5 * closure),  # The nose's antiresonance.
-        (-_bump(_HZ - rng.uniform(4200, 5600), 900), rng.uniform(0, 3)),  # The piriform sinuses'.
-        (_bump(_HZ - rng.uniform(2600, 3400), 800), rng.uniform(-0.7, 1.3)),  # Singer's formant.
+        (-_hann(_HZ - rng.uniform(700, 1500), 500), 1.5 * closure),  # The nose's antiresonance.
+        (-_hann(_HZ - rng.uniform(4200, 5600), 900), rng.uniform(0, 3)),  # The piriform sinuses'.
+        (_hann(_HZ - rng.uniform(2600, 3400), 800), rng.uniform(-0.7, 1.3)),  # Singer's formant.
         (wander(rng, len(_HZ), 12), rng.uniform(0.1, 0.45)),
         *((wander(rng, len(_HZ), x), 0.17 * wander(rng, size, 4 * x)) for x in (6, 12, 30)),
     ]

@@ -19,10 +19,9 @@ from estimator_trainer.audio.decode import AUDIO_SUFFIXES
 from estimator_trainer.data.files import find_files
 from estimator_trainer.errors import UserError
 from estimator_trainer.writing import atomic_write
+from transcription.notes import hertz, named_pitch
 
 _NAME = re.compile(r"([a-g])([#sb]?)([0-8])(?:v(\d{1,3}))?", re.IGNORECASE)
-_SEMITONES = {"c": 0, "d": 2, "e": 4, "f": 5, "g": 7, "a": 9, "b": 11}
-_ACCIDENTALS = {"": 0, "#": 1, "s": 1, "b": -1}
 _MAX_SAMPLE_SECS = 15
 _MAX_BYTES = 2_000_000_000
 _MAX_LAYERS = 32  # With all keys in stereo, more would overflow the format's 16-bit indices.
@@ -72,9 +71,8 @@ def _find_layers(folder: Path) -> dict[int, list[Path]]:
     found: dict[int, dict[int, Path]] = defaultdict(dict)
     for path in find_files(folder, AUDIO_SUFFIXES):
         if match := _NAME.fullmatch(path.stem):
-            letter, accidental, octave, layer = (part.lower() for part in match.groups("0"))
-            pitch = 12 * (int(octave) + 1) + _SEMITONES[letter] + _ACCIDENTALS[accidental]
-            found[pitch][int(layer)] = path
+            *name, layer = match.groups("0")
+            found[named_pitch(*name)][int(layer)] = path
     if not found:
         raise UserError(f"{folder} has no samples: name each after its note, as in F#2v7.wav.")
     if max(map(len, found.values())) > _MAX_LAYERS:
@@ -114,7 +112,7 @@ def _write_key(
 
 def _retuning_cents(audio: NDArray[np.float32], rate: int, pitch: int) -> int:
     """Keeps a treble note nearer to its own pitch than to the next: some are tuned that sharp."""
-    bins = 440 * 2 ** ((pitch + np.linspace(-1.2, 1.2, 241) - 69) / 12)
+    bins = hertz(pitch + np.linspace(-1.2, 1.2, 241))
     if pitch < _FIRST_UNDAMPED_PITCH or bins[-1] > rate / 2:
         return 0
     spectrum = np.abs(np.fft.rfft(audio[:, 0], rate))  # One bin per hertz.

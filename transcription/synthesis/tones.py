@@ -1,4 +1,4 @@
-"""Made-up instruments, synthesizers and drum machines: more timbres than any sound font has."""
+"""Modelled instruments, synthesizers and drum machines: more timbres than any sound font has."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ import numpy as np
 import scipy.fft
 from numpy.typing import NDArray
 
+from transcription.notes import hertz
 from transcription.synthesis.expression import CURVE_RATE, Family, wander
 from transcription.synthesis.pairs import SAMPLE_RATE
-from transcription.synthesis.sampler import hertz, per_sample
+from transcription.synthesis.sampler import per_sample
 
 _MAX_PARTIALS = 36
 _BLOCK = 64  # The partials' levels change in steps of this many samples.

@@ -42,8 +42,8 @@ def lift_fingers(keys: Notes, sounding: Notes, rng: np.random.Generator) -> Note
     """
     changes = keys.pedal_secs.ravel()
     pedalled = np.searchsorted(changes, keys.onset_secs + 0.1) % 2 == 1
-    written, heard = ((n.offset_secs - n.onset_secs).sum() for n in (keys, sounding))
-    if pedalled.sum() < 0.3 * len(keys) or written < 0.72 * heard:
+    written, sustained = ((n.offset_secs - n.onset_secs).sum() for n in (keys, sounding))
+    if pedalled.sum() < 0.3 * len(keys) or written < 0.72 * sustained:
         return keys
     ends = keys.offset_secs.copy()
     later = np.searchsorted(keys.onset_secs, keys.onset_secs + 0.06)
@@ -57,7 +57,7 @@ def lift_fingers(keys: Notes, sounding: Notes, rng: np.random.Generator) -> Note
 
 
 def vary_playing(keys: Notes, rng: np.random.Generator, *, drums: bool = False) -> Notes:
-    """The same music in another key and tempo, with a person's uneven timing and touch."""
+    """The same music in another key and tempo, with a person's uneven timing and velocities."""
     if not len(keys):
         return keys
     stretch = np.exp(rng.uniform(-0.2, 0.2))

@@ -62,8 +62,8 @@ def test_each_kind_of_problem_is_listed(tmp_path, make_pair, capsys):
         r"unreadable: .*broken\.wav",
         r"silent: .*quiet\.wav",
         r"cut short: .*quiet\.wav",
-        r"out of line: .*shifted\.wav: the audio is (9\d|10\d) ms later",
-        r"out of line: .*drifting\.wav: the offset drifts",
+        r"misaligned: .*shifted\.wav: the audio is (9\d|10\d) ms later",
+        r"misaligned: .*drifting\.wav: the offset drifts",
         r"no match: .*wrong\.wav",
     ]:
         assert re.search(line, output), line

@@ -1,4 +1,4 @@
-"""Training refuses labels that are out of time with their audio, and no others."""
+"""Training refuses labels that are misaligned with their audio, and no others."""
 
 import dataclasses
 
@@ -71,7 +71,7 @@ def test_the_verdict_is_cached_until_the_labels_change(tmp_path, make_pair, load
         load(tmp_path)
 
 
-def test_a_few_records_that_are_out_of_time_are_named_and_many_are_refused(
+def test_a_few_records_that_are_misaligned_are_named_and_many_are_refused(
     tmp_path, make_pair, load, caplog
 ):
     def record(secs, late_secs):

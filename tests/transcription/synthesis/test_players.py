@@ -9,14 +9,13 @@ from transcription.cli.render import main
 from transcription.data.label_timing import estimate_alignment
 from transcription.data.midi_reader import read_midi
 from transcription.midi.writer import write_midi
-from transcription.notes import Notes
+from transcription.notes import Notes, hertz
 from transcription.synthesis import effects, sampler
 from transcription.synthesis.arrangements import Written
 from transcription.synthesis.dataset import Sound
 from transcription.synthesis.expression import Manner, gestures
 from transcription.synthesis.instruments import open_stock
 from transcription.synthesis.players import perform
-from transcription.synthesis.sampler import hertz
 
 RATE = 16000
 GENERAL_MIDI = Path("/usr/share/sounds/sf2/FluidR3_GM.sf2")

@@ -16,7 +16,7 @@ from transcription.models.onsets_frames.stack import ConvStack
 from transcription.notes import NUM_KEYS
 
 # The share of cells that are labelled in typical piano music. Starting the outputs there spares a
-# new model the thousands of steps in which the original only learns to say no.
+# new model the thousands of steps in which the original only learns to predict silence.
 _EDGE_RATE = 0.007
 _FRAME_RATE = 0.045
 _MEAN_VELOCITY = 0.6

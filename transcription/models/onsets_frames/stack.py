@@ -194,7 +194,7 @@ def convolve(images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         frames != TAPS
         or channels < winograd.FEWEST_CHANNELS
         or images.dtype != tf.float32  # The transforms would magnify bfloat16's rounding.
-        or tf.config.get_visible_devices("GPU")  # cuDNN knows the method.
+        or tf.config.get_visible_devices("GPU")  # cuDNN has the method.
     ):
         return convolve_plainly(images, kernel)
     batch, length, bins = tf.shape(images)[0], tf.shape(images)[1], images.shape[2]

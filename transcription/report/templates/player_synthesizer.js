@@ -1,4 +1,4 @@
-// Plays the piece's notes with Web Audio, in step with a clock that it is told.
+// Plays the piece's notes with Web Audio, in step with a clock that it is given.
 
 class Synthesizer {
   static AHEAD_SECS = 0.4;
