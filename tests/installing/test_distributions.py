@@ -145,7 +145,7 @@ def test_the_sdist_and_the_wheel_hold_the_code_weights_pages_and_licences(dist, 
     with tarfile.open(*dist.glob(f"{name}-*.tar.gz")) as sdist:
         in_sdist = sdist.getnames()
     for held in in_sdist, zipfile.ZipFile(wheel(dist, name)).namelist():
-        endings = {path.split("/", depth)[-1] for path in held for depth in range(4)}
+        endings = {path.split("/", n)[-1] for path in held for n in range(path.count("/") + 1)}
         assert wanted - endings == set()
 
 
