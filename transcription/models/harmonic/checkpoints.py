@@ -6,6 +6,7 @@ pedal branch. Its migration computes the same notes, and can then learn the rest
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,15 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from estimator_trainer import CheckpointArrays
+from transcription.models.family import Family, Outputs
 from transcription.models.harmonic import layout
 from transcription.models.harmonic.defaults import migrate_hparams
-from transcription.models.harmonic.family import Harmonic
-
-__all__ = ["STORED_DILATIONS", "migrate_export", "migrate_variables", "recognise"]
 
 Variables = Mapping[str, NDArray[Any]]
 
-STORED_DILATIONS = "harmonic/dilations"
+STORED_DILATIONS, STORED_CAUSAL = "harmonic/dilations", "harmonic/causal"
 
 _FIRST_HEADS = ("onset", "frame", "offset", "velocity")
 # Where the first network's migration takes its new outputs from.
@@ -30,7 +29,7 @@ _STEM_TAPS, _PHASE_FEATURES = 9, 2 * layout.BANDS_PER_SEMITONE
 _ALIVE = 0.1  # A ReLU whose input is exactly 0 would never learn.
 
 
-def recognise(family: Harmonic, checkpoint: str, preferred: bool) -> dict[str, Any] | None:
+def recognise(family: Family, checkpoint: str, preferred: bool) -> dict[str, Any] | None:
     """`FamilyGraph.recognise`, without TensorFlow."""
     arrays = CheckpointArrays(checkpoint)
     if "harmonic/stem/weights" not in arrays:
@@ -39,7 +38,13 @@ def recognise(family: Harmonic, checkpoint: str, preferred: bool) -> dict[str, A
         "network_version": 1 if _is_first_network(arrays) else 2,
         "stem_channels": arrays.shapes["harmonic/stem/weights"][1],
         "channels": arrays.shapes["harmonic/harmonics/weights"][1],
+        "stem_layers": sum(bool(re.fullmatch(r"harmonic/stem\d+/biases", name)) for name in arrays),
+        "gated": "harmonic/block0/gate/weights" in arrays,
+        "causal": STORED_CAUSAL in arrays,
     }
+    if "harmonic/parts/biases" in arrays:  # Their names are only in run.json.
+        count = arrays.shapes["harmonic/parts/biases"][0] // len(layout.PART_HEADS)
+        found["parts"] = "+".join(f"part{number + 1}" for number in range(count))
     if STORED_DILATIONS in arrays:
         found["dilations"] = arrays[STORED_DILATIONS].tolist()
     return migrate_hparams(found)
@@ -82,6 +87,14 @@ def migrate_export(contents: bytes) -> bytes:
         graph.node.append(node)
         graph.output.append(make_tensor_value_info(node.output[0], onnx.TensorProto.FLOAT, None))
     return model.SerializeToString()
+
+
+def migrate_outputs(outputs: Outputs) -> Outputs:
+    """Today's outputs for those of a TFLite or SavedModel export, which the caller runs."""
+    if "release_probs" in outputs:
+        return outputs
+    copies = {f"{new}_probs": outputs[f"{old}_probs"] for new, old in _COPIED_HEADS.items()}
+    return {**outputs, **copies, "lift_probs": np.zeros_like(outputs["pedal_probs"])}
 
 
 def _is_first_network(stored: Variables) -> bool:

@@ -9,13 +9,14 @@ events block by block, so memory grows with the notes and not with the frames.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from transcription.models.family import Outputs
+from transcription.models.harmonic.layout import PART_HEADS
 from transcription.models.harmonic.waveform import FRAMES_PER_SEC
 from transcription.notes import MIN_PITCH, Notes
 
@@ -49,32 +50,59 @@ class Thresholds:
     lift: float = 0.5
 
 
-def decode(blocks: Iterable[Outputs], thresholds: Thresholds, end_delay_secs: float = 0) -> Notes:
+def decode(
+    blocks: Iterable[Outputs],
+    thresholds: Thresholds,
+    end_delay_secs: float = 0,
+    parts: Sequence[str] = (),
+) -> Notes:
     """The notes of consecutive blocks of outputs. How they are cut into blocks has no effect.
 
-    Notes, keys and presses of the pedal all end `end_delay_secs` later than the outputs say.
+    Notes, keys and presses of the pedal all end `end_delay_secs` later than the outputs say. With
+    the names of the network's `parts`, each part's notes come from its own outputs.
     """
-    onsets = [np.zeros((0, 3))]
-    ends, releases, pedal = ([np.zeros((0, 2))] for _ in range(3))
-    lifts = [np.zeros(0)]
+    found = [_Decoder(thresholds) for _ in parts or [""]]
     for first, block in _overlapping(blocks):
-        frames, keys, times = _peaks(block["onset_probs"], thresholds.onset)
+        for index, decoder in enumerate(found):
+            decoder.add(_outputs_of_part(block, index) if parts else block, first)
+    each = [decoder.notes(end_delay_secs * FRAMES_PER_SEC) for decoder in found]
+    if not parts:
+        return each[0]
+    columns = ((x.onset_secs, x.offset_secs, x.pitches, x.velocities) for x in each)
+    names = np.repeat(np.array(parts), [len(notes) for notes in each])
+    joined = Notes(*map(np.concatenate, zip(*columns, strict=True)), parts=names)
+    return joined.select(np.argsort(joined.onset_secs, kind="stable"))
+
+
+class _Decoder:
+    """Reduces blocks to events as they come, and makes notes of them at the end."""
+
+    def __init__(self, thresholds: Thresholds) -> None:
+        self._thresholds = thresholds
+        self._onsets, self._lifts = [np.zeros((0, 3))], [np.zeros(0)]
+        self._ends, self._releases, self._pedal = ([np.zeros((0, 2))] for _ in range(3))
+
+    def add(self, block: Outputs, first: int) -> None:
+        limit = self._thresholds
+        frames, keys, times = _peaks(block["onset_probs"], limit.onset)
         velocities = block["velocity_values"][frames, keys]
-        onsets.append(np.column_stack([first + times, keys, velocities]))
-        ends += _ends(block, first, ("frame", thresholds.frame), ("offset", thresholds.offset))
-        pedal.append(_crossings(block["pedal_probs"][:-1], thresholds.pedal, first))
-        releases += _ends(block, first, ("key", thresholds.key), ("release", thresholds.release))
-        lifts.append(first + _peaks(block["lift_probs"], thresholds.lift)[2])
-    presses = _presses(np.concatenate(pedal)[:, 0], np.concatenate(lifts))
-    delay_frames = end_delay_secs * FRAMES_PER_SEC
-    presses[:, 1] += delay_frames
-    return _notes(
-        np.concatenate(onsets),
-        np.concatenate(ends),
-        np.concatenate(releases),
-        presses,
-        delay_frames,
-    )
+        self._onsets.append(np.column_stack([first + times, keys, velocities]))
+        self._ends += _ends(block, first, ("frame", limit.frame), ("offset", limit.offset))
+        if "key_probs" in block:  # A part has no keys and no pedal.
+            self._releases += _ends(block, first, ("key", limit.key), ("release", limit.release))
+            self._pedal.append(_crossings(block["pedal_probs"][:-1], limit.pedal, first))
+            self._lifts.append(first + _peaks(block["lift_probs"], limit.lift)[2])
+
+    def notes(self, delay_frames: float) -> Notes:
+        presses = _presses(np.concatenate(self._pedal)[:, 0], np.concatenate(self._lifts))
+        presses[:, 1] += delay_frames
+        onsets, ends, releases = map(np.concatenate, (self._onsets, self._ends, self._releases))
+        return _notes(onsets, ends, releases, presses, delay_frames)
+
+
+def _outputs_of_part(block: Outputs, index: int) -> Outputs:
+    outputs = {f"{head}_probs": block[f"part{index}_{head}_probs"] for head in PART_HEADS}
+    return outputs | {"velocity_values": block["velocity_values"]}
 
 
 def _overlapping(blocks: Iterable[Outputs]) -> Iterator[tuple[int, Outputs]]:

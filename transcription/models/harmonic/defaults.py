@@ -7,25 +7,17 @@ from typing import Any
 from estimator_trainer import HParams
 from estimator_trainer.errors import UserError
 
-__all__ = [
-    "DEFAULT_STEPS",
-    "FINE_TUNING_HPARAMS",
-    "HPARAMS",
-    "NETWORK_HPARAMS",
-    "PEDAL_DILATIONS",
-    "RENAMED_HPARAMS",
-    "TUNING_RANGE_HZ",
-    "check_hparams",
-    "migrate_hparams",
-]
-
 DEFAULT_STEPS = 10_000
 
 HPARAMS: dict[str, Any] = {
     # Network.
     "channels": 32,
     "stem_channels": 24,
+    "stem_layers": 0,
     "dilations": [1, 2, 1, 4, 1, 2],
+    "gated": False,
+    "causal": False,
+    "parts": "",
     "hand_dilation": 8,
     "early_blocks": 0,
     # Training.
@@ -57,6 +49,7 @@ HPARAMS: dict[str, Any] = {
     "predict_lift_threshold": 0.5,
     "predict_velocity_smoothing": 0.0,
     "predict_end_delay_ms": 0.0,
+    "predict_parts": False,
 }
 
 # Whatever the starting weights were trained with: a higher rate makes them worse on little data.
@@ -66,16 +59,21 @@ RENAMED_HPARAMS = {
     "predict_even_touch": "predict_velocity_smoothing",
 }
 
-NETWORK_HPARAMS = ("channels", "stem_channels", "dilations", "hand_dilation")
+NETWORK_HPARAMS = (
+    *("channels", "stem_channels", "stem_layers", "dilations", "hand_dilation"),
+    *("gated", "causal", "parts"),
+)
 PEDAL_DILATIONS = (2, 5, 11)
 # For A4: from French baroque pitch to the choir pitch of old organs.
 TUNING_RANGE_HZ = (380, 500)
 
+_MAX_PARTS = 15  # A MIDI file has so many pitched channels.
 _RANGES = {
     "hand_dilation": (1, 1000),
     "early_blocks": (0, 256),
     "channels": (1, 1024),
     "stem_channels": (1, 1024),
+    "stem_layers": (0, 6),
     "dilations": (1, 256),
     "batch_size": (1, 4096),
     "excerpt_frames": (1, 4096),
@@ -94,10 +92,23 @@ _RANGES = {
 }
 
 
+def part_names(hparams: HParams) -> list[str]:
+    """The parts that the network tells apart. The last takes all tracks with other names."""
+    return [name.strip().casefold() for name in hparams.parts.split("+") if hparams.parts]
+
+
 def check_hparams(hparams: HParams) -> None:
     """Raises `UserError` for a value out of its range."""
     if not hparams.dilations:
         raise UserError("The hparam dilations needs an entry for each block, such as [1,2,4].")
+    parts = part_names(hparams)
+    if len(parts) == 1 or len(parts) > _MAX_PARTS or not all(parts) or len({*parts}) < len(parts):
+        raise UserError(
+            f"The hparam parts takes 2 to {_MAX_PARTS} different track names joined by +, such as "
+            f"voice+bass+other, not {hparams.parts!r}."
+        )
+    if hparams.predict_parts and not parts:
+        raise UserError("This model has no parts. Use --model=any, or train one with parts.")
     lowest, highest = TUNING_RANGE_HZ
     if hparams.tuning_hz and not lowest <= hparams.tuning_hz <= highest:
         raise UserError(f"A tuning is A4 in Hz, {lowest} to {highest}, not {hparams.tuning_hz:g}.")
@@ -116,4 +127,5 @@ def migrate_hparams(stored: Mapping[str, Any]) -> dict[str, Any]:
         for new, old in ("key", "frame"), ("release", "offset"):
             name = f"predict_{old}_threshold"
             hparams[f"predict_{new}_threshold"] = hparams.get(name, HPARAMS[name])
-    return {"hand_dilation": HPARAMS["hand_dilation"]} | hparams
+    plain = {"hand_dilation": 8, "stem_layers": 0, "gated": False, "causal": False, "parts": ""}
+    return plain | hparams

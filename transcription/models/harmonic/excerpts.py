@@ -14,6 +14,7 @@ from estimator_trainer import HParams
 from transcription.data.featurizer import LabelledFrames
 from transcription.data.stored import Stored
 from transcription.models.harmonic.augmentation import record
+from transcription.models.harmonic.defaults import part_names
 from transcription.models.harmonic.labels import Playing, draw_labels, playing_of
 from transcription.models.harmonic.surroundings import ROOM_ROWS, load_surroundings
 from transcription.models.harmonic.tuning import stored_cents
@@ -56,7 +57,9 @@ def draw_excerpt(
         take = record(samples, rng, surroundings, hparams.reverb_share, hparams.soundboard_share)
         samples, players = take.samples, [_louder(x, take.gain) for x in players]
         lead_secs += take.delay_secs
-    labels = draw_labels([x.moved(lead_secs) for x in players], hparams.excerpt_frames)
+    labels = draw_labels(
+        [x.moved(lead_secs) for x in players], hparams.excerpt_frames, part_names(hparams)
+    )
     rows = with_tuning(samples.reshape(num_rows, -1)[ROOM_ROWS:], 0)
     return LabelledFrames(rows, labels, hparams.excerpt_frames)
 
@@ -83,4 +86,6 @@ def _cut(
 
 
 def _louder(player: Playing, gain: float) -> Playing:
-    return dataclasses.replace(player, touch=player.touch * gain**_VELOCITY_EXPONENT)
+    return dataclasses.replace(
+        player, velocity_scale=player.velocity_scale * gain**_VELOCITY_EXPONENT
+    )

@@ -10,8 +10,14 @@ from numpy.typing import NDArray
 from estimator_trainer import HParams
 from transcription.models.chunks import Chunking
 from transcription.models.family import Family, Outputs
-from transcription.models.harmonic import decoding
-from transcription.models.harmonic.defaults import NETWORK_HPARAMS, PEDAL_DILATIONS, check_hparams
+from transcription.models.harmonic import decoding, layout
+from transcription.models.harmonic.checkpoints import migrate_outputs
+from transcription.models.harmonic.defaults import (
+    NETWORK_HPARAMS,
+    PEDAL_DILATIONS,
+    check_hparams,
+    part_names,
+)
 from transcription.models.harmonic.featurizer import HarmonicFeaturizer
 from transcription.models.harmonic.live import HarmonicLiveInput
 from transcription.models.harmonic.magnitudes import magnitudes
@@ -28,26 +34,31 @@ _STEM_REACH = 1
 
 class Harmonic(Family):
     frames_per_second = FRAMES_PER_SEC
-    output_names = decoding.OUTPUT_NAMES
     finds_key_releases = True
     fixed_hparams = NETWORK_HPARAMS
 
     def __init__(self, hparams: HParams) -> None:
         super().__init__(hparams)
         check_hparams(hparams)
+        self.parts = part_names(hparams)
+        part_outputs = (f"{head}_probs" for head in layout.part_heads(len(self.parts)))
+        self.output_names = (*decoding.OUTPUT_NAMES, *part_outputs)
 
     def featurizer(self, training: bool = False) -> HarmonicFeaturizer:
         return HarmonicFeaturizer(self.hparams, training)
 
     def chunking(self) -> Chunking:
         """The context is every row that can change a frame's outputs."""
-        dilations = [*self.hparams.dilations, *PEDAL_DILATIONS]
-        reach = MARGIN_ROWS + _STEM_REACH + sum(dilations)
+        hp = self.hparams
+        spread = sum([*layout.stem_dilations(hp.stem_layers), *hp.dilations, *PEDAL_DILATIONS])
+        reach = _STEM_REACH + (
+            layout.LOOK_BACK_ROWS + 2 * spread if hp.causal else MARGIN_ROWS + spread
+        )
         return Chunking(max(_CHUNK_FRAMES, _CHUNK_REACHES * reach), reach)
 
     def onnx_inputs(self, spec: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
         cents = np.array(spec[0, HOP_SAMPLES])
-        return {"cents": cents, **magnitudes(spec)}
+        return {"cents": cents, **magnitudes(spec, self.hparams.causal)}
 
     def live_input(self, tuning_hz: float | None) -> HarmonicLiveInput:
         return HarmonicLiveInput(tuning_hz or self.hparams.tuning_hz)
@@ -63,6 +74,8 @@ class Harmonic(Family):
             release=hp.predict_release_threshold,
             lift=hp.predict_lift_threshold,
         )
-        notes = decoding.decode(blocks, thresholds, hp.predict_end_delay_ms / 1000)
+        parts = self.parts if hp.predict_parts else ()
+        blocks = map(migrate_outputs, blocks)
+        notes = decoding.decode(blocks, thresholds, hp.predict_end_delay_ms / 1000, parts)
         notes = even_touch(notes, hp.predict_velocity_smoothing)
         return notes if hp.apply_sustain else notes.at_key_releases()

@@ -12,7 +12,8 @@ from estimator_trainer.audio.sources import AudioSource
 from transcription.data.featurizer import LabelledFrames, Shapes
 from transcription.data.rows import Blocks, Rows
 from transcription.data.stored import Stored
-from transcription.models.harmonic.labels import LABEL_SHAPES, draw_labels, playing_of
+from transcription.models.harmonic.defaults import part_names
+from transcription.models.harmonic.labels import draw_labels, label_shapes, playing_of
 from transcription.models.harmonic.tuning import cents_of, estimate_cents, hertz_of, stored_cents
 from transcription.models.harmonic.waveform import (
     FRAMES_PER_SEC,
@@ -31,10 +32,9 @@ _log = logging.getLogger(__name__)
 class HarmonicFeaturizer:
     """What only training needs is imported when it does: transcribing does without SciPy."""
 
-    shapes = Shapes((ROW_SIZE,), LABEL_SHAPES)
-
     def __init__(self, hparams: HParams, training: bool = False) -> None:
-        self._hparams = hparams
+        self._hparams, self._parts = hparams, part_names(hparams)
+        self.shapes = Shapes((ROW_SIZE,), label_shapes(len(self._parts)))
         self.cache_key = {"featurizer": "harmonic", "version": 2}
         self.sustain: bool = hparams.apply_sustain
         self.excerpt_secs: float = hparams.excerpt_frames / FRAMES_PER_SEC
@@ -63,7 +63,7 @@ class HarmonicFeaturizer:
     def whole(self, stored: Stored) -> LabelledFrames:
         rows = with_tuning(stored["rows"][:], stored_cents(stored, self._hparams.tuning_hz))
         player = playing_of(stored.notes())
-        return LabelledFrames(rows, draw_labels([player], len(rows)))
+        return LabelledFrames(rows, draw_labels([player], len(rows), self._parts))
 
     def excerpt(
         self, stored: Stored, rng: np.random.Generator, draw_another: Callable[[], Stored]

@@ -13,11 +13,12 @@ from transcription.models.graph import FamilyGraph, Tensors
 from transcription.models.harmonic import checkpoints, waveform
 from transcription.models.harmonic.family import Harmonic
 from transcription.models.harmonic.keeping import FIRST, completed_labels, first_answers
+from transcription.models.harmonic.layout import PEDAL_HEADS, part_heads
 from transcription.models.harmonic.network import EARLY, network
 from transcription.models.harmonic.tuning import cents_of
 from transcription.notes import NUM_KEYS
 
-__all__ = ["HarmonicGraph", "store_dilations"]
+__all__ = ["HarmonicGraph", "store_layout"]
 
 _WARM_UP_STEPS = 50
 _LOSS_WEIGHTS = {
@@ -25,15 +26,6 @@ _LOSS_WEIGHTS = {
     **{"key": 0.15, "release": 0.1, "pedal": 0.6, "lift": 0.6},
 }
 _EARLY_WEIGHT = 0.3
-_LABELS = {
-    "onset": "onsets",
-    "frame": "frames",
-    "offset": "offsets",
-    "key": "keys",
-    "release": "releases",
-    "pedal": "pedal",
-    "lift": "lifts",
-}
 
 
 class HarmonicGraph(FamilyGraph[Harmonic]):
@@ -56,7 +48,7 @@ class HarmonicGraph(FamilyGraph[Harmonic]):
     def losses(self, outputs: Tensors, labels: Tensors, lengths: tf.Tensor) -> Tensors:
         """Sums over the keys and means over the frames, of which none is padding."""
         if f"{FIRST}_onset_logits" in outputs:
-            labels = completed_labels(labels, outputs)
+            labels = completed_labels(labels, outputs, len(self.family.parts))
         losses = self._head_losses(outputs, labels, "")
         if f"{EARLY}_onset_logits" in outputs:
             early = self._head_losses(outputs, labels, f"{EARLY}_")
@@ -65,21 +57,24 @@ class HarmonicGraph(FamilyGraph[Harmonic]):
 
     def _head_losses(self, outputs: Tensors, labels: Tensors, prefix: str) -> Tensors:
         losses = {}
-        for name, weight in _LOSS_WEIGHTS.items():
+        for name in [*_LOSS_WEIGHTS, *part_heads(len(self.family.parts))]:
             if name == "velocity":
                 errors = outputs[f"{prefix}velocity_values"] - labels["velocities"]
                 cells = tf.square(errors) * labels["onsets"] * labels["velocity_weights"]
             else:
                 logits = outputs[f"{prefix}{name}_logits"]
-                cells = tf.nn.softplus(logits) - logits * labels[_LABELS[name]]
-            cells *= labels["pedal_weights"] if name in ("pedal", "lift") else NUM_KEYS
-            losses[name] = weight * tf.reduce_mean(cells)
+                targets = labels[name if name == "pedal" else f"{name}s"]
+                cells = tf.nn.softplus(logits) - logits * targets
+            cells *= labels["pedal_weights"] if name in PEDAL_HEADS else NUM_KEYS
+            if name not in _LOSS_WEIGHTS:
+                cells *= labels["part_weights"]
+            losses[name] = _LOSS_WEIGHTS[name.rpartition("_")[2]] * tf.reduce_mean(cells)
         return losses
 
     def train_op(self, loss: tf.Tensor) -> tf.Operation:
         rate = et.budget_decay(self.hparams.learning_rate, _WARM_UP_STEPS)
         et.summaries.scalar("learning_rate", rate)
-        store_dilations(self.hparams.dilations)
+        store_layout(self.hparams)
         # In a short run, Muon reaches a clearly higher F1 than Adam.
         optimizer = et.optimizers.Muon(rate, self.hparams.weight_decay)
         return et.create_train_op(loss, optimizer, clip_global_norm=self.hparams.clip_norm)
@@ -119,13 +114,14 @@ class HarmonicGraph(FamilyGraph[Harmonic]):
         return self.hparams.towers or min(usable_cores(), self.hparams.batch_size)
 
 
-def store_dilations(dilations: list[int]) -> None:
-    """Dilations leave no trace in the weights, and a checkpoint may lose its run.json."""
+def store_layout(hparams: et.HParams) -> None:
+    """Stores what leaves no trace in the weights, since a checkpoint may lose its run.json."""
+    values = {checkpoints.STORED_DILATIONS: hparams.dilations}
+    if hparams.causal:
+        values[checkpoints.STORED_CAUSAL] = [1]
     with tf.variable_scope(tf.get_variable_scope(), reuse=tf.AUTO_REUSE):
-        tf.get_variable(
-            checkpoints.STORED_DILATIONS,
-            initializer=dilations,
-            dtype=tf.int32,
-            trainable=False,
-            collections=[tf.GraphKeys.GLOBAL_VARIABLES, et.OPTIONAL_VARIABLES],
-        )
+        for name, value in values.items():
+            collections = [tf.GraphKeys.GLOBAL_VARIABLES, et.OPTIONAL_VARIABLES]
+            tf.get_variable(
+                name, initializer=value, dtype=tf.int32, trainable=False, collections=collections
+            )

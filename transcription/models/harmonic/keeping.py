@@ -13,6 +13,7 @@ import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
 from transcription.models.graph import Tensors
+from transcription.models.harmonic.layout import part_heads
 from transcription.models.harmonic.network import network
 
 __all__ = ["FIRST", "completed_labels", "first_answers"]
@@ -28,23 +29,22 @@ def first_answers(rows: tf.Tensor, hparams: et.HParams) -> Tensors:
     return {f"{FIRST}_{name}": tf.stop_gradient(value) for name, value in logits.items()}
 
 
-def completed_labels(labels: Tensors, outputs: Tensors) -> Tensors:
+def completed_labels(labels: Tensors, outputs: Tensors, num_parts: int) -> Tensors:
     """`labels`, with the first answers where their weights say that they can't tell."""
-    lacks_touch, lacks_pedal = 1 - labels["velocity_weights"], 1 - labels["pedal_weights"]
+    lacks_velocity, lacks_pedal = 1 - labels["velocity_weights"], 1 - labels["pedal_weights"]
     # Labels without a pedal don't know that a note rings on under it.
     rings_on = lacks_pedal * outputs[f"{FIRST}_pedal_probs"]
     completed = dict(labels)
     for label, output, share in (
-        ("velocities", "velocity_values", lacks_touch),
+        ("velocities", "velocity_values", lacks_velocity),
         ("pedal", "pedal_probs", lacks_pedal),
         ("lifts", "lift_probs", lacks_pedal),
         ("frames", "frame_probs", rings_on),
         ("offsets", "offset_probs", rings_on),
+        *((f"{x}s", f"{x}_probs", 1 - labels["part_weights"]) for x in part_heads(num_parts)),
     ):
         completed[label] += share * (outputs[f"{FIRST}_{output}"] - labels[label])
-    for name in "velocity_weights", "pedal_weights":
-        completed[name] = tf.ones_like(labels[name])
-    return completed
+    return completed | {k: tf.ones_like(x) for k, x in labels.items() if k.endswith("_weights")}
 
 
 def _first_value(getter: Callable[..., Any], name: str, **settings: Any) -> tf.Tensor:

@@ -9,24 +9,6 @@ from transcription.models.harmonic.defaults import TUNING_RANGE_HZ
 from transcription.models.harmonic.waveform import HOP_SAMPLES, SAMPLE_RATE
 from transcription.notes import MIN_PITCH
 
-__all__ = [
-    "BANDS_PER_SEMITONE",
-    "BAND_SPACING",
-    "HARMONICS",
-    "HEADS",
-    "MAGNITUDE_FLOOR",
-    "NUM_BANDS",
-    "NUM_SEMITONES",
-    "PEDAL_CHANNELS",
-    "PEDAL_HEADS",
-    "PHASE_WINDOW_SAMPLES",
-    "SHARED_CHANNELS",
-    "WINDOW_SAMPLES",
-    "band_bins",
-    "relatives",
-    "taper",
-]
-
 NUM_SEMITONES = 99  # From the lowest key up to half the sample rate.
 BANDS_PER_SEMITONE = 3
 NUM_BANDS = NUM_SEMITONES * BANDS_PER_SEMITONE
@@ -36,6 +18,8 @@ BAND_SPACING = 2 ** (1 / 12 / BANDS_PER_SEMITONE) - 1
 WINDOW_SAMPLES = (4096, 1024)
 # A window between them also looks at phase.
 PHASE_WINDOW_SAMPLES = 2048
+# A causal network's features are made from up to this many rows before their frame.
+LOOK_BACK_ROWS = max(WINDOW_SAMPLES) // HOP_SAMPLES
 # Magnitudes well below this are flattened rather than spread out by the logarithm.
 MAGNITUDE_FLOOR = 0.003
 
@@ -49,6 +33,7 @@ HEADS = {
     "release": -4.5,
 }
 PEDAL_HEADS = {"pedal": -1.0, "lift": -3.0}
+PART_HEADS = ("onset", "frame", "offset")
 SHARED_CHANNELS = 8
 PEDAL_CHANNELS = 32
 
@@ -65,9 +50,26 @@ def relatives(dilation: int, hand_dilation: int) -> tuple[int, ...]:
     return _HAND if dilation >= hand_dilation else _RELATIVES
 
 
-def taper(size: int) -> NDArray[np.float32]:
-    """The window of `size` samples."""
-    return (np.hanning(size + 1)[:-1] * 2 / np.sqrt(size * HOP_SAMPLES)).astype(np.float32)
+def part_heads(num_parts: int) -> dict[str, float]:
+    """The outputs of all parts, in the manner of `HEADS`."""
+    return {f"part{i}_{head}": HEADS[head] for i in range(num_parts) for head in PART_HEADS}
+
+
+def stem_dilations(stem_layers: int) -> list[int]:
+    return [2**index for index in range(stem_layers)]
+
+
+def rows_ahead(size: int, causal: bool) -> int:
+    """How many rows of a window of `size` samples lie after its frame's time."""
+    return 1 if causal else size // HOP_SAMPLES // 2
+
+
+def taper(size: int, causal: bool) -> NDArray[np.float32]:
+    """A Hann window that peaks at its frame's time. A `causal` one rises slowly and falls fast."""
+    fall = rows_ahead(size, causal) * HOP_SAMPLES
+    rise = size - fall
+    window = np.append(np.hanning(2 * rise + 1)[:rise], np.hanning(2 * fall + 1)[fall:-1])
+    return (window * 2 / np.sqrt(size * HOP_SAMPLES)).astype(np.float32)
 
 
 def band_bins(size: int, bands: slice) -> tuple[range, NDArray[np.float32]]:

@@ -12,10 +12,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from estimator_trainer import CheckpointArrays
+from estimator_trainer import CheckpointArrays, HParams
 from transcription.models.harmonic import layout
 from transcription.models.harmonic.checkpoints import migrate_variables
-from transcription.models.harmonic.defaults import PEDAL_DILATIONS
+from transcription.models.harmonic.defaults import PEDAL_DILATIONS, part_names
 from transcription.models.harmonic.family import Harmonic
 from transcription.models.harmonic.magnitudes import SPECTRUM_SIZES
 from transcription.models.onnx_graph import FRAMES, Array, OnnxGraph, Value, Weights
@@ -34,9 +34,9 @@ def onnx_form(family: Harmonic, arrays: CheckpointArrays) -> OnnxGraph:
     """From `family.onnx_inputs` to its `output_names`, with the weights in `arrays`."""
     graph = OnnxGraph()
     hparams = family.hparams
-    network = _Network(graph, Weights(migrate_variables(arrays)), hparams.channels)
+    network = _Network(graph, Weights(migrate_variables(arrays)), hparams)
     features = _features(graph)
-    x = network.harmonics(features, hparams.stem_channels)
+    x = network.harmonics(features)
     summaries = []
     for index, dilation in enumerate(hparams.dilations):
         x, summary = network.block(
@@ -93,13 +93,15 @@ def _levels(graph: OnnxGraph, spectra: Value, filters: list[tuple[range, Value]]
 class _Network:
     """The layers of `network`, under the same names."""
 
-    def __init__(self, graph: OnnxGraph, weights: Weights, channels: int) -> None:
+    def __init__(self, graph: OnnxGraph, weights: Weights, hparams: HParams) -> None:
         self._graph = graph
         self._op = graph.op
         self._variable = weights
-        self._channels = channels
+        self._hparams = hparams
+        self._channels = hparams.channels
 
-    def harmonics(self, features: list[Value], stem_channels: int) -> Value:
+    def harmonics(self, features: list[Value]) -> Value:
+        stem_channels = self._hparams.stem_channels
         stem = self._stem(features, stem_channels)
         weights = self._weights("harmonics", len(layout.HARMONICS) * stem_channels, self._channels)
         terms = self._across_keys(stem, layout.NUM_SEMITONES, layout.HARMONICS, weights)
@@ -115,7 +117,12 @@ class _Network:
             self._op("Conv", rest, kernel[:, cut:], self._biases("stem", channels), pads=[1] * 4),
             self._op("Conv", blocks, kernel[:, :cut], pads=[1] * 4),
         ]
-        return self._op("Relu", self._sum(terms, (channels, layout.NUM_SEMITONES)))
+        size = channels, layout.NUM_SEMITONES
+        x = self._op("Relu", self._sum(terms, size))
+        for index, dilation in enumerate(layout.stem_dilations(self._hparams.stem_layers)):
+            change = self._dense(x, f"stem{index}", 3 * channels, channels, dilation)
+            x = self._sum([x, self._op("Relu", change)], size)
+        return x
 
     def _key_vectors(self, image: Value) -> Value:
         """Each key's biases at each frame of `image`, as the response to one row of ones.
@@ -154,7 +161,11 @@ class _Network:
             *self._across_keys(shared, NUM_KEYS, relatives, others),
             self._across_time(x, own, dilation=dilation),
         ]
-        hidden = self._op("Relu", self._sum(terms))
+        if self._hparams.gated:
+            gate = self._op("Sigmoid", self._dense(x, f"{name}/gate", channels, channels))
+            hidden = self._op("Mul", self._sum(terms), self._sum([gate]))
+        else:
+            hidden = self._op("Relu", self._sum(terms))
         change = self._across_time(hidden, self._weights(f"{name}/output", channels, channels))
         return self._sum([x, change]), summary
 
@@ -162,6 +173,8 @@ class _Network:
         x = self._op("Relu", x)
         heads, pedal_heads = list(layout.HEADS), list(layout.PEDAL_HEADS)
         self._declare(heads, self._dense(x, "heads", self._channels, len(heads)), NUM_KEYS)
+        if parts := list(layout.part_heads(len(part_names(self._hparams)))):
+            self._declare(parts, self._dense(x, "parts", self._channels, len(parts)), NUM_KEYS)
 
         inputs = len(summaries) * layout.SHARED_CHANNELS + self._channels
         channels = layout.PEDAL_CHANNELS
@@ -189,10 +202,10 @@ class _Network:
     def _across_time(
         self, x: Value, weights: Array, biases: Array | None = None, dilation: int = 0
     ) -> Value:
-        """With a `dilation`, `weights` are three matrices: for that much earlier, now and later."""
+        """With a `dilation`, `weights` are three matrices, for frames that far apart."""
         taps = weights.reshape(3 if dilation else 1, 1, -1, weights.shape[1])
         constants = [taps.transpose(3, 2, 1, 0), *([] if biases is None else [biases])]
-        pads = [0, dilation, 0, dilation]
+        pads = [0, 2 * dilation, 0, 0] if self._hparams.causal else [0, dilation, 0, dilation]
         return self._op("Conv", x, *constants, dilations=[1, max(dilation, 1)], pads=pads)
 
     def _across_keys(

@@ -1,4 +1,4 @@
-"""A trained network with more or fewer blocks, which keeps its training.
+"""A trained network with other blocks or parts, which keeps its training.
 
     python -m transcription.models.harmonic.resizing SOURCE FOLDER [HPARAMS]
 
@@ -19,14 +19,14 @@ from numpy.typing import NDArray
 from estimator_trainer import CheckpointArrays
 from estimator_trainer.errors import UserError
 from transcription.models.harmonic.checkpoints import migrate_variables
-from transcription.models.harmonic.graph import store_dilations
+from transcription.models.harmonic.graph import store_layout
 from transcription.models.harmonic.network import EARLY, network
 from transcription.models.harmonic.waveform import ROW_SIZE
 from transcription.models.runs import Model, load_model
 
 __all__ = ["resize"]
 
-_WIDTHS = ("channels", "stem_channels")
+_KEPT = ("channels", "stem_channels", "stem_layers", "gated", "causal")
 
 
 def resize(source: Model, folder: Path, changes: str = "") -> None:
@@ -34,8 +34,8 @@ def resize(source: Model, folder: Path, changes: str = "") -> None:
     resized = Model(source.config, source.config.hparams())
     resized.hparams.override_from_dict(source.hparams.values()).parse(changes)
     resized.family()  # Checks the hparams.
-    if any(resized.hparams.get(name) != source.hparams.get(name) for name in _WIDTHS):
-        raise UserError(f"A trained network keeps its {' and '.join(_WIDTHS)}.")
+    if any(resized.hparams.get(name) != source.hparams.get(name) for name in _KEPT):
+        raise UserError(f"A trained network keeps its {', '.join(_KEPT)}.")
     takes_exit = len(resized.hparams.dilations) == source.hparams.early_blocks
     trained = migrate_variables(CheckpointArrays(str(source.checkpoint)))
     with tf.Graph().as_default(), tf.Session() as session:
@@ -43,7 +43,7 @@ def resize(source: Model, folder: Path, changes: str = "") -> None:
         with tf.variable_scope("harmonic", use_resource=True):
             network(tf.placeholder(tf.float32, [None, None, ROW_SIZE]), resized.hparams, True)
         tf.train.create_global_step()
-        store_dilations(resized.hparams.dilations)
+        store_layout(resized.hparams)
         session.run(tf.global_variables_initializer())
         changed = []
         for variable in tf.trainable_variables():
@@ -51,6 +51,8 @@ def resize(source: Model, folder: Path, changes: str = "") -> None:
             final = name.replace(f"/{EARLY}/", "/")
             early = final.replace("/", f"/{EARLY}/", 1)
             found = next((x for x in (early if takes_exit else name, final) if x in trained), None)
+            if "/parts/" in name and resized.hparams.parts != source.hparams.parts:
+                continue
             if found:
                 value = _with_rows(trained[found], variable.shape[0], source.hparams.channels)
                 changed.append(variable.assign(value))

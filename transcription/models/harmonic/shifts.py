@@ -16,23 +16,25 @@ from transcription.notes import NUM_KEYS
 __all__ = ["convolve_in_time", "pitch_shifts", "time_shifts"]
 
 
-def time_shifts(x: tf.Tensor, step_rows: tf.Tensor) -> list[tf.Tensor]:
-    """[cells, channels] a step earlier, now and a step later, with zeros beyond its ends."""
-    padded = tf.pad(x, [[step_rows, step_rows], [0, 0]])
+def time_shifts(x: tf.Tensor, step_rows: tf.Tensor, ahead: int = 1) -> list[tf.Tensor]:
+    """[cells, channels] at three steps in a row, the last `ahead` steps from now, zero-padded."""
+    padded = tf.pad(x, [[(2 - ahead) * step_rows, ahead * step_rows], [0, 0]])
     size = [tf.shape(x)[0], x.shape[1]]
-    return [tf.slice(padded, [0, 0], size), x, tf.slice(padded, [2 * step_rows, 0], size)]
+    return [x if i == 2 - ahead else tf.slice(padded, [i * step_rows, 0], size) for i in range(3)]
 
 
-def convolve_in_time(x: tf.Tensor, weights: Sequence[tf.Tensor], step_rows: tf.Tensor) -> tf.Tensor:
+def convolve_in_time(
+    x: tf.Tensor, weights: Sequence[tf.Tensor], step_rows: tf.Tensor, ahead: int = 1
+) -> tf.Tensor:
     """The sum of each of the `time_shifts` times its matrix."""
 
     # The gradient is the same convolution backwards. The automatic one pads each term separately.
     @tf.custom_gradient
     def convolve(x: tf.Tensor, *weights: tf.Tensor) -> tuple[tf.Tensor, Callable[..., list]]:
-        shifts = time_shifts(x, step_rows)
+        shifts = time_shifts(x, step_rows, ahead)
 
         def gradient(dy: tf.Tensor) -> list[tf.Tensor]:
-            pairs = zip(reversed(time_shifts(dy, step_rows)), weights, strict=True)
+            pairs = zip(reversed(time_shifts(dy, step_rows, 2 - ahead)), weights, strict=True)
             dx = tf.add_n([tf.matmul(shift, w, transpose_b=True) for shift, w in pairs])
             return [dx, *(tf.matmul(shift, dy, transpose_a=True) for shift in shifts)]
 

@@ -14,7 +14,7 @@ __all__ = ["semitone_features"]
 _BAND_GROUPS = (slice(0, 180), slice(180, 252), slice(252, layout.NUM_BANDS))
 
 
-def semitone_features(rows: tf.Tensor, cents: tf.Tensor) -> tf.Tensor:
+def semitone_features(rows: tf.Tensor, cents: tf.Tensor, causal: bool) -> tf.Tensor:
     """[frames + 2 * MARGIN_ROWS, batch, HOP_SAMPLES] -> [frames * batch * NUM_SEMITONES, features].
 
     The features are each band's log magnitude and its rise since the frame before, per window.
@@ -23,21 +23,21 @@ def semitone_features(rows: tf.Tensor, cents: tf.Tensor) -> tf.Tensor:
     batch = tf.shape(rows)[1]
     features = []
     for size in layout.WINDOW_SAMPLES:
-        levels = _levels(_magnitudes(*_spectra(rows, size, frames_before=1)), _filters(size, cents))
+        levels = _levels(_magnitudes(*_spectra(rows, size, 1, causal)), _filters(size, cents))
         now, before = levels[batch:], levels[:-batch]
         features += [0.5 * now - 0.5, tf.nn.relu(now - before)]
-    features += _phase_features(rows, cents)
+    features += _phase_features(rows, cents, causal)
     return tf.concat([tf.reshape(x, [-1, layout.BANDS_PER_SEMITONE]) for x in features], 1)
 
 
-def _phase_features(rows: tf.Tensor, cents: tf.Tensor) -> list[tf.Tensor]:
-    """Each band's log magnitude, and that of what the two frames before do not predict.
+def _phase_features(rows: tf.Tensor, cents: tf.Tensor, causal: bool) -> list[tf.Tensor]:
+    """Each band's log magnitude, and that of the error in predicting it from the last two frames.
 
     A ringing string turns its phase by the same angle in each frame. Another strike breaks that,
     even if it makes the string no louder.
     """
     batch, size = tf.shape(rows)[1], layout.PHASE_WINDOW_SAMPLES
-    real, imag = _spectra(rows, size, frames_before=2)
+    real, imag = _spectra(rows, size, 2, causal)
     magnitudes = _magnitudes(real, imag)
     (x0, y0, m0), (x1, y1, m1), (x2, y2, m2) = (
         [values[frames] for values in (real, imag, magnitudes)]
@@ -50,12 +50,17 @@ def _phase_features(rows: tf.Tensor, cents: tf.Tensor) -> list[tf.Tensor]:
     return [0.5 * _levels(x, filters) - 0.5 for x in (m2, surprise)]
 
 
-def _spectra(rows: tf.Tensor, size: int, frames_before: int) -> tuple[tf.Tensor, tf.Tensor]:
+def _spectra(
+    rows: tf.Tensor, size: int, frames_before: int, causal: bool
+) -> tuple[tf.Tensor, tf.Tensor]:
     """The real and imaginary parts, each [(frames_before + frames) * batch, bins]."""
     count = tf.shape(rows)[0] - 2 * MARGIN_ROWS + frames_before
-    centre, half = MARGIN_ROWS - frames_before, size // HOP_SAMPLES // 2
-    windows = tf.concat([rows[i : i + count] for i in range(centre - half, centre + half)], 2)
-    spectrum = tf.signal.rfft(tf.reshape(windows, [-1, size]) * layout.taper(size))
+    stop = MARGIN_ROWS - frames_before + layout.rows_ahead(size, causal)
+    if causal:  # Its windows reach back further than the margin.
+        rows = tf.pad(rows, [[layout.LOOK_BACK_ROWS, 0], [0, 0], [0, 0]])
+        stop += layout.LOOK_BACK_ROWS
+    windows = tf.concat([rows[i : i + count] for i in range(stop - size // HOP_SAMPLES, stop)], 2)
+    spectrum = tf.signal.rfft(tf.reshape(windows, [-1, size]) * layout.taper(size, causal))
     return tf.real(spectrum), tf.imag(spectrum)
 
 
