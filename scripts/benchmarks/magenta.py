@@ -2,8 +2,8 @@
 
     python scripts/benchmarks/magenta.py --magenta_python=ENV/bin/python --pairs=FOLDER
 
-FOLDER holds at least ten audio and MIDI pairs. docs/performance.md says how to make ENV. Both sides
-run their own commands with config onsets_frames in float32, on the same records and files.
+FOLDER holds at least ten audio and MIDI pairs. docs/reference/performance.md says how to make ENV.
+Both sides run their own commands with config onsets_frames in float32, on the same data.
 """
 
 import argparse
