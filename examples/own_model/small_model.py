@@ -3,7 +3,7 @@
     scripts/train.sh --config=examples/own_model/small_model.py:CONFIG \
         --examples_path=recordings/ --run_dir=R
 
-docs/own-model.md goes through it.
+docs/training/own-model.md goes through it.
 """
 
 import numpy as np

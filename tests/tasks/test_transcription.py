@@ -26,7 +26,7 @@ def note_f1(text):
 def test_tuned_thresholds_reach_the_best_and_a_running_evaluator(task, command, old_run):
     for folder in "train", "best":
         record = json.loads((old_run / folder / "run.json").read_text())
-        record["hparams"]["predict_onset_threshold"] = 1.0  # It hears nothing.
+        record["hparams"]["predict_onset_threshold"] = 1.0  # It finds no notes.
         (old_run / folder / "run.json").write_text(json.dumps(record))
     shutil.rmtree(old_run / "eval")
     log, is_idle = old_run / "eval/metrics.jsonl", threading.Event()
@@ -67,7 +67,8 @@ def test_the_test_takes_a_bundled_model_by_the_flag_of_transcribe(command, tmp_p
 
 
 def test_training_starts_from_the_bundled_model_that_is_named(command, tmp_path):
-    command("train", tmp_path, "--model=fast", "--hparams=batch_size=1", step=1)
+    quick = "--hparams=batch_size=1,transform_audio=false,keep_unlabelled=false"
+    command("train", tmp_path, "--model=fast", quick, step=1)
     checkpoints = f"{tmp_path}/train/model.ckpt-0", load_model("fast").checkpoint
     started, source = (et.CheckpointArrays(x)["harmonic/stem/weights"] for x in checkpoints)
     assert (started == source).all()

@@ -104,6 +104,8 @@ def render_dataset(recipe: Recipe, output_dir: Path) -> Rendered:
                     f"{number:05d}_{name[:80]}_{sound.path.stem[:40]}-{sound.bank}-{sound.program}"
                 )
                 path = output_dir / f"{stem}.{recipe.audio_format}"
+                if not recipe.drums:
+                    audible = dataclasses.replace(audible, parts=np.full(len(audible), "piano"))
                 secs += write_pair(path, audible, play, drums=recipe.drums)
                 pairs += 1
     if silent:

@@ -31,7 +31,8 @@ def test_labels_that_are_too_fast_are_refused_before_training_unless_one_insists
     make_pair(tmp_path / "data/good", 12, seed=1)
     write_midi(tmp_path / "data/fast.mid", retimed(make_pair(tmp_path / "data/fast", 12), 1.1))
     flags = [f"--examples_path={tmp_path}/data", f"--run_dir={tmp_path}/R", "--num_steps=1"]
-    flags += ["--config=harmonic", "--hparams=batch_size=1"]
+    tiny = "batch_size=1,channels=8,dilations=[1],transform_audio=false"
+    flags += ["--config=harmonic", f"--hparams={tiny}"]
     assert train.main(flags) != 0
     message = capsys.readouterr().err.splitlines()[-1]
     assert "fast.wav" in message and "good.wav" not in message

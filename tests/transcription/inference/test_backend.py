@@ -47,6 +47,10 @@ def test_both_forms_of_a_network_give_the_same_outputs_for_any_hparams(seed, tmp
         "channels": int(rng.integers(1, 20)),
         "stem_channels": int(rng.integers(1, 20)),
         "dilations": [*rng.integers(1, 7, seed).tolist(), int(rng.integers(8, 30))],
+        "stem_layers": seed % 3,
+        "gated": seed > 1,
+        "causal": seed % 2 == 1,
+        "parts": "a+b" * (seed == 2),
     }
     model = with_random_weights("harmonic", hparams, tmp_path, rng)
     forms = CheckpointBackend(model), OnnxBackend(model)

@@ -124,7 +124,7 @@ def test_effects_leave_an_onset_where_it_was():
 
 
 @needs_fluidsynth
-def test_every_kind_of_players_is_in_line_with_its_labels(tmp_path):
+def test_every_kind_of_players_is_aligned_with_its_labels(tmp_path):
     kinds = ["solo", "ensemble", "guitar", "bass", "synth", "voice", "band"]
     flags = [f"--players={','.join(kinds)}", "--pattern_minutes=3.5", "--sound_fonts=modelled"]
     assert main([f"--output_dir={tmp_path}", *flags]) == 0
