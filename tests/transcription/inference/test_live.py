@@ -56,10 +56,10 @@ def test_blocks_of_any_size_give_the_files_notes_each_once(samples, num_blocks):
     np.testing.assert_allclose(onsets, [(x.onset_secs, x.pitch, x.velocity) for x in finished])
 
 
-def test_even_touch_gives_live_sound_the_velocities_of_one_pass(samples):
-    model = load_model("fast", hparams="predict_even_touch=1")
+def test_smoothing_gives_live_sound_the_velocities_of_one_pass(samples):
+    model = load_model("fast", hparams="predict_velocity_smoothing=1")
     started, finished = listen(transcription.Listener(RATE, model), np.array_split(samples, 60))
-    plain_model = load_model("fast", hparams="predict_even_touch=0")
+    plain_model = load_model("fast", hparams="predict_velocity_smoothing=0")
     _, plain = listen(transcription.Listener(RATE, plain_model), np.array_split(samples, 60))
     expected = even_touch(as_notes(plain), 1).velocities.tolist()
     assert [note.velocity for note in finished] == expected != [note.velocity for note in plain]
