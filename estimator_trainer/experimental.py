@@ -20,7 +20,7 @@ _CANNED = {
     "LinearSDCA": "sdca",
     "RNNClassifier": "recurrent",
     "RNNEstimator": "recurrent",
-    "call_logit_fn": "logit_fns",
+    "call_logit_fn": "networks",
 }
 
 __all__ = [

@@ -1,7 +1,5 @@
 """The constant-Q transform, scaled as librosa's, in centred frames with reflected ends."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

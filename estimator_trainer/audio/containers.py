@@ -4,8 +4,6 @@ FFmpeg stops without a word at the length in a WAV header, reads a truncated fil
 and can't follow an Ogg chain whose format changes.
 """
 
-from __future__ import annotations
-
 import io
 import os
 import re

@@ -1,7 +1,5 @@
 """What is wrong with a recording that could be decoded all the same."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Where a recording comes from: a path, its contents, or an open file."""
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import io

@@ -3,8 +3,6 @@
 What it draws depends on the seed and the step, so a resumed run repeats it.
 """
 
-from __future__ import annotations
-
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer.layers import step_seed

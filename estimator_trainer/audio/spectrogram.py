@@ -5,8 +5,6 @@ being reflected at its ends, and `n` samples give `1 + n // hop_samples` of them
 precision of the samples: float32 is twice as fast, and off by 0.01 dB at 80 dB below the peak.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterator
 from typing import Any, Protocol

@@ -3,8 +3,6 @@
 Samples are [..., time]. Windows are periodic Hann, and frames are not centred.
 """
 
-from __future__ import annotations
-
 import numpy as np
 import tensorflow.compat.v1 as tf
 

@@ -1,16 +1,13 @@
-"""From feature columns to a network's input, or to a linear model's sum.
-
-TensorFlow still has the columns, but the layers that read them left with Keras 2. A column's
-variables lie in the current variable scope, under the column's name.
-"""
+"""From feature columns to a parsing spec, a network's input or a linear model's sum."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 from tensorflow.python.feature_column import feature_column_v2 as protocol
 
+from estimator_trainer.canned.heads.tensors import weight_key
 from estimator_trainer.errors import UserError
 
 
@@ -173,3 +170,56 @@ def _as_matrix(values: tf.SparseTensor) -> tf.SparseTensor:
     if values.shape.rank == 2:
         return values
     return tf.sparse.reshape(values, [values.dense_shape[0], -1])
+
+
+def classifier_parse_example_spec(
+    feature_columns: Iterable[Any],
+    label_key: str,
+    label_dtype: tf.DType = tf.int64,
+    label_default: Any = None,
+    weight_column: Any = None,
+) -> dict[str, Any]:
+    """The spec for a classifier. See `regressor_parse_example_spec` for the arguments."""
+    return regressor_parse_example_spec(
+        feature_columns, label_key, label_dtype, label_default, 1, weight_column
+    )
+
+
+def regressor_parse_example_spec(
+    feature_columns: Iterable[Any],
+    label_key: str,
+    label_dtype: tf.DType = tf.float32,
+    label_default: Any = None,
+    label_dimension: int = 1,
+    weight_column: Any = None,
+) -> dict[str, Any]:
+    """The spec for a regressor.
+
+    Args:
+        feature_columns: The estimator's columns.
+        label_key: The feature that holds the label.
+        label_dtype: The label's type.
+        label_default: The label of an example that has none. Without it, that is an error.
+        label_dimension: How many numbers the label has.
+        weight_column: The name or `numeric_column` of the examples' weights.
+    """
+    spec: dict[str, Any] = {}
+    for column in feature_columns:
+        # Columns of the two kinds may be mixed, and each kind has its own function.
+        kind = tf.compat.v2 if getattr(column, "_is_v2_column", False) else tf
+        for key, feature in kind.feature_column.make_parse_example_spec([column]).items():
+            if spec.setdefault(key, feature) != feature:
+                raise UserError(f"Two columns read the feature {key!r} in different ways.")
+    added = [(label_key, tf.io.FixedLenFeature((label_dimension,), label_dtype, label_default))]
+    if weight_column is not None:
+        key = weight_key(weight_column)
+        column = tf.feature_column.numeric_column(key) if weight_column == key else weight_column
+        added.append((key, column.parse_example_spec[key]))
+    for key, feature in added:
+        if key in spec:
+            raise UserError(
+                f"The feature {key!r} has two roles. The label, the weight and the columns must "
+                "read different features."
+            )
+        spec[key] = feature
+    return spec

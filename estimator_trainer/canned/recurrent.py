@@ -12,8 +12,8 @@ from estimator_trainer.canned.builder import Part, build_model_fn
 from estimator_trainer.canned.columns import Features, checked_columns
 from estimator_trainer.canned.heads.classification import classifier_head
 from estimator_trainer.canned.heads.losses import MEAN_OVER_BATCH
+from estimator_trainer.canned.heads.metrics import PredictionKeys
 from estimator_trainer.canned.heads.tensors import weight_key
-from estimator_trainer.canned.keys import PredictionKeys
 from estimator_trainer.canned.optimizers import check_optimizer, keras_optimizer
 from estimator_trainer.config.run_config import RunConfig
 from estimator_trainer.core.estimator import Estimator

@@ -8,7 +8,8 @@ import tensorflow.compat.v1 as tf
 from estimator_trainer import summaries
 from estimator_trainer.canned.builder import Part, scope_of
 from estimator_trainer.canned.columns import Features, is_categorical
-from estimator_trainer.canned.heads import BinaryClassHead, RegressionHead
+from estimator_trainer.canned.heads.classification import BinaryClassHead
+from estimator_trainer.canned.heads.regression import RegressionHead
 from estimator_trainer.canned.networks import Wide, summarize_weights
 from estimator_trainer.errors import UserError
 from estimator_trainer.graph.model import ModelFn

@@ -4,7 +4,7 @@ from typing import Any
 
 from estimator_trainer import experimental
 from estimator_trainer.canned.kmeans import KMeans
-from estimator_trainer.canned.logit_fns import dnn_logit_fn_builder, linear_logit_fn_builder
+from estimator_trainer.canned.networks import dnn_logit_fn_builder, linear_logit_fn_builder
 
 __all__ = ["KMeans", "dnn_logit_fn_builder", "linear_logit_fn_builder"]
 __all__ += experimental.__all__

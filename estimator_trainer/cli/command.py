@@ -1,7 +1,5 @@
 """What every command does around its work: flags, logging, and errors as one line."""
 
-from __future__ import annotations
-
 import logging
 import sys
 from collections.abc import Callable, Mapping, Sequence

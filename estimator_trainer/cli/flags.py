@@ -1,7 +1,5 @@
 """Command-line flags, parsed by absl as the originals' were, without its global registry."""
 
-from __future__ import annotations
-
 import math
 import os
 import re

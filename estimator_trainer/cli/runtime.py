@@ -1,7 +1,5 @@
 """Process-wide set-up for TensorFlow. Commands and the launcher do this; importing never does."""
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import gc

@@ -1,7 +1,5 @@
 """A `tf.data.Dataset` of batches that Python makes, on a thread beside the training step."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """`tf.train.Example` records as NumPy arrays, at any place in a set of TFRecord files."""
 
-from __future__ import annotations
-
 import bisect
 from collections.abc import Mapping, Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Finding users' files, and naming ours."""
 
-from __future__ import annotations
-
 import logging
 import os
 import re

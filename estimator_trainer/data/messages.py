@@ -5,8 +5,6 @@ header, and then each array's little-endian, row-major bytes. The header is a JS
 `keys`, the arrays' names in order, and `<key>_dtype` and `<key>_shape` for each.
 """
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Mapping, Sequence

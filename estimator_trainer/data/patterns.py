@@ -1,7 +1,5 @@
 """The files that a flag names: a comma list of names, globs, and `name@N` for numbered shards."""
 
-from __future__ import annotations
-
 import glob
 import os
 import re

@@ -1,7 +1,5 @@
 """Batches through a Redis list: producers push on the left, and trainers pop from the right."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import time

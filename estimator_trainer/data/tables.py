@@ -4,8 +4,6 @@ A table may have a title above its header, any of four separators, empty rows an
 Column names match in any letter case, with spaces or hyphens for underscores.
 """
 
-from __future__ import annotations
-
 import contextlib
 import csv
 import io

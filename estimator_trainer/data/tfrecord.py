@@ -3,8 +3,6 @@
 A record is its length, that length's checksum, the data, and the data's checksum.
 """
 
-from __future__ import annotations
-
 import os
 import struct
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Working through many items on all cores, where one bad item doesn't stop the rest."""
 
-from __future__ import annotations
-
 import importlib
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence

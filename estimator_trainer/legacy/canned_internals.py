@@ -9,19 +9,16 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer.canned import (
+    columns,
     families,
-    heads,
-    keys,
     kmeans,
-    logit_fns,
     networks,
     optimizers,
-    parsing,
     recurrent,
     sdca,
     v2,
 )
-from estimator_trainer.canned.heads import classification, losses, tensors
+from estimator_trainer.canned.heads import classification, losses, metrics, regression, tensors
 from estimator_trainer.canned.heads import v1 as heads_v1
 from estimator_trainer.graph.spec import EstimatorSpec
 from estimator_trainer.legacy.contrib._borrow import borrow
@@ -45,7 +42,7 @@ class _BinaryLogisticHeadWithSigmoidCrossEntropyLoss(heads_v1.TaskHeadV1):
         name: str | None = None,
     ) -> None:
         arguments = weight_column, thresholds, label_vocabulary, loss_reduction, loss_fn, name
-        super().__init__(heads.BinaryClassHead(*arguments))
+        super().__init__(classification.BinaryClassHead(*arguments))
 
 
 class _MultiClassHeadWithSoftmaxCrossEntropyLoss(heads_v1.TaskHeadV1):
@@ -59,7 +56,7 @@ class _MultiClassHeadWithSoftmaxCrossEntropyLoss(heads_v1.TaskHeadV1):
         name: str | None = None,
     ) -> None:
         arguments = n_classes, weight_column, label_vocabulary, loss_reduction, loss_fn, name
-        super().__init__(heads.MultiClassHead(*arguments))
+        super().__init__(classification.MultiClassHead(*arguments))
 
 
 class _RegressionHeadWithMeanSquaredErrorLoss(heads_v1.TaskHeadV1):
@@ -73,7 +70,7 @@ class _RegressionHeadWithMeanSquaredErrorLoss(heads_v1.TaskHeadV1):
         name: str | None = None,
     ) -> None:
         arguments = label_dimension, weight_column, loss_reduction, loss_fn, inverse_link_fn, name
-        super().__init__(heads.RegressionHead(*arguments))
+        super().__init__(regression.RegressionHead(*arguments))
 
 
 def _regression_head(
@@ -177,17 +174,17 @@ _OLD_NAMES = {
         _all_class_ids=all_class_ids _all_classes=all_classes all_class_ids all_classes
         _classification_output=classification_output classification_output
         binary_or_multi_class_head=classifier_head""",
-    keys: "MetricKeys PredictionKeys _summary_key=key_for_head summary_key=key_for_head",
-    logit_fns: """
+    metrics: "MetricKeys PredictionKeys _summary_key=key_for_head summary_key=key_for_head",
+    networks: """
+        _add_hidden_layer_summary=summarize_layer _add_layer_summary=summarize_layer
         dnn_logit_fn_builder _dnn_logit_fn_builder=dnn_logit_fn_builder
         linear_logit_fn_builder _linear_logit_fn_builder=linear_logit_fn_builder""",
     losses: """
         _call_loss_fn=call_loss_fn call_loss_fn
         _validate_loss_fn_args=check_loss_fn validate_loss_fn_args=check_loss_fn""",
-    networks: "_add_hidden_layer_summary=summarize_layer _add_layer_summary=summarize_layer",
     heads_v1: "LossSpec _Head=HeadV1 _append_update_ops=with_update_ops",
     optimizers: "get_optimizer_instance=train_optimizer get_optimizer_instance_v2=keras_optimizer",
-    parsing: """
+    columns: """
         classifier_parse_example_spec_v2=classifier_parse_example_spec
         regressor_parse_example_spec_v2=regressor_parse_example_spec""",
     recurrent: "RNNClassifier RNNEstimator",
@@ -202,5 +199,4 @@ _OLD_NAMES = {
         get_weights_and_check_match_logits=example_weights""",
     v2: " ".join(f"{name}V2={name}" for name in v2.__all__),
 }
-for _module, _names in _OLD_NAMES.items():
-    borrow(globals(), _module, _names)
+borrow(globals(), _OLD_NAMES)

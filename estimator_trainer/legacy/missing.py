@@ -68,7 +68,7 @@ def _advice(module: str, name: str, generation: int, known: Iterable[str]) -> st
     while path := path.rpartition(".")[0]:
         if path in ADVICE:
             return ADVICE[path]
-    return "docs/legacy.md in estimator-trainer lists what there is, and what to use for the rest."
+    return "docs/old-programs/legacy.md in estimator-trainer lists what there is, and what to use."
 
 
 def _is_of_version_1(name: str) -> bool:

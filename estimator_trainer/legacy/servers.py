@@ -15,8 +15,7 @@ from tensorflow.python.client import pywrap_tf_session
 from tensorflow.python.data.experimental.service import _pywrap_server_lib
 from tensorflow.python.profiler.internal import _pywrap_profiler
 
-from estimator_trainer.distributed.firewall import Firewall
-from estimator_trainer.distributed.server import create_protected, hosts_of
+from estimator_trainer.distributed.server import Firewall, create_protected, hosts_of
 
 _CLUSTER_WAIT_SECS = 600
 # The functions that take a serialised ServerDef. The eager context's wait for the other tasks.

@@ -1,7 +1,5 @@
 """Update rules that `tf.compat.v1.train` lacks: Adamax, Muon, LARC and an optimizer per scope."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 

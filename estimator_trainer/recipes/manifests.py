@@ -4,8 +4,6 @@ A manifest is a table with the columns `wav_filename` and `transcript`, a list o
 lines, or, where no transcript is needed, a folder. Relative paths start from the manifest's folder.
 """
 
-from __future__ import annotations
-
 import logging
 import os
 import re

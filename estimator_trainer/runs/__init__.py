@@ -1,4 +1,4 @@
-"""A run's folder, and the steps that every task shares. See docs/tasks.md.
+"""A run's folder, and the steps that every task shares. See docs/training/tasks.md.
 
 Importing this package imports no TensorFlow: that waits until something is trained or scored.
 """

@@ -18,7 +18,7 @@ from estimator_trainer.checkpoints.files import (
     is_whole,
     weights_digest,
 )
-from estimator_trainer.errors import UserError
+from estimator_trainer.errors import UserError, plain_errors
 from estimator_trainer.interrupts import termination_as_exit
 from estimator_trainer.locks import locked
 from estimator_trainer.logs import logger
@@ -230,8 +230,6 @@ class Evaluator:
     @contextlib.contextmanager
     def _snapshot(self, checkpoint: str) -> Iterator[str | None]:
         """A copy that the trainer cannot delete while it is scored; None if we came too late."""
-        from estimator_trainer.errors import plain_errors
-
         folder = os.path.join(self._scratch, "snapshot")
         storage.remove(folder)
         with plain_errors(self._folder):

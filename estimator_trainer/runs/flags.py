@@ -1,7 +1,5 @@
 """The flags that the tasks' commands share, and what they stand for."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from estimator_trainer.cli.flags import Args, Flags

@@ -1,7 +1,5 @@
 """What a run is trained with: `run.json` beside its checkpoints, and the one merge of hparams."""
 
-from __future__ import annotations
-
 import copy
 import dataclasses
 import json

@@ -10,11 +10,12 @@ from estimator_trainer import summaries
 from estimator_trainer.canned.heads import losses, tensors
 from estimator_trainer.canned.heads.metrics import (
     Measure,
+    MetricKeys,
     Scored,
     keras_metric,
+    key_for_head,
     update_keras_metric,
 )
-from estimator_trainer.canned.keys import MetricKeys, key_for_head
 from estimator_trainer.canned.optimizers import for_graphs, minimize
 from estimator_trainer.errors import UserError
 from estimator_trainer.graph.spec import EstimatorSpec, ExportOutput, ModeKeys, PredictOutput

@@ -1,4 +1,4 @@
-"""A head's metrics, declared once and computed in either generation's way.
+"""The keys of a head's predictions and metrics, and its metrics in either generation's form.
 
 Version 1 used `tf.compat.v1.metrics` and version 2 Keras's. They agree but for the areas under
 curves: version 1 adds an epsilon to each rate, and joins precisions by straight lines.
@@ -10,6 +10,51 @@ from typing import Any, NamedTuple
 
 import tensorflow.compat.v1 as tf
 import tf_keras
+
+
+class PredictionKeys:
+    """The keys of a head's predictions."""
+
+    ALL_CLASSES = "all_classes"
+    ALL_CLASS_IDS = "all_class_ids"
+    CLASSES = "classes"
+    CLASS_IDS = "class_ids"
+    LOGISTIC = "logistic"
+    LOGITS = "logits"
+    PREDICTIONS = "predictions"
+    PROBABILITIES = "probabilities"
+    SEQUENCE_MASK = "sequence_mask"
+    TOP_K = "top_k"
+
+
+class MetricKeys:
+    """The keys of a head's metrics. Those with a `%` take a threshold or a class."""
+
+    ACCURACY = "accuracy"
+    ACCURACY_AT_THRESHOLD = "accuracy/positive_threshold_%g"
+    ACCURACY_BASELINE = "accuracy_baseline"
+    AUC = "auc"
+    AUC_AT_CLASS = "auc/class%d"
+    AUC_AT_NAME = "auc/%s"
+    AUC_PR = "auc_precision_recall"
+    AUC_PR_AT_CLASS = "auc_precision_recall/class%d"
+    AUC_PR_AT_NAME = "auc_precision_recall/%s"
+    LABEL_MEAN = "label/mean"
+    LOSS = "loss"
+    LOSS_MEAN = "average_loss"
+    LOSS_REGULARIZATION = "regularization_loss"
+    PRECISION = "precision"
+    PRECISION_AT_THRESHOLD = "precision/positive_threshold_%g"
+    PREDICTION_MEAN = "prediction/mean"
+    PROBABILITY_MEAN_AT_CLASS = "probability_mean/class%d"
+    PROBABILITY_MEAN_AT_NAME = "probability_mean/%s"
+    RECALL = "recall"
+    RECALL_AT_THRESHOLD = "recall/positive_threshold_%g"
+
+
+def key_for_head(head_name: str | None, val: str) -> str:
+    """The key `val` of a metric or summary, as the head called `head_name` reports it."""
+    return f"{val}/{head_name}" if head_name else val
 
 
 class Scored(NamedTuple):

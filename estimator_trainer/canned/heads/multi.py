@@ -14,7 +14,7 @@ from estimator_trainer.canned.heads.base import (
     training_op,
 )
 from estimator_trainer.canned.heads.losses import regularized
-from estimator_trainer.canned.keys import MetricKeys, key_for_head
+from estimator_trainer.canned.heads.metrics import MetricKeys, key_for_head
 from estimator_trainer.errors import UserError
 from estimator_trainer.graph.spec import EstimatorSpec, ExportOutput, ModeKeys, PredictOutput
 

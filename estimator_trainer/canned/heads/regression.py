@@ -8,8 +8,7 @@ import tensorflow.compat.v1 as tf
 from estimator_trainer.canned.heads import tensors
 from estimator_trainer.canned.heads.base import DEFAULT_SIGNATURE, TaskHead
 from estimator_trainer.canned.heads.losses import MEAN_OVER_BATCH
-from estimator_trainer.canned.heads.metrics import Measure
-from estimator_trainer.canned.keys import MetricKeys, PredictionKeys
+from estimator_trainer.canned.heads.metrics import Measure, MetricKeys, PredictionKeys
 from estimator_trainer.errors import UserError
 from estimator_trainer.graph.spec import ExportOutput, PredictOutput, RegressionOutput
 

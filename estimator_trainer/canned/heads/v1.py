@@ -9,10 +9,14 @@ import tensorflow.compat.v1 as tf
 from estimator_trainer import summaries
 from estimator_trainer.canned.heads import losses
 from estimator_trainer.canned.heads.base import TaskHead, summarize_loss, training_op
-from estimator_trainer.canned.heads.metrics import metric_pair
+from estimator_trainer.canned.heads.classification import MultiLabelHead
+from estimator_trainer.canned.heads.metrics import (
+    MetricKeys,
+    PredictionKeys,
+    key_for_head,
+    metric_pair,
+)
 from estimator_trainer.canned.heads.multi import HeadGroup
-from estimator_trainer.canned.heads.multi_label import MultiLabelHead
-from estimator_trainer.canned.keys import MetricKeys, PredictionKeys, key_for_head
 from estimator_trainer.graph.spec import EstimatorSpec, ModeKeys
 
 

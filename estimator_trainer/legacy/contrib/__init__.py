@@ -4,4 +4,4 @@ An `X` whose names all live on elsewhere has no file, but a row in `_borrow.MOVE
 import the real TensorFlow, and count on `legacy.install()` having run.
 """
 
-from estimator_trainer.legacy.contrib._borrow import moved_module as __getattr__  # noqa: F401
+from ._borrow import moved_module as __getattr__  # noqa: F401

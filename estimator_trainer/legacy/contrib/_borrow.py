@@ -3,6 +3,7 @@
 import functools
 import importlib
 import pkgutil
+from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
 
@@ -86,24 +87,30 @@ MOVED: dict[str, dict[str, str]] = {
 }
 
 
-def borrow(namespace: dict[str, Any], source: Any, names: str = "") -> list[str]:
-    """Puts attributes of `source` into a module's `namespace`, and lists them for its `__all__`.
+def borrow(namespace: dict[str, Any], names_by_source: Mapping[Any, str]) -> list[str]:
+    """Puts attributes of the sources into a module's `namespace`, and lists them for `__all__`.
 
-    `names` is separated by white space, and is by default the source's `__all__`. `old=new` serves
-    the attribute `new` as `old`, and `prefix*` serves each that starts so.
+    A source's names are separated by white space. `old=new` serves the attribute `new` as `old`,
+    and `prefix*` serves each that starts so.
     """
     served = []
-    for entry in names.split() or source.__all__:
-        if entry.endswith("*"):
-            matches = [name for name in dir(source) if name.startswith(entry[:-1])]
-            served += borrow(namespace, source, " ".join(matches))
-            continue
-        old, _, new = entry.partition("=")
-        if not hasattr(source, new or old):
-            importlib.import_module(f"{source.__name__}.{new or old}")
-        namespace[old] = getattr(source, new or old)
-        served.append(old)
+    for source, names in names_by_source.items():
+        for entry in names.split():
+            if entry.endswith("*"):
+                matches = [name for name in dir(source) if name.startswith(entry[:-1])]
+                served += borrow(namespace, {source: " ".join(matches)})
+                continue
+            old, _, new = entry.partition("=")
+            if not hasattr(source, new or old):
+                importlib.import_module(f"{source.__name__}.{new or old}")
+            namespace[old] = getattr(source, new or old)
+            served.append(old)
     return served
+
+
+def borrow_all(namespace: dict[str, Any], *sources: ModuleType) -> list[str]:
+    """`borrow` for the whole `__all__` of each source."""
+    return borrow(namespace, {source: " ".join(source.__all__) for source in sources})
 
 
 @functools.cache
@@ -112,6 +119,6 @@ def moved_module(name: str) -> Any:
     if name not in MOVED:
         raise AttributeError(name)
     module = ModuleType(f"{__package__}.{name}")
-    served = [borrow(vars(module), pkgutil.resolve_name(s), own) for s, own in MOVED[name].items()]
-    vars(module)["__all__"] = [entry for entries in served for entry in entries]
+    sources = {pkgutil.resolve_name(source): names for source, names in MOVED[name].items()}
+    vars(module)["__all__"] = borrow(vars(module), sources)
     return module

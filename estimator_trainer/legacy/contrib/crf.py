@@ -9,7 +9,11 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from .rnn.base import RNNCell, SingleStateSizes, last_size
-from .rnn.time_axis import State, scan_sequences, transpose_batch_time
+from .rnn.sequences import (
+    State,
+    scan_sequences,
+    transpose_batch_time,
+)
 
 __all__ = [
     "CrfDecodeBackwardRnnCell",

@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 from tensorflow.python.data.util import nest
 
-from estimator_trainer.legacy.contrib._borrow import borrow
+from ._borrow import borrow
 
 __all__ = [
     "assert_element_shape",
@@ -17,21 +17,17 @@ __all__ = [
     "sliding_window_batch",
     "sloppy_interleave",
 ]
-__all__ += borrow(
-    globals(),
-    tf.data.experimental,
-    """
-    AUTOTUNE Counter CsvDataset Optional RandomDataset Reducer SqlDataset TFRecordWriter
-    bucket_by_sequence_length choose_from_datasets copy_to_device dense_to_sparse_batch
-    enumerate_dataset get_next_as_optional get_single_element group_by_reducer group_by_window
-    ignore_errors make_batched_features_dataset make_csv_dataset make_saveable_from_iterator
-    map_and_batch parallel_interleave parse_example_dataset prefetch_to_device rejection_resample
-    sample_from_datasets scan shuffle_and_repeat unbatch unique
-    """,
-)
-__all__ += borrow(
-    globals(), tf.data, "Dataset FixedLengthRecordDataset Iterator TFRecordDataset TextLineDataset"
-)
+_BORROWED = {
+    tf.data.experimental: """AUTOTUNE Counter CsvDataset Optional RandomDataset Reducer SqlDataset
+        TFRecordWriter bucket_by_sequence_length choose_from_datasets copy_to_device
+        dense_to_sparse_batch enumerate_dataset get_next_as_optional get_single_element
+        group_by_reducer group_by_window ignore_errors make_batched_features_dataset
+        make_csv_dataset make_saveable_from_iterator map_and_batch parallel_interleave
+        parse_example_dataset prefetch_to_device rejection_resample sample_from_datasets scan
+        shuffle_and_repeat unbatch unique""",
+    tf.data: "Dataset FixedLengthRecordDataset Iterator TFRecordDataset TextLineDataset",
+}
+__all__ += borrow(globals(), _BORROWED)
 
 _Transformation = Callable[[tf.data.Dataset], tf.data.Dataset]
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from estimator_trainer.legacy.contrib._borrow import borrow
+from ._borrow import borrow
 
 __all__ = [
     "AllReduceCrossDeviceOps",
@@ -15,17 +15,14 @@ __all__ = [
     "MirroredStrategy",
     "ParameterServerStrategy",
 ]
-__all__ += borrow(
-    globals(),
-    tf.distribute,
-    """
-    CrossDeviceOps CrossTowerOps=CrossDeviceOps DistributionStrategy=Strategy OneDeviceStrategy
-    ReplicaContext ReductionToOneDeviceCrossDeviceOps=ReductionToOneDevice get_loss_reduction
-    get_distribution_strategy=get_strategy get_replica_context get_strategy
-    get_tower_context=get_replica_context has_distribution_strategy=has_strategy has_strategy
-    in_cross_replica_context
-    """,
-)
+_BORROWED = {
+    tf.distribute: """CrossDeviceOps CrossTowerOps=CrossDeviceOps DistributionStrategy=Strategy
+        OneDeviceStrategy ReplicaContext ReductionToOneDeviceCrossDeviceOps=ReductionToOneDevice
+        get_loss_reduction get_distribution_strategy=get_strategy get_replica_context get_strategy
+        get_tower_context=get_replica_context has_distribution_strategy=has_strategy has_strategy
+        in_cross_replica_context""",
+}
+__all__ += borrow(globals(), _BORROWED)
 
 
 class DistributeConfig(NamedTuple):

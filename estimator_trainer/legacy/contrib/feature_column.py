@@ -7,18 +7,15 @@ import tensorflow.compat.v1 as tf
 from tensorflow.python.feature_column import feature_column as core_v1
 from tensorflow.python.feature_column import feature_column_v2 as core
 
-from estimator_trainer.legacy.contrib._borrow import borrow
+from ._borrow import borrow
 
 __all__ = ["sequence_input_layer"]
-__all__ += borrow(
-    globals(),
-    tf.feature_column,
-    """
-    sequence_categorical_column_with_hash_bucket sequence_categorical_column_with_identity
-    sequence_categorical_column_with_vocabulary_file
-    sequence_categorical_column_with_vocabulary_list sequence_numeric_column
-    """,
-)
+_BORROWED = {
+    tf.feature_column: """sequence_categorical_column_with_hash_bucket
+        sequence_categorical_column_with_identity sequence_categorical_column_with_vocabulary_file
+        sequence_categorical_column_with_vocabulary_list sequence_numeric_column""",
+}
+__all__ += borrow(globals(), _BORROWED)
 
 
 def sequence_input_layer(

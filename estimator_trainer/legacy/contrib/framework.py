@@ -13,22 +13,20 @@ from tensorflow.python.training import checkpoint_ops
 from tensorflow.python.util import deprecation
 from tensorflow.python.util import nest as current_nest
 
-from estimator_trainer.legacy.contrib._borrow import borrow
-from estimator_trainer.legacy.contrib._tf_slim import tf_slim
+from ._borrow import borrow
+from ._tf_slim import tf_slim
 
-SCOPES_AND_VARIABLES = borrow(
-    globals(),
-    tf_slim,
-    """
-    add_arg_scope arg_scope arg_scope_func_key arg_scoped_arguments current_arg_scope has_arg_scope
-    VariableDeviceChooser add_model_variable assert_global_step assert_or_get_global_step
-    assign_from_checkpoint assign_from_checkpoint_fn assign_from_values assign_from_values_fn
-    create_global_step filter_variables get_global_step get_local_variables get_model_variables
-    get_or_create_global_step get_trainable_variables get_unique_variable get_variable_full_name
-    get_variables get_variables_by_name get_variables_by_suffix get_variables_to_restore
-    global_variable local_variable model_variable variable
-    """,
-)
+_FROM_SLIM = {
+    tf_slim: """add_arg_scope arg_scope arg_scope_func_key arg_scoped_arguments current_arg_scope
+        has_arg_scope VariableDeviceChooser add_model_variable assert_global_step
+        assert_or_get_global_step assign_from_checkpoint assign_from_checkpoint_fn
+        assign_from_values assign_from_values_fn create_global_step filter_variables get_global_step
+        get_local_variables get_model_variables get_or_create_global_step get_trainable_variables
+        get_unique_variable get_variable_full_name get_variables get_variables_by_name
+        get_variables_by_suffix get_variables_to_restore global_variable local_variable
+        model_variable variable""",
+}
+SCOPES_AND_VARIABLES = borrow(globals(), _FROM_SLIM)
 
 __all__ = [
     *SCOPES_AND_VARIABLES,
@@ -47,40 +45,20 @@ __all__ = [
     "with_same_shape",
     "with_shape",
 ]
-__all__ += borrow(
-    globals(),
-    tf,
-    """
-    CriticalSection TensorSpec argsort assert_same_float_dtype assert_scalar
-    convert_to_tensor_or_sparse_tensor is_tensor sort
-    """,
-)
-__all__ += borrow(globals(), tensor_spec, "BoundedTensorSpec")
-__all__ += borrow(globals(), data_flow_ops, "RecordInput")
-__all__ += borrow(globals(), deprecation, "deprecated deprecated_arg_values deprecated_args")
-__all__ += borrow(
-    globals(),
-    ops,
-    "get_graph_from_inputs=_get_graph_from_inputs prepend_name_scope strip_name_scope",
-)
-__all__ += borrow(
-    globals(),
-    init_ops,
-    """
-    convolutional_delta_orthogonal convolutional_orthogonal_1d convolutional_orthogonal_2d
-    convolutional_orthogonal_3d
-    """,
-)
-__all__ += borrow(
-    globals(),
-    checkpoint_ops,
-    """
-    load_and_remap_matrix_initializer=_load_and_remap_matrix_initializer
-    load_embedding_initializer=_load_embedding_initializer
-    """,
-)
-# Last, because the function takes the name of its module.
-__all__ += borrow(globals(), smart_cond, "smart_case smart_constant_value smart_cond")
+_BORROWED = {
+    tf: """CriticalSection TensorSpec argsort assert_same_float_dtype assert_scalar
+        convert_to_tensor_or_sparse_tensor is_tensor sort""",
+    tensor_spec: "BoundedTensorSpec",
+    data_flow_ops: "RecordInput",
+    deprecation: "deprecated deprecated_arg_values deprecated_args",
+    ops: "get_graph_from_inputs=_get_graph_from_inputs prepend_name_scope strip_name_scope",
+    init_ops: """convolutional_delta_orthogonal convolutional_orthogonal_1d
+        convolutional_orthogonal_2d convolutional_orthogonal_3d""",
+    checkpoint_ops: """load_and_remap_matrix_initializer=_load_and_remap_matrix_initializer
+        load_embedding_initializer=_load_embedding_initializer""",
+    smart_cond: "smart_case smart_constant_value smart_cond",
+}
+__all__ += borrow(globals(), _BORROWED)
 
 nest = types.ModuleType(f"{__name__}.nest", "Nested structures, with the old `is_sequence`.")
 vars(nest).update(

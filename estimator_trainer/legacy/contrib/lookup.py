@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 from tensorflow.python.ops import lookup_ops
 
-from estimator_trainer.legacy.contrib._borrow import borrow
+from ._borrow import borrow
 
 __all__ = [
     "HashTable",
@@ -17,16 +17,13 @@ __all__ = [
     "string_to_index_table_from_file",
     "string_to_index_table_from_tensor",
 ]
-__all__ += borrow(
-    globals(),
-    lookup_ops,
-    """
-    FastHashSpec HasherSpec IdTableWithHashBuckets InitializableLookupTableBase
-    KeyValueTensorInitializer LookupInterface MutableHashTable StrongHashSpec TableInitializerBase
-    TextFileIdTableInitializer TextFileIndex TextFileInitializer TextFileStringTableInitializer
-    index_table_from_file index_to_string_table_from_file
-    """,
-)
+_BORROWED = {
+    lookup_ops: """FastHashSpec HasherSpec IdTableWithHashBuckets InitializableLookupTableBase
+        KeyValueTensorInitializer LookupInterface MutableHashTable StrongHashSpec
+        TableInitializerBase TextFileIdTableInitializer TextFileIndex TextFileInitializer
+        TextFileStringTableInitializer index_table_from_file index_to_string_table_from_file""",
+}
+__all__ += borrow(globals(), _BORROWED)
 
 MutableDenseHashTable = lookup_ops.DenseHashTable
 

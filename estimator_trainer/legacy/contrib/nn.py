@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 from tensorflow.python.ops import nn_impl, nn_ops
 
-from estimator_trainer.legacy.contrib._borrow import borrow
+from ._borrow import borrow
 
 __all__ = [
     "alpha_dropout",
@@ -15,7 +15,7 @@ __all__ = [
     "sampled_sparse_softmax_loss",
     "scaled_softplus",
 ]
-__all__ += borrow(globals(), nn_ops, "conv1d_transpose nth_element")
+__all__ += borrow(globals(), {nn_ops: "conv1d_transpose nth_element"})
 
 _SELU_FLOOR = -1.7580993408473766
 

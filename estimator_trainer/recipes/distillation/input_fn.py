@@ -1,7 +1,5 @@
 """Batches of `({"samples" or "patches": ...}, targets)` in each of the three input modes."""
 
-from __future__ import annotations
-
 import logging
 import math
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """The student's loss, metrics and training step."""
 
-from __future__ import annotations
-
 import logging
 import time
 from collections import Counter

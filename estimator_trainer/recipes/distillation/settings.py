@@ -3,8 +3,6 @@
 A run stores them, so a later command gives only those that it changes.
 """
 
-from __future__ import annotations
-
 import os
 import re
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The log-mel front end of VGGish, YAMNet and TRILL, in ops that TFLite has too."""
 
-from __future__ import annotations
-
 import functools
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Frozen networks that map a batch of 16 kHz audio to one named output, on NumPy arrays."""
 
-from __future__ import annotations
-
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Mapping

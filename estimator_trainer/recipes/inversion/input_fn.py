@@ -1,7 +1,5 @@
 """Batches of (activations, spectrogram / 10), in which row i of both is the same patch."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """The layers that can be inverted, named as VGGish's are."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from estimator_trainer.errors import UserError

@@ -1,7 +1,5 @@
 """The generator and the discriminator, their losses, and one step that updates both."""
 
-from __future__ import annotations
-
 import numpy as np
 import tensorflow.compat.v1 as tf
 

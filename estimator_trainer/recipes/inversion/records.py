@@ -1,7 +1,5 @@
 """One record for each track: its log-mel patches beside a layer's activations for each."""
 
-from __future__ import annotations
-
 import itertools
 import logging
 import math

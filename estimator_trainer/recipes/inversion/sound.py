@@ -1,7 +1,5 @@
 """From activations back to sound: the generator's log-mel patches, then Griffin-Lim."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Sequence
 from pathlib import Path

@@ -3,8 +3,6 @@
 Hparams are a config's defaults or what a run has stored, then the YAML files, then `--hparams`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 

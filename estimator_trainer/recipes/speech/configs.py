@@ -1,7 +1,5 @@
 """The hparams, their limits, and the configs that a new run can start from."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable
 from typing import Any

@@ -1,7 +1,5 @@
 """A manifest's clips: which can be used, and their samples and labels. Audio stays on disk."""
 
-from __future__ import annotations
-
 import logging
 import math
 from collections import Counter
@@ -73,7 +71,7 @@ class SpeechCorpus:
     def __len__(self) -> int:
         return len(self.clips)
 
-    def for_training(self) -> SpeechCorpus:
+    def for_training(self) -> "SpeechCorpus":
         """Those that can be learnt from. The others are counted in the log."""
         flaws = self.report_flaws("Skipped")
         usable = [clip for clip, flaw in zip(self.clips, flaws, strict=True) if not flaw]

@@ -3,8 +3,6 @@
 Words are split at white space. Among characters, the space between two words is one.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 

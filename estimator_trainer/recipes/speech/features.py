@@ -3,8 +3,6 @@
 An utterance's features do not depend on what else is in its batch.
 """
 
-from __future__ import annotations
-
 import numpy as np
 import tensorflow.compat.v1 as tf
 

@@ -5,8 +5,6 @@ A batch is a dict of `feature` [batch, frames, size] (not with `use_mel_layer`),
 One from a corpus also has each clip's `id` and reference `text`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The one `model_fn` of every encoder and objective, with its learning rate and train op."""
 
-from __future__ import annotations
-
 import functools
 import logging
 from collections.abc import Callable, Mapping, Sequence
@@ -11,7 +9,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
-from estimator_trainer.recipes.speech.decoder import Tokens
+from estimator_trainer.recipes.speech.decoders import Tokens
 from estimator_trainer.recipes.speech.error_rates import count_errors
 from estimator_trainer.recipes.speech.network import labels_of, network
 from estimator_trainer.recipes.speech.recognizer import LABEL, Recognizer

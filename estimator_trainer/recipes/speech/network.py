@@ -1,7 +1,5 @@
 """A batch through the front end, the encoder and the objective's decoders."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 from collections.abc import Mapping
@@ -12,15 +10,10 @@ import tensorflow.compat.v1 as tf
 import estimator_trainer as et
 from estimator_trainer.audio import spec_augment
 from estimator_trainer.layers import masked
-from estimator_trainer.recipes.speech.attention import Speller
-from estimator_trainer.recipes.speech.conformer import conformer
-from estimator_trainer.recipes.speech.convolution import reduced
-from estimator_trainer.recipes.speech.ctc import Ctc
-from estimator_trainer.recipes.speech.decoder import Decoder, Tokens
-from estimator_trainer.recipes.speech.deepspeech2 import deepspeech2
+from estimator_trainer.recipes.speech.decoders import Ctc, Decoder, Speller, Tokens, Transducer
+from estimator_trainer.recipes.speech.encoders import conformer, deepspeech2, reduced
 from estimator_trainer.recipes.speech.features import compute_features
 from estimator_trainer.recipes.speech.recognizer import HEADS, LABEL, Recognizer
-from estimator_trainer.recipes.speech.transducer import Transducer
 
 SCOPE = "speech"
 ENCODER_SCOPE = f"{SCOPE}/encoder"

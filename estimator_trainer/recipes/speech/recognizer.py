@@ -1,7 +1,5 @@
 """Everything that defines one speech model apart from its weights, and the sizes that follow."""
 
-from __future__ import annotations
-
 import dataclasses
 import math
 from typing import Self

@@ -1,7 +1,5 @@
 """The tokens that a model writes, and a transcript as their numbers."""
 
-from __future__ import annotations
-
 import itertools
 import re
 import unicodedata

@@ -1,7 +1,5 @@
 """TensorflowASR's `--data_config` and `--model_config` files, as our hparams and flags."""
 
-from __future__ import annotations
-
 import logging
 import re
 import reprlib

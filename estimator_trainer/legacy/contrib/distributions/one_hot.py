@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 from tensorflow.python.ops.distributions import util
 
-from estimator_trainer.legacy.contrib.distributions.shaped import Shaped
+from .scalars import Shaped
 
 __all__ = ["ExpRelaxedOneHotCategorical", "OneHotCategorical", "RelaxedOneHotCategorical"]
 

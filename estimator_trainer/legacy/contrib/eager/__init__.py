@@ -9,47 +9,27 @@ from tensorflow.python.framework import test_util
 from tensorflow.python.ops import resource_variable_ops, variable_scope
 from tensorflow.python.trackable import autotrackable
 
-from estimator_trainer.legacy.contrib._borrow import borrow
-from estimator_trainer.legacy.contrib.eager import metrics
+from .._borrow import borrow
+from . import metrics
 
 __all__ = ["Iterator", "Saver", "get_optimizer_variables", "list_devices", "metrics"]
-__all__ += borrow(
-    globals(),
-    tf,
-    """
-    GradientTape TensorSpec custom_gradient defun=function enable_eager_execution executing_eagerly
-    function in_eager_mode=executing_eagerly make_template py_func=py_function
-    """,
-)
-__all__ += borrow(
-    globals(),
-    backprop,
-    """
-    gradients_function implicit_gradients=implicit_grad
-    implicit_value_and_gradients=implicit_val_and_grad
-    value_and_gradients_function=val_and_grad_function
-    """,
-)
-__all__ += borrow(
-    globals(),
-    context,
-    """
-    ASYNC DEVICE_PLACEMENT_EXPLICIT DEVICE_PLACEMENT_SILENT DEVICE_PLACEMENT_WARN SYNC
-    async_clear_error async_wait execution_mode num_gpus set_execution_mode
-    """,
-)
-__all__ += borrow(
-    globals(),
-    test_util,
-    """
-    run_all_tests_in_graph_and_eager_modes=run_all_in_graph_and_eager_modes
-    run_test_in_graph_and_eager_modes=run_in_graph_and_eager_modes
-    """,
-)
-__all__ += borrow(globals(), tf.train, "Checkpoint")
-__all__ += borrow(globals(), autotrackable, "Checkpointable=AutoTrackable")
-__all__ += borrow(globals(), resource_variable_ops, "Variable=ResourceVariable")
-__all__ += borrow(globals(), variable_scope, "EagerVariableStore")
+_BORROWED = {
+    tf: """GradientTape TensorSpec custom_gradient defun=function enable_eager_execution
+        executing_eagerly function in_eager_mode=executing_eagerly make_template
+        py_func=py_function""",
+    backprop: """gradients_function implicit_gradients=implicit_grad
+        implicit_value_and_gradients=implicit_val_and_grad
+        value_and_gradients_function=val_and_grad_function""",
+    context: """ASYNC DEVICE_PLACEMENT_EXPLICIT DEVICE_PLACEMENT_SILENT DEVICE_PLACEMENT_WARN SYNC
+        async_clear_error async_wait execution_mode num_gpus set_execution_mode""",
+    test_util: """run_all_tests_in_graph_and_eager_modes=run_all_in_graph_and_eager_modes
+        run_test_in_graph_and_eager_modes=run_in_graph_and_eager_modes""",
+    tf.train: "Checkpoint",
+    autotrackable: "Checkpointable=AutoTrackable",
+    resource_variable_ops: "Variable=ResourceVariable",
+    variable_scope: "EagerVariableStore",
+}
+__all__ += borrow(globals(), _BORROWED)
 
 
 def Iterator(dataset: tf.data.Dataset) -> Any:

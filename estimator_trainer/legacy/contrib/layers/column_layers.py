@@ -7,8 +7,8 @@ import tensorflow.compat.v1 as tf
 from tensorflow.python.feature_column import feature_column as core_v1
 from tensorflow.python.feature_column import feature_column_v2 as core
 
-from estimator_trainer.legacy.contrib._tf_slim import tf_slim
-from estimator_trainer.legacy.contrib.layers.feature_column import create_feature_spec_for_parsing
+from .._tf_slim import tf_slim
+from .feature_column import create_feature_spec_for_parsing
 
 __all__ = [
     "check_feature_columns",

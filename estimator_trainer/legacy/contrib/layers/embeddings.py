@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from estimator_trainer.legacy.contrib._tf_slim import tf_slim
+from .._tf_slim import tf_slim
 
 __all__ = [
     "bow_encoder",

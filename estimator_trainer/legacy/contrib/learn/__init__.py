@@ -1,7 +1,7 @@
 """`tf.contrib.learn`: the estimators that came before `tf.estimator`, on our `Estimator`."""
 
-from estimator_trainer.legacy.contrib._borrow import borrow
-from estimator_trainer.legacy.contrib.learn import (
+from .._borrow import borrow_all
+from . import (
     canned,
     datasets,
     estimator,
@@ -19,5 +19,6 @@ io = readers
 utils = exporting
 
 __all__ = ["datasets", "io", "learn_runner", "monitors", "preprocessing", "utils"]
-for _module in (estimator, experiment, exporting, model_fn, readers, canned, run_config):
-    __all__ += borrow(globals(), _module)
+__all__ += borrow_all(
+    globals(), estimator, experiment, exporting, model_fn, readers, canned, run_config
+)

@@ -6,9 +6,10 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
-from estimator_trainer.legacy.contrib.learn.estimator import Estimator
-from estimator_trainer.legacy.contrib.learn.heads import Classes, Head, Scores
-from estimator_trainer.legacy.contrib.learn.networks import (
+
+from .estimator import Estimator
+from .heads import Classes, Head, Scores
+from .networks import (
     Deep,
     Wide,
     combined_model_fn,

@@ -8,10 +8,11 @@ import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
 from estimator_trainer.graph.model import argument_names
-from estimator_trainer.legacy.contrib.layers.feature_column import infer_real_valued_columns
-from estimator_trainer.legacy.contrib.learn.model_fn import MetricSpec, ModelFnOps
-from estimator_trainer.legacy.contrib.learn.monitors import replace_monitors_with_hooks
-from estimator_trainer.legacy.contrib.learn.run_config import RunConfig
+
+from ..layers.feature_column import infer_real_valued_columns
+from .model_fn import MetricSpec, ModelFnOps
+from .monitors import replace_monitors_with_hooks
+from .run_config import RunConfig
 
 __all__ = [
     "Estimator",

@@ -11,8 +11,9 @@ import tensorflow.compat.v1 as tf
 import estimator_trainer as et
 from estimator_trainer.distributed.server import start_server
 from estimator_trainer.graph.model import argument_names
-from estimator_trainer.legacy.contrib.learn import monitors
-from estimator_trainer.legacy.contrib.learn.exporting import ExportStrategy
+
+from . import monitors
+from .exporting import ExportStrategy
 
 __all__ = ["Experiment"]
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from estimator_trainer.legacy.contrib import lookup
-from estimator_trainer.legacy.contrib.learn.model_fn import ModeKeys, ModelFnOps, ProblemType
+from .. import lookup
+from .model_fn import ModeKeys, ModelFnOps, ProblemType
 
 __all__ = ["Classes", "Head", "Scores"]
 

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import estimator_trainer as et
-from estimator_trainer.legacy.contrib.learn.experiment import Experiment
+
+from .experiment import Experiment
 
 __all__ = ["run"]
 

@@ -12,10 +12,11 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
-from estimator_trainer.legacy.contrib._tf_slim import tf_slim
-from estimator_trainer.legacy.contrib.layers import column_layers
-from estimator_trainer.legacy.contrib.learn.heads import Head
-from estimator_trainer.legacy.contrib.learn.model_fn import ModeKeys, ModelFnOps
+
+from .._tf_slim import tf_slim
+from ..layers import column_layers
+from .heads import Head
+from .model_fn import ModeKeys, ModelFnOps
 
 __all__ = ["Deep", "Wide", "combined_model_fn", "single_model_fn"]
 

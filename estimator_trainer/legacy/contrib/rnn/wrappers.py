@@ -7,7 +7,15 @@ import tensorflow.compat.v1 as tf
 
 from estimator_trainer.errors import UserError
 
-from .base import Activation, Initializer, RNNCell, _Linear, _linear, last_size, no_autograph
+from .base import (
+    Activation,
+    Initializer,
+    RNNCell,
+    _Linear,
+    _linear,
+    last_size,
+    no_autograph,
+)
 
 
 class _Wrapper(RNNCell):

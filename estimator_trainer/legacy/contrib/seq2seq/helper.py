@@ -9,7 +9,9 @@ import tensorflow.compat.v1 as tf
 
 from estimator_trainer.errors import UserError
 
-from ..rnn.time_axis import transpose_batch_time as _transpose_batch_time
+from ..rnn.sequences import (
+    transpose_batch_time as _transpose_batch_time,
+)
 
 NextInputs = tuple[tf.Tensor, Any, Any]  # Which sequences are finished, the inputs, the state.
 

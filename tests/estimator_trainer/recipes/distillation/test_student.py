@@ -5,8 +5,7 @@ import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
 from estimator_trainer.recipes.distillation.settings import EFFICIENTNETS, Trunk
-from estimator_trainer.recipes.distillation.student import bottleneck, student
-from estimator_trainer.recipes.distillation.trunks import trunk_features
+from estimator_trainer.recipes.distillation.student import bottleneck, student, trunk_features
 
 PATCHES = np.random.default_rng(0).normal(size=(2, 96, 64)).astype(np.float32)
 

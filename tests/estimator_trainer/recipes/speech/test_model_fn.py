@@ -3,7 +3,7 @@ import pytest
 import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
-from estimator_trainer.recipes.speech.convolution import time_frequency_conv
+from estimator_trainer.recipes.speech.encoders import time_frequency_conv
 from estimator_trainer.recipes.speech.input_fn import ordered_input_fn
 from estimator_trainer.recipes.speech.model_fn import make_model_fn
 from estimator_trainer.recipes.speech.network import network

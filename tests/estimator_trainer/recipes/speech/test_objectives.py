@@ -6,10 +6,13 @@ import pytest
 import tensorflow as tf
 from scipy.special import softmax
 
-from estimator_trainer.recipes.speech.attention import guide_loss
-from estimator_trainer.recipes.speech.ctc import ctc_decode, ctc_loss
-from estimator_trainer.recipes.speech.decoder import Tokens
-from estimator_trainer.recipes.speech.transducer import transducer_loss
+from estimator_trainer.recipes.speech.decoders import (
+    Tokens,
+    ctc_decode,
+    ctc_loss,
+    guide_loss,
+    transducer_loss,
+)
 
 
 def tokens(*labels):

@@ -1,7 +1,8 @@
 """`learn.datasets`: readers of local files. Nothing is downloaded."""
 
 from estimator_trainer.errors import UserError
-from estimator_trainer.legacy.contrib.learn.datasets import base, mnist
+
+from . import base, mnist
 
 __all__ = ["base", "load_dataset", "mnist"]
 

@@ -10,7 +10,8 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer.errors import UserError
-from estimator_trainer.legacy.contrib.learn.datasets.base import Datasets, maybe_download
+
+from .base import Datasets, maybe_download
 
 __all__ = [
     "DataSet",

@@ -1,7 +1,13 @@
-"""The cuDNN layers: stacks of recurrent layers over whole [time, batch, depth] sequences.
+"""`tf.contrib.cudnn_rnn`, in ordinary ops that need no GPU.
 
-The variables are the canonical tensors that the original wrote to checkpoints, not its one
-`opaque_kernel`.
+The layers are stacks of recurrent layers over whole [time, batch, depth] sequences. The compatible
+cells compute one step of them, from the same checkpoints.
+
+cuDNN's form of the weights has a [units, depth] matrix and a bias for each gate: first all the
+gates' for the inputs, then all those for the state. A checkpoint's "canonical" form is that of the
+compatible cell, and our variables are those tensors, not the original's one `opaque_kernel`.
+Programs override the private methods of the converters and saveables to read older checkpoints, so
+these keep their old names.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,9 +18,41 @@ import tensorflow.compat.v1 as tf
 from estimator_trainer.errors import UserError
 from estimator_trainer.layers import matmul_last_axis
 
-from ..rnn.base import Initializer, interpolate, last_size, no_autograph
-from ..rnn.time_axis import State, reverse_in_time, scan_sequences, transpose_batch_time
-from . import storage
+from .rnn.base import (
+    Initializer,
+    interpolate,
+    last_size,
+    no_autograph,
+)
+from .rnn.block import LSTMBlockCell
+from .rnn.sequences import (
+    State,
+    reverse_in_time,
+    scan_sequences,
+    transpose_batch_time,
+)
+
+__all__ = [
+    "CudnnCompatibleGRUCell",
+    "CudnnCompatibleLSTMCell",
+    "CudnnGRU",
+    "CudnnGRUSaveable",
+    "CudnnLSTM",
+    "CudnnLSTMSaveable",
+    "CudnnParamsFormatConverterGRU",
+    "CudnnParamsFormatConverterLSTM",
+    "CudnnParamsFormatConverterRelu",
+    "CudnnParamsFormatConverterTanh",
+    "CudnnRNNRelu",
+    "CudnnRNNReluSaveable",
+    "CudnnRNNTanh",
+    "CudnnRNNTanhSaveable",
+]
+
+CUDNN_RNN_UNIDIRECTION = "unidirectional"
+CUDNN_RNN_BIDIRECTION = "bidirectional"
+
+Tensors = tuple[tf.Tensor, ...]
 
 CUDNN_LSTM, CUDNN_GRU, CUDNN_RNN_RELU, CUDNN_RNN_TANH = "lstm", "gru", "rnn_relu", "rnn_tanh"
 CUDNN_INPUT_LINEAR_MODE = "linear_input"
@@ -22,11 +60,167 @@ CUDNN_INPUT_SKIP_MODE = "skip_input"
 CUDNN_INPUT_AUTO_MODE = "auto_select"
 
 
+class _Converter:
+    """Between the two forms, for a cell with one kernel and one bias."""
+
+    _gate_order: ClassVar[tuple[int, ...]]  # For each of the cell's gates, its place in cuDNN.
+
+    def __init__(
+        self,
+        num_layers: int,
+        num_units: int,
+        input_size: int,
+        num_proj: int | None = None,
+        input_mode: str = "linear_input",
+        direction: str = CUDNN_RNN_UNIDIRECTION,
+    ) -> None:
+        self._num_layers = num_layers
+        self._num_units = num_units
+        self._input_size = input_size
+        self._direction = direction
+
+    def _cudnn_to_tf_weights(self, *cu_weights: tf.Tensor) -> Tensors:
+        gates = len(cu_weights) // 2
+        rows = [tf.concat(cu_weights[gate::gates], 1) for gate in self._gate_order]
+        return (tf.transpose(tf.concat(rows, 0)),)
+
+    def _tf_to_cudnn_weights(self, layer: int, *tf_weights: tf.Tensor) -> Tensors:
+        sides = tf.split(tf.transpose(tf_weights[0]), [-1, self._num_units], 1)
+        return (*self._by_gate(sides[0]), *self._by_gate(sides[1]))
+
+    def _cudnn_to_tf_biases(self, *cu_biases: tf.Tensor) -> Tensors:
+        gates = len(cu_biases) // 2
+        return (tf.concat([tf.add(*cu_biases[gate::gates]) for gate in self._gate_order], 0),)
+
+    def _tf_to_cudnn_biases(self, *tf_biases: tf.Tensor) -> Tensors:
+        return self._by_gate(tf_biases[0] / 2) * 2
+
+    def _by_gate(self, joined: tf.Tensor) -> Tensors:
+        parts = tf.split(joined, len(self._gate_order))
+        return tuple(parts[self._gate_order.index(gate)] for gate in range(len(parts)))
+
+
+class CudnnParamsFormatConverterLSTM(_Converter):
+    _gate_order = (0, 2, 1, 3)  # cuDNN has the forget gate before the candidate.
+
+
+class CudnnParamsFormatConverterTanh(_Converter):
+    _gate_order = (0,)
+
+
+class CudnnParamsFormatConverterRelu(_Converter):
+    _gate_order = (0,)
+
+
+class CudnnParamsFormatConverterGRU(_Converter):
+    """The reset and update gates are joined as above. The candidate's two sides stay apart."""
+
+    _gate_order = (0, 1)
+
+    def _cudnn_to_tf_weights(self, *cu_weights: tf.Tensor) -> Tensors:
+        (gates,) = super()._cudnn_to_tf_weights(*cu_weights[:2], *cu_weights[3:5])
+        return gates, tf.transpose(cu_weights[2]), tf.transpose(cu_weights[5])
+
+    def _tf_to_cudnn_weights(self, layer: int, *tf_weights: tf.Tensor) -> Tensors:
+        gates = super()._tf_to_cudnn_weights(layer, tf_weights[0])
+        return (*gates[:2], tf.transpose(tf_weights[1]), *gates[2:], tf.transpose(tf_weights[2]))
+
+    def _cudnn_to_tf_biases(self, *cu_biases: tf.Tensor) -> Tensors:
+        (gates,) = super()._cudnn_to_tf_biases(*cu_biases[:2], *cu_biases[3:5])
+        return gates, cu_biases[2], cu_biases[5]
+
+    def _tf_to_cudnn_biases(self, *tf_biases: tf.Tensor) -> Tensors:
+        gates = super()._tf_to_cudnn_biases(tf_biases[0])
+        return (*gates[:2], tf_biases[1], *gates[2:], tf_biases[2])
+
+
+class _Saveable:
+    """Names a network's variables and chooses their converter. It has nothing to save itself."""
+
+    _format_converter_cls: ClassVar[type[_Converter]]
+    _rnn_cell_name: ClassVar[str]
+    _part_prefixes: ClassVar[tuple[str, ...]] = ("",)  # Each part has a kernel and a bias.
+
+    def __init__(self, *, num_layers: int, num_units: int, input_size: int, direction: str) -> None:
+        self._direction = direction
+        self.format_converter = self._format_converter_cls(
+            num_layers, num_units, input_size, direction=direction
+        )
+
+    def _tf_canonical_name_prefix(self, layer: int, is_fwd: bool = True) -> str:
+        if self._direction == CUDNN_RNN_UNIDIRECTION:
+            return f"rnn/multi_rnn_cell/cell_{layer}/{self._rnn_cell_name}"
+        way = "fw" if is_fwd else "bw"
+        return f"stack_bidirectional_rnn/cell_{layer}/bidirectional_rnn/{way}/{self._rnn_cell_name}"
+
+
+class CudnnLSTMSaveable(_Saveable):
+    _format_converter_cls = CudnnParamsFormatConverterLSTM
+    _rnn_cell_name = "cudnn_compatible_lstm_cell"
+
+
+class CudnnGRUSaveable(_Saveable):
+    _format_converter_cls = CudnnParamsFormatConverterGRU
+    _rnn_cell_name = "cudnn_compatible_gru_cell"
+    _part_prefixes = ("gates/", "candidate/input_projection/", "candidate/hidden_projection/")
+
+
+class CudnnRNNTanhSaveable(_Saveable):
+    _format_converter_cls = CudnnParamsFormatConverterTanh
+    _rnn_cell_name = "basic_rnn_cell"
+
+
+class CudnnRNNReluSaveable(_Saveable):
+    _format_converter_cls = CudnnParamsFormatConverterRelu
+    _rnn_cell_name = "basic_rnn_cell"
+
+
+class CudnnCompatibleLSTMCell(LSTMBlockCell):
+    """An LSTM that adds nothing to its forget gate's bias."""
+
+    def __init__(self, num_units: int, reuse: bool | None = None) -> None:
+        super().__init__(num_units, forget_bias=0, reuse=reuse, name="cudnn_compatible_lstm_cell")
+
+
+class CudnnCompatibleGRUCell(tf.nn.rnn_cell.GRUCell):
+    """A GRU that resets its state after the product with the candidate's weights, not before."""
+
+    def __init__(
+        self,
+        num_units: int,
+        reuse: bool | None = None,
+        kernel_initializer: Initializer | None = None,
+    ) -> None:
+        super().__init__(num_units, reuse=reuse, kernel_initializer=kernel_initializer)
+
+    def build(self, inputs_shape: tf.TensorShape) -> None:
+        depth, units = last_size(inputs_shape), self._num_units
+        self._gates = self._add_dense("gates", [depth + units, 2 * units], 1)
+        self._from_inputs = self._add_dense("candidate/input_projection", [depth, units], 0)
+        self._from_state = self._add_dense("candidate/hidden_projection", [units, units], 0)
+        self.built = True
+
+    def _add_dense(self, name: str, shape: list[int], bias: float) -> list[tf.Variable]:
+        return [
+            self.add_weight(f"{name}/kernel", shape, initializer=self._kernel_initializer),
+            self.add_weight(f"{name}/bias", shape[1:], initializer=tf.constant_initializer(bias)),
+        ]
+
+    @no_autograph
+    def call(self, inputs: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        gates = tf.nn.xw_plus_b(tf.concat([inputs, state], 1), *self._gates)
+        reset, update = tf.split(tf.sigmoid(gates), 2, 1)
+        candidate = tf.nn.xw_plus_b(inputs, *self._from_inputs)
+        candidate += reset * tf.nn.xw_plus_b(state, *self._from_state)
+        output = interpolate(update, state, tf.tanh(candidate))
+        return output, output
+
+
 class _CudnnRNN(tf.layers.Layer):
     rnn_mode: ClassVar[str]
     _gates: ClassVar[int]
     _state_parts: ClassVar[int] = 1
-    _saveable_cls: type[storage._Saveable]
+    _saveable_cls: type[_Saveable]
     built: bool
 
     def __init__(
@@ -34,7 +228,7 @@ class _CudnnRNN(tf.layers.Layer):
         num_layers: int,
         num_units: int,
         input_mode: str = CUDNN_INPUT_LINEAR_MODE,
-        direction: str = storage.CUDNN_RNN_UNIDIRECTION,
+        direction: str = CUDNN_RNN_UNIDIRECTION,
         dropout: float = 0.0,
         seed: int | None = None,
         dtype: tf.DType = tf.float32,
@@ -43,13 +237,13 @@ class _CudnnRNN(tf.layers.Layer):
         name: str | None = None,
     ) -> None:
         super().__init__(dtype=dtype, name=name)
-        if direction not in (storage.CUDNN_RNN_UNIDIRECTION, storage.CUDNN_RNN_BIDIRECTION):
+        if direction not in (CUDNN_RNN_UNIDIRECTION, CUDNN_RNN_BIDIRECTION):
             raise UserError(f"direction is {direction!r}: use unidirectional or bidirectional.")
         self.num_layers = num_layers
         self.num_units = num_units
         self.input_mode = input_mode
         self.direction = direction
-        self.num_dirs = 2 if direction == storage.CUDNN_RNN_BIDIRECTION else 1
+        self.num_dirs = 2 if direction == CUDNN_RNN_BIDIRECTION else 1
         self._dropout = dropout
         self._seed = seed
         self._kernel_initializer = kernel_initializer or tf.glorot_uniform_initializer(seed)
@@ -107,7 +301,7 @@ class _CudnnRNN(tf.layers.Layer):
         names: Sequence[str],
         cudnn_shapes: Sequence[tuple[int, ...]],
         initializer: Initializer,
-        convert: Callable[..., storage.Tensors],
+        convert: Callable[..., Tensors],
     ) -> list[tf.Variable]:
         """Initializes in cuDNN's form, where each gate's matrix has a fan-in of its own."""
         dtype = tf.as_dtype(self.dtype)
@@ -189,7 +383,7 @@ class CudnnLSTM(_CudnnRNN):
     """Computes what `CudnnCompatibleLSTMCell` does."""
 
     rnn_mode, _gates, _state_parts = CUDNN_LSTM, 4, 2
-    _saveable_cls = storage.CudnnLSTMSaveable
+    _saveable_cls = CudnnLSTMSaveable
 
     def _advance(self, state: State, from_inputs: tf.Tensor, from_state: tf.Tensor) -> State:
         enter, forget, candidate, leave = tf.split(from_inputs + from_state, 4, 1)
@@ -201,7 +395,7 @@ class CudnnGRU(_CudnnRNN):
     """Computes what `CudnnCompatibleGRUCell` does."""
 
     rnn_mode, _gates = CUDNN_GRU, 3
-    _saveable_cls = storage.CudnnGRUSaveable
+    _saveable_cls = CudnnGRUSaveable
 
     def _advance(self, state: State, from_inputs: tf.Tensor, from_state: tf.Tensor) -> State:
         sizes = [2 * self.num_units, self.num_units]
@@ -215,7 +409,7 @@ class CudnnRNNTanh(_CudnnRNN):
     """Computes what `BasicRNNCell` does."""
 
     rnn_mode, _gates = CUDNN_RNN_TANH, 1
-    _saveable_cls = storage.CudnnRNNTanhSaveable
+    _saveable_cls = CudnnRNNTanhSaveable
 
     def _advance(self, state: State, from_inputs: tf.Tensor, from_state: tf.Tensor) -> State:
         return (tf.tanh(from_inputs + from_state),)
@@ -225,7 +419,7 @@ class CudnnRNNRelu(_CudnnRNN):
     """Computes what `BasicRNNCell` does with `tf.nn.relu`."""
 
     rnn_mode, _gates = CUDNN_RNN_RELU, 1
-    _saveable_cls = storage.CudnnRNNReluSaveable
+    _saveable_cls = CudnnRNNReluSaveable
 
     def _advance(self, state: State, from_inputs: tf.Tensor, from_state: tf.Tensor) -> State:
         return (tf.nn.relu(from_inputs + from_state),)

@@ -1,4 +1,7 @@
-"""The first canned estimators for sequences, on the cells of `tf.nn.rnn_cell`."""
+"""The functions that made heads before the classes did, and the first RNN estimators.
+
+A head function's arguments are those of its class.
+"""
 
 import os
 from collections.abc import Callable, Iterable, Sequence
@@ -16,22 +19,108 @@ from estimator_trainer.canned.builder import (
     small_partitions,
 )
 from estimator_trainer.canned.columns import Features, checked_columns
-from estimator_trainer.canned.heads.classification import classifier_head
-from estimator_trainer.canned.heads.v1 import TaskHeadV1
-from estimator_trainer.canned.keys import PredictionKeys
+from estimator_trainer.canned.heads import classification, regression
+from estimator_trainer.canned.heads.metrics import PredictionKeys
+from estimator_trainer.canned.heads.v1 import HeadV1, MultiHeadV1, TaskHeadV1
 from estimator_trainer.canned.optimizers import train_optimizer
 from estimator_trainer.canned.recurrent import SequentialHead
 from estimator_trainer.config.run_config import RunConfig
 from estimator_trainer.core.estimator import Estimator
-from estimator_trainer.legacy.contrib.estimator.extenders import clip_gradients_by_norm
 
-__all__ = ["RNNClassifier", "RNNEstimator"]
+from .extenders import clip_gradients_by_norm
+
+__all__ = [
+    "RNNClassifier",
+    "RNNEstimator",
+    "binary_classification_head",
+    "logistic_regression_head",
+    "multi_class_head",
+    "multi_head",
+    "multi_label_head",
+    "poisson_regression_head",
+    "regression_head",
+]
+
+_MEAN = tf.losses.Reduction.SUM_OVER_BATCH_SIZE
 
 _CELLS = {
     "basic_rnn": legacy_cells.BasicRNNCell,
     "lstm": legacy_cells.BasicLSTMCell,
     "gru": legacy_cells.GRUCell,
 }
+
+
+def binary_classification_head(
+    weight_column: Any = None,
+    thresholds: Iterable[float] | None = None,
+    label_vocabulary: Sequence[str] | None = None,
+    loss_reduction: str = _MEAN,
+    loss_fn: Callable[..., Any] | None = None,
+    name: str | None = None,
+) -> HeadV1:
+    """See `BinaryClassHead`."""
+    return TaskHeadV1(classification.BinaryClassHead(**locals()))
+
+
+def multi_class_head(
+    n_classes: int,
+    weight_column: Any = None,
+    label_vocabulary: Sequence[str] | None = None,
+    loss_reduction: str = _MEAN,
+    loss_fn: Callable[..., Any] | None = None,
+    name: str | None = None,
+) -> HeadV1:
+    """See `MultiClassHead`."""
+    return TaskHeadV1(classification.MultiClassHead(**locals()))
+
+
+def multi_label_head(
+    n_classes: int,
+    weight_column: Any = None,
+    thresholds: Iterable[float] | None = None,
+    label_vocabulary: Sequence[str] | None = None,
+    loss_reduction: str = _MEAN,
+    loss_fn: Callable[..., Any] | None = None,
+    classes_for_class_based_metrics: Iterable[int | str] | None = None,
+    name: str | None = None,
+) -> HeadV1:
+    """See `MultiLabelHead`."""
+    return TaskHeadV1(classification.MultiLabelHead(**locals()))
+
+
+def regression_head(
+    weight_column: Any = None,
+    label_dimension: int = 1,
+    loss_reduction: str = _MEAN,
+    loss_fn: Callable[..., Any] | None = None,
+    inverse_link_fn: Callable[[tf.Tensor], tf.Tensor] | None = None,
+    name: str | None = None,
+) -> HeadV1:
+    """See `RegressionHead`."""
+    return TaskHeadV1(regression.RegressionHead(**locals()))
+
+
+def logistic_regression_head(
+    weight_column: Any = None, loss_reduction: str = _MEAN, name: str | None = None
+) -> HeadV1:
+    """See `LogisticRegressionHead`."""
+    return TaskHeadV1(regression.LogisticRegressionHead(**locals()))
+
+
+def poisson_regression_head(
+    weight_column: Any = None,
+    label_dimension: int = 1,
+    loss_reduction: str = _MEAN,
+    compute_full_loss: bool = True,
+    name: str | None = None,
+) -> HeadV1:
+    """See `PoissonRegressionHead`."""
+    return TaskHeadV1(regression.PoissonRegressionHead(**locals()))
+
+
+def multi_head(heads: Iterable[HeadV1], head_weights: Sequence[float] | None = None) -> HeadV1:
+    """See `MultiHead`."""
+    return MultiHeadV1(heads, head_weights)
 
 
 class RNNEstimator(Estimator):
@@ -99,7 +188,9 @@ class RNNClassifier(RNNEstimator):
         input_layer_partitioner: Any = None,
         config: RunConfig | None = None,
     ) -> None:
-        head = classifier_head(n_classes, weight_column, label_vocabulary, loss_reduction)
+        head = classification.classifier_head(
+            n_classes, weight_column, label_vocabulary, loss_reduction
+        )
         super().__init__(
             TaskHeadV1(head),
             sequence_feature_columns,
