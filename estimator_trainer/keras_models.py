@@ -104,7 +104,7 @@ def model_to_estimator_v1(
 
 
 class _Copies:
-    """Builds the model anew in each graph, on that graph's input tensors."""
+    """Rebuilds the model in each graph, on that graph's input tensors."""
 
     def __init__(self, model: tf_keras.Model, custom_objects: Mapping[str, Any] | None) -> None:
         self._model = model

@@ -58,7 +58,7 @@ _POWER_STRIDE, _MIN_POWER_SAMPLES = 61, 16
 
 
 class AudioInfo(NamedTuple):
-    """`subtype` is `PCM_16` for lossless 16-bit sound, and otherwise the codec's name."""
+    """`subtype` is `PCM_16` for lossless 16-bit audio, and otherwise the codec's name."""
 
     sample_rate: int
     num_samples: int
@@ -218,7 +218,7 @@ def _is_16_bit(track: SoundTrack) -> bool:
 
 def _check_header(track: SoundTrack) -> None:
     _check_rate(track, track.sample_rate)
-    # FFmpeg holds the length of uncompressed sound against the file's size, so it can be trusted.
+    # FFmpeg checks the length of uncompressed audio against the file's size, so it is reliable.
     if track.codec.startswith("pcm_") and track.stated_secs:
         _check_length(track, track.stated_secs)
 

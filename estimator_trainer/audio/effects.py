@@ -56,13 +56,13 @@ def change_tempo(samples: Audio, sample_rate: int, speed: float) -> Audio:
     hop = round(_VOCODER_HOP_SECS * sample_rate)
     frames = {"nperseg": 4 * hop, "noverlap": 3 * hop}
     spectrum = signal.stft(np.pad(samples, (0, 4 * hop)), **frames)[2]
-    places = np.arange(0, spectrum.shape[1] - 1, speed)
-    index, share = places.astype(int), places % 1
-    sizes, angles = np.abs(spectrum), np.angle(spectrum)
-    turns = np.diff(angles)[:, index]
-    phases = angles[:, :1] + np.cumsum(turns, 1) - turns
-    sizes = sizes[:, index] * (1 - share) + sizes[:, index + 1] * share
-    result = signal.istft(sizes * np.exp(1j * phases), **frames)[1]
+    positions = np.arange(0, spectrum.shape[1] - 1, speed)
+    index, fraction = positions.astype(int), positions % 1
+    magnitudes, angles = np.abs(spectrum), np.angle(spectrum)
+    advances = np.diff(angles)[:, index]
+    phases = angles[:, :1] + np.cumsum(advances, 1) - advances
+    magnitudes = magnitudes[:, index] * (1 - fraction) + magnitudes[:, index + 1] * fraction
+    result = signal.istft(magnitudes * np.exp(1j * phases), **frames)[1]
     return _fitted(result, round(len(samples) / speed))
 
 
@@ -88,7 +88,7 @@ def equalize(samples: Audio, sample_rate: int, hz: float, q: float, gain_db: flo
 
 
 def reverb_response(sample_rate: int, reverberance: float, rng: np.random.Generator) -> Audio:
-    """The direct sound and then decaying noise: a random room. `reverberance` is 0 to 100."""
+    """A random impulse response: direct sound, then decaying noise. `reverberance` is 0 to 100."""
     feedback = 1 - 0.7 * (0.02 / 0.7) ** (reverberance / 100)
     decay_per_sec = -np.log(feedback) / _ECHO_SECS
     count = round(sample_rate * min(_MAX_REVERB_SECS, np.log(1000) / decay_per_sec))

@@ -13,7 +13,7 @@ __all__ = ["mask_bands", "mask_frames", "warp_time"]
 def mask_bands(spec: tf.Tensor, count: int, max_bands: int) -> tf.Tensor:
     """Zeroes `count` ranges of up to `max_bands` in each example."""
     bands = tf.fill(tf.shape(spec)[:1], spec.shape[2])
-    return spec * _kept(bands, spec.shape[2], count, max_bands)[:, None, :] if count else spec
+    return spec * _mask(bands, spec.shape[2], count, max_bands)[:, None, :] if count else spec
 
 
 def mask_frames(
@@ -22,7 +22,7 @@ def mask_frames(
     """Zeroes `count` ranges of up to `max_frames`, within each example's length."""
     frames = tf.shape(spec)[1]
     lengths = tf.fill(tf.shape(spec)[:1], frames) if lengths is None else lengths
-    return spec * _kept(lengths, frames, count, max_frames)[:, :, None] if count else spec
+    return spec * _mask(lengths, frames, count, max_frames)[:, :, None] if count else spec
 
 
 def warp_time(spec: tf.Tensor, max_frames: int) -> tf.Tensor:
@@ -41,7 +41,7 @@ def warp_time(spec: tf.Tensor, max_frames: int) -> tf.Tensor:
     return tf.matmul(weights, spec)
 
 
-def _kept(sizes: tf.Tensor, padded_size: tf.Tensor, count: int, max_width: int) -> tf.Tensor:
+def _mask(sizes: tf.Tensor, padded_size: tf.Tensor, count: int, max_width: int) -> tf.Tensor:
     """[batch, padded_size]: 0 inside a mask, else 1."""
     wide, far = tf.unstack(_uniform([2, tf.shape(sizes)[0], count, 1]))
     room = tf.cast(sizes, tf.float32)[:, None, None]

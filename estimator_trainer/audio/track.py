@@ -31,7 +31,7 @@ _LIVE_OPTIONS = {**_TO_THE_END, "max_size": "1024", "probesize": "4096", "analyz
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__[:3] == "18." else {}
 _BLOCK_VALUES, _LIVE_BLOCK_VALUES = 1 << 18, 1 << 9
 _COPY_BYTES = 1 << 20
-# Timestamps that run ahead of the samples by more than this show that sound is missing. Those of
+# Timestamps that run ahead of the samples by more than this show that audio is missing. Those of
 # FLAC and MP3 are exact; in other containers they are rounded, or come from a wall clock.
 _EXACT_SLACK_SECS, _SLACK_SECS = 0.01, 0.1
 # A longer jump is a clock that was reset, as in a captured broadcast.
@@ -42,7 +42,7 @@ _Length = Literal["stated", "unknown", "truncated"]
 
 
 class Silence(NamedTuple):
-    """Stands for sound that is missing or damaged, so that what follows stays on time."""
+    """Replaces audio that is missing or damaged, so that what follows stays on time."""
 
     samples: int
     sample_rate: int
@@ -92,7 +92,7 @@ class SoundTrack:
                         yield sum(frame.samples / frame.sample_rate for frame in packet.decode())
 
     def blocks(self) -> Iterator[av.AudioFrame | Silence]:
-        """The sound in large frames. Their rate, format and channels may change along the way."""
+        """The audio in large frames. Their rate, format and channels may change along the way."""
         # A codec's frames are so short that NumPy's cost for each call would outweigh decoding.
         queue = av.AudioFifo()
         block_samples = self._block_values // self.channels

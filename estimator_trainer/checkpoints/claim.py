@@ -165,7 +165,7 @@ def wait_for_checkpoint(
 
     Args:
         model_dir: The folder that the trainer saves into.
-        timeout_secs: Raises `UserError` after this long. None waits for good.
+        timeout_secs: Raises `UserError` after this long. None waits indefinitely.
         stop_when_trained: Raises it too if a trainer comes and goes without saving.
     """
     started, trainer, has_trained = time.monotonic(), TrainerWatch(model_dir), False

@@ -110,7 +110,7 @@ def list_checkpoints(folder: str) -> list[str]:
 def rotating_checkpoints(newest: str) -> list[str]:
     """The checkpoints up to `newest` that later saves may delete, the oldest first.
 
-    Those that the `checkpoint` file has stopped listing are the ones kept for good.
+    Those that the `checkpoint` file has stopped listing are the permanent ones.
     """
     folder = os.path.dirname(newest)
     _, listed = read_state(folder)
@@ -119,7 +119,7 @@ def rotating_checkpoints(newest: str) -> list[str]:
 
 
 def last_kept_time(folder: str, rotating: Iterable[str], started: float) -> float:
-    """When the last checkpoint that is kept for good was saved; with none, when the run began.
+    """When the last permanent checkpoint was saved; with none, when the run began.
 
     Only the names of its event files tell that a run began before this trainer `started`.
     """

@@ -49,7 +49,7 @@ def start_tensorflow(log: str, onednn: bool = False) -> None:
     if usable_cores() < visible_cores():  # TensorFlow knows nothing of a container's quota.
         os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(usable_cores()))
     keep_freed_memory()
-    # The import makes a million objects that live for good: collecting among them is waste.
+    # The import makes a million objects that are never freed, so garbage collection is wasted.
     gc.disable()
     try:
         with _extras_hidden(), _stderr_silenced() if quiet else contextlib.nullcontext():

@@ -165,7 +165,7 @@ class Estimator:
         checkpoint_path: _Path | None = None,
         yield_single_examples: bool = True,
     ) -> Iterator[Any]:
-        """Yields predictions. Each call builds the model anew; a `Predictor` stays loaded.
+        """Yields predictions. Each call rebuilds the model; a `Predictor` stays loaded.
 
         Args:
             input_fn: As for `train`. Any labels are ignored.
@@ -269,7 +269,7 @@ class Estimator:
 
     @property
     def _definition(self) -> ModelDefinition:
-        """What the flows work from. It is made for each call, from the attributes as they are."""
+        """The model for one call, such as of `train`, from the attributes as they are then."""
         # A subclass may have replaced `_config`, or one of the attributes copied from it.
         copies = {
             "session_config": self._session_config,

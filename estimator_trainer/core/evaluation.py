@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer import summaries
-from estimator_trainer.distributed.strategies import Layout
+from estimator_trainer.distributed.strategies import Placement
 from estimator_trainer.errors import plain_errors
 from estimator_trainer.graph.budget import check_limits
 from estimator_trainer.graph.model import InputFn, ModelDefinition, RestoringSessionCreator
@@ -37,16 +37,16 @@ class Evaluation:
         check_limits(steps=steps)
         self._steps = steps
         self._output_dir = output_dir
-        self._layout = Layout(model, ModeKeys.EVAL)
-        model = self._layout.model
-        with self._layout.new_graph() as self._graph:
-            specs, input_hooks = self._layout.build(input_fn)
-            spec, metrics = specs[0], _metrics(specs, self._layout)
+        self._placement = Placement(model, ModeKeys.EVAL)
+        model = self._placement.model
+        with self._placement.new_graph() as self._graph:
+            specs, input_hooks = self._placement.build(input_fn)
+            spec, metrics = specs[0], _metrics(specs, self._placement)
             eval_step = _eval_step()
             # The n-th runs the first n replicas: the input may not have a last batch for each.
             self._updates, updates = [], []
             for own in metrics:
-                updates.append(self._layout.group([update for _, update in own.values()]))
+                updates.append(self._placement.group([update for _, update in own.values()]))
                 with tf.control_dependencies(updates):
                     self._updates.append(tf.group(eval_step.assign_add(1)))
             # Each replica's value is already that of them all.
@@ -67,11 +67,11 @@ class Evaluation:
         with plain_errors(self._output_dir):
             with (
                 self._graph.as_default(),
-                self._layout.scope(),
+                self._placement.scope(),
                 tf.train.MonitoredSession(self._creator, self._hooks) as session,
             ):
                 for _ in steps:
-                    if session.should_stop() or not (batches := self._layout.next_batches()):
+                    if session.should_stop() or not (batches := self._placement.next_batches()):
                         break
                     session.run(self._updates[batches - 1])
             results = dict(self._results.final_ops_values)
@@ -97,13 +97,13 @@ def scalar_metrics(results: Mapping[str, Any]) -> dict[str, int | float | None]:
 def _log(results: Mapping[str, Any]) -> None:
     step = results["global_step"]
     shown = sorted((str(k), v) for k, v in results.items() if not isinstance(v, bytes))
-    figures = ", ".join(f"{key} = {value!s}" for key, value in shown)
-    # Our commands silence TensorFlow's logger, and report the figures in their own way.
+    text = ", ".join(f"{key} = {value!s}" for key, value in shown)
+    # Our commands silence TensorFlow's logger, and report the metrics in their own way.
     if logging.getLogger("tensorflow").level > logging.INFO:
         logger().info("Evaluated step %d: loss = %.6g.", step, results["loss"])
-        logger().debug("Metrics: %s", figures)
+        logger().debug("Metrics: %s", text)
     else:
-        logger().info("Evaluated step %d: %s", step, figures)
+        logger().info("Evaluated step %d: %s", step, text)
 
 
 def _eval_step() -> tf.Variable:
@@ -114,7 +114,9 @@ def _eval_step() -> tf.Variable:
     return tf.get_collection(tf.GraphKeys.EVAL_STEP)[0]
 
 
-def _metrics(specs: Sequence[EstimatorSpec], layout: Layout) -> list[dict[str, tuple[Any, Any]]]:
+def _metrics(
+    specs: Sequence[EstimatorSpec], placement: Placement
+) -> list[dict[str, tuple[Any, Any]]]:
     """For each replica, the value and the update of each metric, with the loss among them."""
     metrics = [{k: as_pair(metric) for k, metric in s.eval_metric_ops.items()} for s in specs]
     if taken := sorted(metrics[0].keys() & {"loss", "global_step"}):
@@ -125,5 +127,5 @@ def _metrics(specs: Sequence[EstimatorSpec], layout: Layout) -> list[dict[str, t
     if LOSS_OVERRIDE in metrics[0]:
         losses = [own.pop(LOSS_OVERRIDE) for own in metrics]
     else:
-        losses = layout.for_each_replica(tf.metrics.mean, [spec.loss for spec in specs])
+        losses = placement.for_each_replica(tf.metrics.mean, [spec.loss for spec in specs])
     return [own | {"loss": loss} for own, loss in zip(metrics, losses, strict=True)]

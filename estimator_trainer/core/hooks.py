@@ -199,7 +199,7 @@ class LogSteps(tf.train.SessionRunHook):
 
 
 class ProgressBar(tf.train.SessionRunHook):
-    """Keeps a line with the progress, loss, rate and time left at the foot of a terminal."""
+    """Keeps a line with the progress, loss, rate and time left at the bottom of a terminal."""
 
     def __init__(self, reader: StepReader, budget: Budget) -> None:
         self._reader = reader
@@ -324,8 +324,8 @@ class SaveCheckpoints(tf.train.SessionRunHook):
             listener.before_save(session, step)
         if write:
             self._write(session, step)
-        wishes = [listener.after_save(session, step) for listener in self._listeners]
-        return any(wishes)
+        stop_requests = [listener.after_save(session, step) for listener in self._listeners]
+        return any(stop_requests)
 
     def _write(self, session: tf.Session, step: int) -> None:
         # The loss shows a NaN only one step after the gradients have put it in the weights.

@@ -20,7 +20,7 @@ from estimator_trainer.core.hooks import (
     StopOnNan,
 )
 from estimator_trainer.distributed.server import start_server
-from estimator_trainer.distributed.strategies import Layout
+from estimator_trainer.distributed.strategies import Placement
 from estimator_trainer.distributed.synchronous import current_exchange
 from estimator_trainer.errors import UserError, plain_errors
 from estimator_trainer.graph.budget import Budget, progress_placeholder
@@ -42,11 +42,11 @@ def train(
     model: ModelDefinition, input_fn: InputFn, budget: Budget, hooks: _Hooks, listeners: _Listeners
 ) -> None:
     """Trains from the latest checkpoint until the budget or the input runs out."""
-    layout = Layout(model, ModeKeys.TRAIN)
-    config = layout.model.config
+    placement = Placement(model, ModeKeys.TRAIN)
+    config = placement.model.config
     if config.task_type == "evaluator":
         raise UserError("TF_CONFIG makes this task an evaluator: call train_and_evaluate in it.")
-    server = start_server(config) if config.master and not layout.has_server else None
+    server = start_server(config) if config.master and not placement.has_server else None
     if server and config.task_type == "ps":
         server.join()
         return
@@ -64,25 +64,25 @@ def train(
             return
         if checkpoint:
             logger().info("Resuming from %s.", checkpoint)
-        stack.enter_context(layout.new_graph())
-        specs, input_hooks = layout.build(input_fn, start_step)
-        _run(layout, layout.training_spec(specs), budget, [*input_hooks, *hooks], listeners)
+        stack.enter_context(placement.new_graph())
+        specs, input_hooks = placement.build(input_fn, start_step)
+        _run(placement, placement.training_spec(specs), budget, [*input_hooks, *hooks], listeners)
 
 
 def _run(
-    layout: Layout,
+    placement: Placement,
     spec: EstimatorSpec,
     budget: Budget,
     hooks: _Hooks,
     listeners: _Listeners,
 ) -> None:
-    config = layout.model.config
+    config = placement.model.config
     creator = RestoringSessionCreator(
-        layout.model,
+        placement.model,
         spec.scaffold,
         lambda: latest_checkpoint(config.model_dir),
         master=config.master,
-        wait_for_chief=not layout.has_own_weights,
+        wait_for_chief=not placement.has_own_weights,
     )
     _complete_graph(spec, config)
     reader = StepReader(spec.loss, spec.train_op)
@@ -161,7 +161,7 @@ def _with_chief_hooks(
         hooks.append(SaveCheckpoints(reader, config, spec.scaffold, listeners))
     elif listeners:
         raise ValueError(
-            "saving_listeners would hear nothing, because this run never saves. Give the "
+            "saving_listeners would never be called, because this run never saves. Give the "
             "RunConfig save_checkpoints_steps or save_checkpoints_secs, or add a "
             "CheckpointSaverHook."
         )

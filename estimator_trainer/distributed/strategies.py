@@ -1,4 +1,4 @@
-"""A `tf.distribute` strategy in the `RunConfig`, as a layout for the flows' one graph and loop.
+"""A `tf.distribute` strategy in the `RunConfig`, as the placement of one graph on devices.
 
 With one replica there is nothing to keep in step: the strategy only names a device or, for
 parameter servers, the cluster that we run anyway. With several, each is a tower that takes a batch
@@ -40,7 +40,7 @@ _PS_OPS = (
 _Hooks = list[tf.train.SessionRunHook]
 
 
-class Layout:
+class Placement:
     """Where the graph for training or evaluation runs, and in how many copies.
 
     Attributes:

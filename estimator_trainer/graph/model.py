@@ -75,7 +75,7 @@ class Batch(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class ModelDefinition:
-    """Everything that the flows need to build and restore a model.
+    """Everything that training, evaluation, prediction and export need to build a model.
 
     The three functions are an Estimator's methods, so that what a subclass overrides is used.
 

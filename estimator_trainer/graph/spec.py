@@ -119,8 +119,8 @@ def checked_listeners(
 def checked_items(name: str, items: Iterable[Any] | None, kind: type) -> tuple[Any, ...]:
     """The argument called `name` as a tuple. Raises `TypeError` if an item is no `kind`."""
     items = tuple(items or ())
-    if strangers := [item for item in items if not isinstance(item, kind)]:
-        raise TypeError(f"{name} takes {kind.__name__} objects, and {strangers[0]!r} is not one.")
+    if wrong := [item for item in items if not isinstance(item, kind)]:
+        raise TypeError(f"{name} takes {kind.__name__} objects, and {wrong[0]!r} is not one.")
     return items
 
 

@@ -32,13 +32,13 @@ def make_early_stopping_hook(
         )
     timer = tf.train.SecondOrStepTimer(run_every_secs, run_every_steps)
 
-    def verdict(step: int) -> bool:
+    def should_stop_at(step: int) -> bool:
         if not (estimator.config.is_chief and timer.should_trigger_for_step(step)):
             return False
         timer.update_last_triggered_step(step)
         return should_stop_fn()
 
-    return _StopTogether(verdict, estimator.config.is_chief)
+    return _StopTogether(should_stop_at, estimator.config.is_chief)
 
 
 def stop_if_higher_hook(
@@ -120,7 +120,7 @@ def make_stop_at_checkpoint_step_hook(
     if estimator.config.is_chief:
         return tf.train.StopAtStepHook(last_step=last_step)
 
-    def verdict(step: int) -> bool:
+    def should_stop_at(step: int) -> bool:
         if step < last_step:
             return False
         checkpoint = estimator.latest_checkpoint()
@@ -129,7 +129,7 @@ def make_stop_at_checkpoint_step_hook(
         time.sleep(wait_after_file_check_secs)
         return False
 
-    return _StopWhen(verdict)
+    return _StopWhen(should_stop_at)
 
 
 def _history(
@@ -151,10 +151,10 @@ def _has_stalled(history: dict[int, float], sign: int, patience: int) -> bool:
 
 
 class _StopWhen(tf.train.SessionRunHook):
-    """Stops this task when `verdict`, given the global step, says so."""
+    """Stops this task when `should_stop_at`, given the global step, says so."""
 
-    def __init__(self, verdict: Callable[[int], bool]) -> None:
-        self._verdict = verdict
+    def __init__(self, should_stop_at: Callable[[int], bool]) -> None:
+        self._should_stop_at = should_stop_at
 
     def begin(self) -> None:
         self._fetches = {"step": tf.train.get_global_step()}
@@ -170,14 +170,14 @@ class _StopWhen(tf.train.SessionRunHook):
             run_context.request_stop()
 
     def _stops(self, session: tf.Session, step: int, flag: bool = False) -> bool:
-        return flag or self._verdict(step)
+        return flag or self._should_stop_at(step)
 
 
 class _StopTogether(_StopWhen):
     """Also stops the rest of a cluster, through a flag that every task reads."""
 
-    def __init__(self, verdict: Callable[[int], bool], is_chief: bool) -> None:
-        super().__init__(verdict)
+    def __init__(self, should_stop_at: Callable[[int], bool], is_chief: bool) -> None:
+        super().__init__(should_stop_at)
         self._is_chief = is_chief
 
     def begin(self) -> None:

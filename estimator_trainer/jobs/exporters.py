@@ -16,7 +16,7 @@ from estimator_trainer.summaries import read_metrics
 _Metrics = Mapping[str, Any]
 _ReceiverFn = Callable[[], Any]
 
-_RIVALS = ("best_eval_result", "current_eval_result")
+_COMPARED = ("best_eval_result", "current_eval_result")
 
 
 class Exporter(abc.ABC):
@@ -135,7 +135,7 @@ class BestExporter(_SelectiveExporter):
         exports_to_keep: int | None = 5,
     ) -> None:
         super().__init__(name, serving_input_receiver_fn, assets_extra, as_text, exports_to_keep)
-        check_signature("compare_fn", compare_fn, _RIVALS, _RIVALS)
+        check_signature("compare_fn", compare_fn, _COMPARED, _COMPARED)
         self._compare_fn = compare_fn
         self._pattern = event_file_pattern
         self._best: dict[str, _Metrics] = {}  # By export folder: one EvalSpec may serve many runs.
@@ -144,10 +144,10 @@ class BestExporter(_SelectiveExporter):
         if base_dir not in self._best and self._pattern and list_exports(base_dir):
             for step, earlier in read_metrics(estimator.model_dir, self._pattern).items():
                 if step != result.get("global_step"):
-                    self._challenge(base_dir, {**earlier, "global_step": step})
-        return self._challenge(base_dir, result)
+                    self._is_new_best(base_dir, {**earlier, "global_step": step})
+        return self._is_new_best(base_dir, result)
 
-    def _challenge(self, base_dir: str, result: _Metrics) -> bool:
+    def _is_new_best(self, base_dir: str, result: _Metrics) -> bool:
         wins = base_dir not in self._best or self._compare_fn(
             best_eval_result=self._best[base_dir], current_eval_result=result
         )

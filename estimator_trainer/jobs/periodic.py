@@ -18,7 +18,7 @@ from estimator_trainer.logs import logger
 
 
 class _Periodic(tf.train.SessionRunHook):
-    """Counts this trainer's steps on from the one restored, so a resumed run keeps the rhythm."""
+    """Counts this trainer's steps from the restored one, so a resumed run keeps the interval."""
 
     def __init__(self, every_steps: int) -> None:
         check_limits(every_steps=every_steps)
@@ -93,8 +93,8 @@ class EvaluateEvery(_Periodic):
             self._saver.save(session, path, write_meta_graph=False, write_state=False)
             self._evaluation = self._evaluation or Evaluation(*self._arguments)
             results = self._evaluation.run(path, shown_as="(between two training steps)")
-        figures = scalar_metrics(results).items()
-        shown = [f"{k} = {v:.6g}" for k, v in figures if v is not None and k != "global_step"]
+        metrics = scalar_metrics(results).items()
+        shown = [f"{k} = {v:.6g}" for k, v in metrics if v is not None and k != "global_step"]
         logger().info("Validation: %s", ", ".join(shown))
 
 

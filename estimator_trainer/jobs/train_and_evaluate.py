@@ -100,7 +100,7 @@ def train_and_evaluate(
             f"train_and_evaluate has no work for the task type {config.task_type!r}. In "
             f"TF_CONFIG, use one of {_TASK_TYPES}."
         )
-    evaluator = _Evaluator(estimator, eval_spec, train_spec.max_steps)
+    evaluator = _EvaluateAndExport(estimator, eval_spec, train_spec.max_steps)
     if config.task_type == "evaluator":
         if config.task_id > 0:
             raise UserError(
@@ -123,7 +123,7 @@ def train_and_evaluate(
     return evaluator.outcome if alone else None
 
 
-class _Evaluator(tf.train.CheckpointSaverListener):
+class _EvaluateAndExport(tf.train.CheckpointSaverListener):
     """Evaluates and exports: after the trainer's saves, or following it as a task of its own."""
 
     def __init__(self, estimator: Estimator, spec: EvalSpec, max_steps: int | None) -> None:

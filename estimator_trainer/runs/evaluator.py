@@ -46,7 +46,7 @@ class ScoringPlan:
         input_fn: Gives the data, once through.
         steps: How many batches to score. None is all.
         hparams: Those that the model was built with. If they change, so may a checkpoint's score.
-        data_id: Any JSON that tells this data from other data, such as its `digest_of_files`.
+        data_id: Any JSON that identifies the data set, such as its `digest_of_files`.
             An evaluator's folders hold the scores of one only.
         describe: Is given the evaluator's or the test's folder, to write text summaries there.
         report: Is given the test's folder after the scoring, to write more files there.
@@ -62,7 +62,7 @@ class ScoringPlan:
 
 
 class Following(NamedTuple):
-    """How often an evaluator scores, and when it stops. With neither end it goes on for good.
+    """How often an evaluator scores, and when it stops. By default it never stops.
 
     Attributes:
         interval_secs: The least time from one evaluation's start to the next, during training.
@@ -100,13 +100,13 @@ def evaluate_repeatedly(
         timeout_secs: Returns after waiting this long for a new checkpoint.
         stop_when_trained: Returns once the trainer has ended and its last checkpoint is scored.
         best_dir: Gets a copy of the best checkpoint, with its JSON side files.
-        best_metric: The figure that decides which is the best.
+        best_metric: The metric that decides which is the best.
         higher_is_better: Whether the highest wins, and not the lowest.
-        data_id: Any JSON that tells this data from other data. If the folders hold the scores
+        data_id: Any JSON that identifies the data set. If the folders hold the scores
             of another, that is a `UserError`.
 
     Returns:
-        The figures of the newest checkpoint. None if there never was one.
+        The metrics of the newest checkpoint. None if there never was one.
     """
     plan = ScoringPlan(estimator, input_fn, steps, data_id=data_id)
     best = BestCheckpoint(os.fspath(best_dir), best_metric, higher_is_better) if best_dir else None
@@ -159,7 +159,7 @@ class Evaluator:
             yield self
 
     def follow(self, model_dir: str, following: Following) -> dict[str, Any] | None:
-        """Scores until `following` says to stop, and returns the newest checkpoint's figures."""
+        """Scores until `following` says to stop, and returns the newest checkpoint's metrics."""
         for checkpoint in new_checkpoints(model_dir, self._is_scored, *following):
             with self._snapshot(checkpoint) as copy:
                 if copy:
@@ -295,6 +295,6 @@ def _training_of(record: RunRecord | None) -> tuple[str, str] | None:
 
 def _other_data(folder: str) -> UserError:
     return UserError(
-        f"{folder} holds the figures of other data or settings. Evaluate into another folder "
+        f"{folder} holds the metrics of other data or settings. Evaluate into another folder "
         "(see --help), or move this one away."
     )

@@ -1,4 +1,4 @@
-"""An evaluation's figures, the files that hold them, and what each score was computed from."""
+"""An evaluation's scalar metrics (`Figures`), their files, and what each was computed from."""
 
 import dataclasses
 import hashlib
@@ -60,7 +60,7 @@ def digest_of(value: object) -> str:
 
 
 def digest_of_files(paths: Iterable[Place]) -> str:
-    """Tells the contents of some local files from any others', wherever they are moved to.
+    """Identifies the contents of some local files, wherever they are moved to.
 
     Of a file over 64 MB, only its size and 64 blocks of 1 MB, evenly spread, are read.
     """
@@ -127,7 +127,7 @@ class BestCheckpoint:
 
     Attributes:
         folder: Gets the checkpoint, the JSON files that lay beside it, and `best.json`.
-        metric: The figure that decides.
+        metric: The metric that decides.
         higher_is_better: Whether the highest wins, and not the lowest.
     """
 

@@ -28,7 +28,7 @@ def add_training_flags(flags: Flags, *, to_keep: int, save_secs: float) -> None:
     """
     flags.integer("max_steps", None, "The step at which training ends.", 1)
     flags.number("max_minutes", None, "How long to train.", 0)
-    flags.integer("seed", None, "Seeds the weights, the data and the noise. A run keeps it.", 0)
+    flags.integer("seed", None, "Seeds initial weights, shuffling and dropout. A run keeps it.", 0)
     add_deterministic_flag(flags)
     flags.integer(
         "save_checkpoint_steps", None, f"Save at this interval, not every {save_secs:g} s.", 1
@@ -48,7 +48,7 @@ def add_deterministic_flag(flags: Flags) -> None:
 def add_following_flags(flags: Flags, *, interval_secs: float = 60) -> None:
     """The flags of an evaluator that goes on until it is told otherwise. See `following_of`."""
     flags.number("timeout", None, "Stop evaluating after these seconds with no new checkpoint.", 0)
-    _add_pace_flags(flags, interval_secs)
+    _add_interval_and_stop_flags(flags, interval_secs)
 
 
 def following_of(args: Args) -> Following:
@@ -71,7 +71,7 @@ def add_follow_or_score_flags(flags: Flags, *, timeout_secs: float = 0) -> None:
         "Follow the run until these seconds pass with no new checkpoint. 0 scores once.",
         0,
     )
-    _add_pace_flags(flags, 0)
+    _add_interval_and_stop_flags(flags, 0)
 
 
 def follow_or_score(
@@ -98,7 +98,7 @@ def refuse_empty(args: Args, *names: str) -> None:
             raise UserError(f"--{name} is empty. Give it a value, or leave the flag out.")
 
 
-def _add_pace_flags(flags: Flags, interval_secs: float) -> None:
+def _add_interval_and_stop_flags(flags: Flags, interval_secs: float) -> None:
     flags.boolean("stop_when_trained", False, "Follow the run until its trainer has ended.")
     flags.number(
         "eval_interval_secs", interval_secs, "The least time from one evaluation to the next.", 0

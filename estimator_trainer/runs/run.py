@@ -241,17 +241,17 @@ class Run:
         record.write(self.train_dir)
 
     def score(self, plan: ScoringPlan, checkpoint: str, output_dir: str) -> Figures:
-        """The one-shot test. Prints the figures, writes them to `metrics.json` and returns them.
+        """The one-shot test. Prints the metrics, writes them to `metrics.json` and returns them.
 
         Args:
             plan: The model and the data.
             checkpoint: The weights, as `checkpoint` finds them.
-            output_dir: Gets the figures and the summaries. Replacing earlier figures is announced.
+            output_dir: Gets the metrics and the summaries. Replacing earlier metrics is announced.
         """
         from estimator_trainer.core.evaluation import scalar_metrics
 
         if storage.local_path(output_dir):
-            check_output_folder(output_dir, "the folder for the figures")
+            check_output_folder(output_dir, "the folder for the metrics")
         log_device()
         results = plan.estimator.evaluate(
             plan.input_fn, plan.steps, checkpoint_path=checkpoint, output_dir=output_dir
@@ -272,7 +272,7 @@ class Run:
     ) -> Figures | None:
         """The evaluator. It waits for the first checkpoint, and scores each that is the newest.
 
-        At its end it prints the last figures, writes them to `metrics.json` and returns them.
+        At its end it prints the last metrics, writes them to `metrics.json` and returns them.
 
         Args:
             make_plan: Given a checkpoint and its record, the model and the data. It is asked again
@@ -357,8 +357,8 @@ def _remove_surplus(newest: str, keep: int, every_n_hours: float, *, kept_all: b
 
     Args:
         newest: The checkpoint that training resumes from.
-        keep: How many stay, beside those that are kept for good.
-        every_n_hours: Of the others, one in so many hours is kept for good.
+        keep: How many stay, beside the permanent ones.
+        every_n_hours: Of the others, one in so many hours is kept permanently.
         kept_all: Whether the run has kept every checkpoint, and so has listed none but its last.
     """
     folder = os.path.dirname(newest)

@@ -51,7 +51,7 @@ class Task:
             `input_context`. It repeats its data for training, and gives it once for evaluation.
         hparams: Every hparam, with its default.
         fixed: The hparams that the weights depend on, which a trained run refuses to change.
-        best_metric: The figure by which the evaluator picks the best checkpoint.
+        best_metric: The metric by which the evaluator picks the best checkpoint.
         higher_is_better: Whether the highest wins, and not the lowest.
         default_steps: The step at which training ends, when no flag sets an end.
         renamed: For each hparam that older runs may have stored, its name now; None if retired.

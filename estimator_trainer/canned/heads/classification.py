@@ -71,7 +71,9 @@ class BinaryClassHead(TaskHead):
                 "mean", lambda batch: (batch.predictions[PredictionKeys.LOGISTIC],)
             ),
             MetricKeys.LABEL_MEAN: Measure("mean", lambda batch: (batch.labels,)),
-            MetricKeys.ACCURACY_BASELINE: Measure("majority_share", lambda batch: (batch.labels,)),
+            MetricKeys.ACCURACY_BASELINE: Measure(
+                "accuracy_baseline", lambda batch: (batch.labels,)
+            ),
             MetricKeys.AUC: Measure("auc", _labels_and_logistic),
             MetricKeys.AUC_PR: Measure("auc_pr", _labels_and_logistic),
             **self._at_thresholds,

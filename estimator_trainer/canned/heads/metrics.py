@@ -75,7 +75,7 @@ class Measure(NamedTuple):
     is_weighted: bool = True
 
 
-class _MajorityShare(tf_keras.metrics.Mean):
+class _AccuracyBaseline(tf_keras.metrics.Mean):
     """The accuracy of always answering with the more common of two labels."""
 
     def result(self) -> tf.Tensor:
@@ -83,14 +83,14 @@ class _MajorityShare(tf_keras.metrics.Mean):
         return tf.maximum(mean, 1 - mean)
 
 
-def _majority_share(labels: tf.Tensor, weights: Any) -> tuple[tf.Tensor, tf.Tensor]:
+def _accuracy_baseline(labels: tf.Tensor, weights: Any) -> tuple[tf.Tensor, tf.Tensor]:
     mean, update = tf.metrics.mean(labels, weights)
     return tf.maximum(mean, 1 - mean), tf.maximum(update, 1 - update)
 
 
 _KINDS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
     "mean": (tf.metrics.mean, tf_keras.metrics.Mean),
-    "majority_share": (_majority_share, _MajorityShare),
+    "accuracy_baseline": (_accuracy_baseline, _AccuracyBaseline),
     "accuracy": (tf.metrics.accuracy, tf_keras.metrics.Accuracy),
     "precision": (tf.metrics.precision, tf_keras.metrics.Precision),
     "recall": (tf.metrics.recall, tf_keras.metrics.Recall),

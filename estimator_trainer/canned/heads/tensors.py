@@ -114,9 +114,9 @@ def class_ids(labels: tf.Tensor, vocabulary: Sequence[str]) -> tf.Tensor:
     )
     ids = tf.lookup.StaticHashTable(entries, default_value=-1).lookup(labels)
     flat_ids = tf.reshape(ids, [-1])
-    strangers = tf.gather(tf.reshape(labels, [-1]), tf.where_v2(flat_ids < 0)[:, 0])
-    is_known = tf.equal(tf.size(strangers), 0)
-    return required(ids, is_known, "These labels are not in label_vocabulary:", strangers)
+    unknown = tf.gather(tf.reshape(labels, [-1]), tf.where_v2(flat_ids < 0)[:, 0])
+    is_known = tf.equal(tf.size(unknown), 0)
+    return required(ids, is_known, "These labels are not in label_vocabulary:", unknown)
 
 
 def required(value: tf.Tensor, condition: tf.Tensor, *message: Any) -> tf.Tensor:

@@ -118,7 +118,7 @@ def _prepare_flags(flags: Flags) -> None:
     flags.path("teacher_model_hub", None, "A SavedModel folder, or YAMNet's .tflite file.")
     flags.string("output_key", "embedding", "Which of its outputs is the target.")
     flags.string("modes", ",".join(_MODES), "Which records to write.")
-    flags.integer("varied_copies", 0, "For a small training set: more records of each clip.", 0)
+    flags.integer("varied_copies", 0, "Augmented copies of each clip, for a small training set.", 0)
     flags.integer("min_length", 16000, "How many samples a target is computed from.", 1)
     flags.alias("ml", "min_length")
     flags.boolean("pad_short_clips", True, "Pad a shorter clip with zeros, instead of dropping it.")
@@ -142,7 +142,7 @@ def _scoring_flags(flags: Flags) -> None:
     _run_flags(flags)
     settings.add_input_flags(flags)
     flags.integer(
-        "batch_size", _EVAL_BATCH_SIZE, "Examples in a batch. The figures don't depend on it.", 1
+        "batch_size", _EVAL_BATCH_SIZE, "Examples in a batch. The metrics don't depend on it.", 1
     )
     flags.integer("take_fixed_data", None, "Score this many batches instead of all.", 1)
 
@@ -150,7 +150,7 @@ def _scoring_flags(flags: Flags) -> None:
 def _eval_flags(flags: Flags) -> None:
     _scoring_flags(flags)
     flags.string("eval_name", None, "Use RUN/eval_<this> and RUN/best_<this>, for other data.")
-    flags.path("eval_dir", None, "Where the figures go. The default is RUN/eval.")
+    flags.path("eval_dir", None, "Where the metrics go. The default is RUN/eval.")
     add_follow_or_score_flags(flags, timeout_secs=_TIMEOUT_SECS)
 
 
@@ -204,7 +204,7 @@ def _export(args: Args) -> None:
 
     if hp.compression_op and (share := tf.train.load_variable(checkpoint, FULL_SHARE)) > 0:
         _log.warning(
-            "Compression is only %.0f%% phased in, and the export has just the thin matrices. "
+            "Compression is only %.0f%% phased in, and the export has only the low-rank factors. "
             "Train for longer.",
             100 * (1 - share),
         )

@@ -66,7 +66,7 @@ def write_records(
 def _features(
     samples: Floats, modes: Container[str], teacher: Teacher | None, min_length: int
 ) -> Iterator[tuple[str, dict[str, Floats]]]:
-    """A target is that of just the audio that its record's student will hear."""
+    """Each target is computed from exactly the audio that the student gets as input."""
     if "live" in modes:
         yield "live", {"samples": samples}
     if teacher is None:
@@ -82,7 +82,7 @@ def _features(
 def _varied(
     clips: Iterable[tuple[Recording, Floats]], copies: int
 ) -> Iterator[tuple[Recording, Floats]]:
-    """Each clip, and then copies of it at other speeds and levels. The teacher hears each anew."""
+    """Each clip, and then copies of it at other speeds and gains, each to get its own target."""
     rng = np.random.default_rng(0)
     for recording, samples in clips:
         yield recording, samples

@@ -66,13 +66,13 @@ def add_student_flags(flags: Flags) -> None:
     flags.integer("output_dimension", None, "The width of the targets.", 1)
     flags.choice("mobilenet_size", "small", _SIZES, "FRILL: the MobileNetV3.")
     flags.number("alpha", 1.0, "FRILL: its width multiplier.")
-    flags.boolean("average_pool", False, "FRILL: average its last map, instead of flattening it.")
+    flags.boolean("average_pool", False, "FRILL: average-pool its last feature map, not flatten.")
     flags.integer(
         "bottleneck_dimension", None, "FRILL: the embedding's width; 0 is the trunk's.", 0
     )
-    flags.boolean("quantize_aware_training", False, "FRILL: train the bottleneck for 8 bits.")
-    flags.boolean("compression_op", False, "FRILL: turn the bottleneck into two thin matrices.")
-    flags.integer("comp_rank", 100, "Their rank.", 1)
+    flags.boolean("quantize_aware_training", False, "FRILL: 8-bit quantization in the bottleneck.")
+    flags.boolean("compression_op", False, "FRILL: factorise the bottleneck into low-rank form.")
+    flags.integer("comp_rank", 100, "The rank of that factorisation.", 1)
     flags.string(
         "model_type",
         None,
@@ -90,7 +90,7 @@ def add_input_flags(flags: Flags) -> None:
     flags.path("teacher_model_hub", None, "The live teacher: a SavedModel folder, or YAMNet.")
     flags.string("output_key", None, "Which of its outputs to learn.")
     flags.boolean("precomputed_targets", False, "The records hold audio and targets.")
-    flags.boolean("precomputed_frontend_and_targets", False, "They hold log-mel and targets.")
+    flags.boolean("precomputed_frontend_and_targets", False, "Or log-mel patches and targets.")
     flags.string("samples_key", None, "The feature with the audio.")
     flags.string("frontend_key", None, "The feature with the log-mel patch.")
     flags.string("target_key", None, "The feature with the target.")
@@ -109,11 +109,11 @@ def add_training_flags(flags: Flags) -> None:
     flags.number("max_minutes", None, "Or how long to train.", 0)
     flags.integer("measurement_store_interval", 10, "Steps between checkpoints.", 1)
     flags.integer("checkpoint_max_to_keep", 0, "How many checkpoints to keep; 0 keeps all.", 0)
-    flags.integer("train_batch_size", 1, "Examples in a step.", 1)
+    flags.integer("train_batch_size", 1, "The batch size in training.", 1)
     flags.alias("tbs", "train_batch_size")
     flags.number("lr", 0.001, "Adam's learning rate.", 0)
     flags.choice("lr_schedule", "constant", ("constant", "budget"), "budget falls to 0 by the end.")
-    flags.boolean("spec_augment", False, "Warp and mask the log-mel patches.")
+    flags.boolean("spec_augment", False, "SpecAugment: warp and mask the log-mel patches.")
     flags.alias("sa", "spec_augment")
     flags.integer(
         "shuffle_buffer_size", None, "1 keeps the order; all else shuffles whole epochs.", 1
@@ -121,8 +121,8 @@ def add_training_flags(flags: Flags) -> None:
     flags.integer("seed", 0, "Seeds the weights, the order, the crops and the masks.", 0)
     flags.integer("comp_freq", 10, "Steps between two factorisations of the bottleneck.", 1)
     flags.number("alpha_step_size", 0.01, "How much of the full kernel each one phases out.")
-    flags.integer("comp_begin_step", 0, "When they begin.", 0)
-    flags.integer("comp_end_step", -1, "When they end; -1 is never.", -1)
+    flags.integer("comp_begin_step", 0, "The step at which factorisation begins.", 0)
+    flags.integer("comp_end_step", -1, "The step at which it ends; -1 is never.", -1)
 
 
 def read_settings(args: Args, record: RunRecord | None) -> HParams:

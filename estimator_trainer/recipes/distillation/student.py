@@ -111,7 +111,7 @@ def _compressed(
     def refactor() -> tf.Operation:
         factors = _factors(kernel.read_value(), rank)
         lower = share - hp.alpha_step_size
-        # Rounding must not leave a sliver for one more round.
+        # Rounding must not leave a tiny share for one more round.
         lower = tf.where_v2(lower < hp.alpha_step_size / 100, 0.0, lower)
         return tf.group(left.assign(factors[0]), right.assign(factors[1]), share.assign(lower))
 

@@ -24,8 +24,8 @@ def log_mel_patches(samples: tf.Tensor, log_offset: float | tf.Tensor = LOG_OFFS
     samples = tf.pad(samples, [[0, 0], [0, tf.maximum(SAMPLE_RATE - length, 0)]])
     if isinstance(length, int):
         samples.set_shape([None, max(length, SAMPLE_RATE)])
-    sizes = stft_magnitudes(samples, WINDOW_SAMPLES, HOP_SAMPLES, FFT_SAMPLES)
-    log_mel = tf.log(matmul_last_axis(sizes, mel_matrix()) + log_offset)
+    magnitudes = stft_magnitudes(samples, WINDOW_SAMPLES, HOP_SAMPLES, FFT_SAMPLES)
+    log_mel = tf.log(matmul_last_axis(magnitudes, mel_matrix()) + log_offset)
     return tf.signal.frame(log_mel, PATCH_FRAMES, _PATCH_HOP_FRAMES, axis=1)
 
 

@@ -100,7 +100,7 @@ TASK = Inversion(
     "inversion",
     best_metric="gen_l1_loss_validation",
     program="estimator_trainer_invert",
-    description="Rebuilds audio from the activations of a network that heard it.",
+    description="Reconstructs audio from a network's activations.",
     eval_scores_once=True,
 )
 main = TASK.main
@@ -132,21 +132,21 @@ def _run_flags(flags: Flags) -> None:
     _layer_flag(flags)
     flags.string("embedding_generator", "VGGish", "A name for the teacher, in the export's folder.")
     flags.integer("dense_units", 4096, "The width of a vector generator's dense layers.", 1)
-    flags.integer("batch_size", 256, "Patches in a step.", 1)
+    flags.integer("batch_size", 256, "Patches in a batch.", 1)
     flags.integer(
         "buffer_size", 500, "1 keeps the tracks' order; all else shuffles whole epochs.", 1
     )
     flags.number("generator_lr", 1e-4, "The generator's learning rate.", 0)
-    flags.number("discriminator_lr", 1e-4, "The discriminator's.", 0)
+    flags.number("discriminator_lr", 1e-4, "The discriminator's learning rate.", 0)
     flags.choice("lr_schedule", "constant", ("constant", "budget"), "budget falls to 0 by the end.")
-    flags.number("adv_loss_weight", 1, "The weight of fooling the discriminator.", 0)
+    flags.number("adv_loss_weight", 1, "The weight of the adversarial loss.", 0)
     flags.number("l1_loss_weight", 100, "The weight of the mean absolute error.", 0)
     flags.integer("seed", 0, "Seeds the weights, the order, the patches drawn and dropout.", 0)
     flags.integer("gpu", 0, "Which GPU to use, if there are any. Negative is none.")
 
 
 def _train_flags(flags: Flags) -> None:
-    flags.paths("tfrecord_path_train", f"The tracks to learn from. {_RECORDS}", required=True)
+    flags.paths("tfrecord_path_train", f"The training tracks. {_RECORDS}", required=True)
     flags.path("saved_model_path", None, "The generator is exported below this.", required=True)
     _run_flags(flags)
     flags.integer("epochs", 300, "The epoch at which training ends.", 1)
@@ -161,7 +161,7 @@ def _train_flags(flags: Flags) -> None:
 def _eval_flags(flags: Flags) -> None:
     _run_flags(flags)
     flags.string("eval_name", None, "Use RUN/eval_<this> and RUN/best_<this>, for other data.")
-    flags.path("eval_dir", None, "Where the figures go. The default is RUN/eval.")
+    flags.path("eval_dir", None, "Where the metrics go. The default is RUN/eval.")
     add_follow_or_score_flags(flags)
 
 
@@ -177,7 +177,7 @@ def _listen_flags(flags: Flags) -> None:
     flags.path("output_dir", None, "Gets a .npy and a .wav for each track.", required=True)
     _layer_flag(flags)
     flags.integer("n_songs", -1, "How many tracks to take; negative is all.")
-    flags.integer("griffin_lim_rounds", 60, "Iterations of the search for phases.", 0)
+    flags.integer("griffin_lim_rounds", 60, "Iterations of Griffin-Lim phase reconstruction.", 0)
 
 
 def _prepare(args: Args) -> None:
@@ -247,7 +247,7 @@ def _train(
     _check_fit(tracks, hp, "--tfrecord_path_train")
     _check_fit(validation, hp, "--tfrecord_path_val")
     if len(hp.shape) == 1 and min(hp.batch_size, len(tracks)) == 1:
-        _log.warning("Batches of one patch teach a vector's generator nothing. Use larger ones.")
+        _log.warning("The generator's batch norm needs 2 or more patches. Use larger batches.")
     config = run.run_config(
         seed=hp.seed,
         save_steps=hp.save_checkpoint_steps,

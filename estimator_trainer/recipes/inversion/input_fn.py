@@ -47,7 +47,7 @@ class Tracks:
     def training_input_fn(
         self, batch_size: int, buffer_size: int, epochs: int | None = 1
     ) -> Callable[[et.InputContext], tf.data.Dataset]:
-        """An epoch has one patch of each track, drawn anew, and may end in a short batch.
+        """An epoch has one random patch of each track, and may end in a short batch.
 
         A `buffer_size` of 1 keeps the tracks' order. Any other shuffles the whole epoch.
         """

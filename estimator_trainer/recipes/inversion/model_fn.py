@@ -33,7 +33,9 @@ def model_fn(
     if mode == et.ModeKeys.EVAL:
         metrics = {f"{name}_validation": tf.metrics.mean(x) for name, x in losses.items()}
         metrics[et.LOSS_OVERRIDE] = metrics["gen_total_loss_validation"]
-        metrics["true_above_rebuilt"] = et.summaries.last_batch_images(_picture(labels, rebuilt))
+        metrics["true_above_rebuilt"] = et.summaries.last_batch_images(
+            _preview_image(labels, rebuilt)
+        )
         return et.EstimatorSpec(mode, loss=loss, eval_metric_ops=metrics)
     for name, mean in means.items():
         et.summaries.scalar(name, mean)
@@ -59,19 +61,19 @@ def _losses(
     fake = discriminator(rebuilt, training)
     # The moving statistics are those of real patches. Two updates in one step would race.
     tf.get_collection_ref(tf.GraphKeys.UPDATE_OPS)[:] = updates
-    l1, fooled = mean(tf.abs(rebuilt - true)), mean(tf.nn.softplus(-fake))
+    l1, adversarial = mean(tf.abs(rebuilt - true)), mean(tf.nn.softplus(-fake))
     # A term with no weight is left out, which spares its backward pass.
-    terms = (hp.adv_loss_weight, fooled), (hp.l1_loss_weight, l1)
+    terms = (hp.adv_loss_weight, adversarial), (hp.l1_loss_weight, l1)
     return {
         "gen_total_loss": tf.add_n([weight * term for weight, term in terms if weight]),
-        "gen_gan_loss": fooled,
+        "gen_gan_loss": adversarial,
         "gen_l1_loss": l1,
         "disc_loss": mean(tf.nn.softplus(-real)) + mean(tf.nn.softplus(fake)),
     }
 
 
-def _picture(true: tf.Tensor, rebuilt: tf.Tensor) -> tf.Tensor:
-    """A batch's patches end to end, low bands at the foot, both halves on the true one's scale."""
+def _preview_image(true: tf.Tensor, rebuilt: tf.Tensor) -> tf.Tensor:
+    """A batch's patches end to end, low bands at the bottom, both on the target's scale."""
     halves = [tf.transpose(tf.reshape(x, [-1, x.shape[2]]))[::-1] for x in (true, rebuilt)]
     low, high = tf.reduce_min(true), tf.reduce_max(true)
     shades = tf.clip_by_value((tf.concat(halves, 0) - low) / (high - low + 1e-9), 0, 1)

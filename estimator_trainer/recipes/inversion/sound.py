@@ -81,20 +81,20 @@ def _magnitudes(mel: Floats) -> Floats:
     """Multiplicative updates, which keep them from going negative as a pseudo-inverse would."""
     filters = mel_matrix()
     wanted = mel @ filters.T
-    sizes = wanted.copy()
+    linear = wanted.copy()
     for _ in range(_FILTER_ROUNDS):
-        sizes *= wanted / (sizes @ filters @ filters.T + 1e-12)
-    return sizes
+        linear *= wanted / (linear @ filters @ filters.T + 1e-12)
+    return linear
 
 
 def _griffin_lim(magnitudes: Floats, rounds: int) -> Floats:
     # SciPy divides by the window's sum, and centres its frames: these lie a hop later than ours.
-    sizes = np.pad(magnitudes.T, ((0, 0), (1, 0)), "edge") / (WINDOW_SAMPLES / 2)
-    phases = np.exp(2j * np.pi * np.random.default_rng(0).random(sizes.shape)).astype(np.complex64)
+    target = np.pad(magnitudes.T, ((0, 0), (1, 0)), "edge") / (WINDOW_SAMPLES / 2)
+    phases = np.exp(2j * np.pi * np.random.default_rng(0).random(target.shape)).astype(np.complex64)
     earlier = np.zeros_like(phases)
     for _ in range(rounds):
-        consistent = signal.stft(signal.istft(sizes * phases, **_FRAMES)[1], **_FRAMES)[2]
+        consistent = signal.stft(signal.istft(target * phases, **_FRAMES)[1], **_FRAMES)[2]
         phases = consistent + _MOMENTUM * (consistent - earlier)
         phases /= np.abs(phases) + 1e-20
         earlier = consistent
-    return signal.istft(sizes * phases, **_FRAMES)[1].astype(np.float32)
+    return signal.istft(target * phases, **_FRAMES)[1].astype(np.float32)

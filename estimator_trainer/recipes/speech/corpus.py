@@ -72,7 +72,7 @@ class SpeechCorpus:
         return len(self.clips)
 
     def for_training(self) -> "SpeechCorpus":
-        """Those that can be learnt from. The others are counted in the log."""
+        """The clips that can be trained on. The others are counted in the log."""
         flaws = self.report_flaws("Skipped")
         usable = [clip for clip, flaw in zip(self.clips, flaws, strict=True) if not flaw]
         if not usable:

@@ -116,19 +116,19 @@ class Transducer(Decoder):
         x = et.layers.dropout(x, 1 - self.hp.embed_dropout, training=self.training)
         for cell in self._cells:
             x = et.layers.rnn(cell, x)
-        logits = self._joint(tf.expand_dims(self._heard, 2), tf.expand_dims(x, 1))
+        logits = self._joint(tf.expand_dims(self._acoustic, 2), tf.expand_dims(x, 1))
         return {"transducer_loss": transducer_loss(logits, self.lengths, labels)}
 
     def decode(self) -> Tokens:
         """In each round an utterance either emits a token or moves on by a frame."""
-        heard, cells, embedding = self._heard, self._cells, self._embedding
-        batch = tf.shape(heard)[0]
+        acoustic, cells, embedding = self._acoustic, self._cells, self._embedding
+        batch = tf.shape(acoustic)[0]
 
         def read(states: list[Any], tokens: tf.Tensor) -> list[Any]:
             return step_cells(cells, states, tf.gather(embedding, tokens))
 
         def step(frames: tf.Tensor, counts: tf.Tensor, states: Any, kept: Any) -> tuple[Any, ...]:
-            frame = tf.gather(heard, tf.minimum(frames, self.lengths - 1), batch_dims=1)
+            frame = tf.gather(acoustic, tf.minimum(frames, self.lengths - 1), batch_dims=1)
             tokens = tf.argmax(self._joint(frame, states[-1][-1]), 1, output_type=tf.int32)
             has_room = (frames < self.lengths) & (counts < _MAX_TOKENS_PER_FRAME * self.lengths)
             emits = tf.not_equal(tokens, self.blank) & has_room
@@ -143,7 +143,7 @@ class Transducer(Decoder):
 
         zeros = tf.zeros([batch], tf.int32)
         states = read([cell.zero_state(batch) for cell in cells], zeros + self.blank)
-        kept = tf.zeros([batch, _MAX_TOKENS_PER_FRAME * tf.shape(heard)[1]], tf.int32)
+        kept = tf.zeros([batch, _MAX_TOKENS_PER_FRAME * tf.shape(acoustic)[1]], tf.int32)
         _, counts, _, kept = tf.while_loop(
             lambda frames, *_: tf.reduce_any(frames < self.lengths),
             step,
@@ -152,7 +152,7 @@ class Transducer(Decoder):
         return Tokens(kept, counts)
 
     @functools.cached_property
-    def _heard(self) -> tf.Tensor:
+    def _acoustic(self) -> tf.Tensor:
         return dense(tf.cast(self.encoded, tf.float32), self.hp.joint_dim, scope="joint/heard")
 
     @functools.cached_property
@@ -171,9 +171,9 @@ class Transducer(Decoder):
             for i in range(hp.num_lstms)
         ]
 
-    def _joint(self, heard: tf.Tensor, said: tf.Tensor) -> tf.Tensor:
-        said = dense(said, self.hp.joint_dim, use_bias=False, scope="joint/said")
-        return dense(tf.tanh(heard + said), self.blank + 1, scope="joint/output")
+    def _joint(self, acoustic: tf.Tensor, linguistic: tf.Tensor) -> tf.Tensor:
+        linguistic = dense(linguistic, self.hp.joint_dim, use_bias=False, scope="joint/said")
+        return dense(tf.tanh(acoustic + linguistic), self.blank + 1, scope="joint/output")
 
 
 def transducer_loss(logits: tf.Tensor, lengths: tf.Tensor, labels: Tokens) -> tf.Tensor:
@@ -278,8 +278,8 @@ class Speller(Decoder):
     @functools.cached_property
     def _memory(self) -> _Memory:
         hp, values = self.hp, tf.cast(self.encoded, tf.float32)
-        said = hp.prenet_units if hp.n_prenet_layers else hp.embedding_hidden_size
-        depths = [said + values.shape[2], *[hp.decoder_lstm_units] * (hp.n_lstm_decoder - 1)]
+        linguistic = hp.prenet_units if hp.n_prenet_layers else hp.embedding_hidden_size
+        depths = [linguistic + values.shape[2], *[hp.decoder_lstm_units] * (hp.n_lstm_decoder - 1)]
         filters = tf.get_variable("location/kernel", [hp.attention_kernel, 1, hp.attention_filters])
         return _Memory(
             values,

@@ -23,10 +23,10 @@ class Errors(NamedTuple):
 def count_errors(references: Iterable[str], predictions: Iterable[str]) -> Errors:
     totals = np.zeros(len(Errors._fields), np.int64)
     for reference, prediction in zip(references, predictions, strict=True):
-        words, heard = reference.split(), prediction.split()
+        words, predicted = reference.split(), prediction.split()
         text = " ".join(words)
-        characters = edit_distance(text, " ".join(heard))
-        totals += (edit_distance(words, heard), len(words), characters, len(text))
+        characters = edit_distance(text, " ".join(predicted))
+        totals += (edit_distance(words, predicted), len(words), characters, len(text))
     return Errors(*totals.tolist())
 
 

@@ -21,8 +21,8 @@ def compute_features(wavs: tf.Tensor, lengths: tf.Tensor, model: Recognizer) -> 
     hp, bands = model.hp, model.hp.num_audio_features
     if hp.preemphasis:
         wavs -= hp.preemphasis * tf.pad(wavs, [[0, 0], [1, 0]])[:, :-1]
-    sizes = stft_magnitudes(wavs, model.window_samples, model.hop_samples, model.fft_samples)
-    power = tf.square(sizes)
+    magnitudes = stft_magnitudes(wavs, model.window_samples, model.hop_samples, model.fft_samples)
+    power = tf.square(magnitudes)
     if hp.input_type == "spectrogram":
         features = tf.log(power[:, :, :bands] + _FLOOR)
     elif hp.input_type == "logfbank":

@@ -26,9 +26,9 @@ def make_model_fn(model: Recognizer) -> Callable[..., et.EstimatorSpec]:
 
     def model_fn(features: Mapping[str, tf.Tensor], mode: str) -> et.EstimatorSpec:
         decoded, terms = network(features, model, mode)
-        # A clip that can't be read has no samples, and nothing was heard in it.
-        is_heard = tf.reduce_any(tf.not_equal(features["wavs"], 0.0), 1)
-        transcripts = tf.where_v2(is_heard, _spelt(decoded, vocabulary), "")
+        # A clip that can't be read has no samples, and gets an empty transcript.
+        has_audio = tf.reduce_any(tf.not_equal(features["wavs"], 0.0), 1)
+        transcripts = tf.where_v2(has_audio, _detokenized(decoded, vocabulary), "")
         if mode == et.ModeKeys.PREDICT:
             return et.EstimatorSpec(mode, {"transcript": transcripts})
         losses = tf.add_n(list(terms.values()))
@@ -50,7 +50,7 @@ def make_model_fn(model: Recognizer) -> Callable[..., et.EstimatorSpec]:
             et.name_batch(features["id"])
         reports = []
         if hp.print_samples_steps:
-            pair = _spelt(labels_of(features, LABEL, model), vocabulary), transcripts
+            pair = _detokenized(labels_of(features, LABEL, model), vocabulary), transcripts
             reports.append(
                 et.ReportEvery(hp.print_samples_steps, pair, lambda _, texts: _log_sample(*texts))
             )
@@ -64,8 +64,8 @@ def make_model_fn(model: Recognizer) -> Callable[..., et.EstimatorSpec]:
 def error_rate_metrics(references: tf.Tensor, predictions: tf.Tensor) -> dict[str, Metric]:
     """`wer` and `cer` over all batches."""
 
-    def counts(true: Sequence[bytes], heard: Sequence[bytes]) -> Any:
-        errors = count_errors(map(bytes.decode, true), map(bytes.decode, heard))
+    def counts(reference: Sequence[bytes], predicted: Sequence[bytes]) -> Any:
+        errors = count_errors(map(bytes.decode, reference), map(bytes.decode, predicted))
         return np.array(errors, np.int64)
 
     numbers = tf.numpy_function(counts, [references, predictions], tf.int64, stateful=False)
@@ -81,7 +81,7 @@ def _ratio(part: tf.Tensor, whole: tf.Tensor) -> Metric:
     return tf.where_v2(sums[1] > 0, sums[0] / sums[1], np.float64("nan")), update
 
 
-def _spelt(tokens: Tokens, vocabulary: Vocabulary) -> tf.Tensor:
+def _detokenized(tokens: Tokens, vocabulary: Vocabulary) -> tf.Tensor:
     used = tf.sequence_mask(tokens.lengths, tf.shape(tokens.numbers)[1])
     pieces = tf.gather(
         [*vocabulary.tokens, ""], tf.where_v2(used, tokens.numbers, vocabulary.blank)

@@ -12,8 +12,6 @@ __all__ = [
     "NormalWithSoftplusScale",
     "Poisson",
     "RelaxedBernoulli",
-    "Shaped",
-    "broadcast",
     "percentile",
 ]
 
