@@ -6,7 +6,6 @@ from . import experimental as experimental
 from . import export as export
 from . import inputs as inputs
 from . import layers as layers
-from . import locks as locks
 from . import logs as logs
 from . import optimizers as optimizers
 from . import storage as storage

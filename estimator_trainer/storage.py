@@ -7,6 +7,7 @@ failure is an `OSError`.
 
 import contextlib
 import errno
+import importlib.util
 import os
 import re
 import shutil
@@ -21,6 +22,7 @@ __all__ = [
     "is_folder",
     "list_folder",
     "local_path",
+    "locked",
     "make_folder",
     "modified_and_size",
     "opened",
@@ -32,6 +34,8 @@ __all__ = [
 Place: TypeAlias = str | os.PathLike[str]
 
 _URL = re.compile(r"(?P<scheme>[A-Za-z][\w.+-]+)://[^/]*(?P<path>.*)", re.DOTALL)
+
+_HAS_FLOCK = importlib.util.find_spec("fcntl") is not None
 
 
 def local_path(place: Place) -> Path | None:
@@ -147,3 +151,36 @@ def _remote(place: Place) -> Iterator[Any]:
         raise OSError(errno.ENOENT, os.strerror(errno.ENOENT), os.fspath(place)) from None
     except tf.errors.OpError as error:
         raise OSError(errno.EIO, error.message.splitlines()[0], os.fspath(place)) from None
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[bool]:
+    """Holds the kernel's lock on a local file or folder. It ends with its process at the latest.
+
+    It gives False where nothing can be locked, as on Windows and on some network file systems.
+    That must not stop the work.
+
+    Raises:
+        BlockingIOError: Another has the lock.
+        FileNotFoundError: `path` has gone, perhaps at the hands of the lock's last holder.
+    """
+    if not _HAS_FLOCK:
+        yield False
+        return
+    import fcntl
+
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise
+        except OSError:
+            is_locked = False
+        else:
+            is_locked = True
+        if not os.path.samestat(os.fstat(descriptor), path.stat()):
+            raise BlockingIOError
+        yield is_locked
+    finally:
+        os.close(descriptor)

@@ -18,9 +18,8 @@ from typing import BinaryIO
 from estimator_trainer import storage
 from estimator_trainer.errors import UserError
 from estimator_trainer.interrupts import termination_as_exit
-from estimator_trainer.locks import locked
 from estimator_trainer.logs import logger
-from estimator_trainer.storage import Place
+from estimator_trainer.storage import Place, locked
 
 __all__ = ["atomic_write", "check_output_file", "check_output_folder", "draft_folder"]
 

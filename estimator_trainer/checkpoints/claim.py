@@ -19,9 +19,8 @@ from estimator_trainer.checkpoints.files import (
     list_checkpoints,
 )
 from estimator_trainer.errors import UserError
-from estimator_trainer.locks import locked
 from estimator_trainer.logs import logger
-from estimator_trainer.storage import Place
+from estimator_trainer.storage import Place, locked
 
 _HEARTBEAT_FILE = ".training"
 _HEARTBEAT_SECS = 5.0

@@ -20,7 +20,6 @@ from estimator_trainer.checkpoints.files import (
 )
 from estimator_trainer.errors import UserError, plain_errors
 from estimator_trainer.interrupts import termination_as_exit
-from estimator_trainer.locks import locked
 from estimator_trainer.logs import logger
 from estimator_trainer.runs.figures import (
     BestCheckpoint,
@@ -30,7 +29,7 @@ from estimator_trainer.runs.figures import (
     digest_of,
 )
 from estimator_trainer.runs.settings import RunRecord, Trained
-from estimator_trainer.storage import Place
+from estimator_trainer.storage import Place, locked
 
 if TYPE_CHECKING:
     from estimator_trainer.core.estimator import Estimator

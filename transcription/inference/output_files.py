@@ -17,7 +17,7 @@ from typing import NamedTuple
 from estimator_trainer.audio.sources import AUDIO_SUFFIXES
 from estimator_trainer.data.files import find_files
 from estimator_trainer.errors import UserError
-from estimator_trainer.locks import locked
+from estimator_trainer.storage import locked
 from estimator_trainer.writing import atomic_write
 from transcription.midi.origin import Origin, Recording, is_result, read_origin
 from transcription.midi.reader import MIDI_SUFFIXES

@@ -16,6 +16,18 @@ NUMBER = tf.feature_column.numeric_column("x")
 WORD = tf.feature_column.categorical_column_with_identity("word", 2)
 
 
+@pytest.fixture(autouse=True)
+def soft_placement():
+    """Lets a strategy name CPUs that only our sessions have.
+
+    It is eager mode's default, unless an earlier test first used TensorFlow inside a graph.
+    """
+    earlier = tf.config.get_soft_device_placement()
+    tf.config.set_soft_device_placement(True)
+    yield
+    tf.config.set_soft_device_placement(earlier)
+
+
 def mirrored(count):
     reduction = tf.distribute.ReductionToOneDevice()
     return tf.distribute.MirroredStrategy(CPUS[:count], reduction) if count > 1 else None
