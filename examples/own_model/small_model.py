@@ -33,7 +33,7 @@ class SpectrumFeaturizer:
 
     @property
     def cache_key(self):
-        return {"featurizer": "small", "version": 1}  # Raise it when `prepare` changes.
+        return {"featurizer": "small"}  # With any hparams that `prepare` reads.
 
     def spectrogram(self, source):
         blocks = stft_power_blocks(read_audio(source, SAMPLE_RATE), WINDOW_SAMPLES, HOP_SAMPLES)

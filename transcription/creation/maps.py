@@ -23,10 +23,10 @@ from transcription.creation.parts import (
 from transcription.models.onsets_frames.spectra import to_int16
 from transcription.sources.folders import PAIRED_SUFFIXES, pair_files
 from transcription.sources.labels import FilePair
+from transcription.sources.public import MAPS_TEST_PIANOS
 from transcription.sources.records import RawRecord
 
 _log = logging.getLogger(__name__)
-_TEST_PIANOS = ("ENSTDkCl", "ENSTDkAm")
 _TRAIN_PIANOS = ("AkPnBcht", "AkPnBsdf", "AkPnCGdD", "AkPnStgb", "SptkBGAm", "SptkBGCl", "StbgTGd2")
 _STEM = re.compile(r"(?:.*MUS-)?(?P<work>.*?)(?:_(?P<piano>[^_]+))?", re.DOTALL)
 
@@ -39,7 +39,7 @@ def write_maps(input_dir: Path, output_dir: Path, cutting: Cutting, *, sustain: 
     pairs, unpaired, _ = pair_files(find_files(input_dir, PAIRED_SUFFIXES))
     for path in unpaired:
         _log.warning("Unpaired, so not used: %s", path)
-    test = [pair for piano in _TEST_PIANOS for pair in pairs if _piano(pair) == piano]
+    test = [pair for piano in MAPS_TEST_PIANOS for pair in pairs if _piano(pair) == piano]
     tested = {_names(pair)["work"] for pair in test}
     train = [pair for piano in _TRAIN_PIANOS for pair in pairs if _piano(pair) == piano]
     train = [pair for pair in train if _names(pair)["work"] not in tested]
@@ -75,7 +75,7 @@ def _names(pair: FilePair) -> re.Match[str]:
 def _piano(pair: FilePair) -> str | None:
     """Which piano plays a piece of music; None for MAPS's chords and single notes."""
     if pair.audio.parent.name == "MUS" and pair.audio.parent.parent.name in (
-        _TEST_PIANOS + _TRAIN_PIANOS
+        MAPS_TEST_PIANOS + _TRAIN_PIANOS
     ):
         return pair.audio.parent.parent.name
     return _names(pair)["piano"] if "MUS-" in pair.audio.stem else None

@@ -11,19 +11,25 @@ import contextlib
 import dataclasses
 import functools
 import hashlib
+import inspect
 import json
 import logging
 import os
+import tempfile
 import time
 from collections.abc import Collection
 from pathlib import Path
 
+import numpy as np
+
+from estimator_trainer.audio.decode import wav_bytes
 from estimator_trainer.audio.faults import collected_faults
 from estimator_trainer.errors import UserError
 from estimator_trainer.writing import atomic_write
 from transcription.data.featurizer import Featurizer, ReadsPreprocessed
 from transcription.data.label_timing import ALIGNMENT_RULES, misalignment
 from transcription.data.stored import FORMAT, Stored
+from transcription.sources.labels import FilePair
 from transcription.sources.piece import (
     READING_RULES,
     Piece,
@@ -71,6 +77,7 @@ class FeatureCache:
         self._limit_bytes = _limit_bytes()
         labels = [featurizer.sustain, _is_for_drums(featurizer)]
         settings = [FORMAT.decode(), READING_RULES, *labels, dict(featurizer.cache_key)]
+        settings += _own_code(featurizer)
         self.folder = cache_folder().absolute() / "features" / _key(settings)[:16]
         self._digests = cache_folder().absolute() / "digests"
         self._digest = functools.lru_cache(maxsize=64)(self._file_digest)
@@ -186,6 +193,30 @@ def store(featurizer: Featurizer, piece: Piece | Preprocessed, path: Path, name:
             has_notes=len(on_keyboard) > 0 or has_rolls,
             warnings=warnings,
         )
+
+
+def _own_code(featurizer: Featurizer) -> list[str]:
+    """Digests that change when a user edits their featurizer. Ours have a version in their key.
+
+    The source files miss what is imported or typed in a notebook, so the features of a fixed clip
+    count too.
+    """
+    classes = type(featurizer).__mro__
+    if classes[0].__module__.startswith("transcription."):
+        return []
+    contents = []
+    for cls in classes:
+        with contextlib.suppress(OSError, TypeError):  # It has no file.
+            contents.append(Path(inspect.getfile(cls)).read_bytes())
+    # A featurizer may fail on our clip, and still work on its own data.
+    with tempfile.TemporaryDirectory() as folder, contextlib.suppress(Exception):
+        audio, labels, features = (Path(folder, name) for name in ("a.wav", "a.csv", "features"))
+        noise = np.random.default_rng(0).integers(-20_000, 20_000, 48_000, np.int16)
+        audio.write_bytes(wav_bytes(noise, 16_000))
+        labels.write_text("onset_secs,offset_secs,midi_pitch,velocity\n0.5,1.2,60,40\n1,2,38,99\n")
+        store(featurizer, FilePair(audio, labels).load(), features, str(audio))
+        contents.append(features.read_bytes())
+    return [hashlib.sha256(content).hexdigest() for content in contents]
 
 
 def _is_for_drums(featurizer: Featurizer) -> bool:

@@ -26,7 +26,7 @@ _log = logging.getLogger(__name__)
 _MOST_NAMED = 50
 _MOST_REPAIRS = 3
 _MOST_NAMED_IN_ERROR = 5
-# Records are short and many, and a user can't take one out, so a few don't stop a run.
+# Records are short and many, and a user can't take one out, so we leave a few out.
 _TOLERATED_SHARE_OF_RECORDS = 0.1
 
 
@@ -39,12 +39,15 @@ def load_corpus(
 ) -> CachedCorpus:
     """Lists the pieces and prepares those that aren't in the cache. Bad ones are named and left.
 
-    With `check_alignment`, labels that are misaligned with their audio are a `UserError`.
+    With `check_alignment`, labels that are misaligned with their audio are a `UserError`,
+    but for a few records, which are left too.
     """
     listing = list_pieces(examples_path, split)
     cache = FeatureCache(featurizer)
     if check_alignment:
-        _refuse_misaligned(cache, listing.refs)
+        misaligned = _misaligned_records(cache, listing.refs)
+        listing.refs = [ref for ref in listing.refs if ref not in misaligned]
+        listing.problems += misaligned.values()
     refs, pieces, problems = [], [], listing.problems
     results = map_items(cache.get, listing.refs, "Preparing features")
     for ref, result in zip(listing.refs, results, strict=True):
@@ -159,7 +162,8 @@ class CachedCorpus:
             self._pieces[index] = new
 
 
-def _refuse_misaligned(cache: FeatureCache, refs: Sequence[PieceRef]) -> None:
+def _misaligned_records(cache: FeatureCache, refs: Sequence[PieceRef]) -> dict[PieceRef, str]:
+    """A line for each record to leave out. Misaligned files, or many records, are refused."""
     verdicts = map_items(cache.misalignment, refs, "Checking alignment")
     # A piece that can't be read is reported when its features are prepared.
     wrong = [(r, v) for r, v in zip(refs, verdicts, strict=True) if v and isinstance(v, str)]
@@ -172,7 +176,7 @@ def _refuse_misaligned(cache: FeatureCache, refs: Sequence[PieceRef]) -> None:
             f"{', '.join(lines[:_MOST_NAMED_IN_ERROR])}{more}. Correct or remove them, or give "
             "--allow_misaligned_labels to train on them anyway."
         )
-    _warn([f"Misaligned: {line}" for line in lines])
+    return {ref: f"{ref.name} is misaligned: {verdict}." for ref, verdict in wrong}
 
 
 def _warn(lines: Sequence[str]) -> None:

@@ -26,6 +26,15 @@ class LabelledFrames(NamedTuple):
     notes: Notes | None = None
     #: The input that `Featurizer.spectrogram` gives for this audio, if that isn't `spec`.
     transcribe_spec: NDArray[np.float32] | None = None
+    #: The notes of `transcribe_spec`, if `spec` and `notes` are only the piece's start.
+    transcribe_notes: Notes | None = None
+
+    def for_scores(self) -> tuple[NDArray[np.float32], Notes | None]:
+        """The input and the true notes of `scores/*`."""
+        return (
+            self.spec if self.transcribe_spec is None else self.transcribe_spec,
+            self.notes if self.transcribe_notes is None else self.transcribe_notes,
+        )
 
 
 class Shapes(NamedTuple):
@@ -33,7 +42,7 @@ class Shapes(NamedTuple):
 
     spec: tuple[int, ...]
     labels: Mapping[str, tuple[int, ...]]
-    #: Whether examples have one.
+    #: Whether examples may have one.
     transcribe_spec: bool = False
 
 
@@ -45,7 +54,7 @@ class Featurizer(Protocol):
 
     @property
     def cache_key(self) -> Mapping[str, object]:
-        """As JSON values, all that `prepare` depends on besides the piece, with a version."""
+        """As JSON values, all that `prepare` depends on besides the piece and its own code."""
 
     @property
     def sustain(self) -> bool:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
+from numpy.typing import NDArray
 
 from estimator_trainer.data.batches import numpy_batches, padded
 from transcription.data.corpus import CachedCorpus
 from transcription.data.featurizer import LabelledFrames, Shapes
 from transcription.data.stored import Stored, encode_notes
+from transcription.notes import Notes
 
 if TYPE_CHECKING:
     from estimator_trainer import InputContext
@@ -26,8 +28,10 @@ class Features(NamedTuple):
     id: tf.Tensor
     #: The true notes, for `decode_notes`; empty in training.
     notes: tf.Tensor
-    #: What the network would be given when transcribing, or None if that is `spec`.
+    #: What the network would be given when transcribing. None, or no frames, if that is `spec`.
     transcribe_spec: tf.Tensor | None
+    #: The true notes of the whole piece, of which `spec` and `notes` may be only the start.
+    transcribe_notes: tf.Tensor
 
 
 def make_input_fn(
@@ -72,28 +76,34 @@ def make_input_fn(
 
 def _arrays(pairs: Sequence[tuple[Stored, LabelledFrames]], shapes: Shapes) -> dict[str, Any]:
     examples = [example for _, example in pairs]
-    notes = [b"" if e.notes is None else encode_notes(e.notes) for e in examples]
-    return {
+    arrays = {
+        "spec": padded([e.spec for e in examples]),
         "length": np.array([len(e.spec) if e.length is None else e.length for e in examples]),
         "id": np.array([stored.id.encode(errors="replace") for stored, _ in pairs], object),
-        "notes": np.array(notes, object),
+        "notes": _encoded(e.notes for e in examples),
+        "transcribe_notes": _encoded(e.for_scores()[1] for e in examples),
         "labels": {name: padded([e.labels[name] for e in examples]) for name in shapes.labels},
-        **{name: padded([getattr(e, name) for e in examples]) for name in _spec_names(shapes)},
     }
+    if shapes.transcribe_spec:
+        specs = [e.spec[:0] if e.transcribe_spec is None else e.transcribe_spec for e in examples]
+        arrays["transcribe_spec"] = padded(specs)
+    return arrays
+
+
+def _encoded(notes: Iterable[Notes | None]) -> NDArray[np.object_]:
+    return np.array([b"" if each is None else encode_notes(each) for each in notes], object)
 
 
 def _signature(shapes: Shapes, batch_size: int | None) -> dict[str, Any]:
+    specs = ["spec", "transcribe_spec"] if shapes.transcribe_spec else ["spec"]
     return {
         "length": tf.TensorSpec([batch_size], tf.int32),
-        "id": tf.TensorSpec([batch_size], tf.string),
-        "notes": tf.TensorSpec([batch_size], tf.string),
+        **dict.fromkeys(
+            ("id", "notes", "transcribe_notes"), tf.TensorSpec([batch_size], tf.string)
+        ),
         "labels": {k: tf.TensorSpec([batch_size, None, *v]) for k, v in shapes.labels.items()},
-        **{name: tf.TensorSpec([batch_size, None, *shapes.spec]) for name in _spec_names(shapes)},
+        **{name: tf.TensorSpec([batch_size, None, *shapes.spec]) for name in specs},
     }
-
-
-def _spec_names(shapes: Shapes) -> list[str]:
-    return ["spec", "transcribe_spec"] if shapes.transcribe_spec else ["spec"]
 
 
 def _features_and_labels(batch: dict[str, Any]) -> tuple[Features, dict[str, tf.Tensor]]:

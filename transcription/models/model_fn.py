@@ -61,14 +61,15 @@ def _training(graph: FamilyGraph, features: Features, labels: Tensors) -> et.Est
 def _evaluation(
     graph: FamilyGraph, features: Features, labels: Tensors, on_piece: PieceListener | None
 ) -> et.EstimatorSpec:
-    # Some generations' transcribe commands change the level, which their evaluation didn't. The
-    # scores are those of transcription, so that spectrogram goes along as a second example.
-    specs = [spec for spec in (features.spec, features.transcribe_spec) if spec is not None]
-    both = map_chunks(
-        lambda chunk: _infer(graph, chunk), tf.concat(specs, 0), graph.family.chunking()
-    )
-    outputs = {name: x[:1] for name, x in both.items()}
-    transcribed = {name: x[-1:] for name, x in both.items()}
+    def run(spec: tf.Tensor) -> Tensors:
+        with tf.variable_scope(tf.get_variable_scope(), reuse=tf.AUTO_REUSE):
+            return map_chunks(lambda chunk: _infer(graph, chunk), spec, graph.family.chunking())
+
+    outputs = transcribed = run(features.spec)
+    # Some generations' evaluation cuts a piece, or leaves the level that transcription changes.
+    # The scores are those of transcription, so they then take a second pass.
+    if (spec := features.transcribe_spec) is not None:
+        transcribed = tf.cond(tf.size(spec) > 0, lambda: run(spec), lambda: outputs)
     losses = graph.losses(outputs, labels, features.length)
     loss = tf.add_n(list(losses.values()))
     weight = features.length[0] if graph.pools_losses else 1
@@ -95,7 +96,7 @@ def _score_ops(
             on_piece(piece_id.decode(errors="replace"), reference, estimate)
         return piece_scores(reference, estimate)
 
-    tensors = [features.id, features.notes, *(outputs[name] for name in family.output_names)]
+    tensors = [features.id, features.transcribe_notes, *map(outputs.get, family.output_names)]
     return streaming.mean_ops(score, tensors, SCORE_NAMES, omit_undefined=True)
 
 

@@ -62,10 +62,11 @@ def infer(
             assert reference is not None
             outputs = [*transcriber.outputs(example.spec)]
             # The files hold evaluation's notes, as the original's did. `scores/*` are always
-            # those of the notes that the transcribe command would write.
+            # those of the notes that the transcribe command would write, for the same frames.
             estimate = transcribed = family.notes(outputs)
             if example.transcribe_spec is not None:
-                transcribed = family.notes(transcriber.outputs(example.transcribe_spec))
+                spec = example.transcribe_spec[: len(example.spec)]
+                transcribed = family.notes(transcriber.outputs(spec))
             # As a `Transcription`, so that its file is never taken for a label.
             Transcription(
                 **vars(estimate), is_drum=family.is_drum, ticks_per_beat=family.ticks_per_beat

@@ -46,10 +46,16 @@ def scoring_plan(
         "Data": examples_path,
         "Pedal": PEDAL_CONVENTIONS[corpus.featurizer.sustain],
     }
-    for name in ("truncated_length", "truncated_length_secs"):
-        if hp.get(name):
-            facts["Length"] = f"{name}={hp.get(name)} cuts each piece; 0 scores whole pieces."
-            _log.info("%s", facts["Length"])
+    scored_with = hp.values()
+    for name in filter(hp.get, ("truncated_length", "truncated_length_secs")):
+        _log.info(
+            "%s=%s cuts each piece for metrics/* and the losses; 0 scores whole pieces. scores/* "
+            "is always of whole pieces.",
+            name,
+            hp.get(name),
+        )
+        # The evaluator must not compare these with stored scores of pieces that were cut.
+        scored_with["scores"] = "whole pieces"
     pieces: list[ScoredPiece] = []
 
     def keep_piece(name: str, reference: Notes, estimate: Notes) -> None:
@@ -76,7 +82,7 @@ def scoring_plan(
         ),
         make_input_fn(corpus, batch_size=1, training=False),
         steps=(num_batches or 0) * hp.get("eval_batch_size", hp.batch_size) or None,
-        hparams=hp.values(),
+        hparams=scored_with,
         data_id=et.digest_of_files(files),
         describe=describe,
         report=report,

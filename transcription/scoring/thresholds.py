@@ -77,9 +77,9 @@ def _held_out_outputs(model: Model, examples_path: str) -> list[tuple[Outputs, N
     with model.explaining_mismatch(), Transcriber(model) as transcriber:
         corpus = load_corpus(examples_path, transcriber.featurizer, split="validation")
         for example in map(corpus.whole, range(len(corpus))):
-            spec = example.spec if example.transcribe_spec is None else example.transcribe_spec
-            assert example.notes is not None
-            pieces.append((transcriber.all_outputs(spec), example.notes))
+            spec, notes = example.for_scores()
+            assert notes is not None
+            pieces.append((transcriber.all_outputs(spec), notes))
     return pieces
 
 

@@ -24,7 +24,12 @@ from transcription.sources.folders import PAIRED_SUFFIXES, loose_stem, pair_file
 from transcription.sources.labels import LABEL_SUFFIXES, FilePair, label_stem
 from transcription.sources.metadata import METADATA_SUFFIXES, read_metadata, split_name
 from transcription.sources.piece import PieceRef
-from transcription.sources.public import is_companion, published_labels, published_split
+from transcription.sources.public import (
+    PUBLISHED_TABLES,
+    is_companion,
+    published_labels,
+    published_splits,
+)
 from transcription.sources.records import RecordRef
 
 _log = logging.getLogger(__name__)
@@ -52,7 +57,7 @@ class Listing:
 def list_pieces(examples_path: str | os.PathLike[str], split: str | None = None) -> Listing:
     """The pieces in `examples_path`: at least one, or `UserError`.
 
-    `split` picks the rows of a table that has splits. None takes them all.
+    `split` picks among the pieces of a table or a folder that has splits. None takes them all.
     """
     pattern = os.fspath(examples_path)
     listing = Listing()
@@ -69,12 +74,10 @@ def list_pieces(examples_path: str | os.PathLike[str], split: str | None = None)
             # A glob over recordings also catches the text files that lie among them.
             paths = [path for path in paths if path.is_dir() or "tfrecord" in path.name]
             loose.update(halves, _labels_beside(halves))
-        for path in paths:
-            if path.is_dir():
-                loose.update(_files_of_split(path, split))
-                if split:
-                    _warn_of_splits(path)
-            elif path.suffix.lower() in METADATA_SUFFIXES:
+        folders = [path for path in paths if path.is_dir()]
+        loose.update(_files_of_split(part, folders, split))
+        for path in (path for path in paths if not path.is_dir()):
+            if path.suffix.lower() in METADATA_SUFFIXES:
                 _add_table(listing, path, part_split)
             else:
                 record_files.append(path)
@@ -96,19 +99,44 @@ def list_pieces(examples_path: str | os.PathLike[str], split: str | None = None)
     )
 
 
-def _files_of_split(folder: Path, split: str | None) -> list[Path]:
-    """The files below `folder`, less those of the other splits if it holds MusicNet or Slakh."""
-    files = {path: published_split(path) for path in find_files(folder, PAIRED_SUFFIXES)}
-    splits = sorted(set(filter(None, files.values())))
-    if split is None or len(splits) < 2:
-        return list(files)
+def _files_of_split(pattern: str, folders: list[Path], split: str | None) -> list[Path]:
+    """The files below `folders`, less those of other splits if the recordings are of several."""
+    files = [path for folder in folders for path in find_files(folder, PAIRED_SUFFIXES)]
+    if split is None:
+        return files
+    known = published_splits(files) | _listed_splits(folders, files)
+    splits = sorted({known[path] for path in known if path.suffix.lower() in AUDIO_SUFFIXES})
+    if len(splits) < 2 or splits == ["omitted", "test"]:  # Test data, named outright.
+        return files
     if split not in splits:
         raise UserError(
-            f"{folder} has no {split} split, only {', '.join(splits)}. To use one of those, name "
-            "the folder of its recordings."
+            f"{pattern} has no {split} split, only {', '.join(splits)}. To use one of those, name "
+            "its recordings, as a folder or a glob."
         )
-    _log.info("Of %s, the %s split is used.", folder, split)
-    return [path for path, its_split in files.items() if its_split in (split, None)]
+    _log.info("Of %s, the %s split is used.", pattern, split)
+    # What belongs to no split must not be both trained and tested on.
+    return [path for path in files if known.get(path, "train") == split]
+
+
+def _listed_splits(folders: list[Path], files: list[Path]) -> dict[Path, str]:
+    """The splits that tables of pieces give: those among `files`, or MAESTRO's above a year's."""
+    stems = {path.stem for path in files if path.suffix.lower() in AUDIO_SUFFIXES}
+    tables = [p for p in files if p.suffix.lower() in METADATA_SUFFIXES and p.stem not in stems]
+    for above in {Path(os.path.abspath(folder)).parent for folder in folders}:
+        tables += [table for name in PUBLISHED_TABLES for table in above.glob(name)]
+
+    def place(path: Path) -> str:
+        """Without the suffix, since the audio may have been converted."""
+        return os.path.splitext(os.path.abspath(path))[0]
+
+    splits = {}
+    for table in tables:
+        with contextlib.suppress(UserError, OSError):  # It is another kind of table.
+            for row in read_metadata(table):
+                if row.split:
+                    places = place(table.parent / row.audio), place(table.parent / row.midi)
+                    splits.update(dict.fromkeys(places, split_name(row.split)))
+    return {path: splits[place(path)] for path in files if splits and place(path) in splits}
 
 
 def _pair_published(listing: Listing) -> None:
@@ -135,14 +163,6 @@ def _labels_beside(recordings: list[Path]) -> Iterator[Path]:
             is_label = path.suffix.lower() in LABEL_SUFFIXES
             if is_label and (folder, loose_stem(label_stem(path))) in stems:
                 yield path
-
-
-def _warn_of_splits(folder: Path) -> None:
-    """Naming MAESTRO's folder rather than its table would train on the test pieces."""
-    for table in sorted(folder.glob("*.csv"))[:3]:
-        with contextlib.suppress(UserError, OSError):
-            if len({row.split for row in read_metadata(table)}) > 1:
-                _log.warning("All of %s is used. To keep to one split, give %s.", folder, table)
 
 
 def _add_records(listing: Listing, path: Path) -> None:

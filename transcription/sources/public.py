@@ -2,6 +2,7 @@
 
 A table of these sets has no header, or none that gives its units, so its name says what it holds.
 
+    MAPS       MAPS_MUS-alb_se2_ENSTDkCl.wav     MAPS_MUS-alb_se2_ENSTDkCl.mid
     MusicNet   {train,test}_data/1727.wav        {train,test}_labels/1727.csv
     URMP       AuSep_1_vn_01_Jupiter.wav         Notes_1_vn_01_Jupiter.txt
                AuMix_01_Jupiter_vn_vc.wav        every Notes_*.txt of its folder
@@ -15,11 +16,16 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 #: The header of MusicNet's tables, whose times are samples at `MUSICNET_RATE`.
 MUSICNET_COLUMNS = "start_time,end_time,instrument,note,start_beat,end_beat,note_value"
 MUSICNET_RATE = 44_100
+#: The Disklavier, with close and with room microphones. MAPS's other pianos are software.
+MAPS_TEST_PIANOS = ("ENSTDkCl", "ENSTDkAm")
+#: The names of MAESTRO's and E-GMD's tables of pieces.
+PUBLISHED_TABLES = ("maestro-v*.csv", "e-gmd-v*.csv")
 
 _URMP_NOTES = r"Notes_\d_[a-z]+_\d\d_\w+\.txt"
 _GUITARSET_PIECE = r"\d\d_[A-Za-z]+\d-\d+-[A-G][b#]?_(?:comp|solo)"
@@ -69,12 +75,25 @@ def published_columns(table: Path) -> list[str] | None:
     return ["onset_secs", "hertz", "duration_secs"] if is_known else None
 
 
-def published_split(path: Path) -> str | None:
-    """The split that a file of MusicNet or Slakh is in. Slakh's duplicates are in `omitted`."""
-    found = _ends_with(path, r"(train|test)_(data|labels)/\d+\.\w+") or _ends_with(
-        path, rf"(train|validation|test|omitted)/{_SLAKH_TRACK}/.+"
-    )
-    return found[1] if found else None
+def published_splits(paths: Sequence[Path]) -> dict[Path, str]:
+    """The split of each of `paths` that is a file of MAPS, MusicNet or Slakh.
+
+    MAPS's are its usual "configuration 2". `omitted` has Slakh's duplicates, the Disklavier's
+    chords and single notes, and the test's works on MAPS's other pianos.
+    """
+    maps = {p: m for p in paths if (m := re.fullmatch(r"MAPS_(MUS-)?(.+)_(\w{8})", p.stem))}
+    tested = {found[2] for found in maps.values() if found[1] and found[3] in MAPS_TEST_PIANOS}
+    splits = {}
+    for path in paths:
+        if (found := maps.get(path)) and found[3] in MAPS_TEST_PIANOS:
+            splits[path] = "test" if found[1] else "omitted"
+        elif found:
+            splits[path] = "omitted" if found[2] in tested else "train"
+        elif found := _ends_with(path, r"(train|test)_(data|labels)/\d+\.\w+") or _ends_with(
+            path, rf"(train|validation|test|omitted)/{_SLAKH_TRACK}/.+"
+        ):
+            splits[path] = found[1]
+    return splits
 
 
 def is_companion(path: Path) -> bool:

@@ -104,7 +104,7 @@ class OnsetsFramesFeaturizer:
             self._transform = AudioTransform(hparams)
         self._changes_audio = training and bool(self._transform or hparams["jitter_amount_ms"])
 
-        #: How many frames of a piece are evaluated; 0 for all.
+        #: How many frames of a piece count for the losses and `metrics/*`; 0 for all.
         self.truncated_frames = hparams["truncated_length"] or int(
             hparams["truncated_length_secs"] * fps
         )
@@ -116,10 +116,11 @@ class OnsetsFramesFeaturizer:
         self.excerpt_secs = self._excerpt_frames / fps
         #: Whether `spectrogram` first scales a recording to a peak of 1.
         self.normalizes_recordings = self._rules.transcribe_normalizes or hparams["normalize_audio"]
+        self._stores_two_specs = self._rules.transcribe_normalizes and not training
         self.shapes = Shapes(
             (self.spec.frame_size,),
             dict.fromkeys(LABEL_NAMES, (NUM_KEYS,)),
-            transcribe_spec=self._rules.transcribe_normalizes and not training,
+            transcribe_spec=self._stores_two_specs or self.truncated_frames > 0,
         )
 
     @property
@@ -156,7 +157,7 @@ class OnsetsFramesFeaturizer:
             steps = (np.rint(block * FULL_SCALE).clip(-32768, 32767) for block in blocks)
             return arrays | {"samples": (block.astype(np.int16) for block in steps)}
         arrays["spec"] = self.spec.of_recording(blocks).blocks()
-        if self.shapes.transcribe_spec:
+        if self._stores_two_specs:
             arrays["transcribe_spec"] = self.spectrogram(piece.audio).blocks()
         return arrays
 
@@ -181,15 +182,15 @@ class OnsetsFramesFeaturizer:
         total = len(stored["spec"])
         count = min(total, self.truncated_frames or total)
         notes = stored.notes()
-        if count < total:
-            notes = _until(notes, count / self.frames_per_second)
         if name := self._hparams["drum_data_map"]:
             notes = dataclasses.replace(notes, pitches=drum_maps.map_pitches(notes.pitches, name))
         example = self._example(stored, stored["spec"][:count], 0)._replace(notes=notes)
-        if not self.shapes.transcribe_spec:
-            return example
-        spec = stored["transcribe_spec"][:count] if "transcribe_spec" in stored else example.spec
-        return example._replace(transcribe_spec=spec)
+        if count < total:
+            start = _until(notes, count / self.frames_per_second)
+            example = example._replace(notes=start, transcribe_notes=notes)
+        if "transcribe_spec" in stored:
+            return example._replace(transcribe_spec=stored["transcribe_spec"][:])
+        return example._replace(transcribe_spec=stored["spec"][:] if count < total else None)
 
     def excerpt(
         self, stored: Stored, rng: np.random.Generator, draw_another: Callable[[], Stored]
