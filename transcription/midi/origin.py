@@ -1,10 +1,11 @@
 """A result's origin: a line of text in the file itself that says that we wrote it, and from what.
 
-    estimator-trainer result v1 audio=... path=... stat=... settings=... checksum=...
+    estimator-trainer result v1 audio=... path=... stat=... settings=... notes=... checksum=...
 
 It is a text event in a MIDI file, the last column's name in a table of notes, a text chunk in a
 PNG and a comment in a page. Every value is a hash, so a shared file reveals no name or path. The
-checksum covers the rest of the file, and so shows whether someone has edited it since.
+checksum covers the rest of the file, and so shows whether someone has saved it since. The hash of
+the notes shows whether they corrected any.
 """
 
 from __future__ import annotations
@@ -21,8 +22,11 @@ import zlib
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+import numpy as np
+
 from estimator_trainer import digest_of_files
 from transcription.midi.reader import RESULT_MARK
+from transcription.notes import Notes
 
 # Every version of the text starts with `RESULT_MARK`, and ends with the same kind of checksum.
 _VERSION = 1
@@ -44,6 +48,8 @@ class Origin(NamedTuple):
     stat: str = ""
     #: The model and the options.
     settings: str = ""
+    #: What came of it: the `notes_hash` of a MIDI file or a table.
+    notes: str = ""
 
     def text(self) -> str:
         """The line to put in a file, which then has to pass through `with_checksum`."""
@@ -108,7 +114,7 @@ def read_origin(path: Path) -> Origin | None:
 
 
 def is_result(path: Path) -> bool:
-    """Whether we wrote the transcription at `path`, and nobody has edited it since."""
+    """Whether we wrote the transcription at `path`, and nobody has changed a byte of it."""
     if not os.path.isfile(path):
         return False
     with contextlib.suppress(OSError), path.open("rb") as file:
@@ -118,6 +124,16 @@ def is_result(path: Path) -> bool:
             file.seek(0)
             return entry.sha256 == hashlib.file_digest(file, "sha256").hexdigest()
     return False
+
+
+def notes_hash(notes: Notes) -> str:
+    """Of the notes in any order, and of the pedal, to the millisecond."""
+    times = np.c_[notes.onset_secs, notes.offset_secs], notes.pedal_secs
+    # No tick falls on this rounding's boundary, as some do on half a millisecond.
+    note_ms, pedal_ms = (np.floor(1000 * secs + 1 / np.pi) for secs in times)
+    rows = np.c_[note_ms, notes.pitches, notes.velocities]
+    values = np.r_[rows[np.lexsort(rows.T)].ravel(), pedal_ms.ravel()]
+    return hashlib.sha256(values.astype("<i8").tobytes()).hexdigest()[:_DIGITS]
 
 
 def with_checksum(contents: bytes) -> bytes:

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from estimator_trainer.writing import atomic_write
 from transcription.midi.keys import DRUM_CHANNEL
-from transcription.midi.origin import Origin, with_checksum
+from transcription.midi.origin import Origin, notes_hash, with_checksum
 from transcription.midi.performance import SUSTAIN_CONTROL
 from transcription.notes import BEND_STEP_SECS, MAX_BEND_CENTS, Curve, Notes, curves_of
 
@@ -78,7 +78,8 @@ def midi_bytes(
     midi = mido.MidiFile(ticks_per_beat=ticks_per_beat, charset="utf-8")
     first_track = midi.add_track()
     if origin is not None:
-        first_track.append(mido.MetaMessage("text", text=origin.text()))
+        text = origin._replace(notes=notes_hash(notes)).text()
+        first_track.append(mido.MetaMessage("text", text=text))
     first_track.append(mido.MetaMessage("set_tempo", tempo=_microseconds_per_beat(tempo)))
     first_track.append(mido.MetaMessage("time_signature", numerator=4, denominator=4))
 

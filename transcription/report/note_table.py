@@ -10,7 +10,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from estimator_trainer.writing import atomic_write
-from transcription.midi.origin import Origin, with_checksum
+from transcription.midi.origin import Origin, notes_hash, with_checksum
 from transcription.notes import Notes, curves_of
 
 _NAMES = ("C", "C#", "D", "D#", "E", "F", "F#", "G", "G#", "A", "A#", "B")
@@ -25,9 +25,10 @@ def save_notes_csv(
     would trip most readers of CSV, and a cell would be missing from a table of no notes.
     """
     notes = notes.select(np.lexsort((notes.pitches, notes.onset_secs)))
+    onsets, offsets = notes.onset_secs.round(4), notes.offset_secs.round(4)
     columns: dict[str, Iterable[object]] = {
-        "onset_secs": (f"{secs:.4f}" for secs in notes.onset_secs),
-        "offset_secs": (f"{secs:.4f}" for secs in notes.offset_secs),
+        "onset_secs": (f"{secs:.4f}" for secs in onsets),
+        "offset_secs": (f"{secs:.4f}" for secs in offsets),
         "pitch": notes.pitches,
         "name": map(pitch_name, notes.pitches),
         "velocity": notes.velocities,
@@ -37,7 +38,8 @@ def save_notes_csv(
     if (curves := curves_of(notes)) is not None:
         columns["bend_cents"] = ([round(cents) for cents in curve.tolist()] for curve in curves)
     if origin is not None:
-        columns[origin.text()] = [""] * len(notes)
+        written = Notes(onsets, offsets, notes.pitches, notes.velocities)
+        columns[origin._replace(notes=notes_hash(written)).text()] = [""] * len(notes)
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows([columns, *zip(*columns.values(), strict=True)])
     contents = text.getvalue().encode()

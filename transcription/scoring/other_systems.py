@@ -22,12 +22,19 @@ from estimator_trainer.data.files import check_inputs_kept, file_id, find_files,
 from estimator_trainer.data.patterns import expand_pattern, split_list
 from estimator_trainer.errors import UserError
 from transcription.metrics import mean_scores
-from transcription.midi.origin import Recording, is_result, read_origin
+from transcription.midi.origin import Recording, read_origin
 from transcription.midi.performance import Performance
 from transcription.notes import Notes
 from transcription.report import ScoredPiece, audible
 from transcription.sources.folders import loose_stem
-from transcription.sources.labels import LABEL_SUFFIXES, FilePair, is_table, label_stem, read_labels
+from transcription.sources.labels import (
+    LABEL_SUFFIXES,
+    FilePair,
+    is_table,
+    is_uncorrected,
+    label_stem,
+    read_labels,
+)
 from transcription.sources.listing import list_pieces
 from transcription.sources.note_tables import is_note_table
 from transcription.sources.piece import Piece, PieceRef, clean_labels
@@ -94,7 +101,7 @@ def score_estimates(
         raise UserError(f"{estimates} doesn't exist. Name the folder of the estimates.")
     truths = list(_truths(os.fspath(examples_path), conventions))
     for truth in truths:
-        if truth.labels and is_result(truth.labels):  # It was named outright.
+        if truth.labels and is_uncorrected(truth.labels):  # It was named outright.
             _log.warning("%s is our own transcription, and is taken as labels.", truth.labels)
     if not any(len(truth.notes.on_keyboard()) for truth in truths):
         raise UserError(
@@ -186,8 +193,8 @@ def _labels_alone(path: Path) -> list[Path]:
     files = find_files(path, AUDIO_SUFFIXES | LABEL_SUFFIXES) if os.path.isdir(path) else []
     if any(file.suffix.lower() in AUDIO_SUFFIXES for file in files):
         return []
-    labels = _one_of_each_stem([file for file in files if not is_result(file)])
-    if not labels and any(map(is_result, files)):
+    labels = _one_of_each_stem([file for file in files if not is_uncorrected(file)])
+    if not labels and any(map(is_uncorrected, files)):
         raise UserError(
             f"{path} holds only our own unedited transcriptions, and no labels. Give the labels "
             "first, or name one file to take it as labels."
@@ -255,7 +262,7 @@ def _labels_among(
     def with_other_formats(labels: set[Path]) -> set[Path]:
         places = {(file.parent, label_stem(file)) for file in labels}
         beside = (file for file in files if (file.parent, label_stem(file)) in places)
-        return labels | {file for file in beside if not is_result(file)}
+        return labels | {file for file in beside if not is_uncorrected(file)}
 
     ids = _label_ids(truths)
     labels = with_other_formats({file for file in files if file_id(file) in ids})
@@ -268,7 +275,9 @@ def _labels_among(
         }
     )
     is_mixed = (copies.intersection(each) and set(each) - copies - labels for each in named)
-    return labels | copies if copies and (any(is_mixed) or any(map(is_result, files))) else labels
+    return (
+        labels | copies if copies and (any(is_mixed) or any(map(is_uncorrected, files))) else labels
+    )
 
 
 def _is_copy(file: Path, original: Path) -> bool:

@@ -9,8 +9,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from estimator_trainer.audio.sources import AUDIO_SUFFIXES, LOSSLESS_SUFFIXES, VIDEO_SUFFIXES
-from transcription.midi.origin import is_result
-from transcription.sources.labels import LABEL_SUFFIXES, FilePair, is_table, label_stem
+from transcription.sources.labels import (
+    LABEL_SUFFIXES,
+    FilePair,
+    is_table,
+    is_uncorrected,
+    label_stem,
+)
 from transcription.sources.note_tables import is_note_table
 
 PAIRED_SUFFIXES = AUDIO_SUFFIXES | LABEL_SUFFIXES
@@ -29,14 +34,14 @@ def pair_files(paths: Iterable[Path]) -> Pairing:
 
     A recording takes the labels beside it. Failing that, it takes those of its stem whose path
     differs in one folder, as `midi/2004` does from `audio/2004`, unless that would be a guess. MIDI
-    goes before a table. A result of ours is no label until someone has edited it. Of a recording
+    goes before a table. A result of ours is no label until someone has corrected it. Of a recording
     in several formats, a lossless one is used.
     """
     paths = sorted(set(paths))
     recordings = [path for path in paths if path.suffix.lower() in AUDIO_SUFFIXES]
     labels = [path for path in paths if path.suffix.lower() in LABEL_SUFFIXES]
     other_texts = {path for path in labels if is_table(path) and not is_note_table(path)}
-    results = set(filter(is_result, labels))
+    results = set(filter(is_uncorrected, labels))
     labels = [path for path in labels if path not in other_texts and path not in results]
 
     matcher = _Matcher(recordings)

@@ -10,6 +10,7 @@ import numpy as np
 
 from estimator_trainer.data.tables import read_text
 from estimator_trainer.errors import UserError
+from transcription.midi.origin import is_result, notes_hash, read_origin
 from transcription.midi.performance import Performance
 from transcription.midi.reader import MIDI_SUFFIXES, MidiFile
 from transcription.sources.note_tables import (
@@ -49,6 +50,17 @@ def read_labels(path: str | os.PathLike[str]) -> Performance:
         return parse_note_table(Path(path), read_text(Path(path), MAX_TABLE_MEGABYTES))
     except OSError as error:
         raise UserError(f"{os.fspath(path)} can't be read: {error.strerror}.") from None
+
+
+def is_uncorrected(path: Path) -> bool:
+    """Whether `path` is a result that still has our notes, even if an editor has saved it again."""
+    origin = read_origin(path)
+    if origin is None:
+        return False
+    try:
+        return is_result(path) or origin.notes == notes_hash(read_labels(path).keys)
+    except UserError:  # Reading it as labels will say why.
+        return False
 
 
 @dataclasses.dataclass(frozen=True)

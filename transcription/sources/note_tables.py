@@ -58,6 +58,7 @@ _SPELLINGS = {
     "note": r"(note|pitch)name|note",
     "velocity": r"(midi)?(velocity|vel)",
 }
+_OTHER_UNITS = r"\b(ms|msecs?|millis\w*|ticks|frames|samples|beats|hz|hertz)\b"
 # In order of preference.
 _ONSET_COLUMNS = ("onset_secs", "onset_ms", "onset")
 _END_COLUMNS = ("offset_secs", "offset_ms", "offset", "duration_secs", "duration_ms", "duration")
@@ -189,7 +190,8 @@ def _layout(path: Path, text: str) -> _Layout | None:
     for number, line in enumerate(above, 1):
         # A short title is harmless. More may name other columns, or be a row with a bad cell.
         words = re.findall(rf"[^{_SEPARATORS}\r\n]+", line.lstrip("# "))
-        if len(words) >= 3 or (words and parse_number(words[0]) is not None):
+        names_a_unit = re.search(_OTHER_UNITS, line, re.IGNORECASE)
+        if len(words) >= 3 or names_a_unit or (words and parse_number(words[0]) is not None):
             raise UserError(
                 f"{path}, line {number}: {line.strip()[:60]!r} is neither a note nor a header that "
                 f"we know. {_NAME_THE_COLUMNS}"

@@ -1,6 +1,7 @@
 """What training and the test get from labels that hold more, or less, than was played."""
 
 import numpy as np
+import pretty_midi
 import pytest
 import soundfile
 
@@ -9,6 +10,7 @@ from tests.transcription.midi.test_reader import midi, note, pedal, table
 from transcription.data import cache
 from transcription.data.check import check_data
 from transcription.data.corpus import load_corpus
+from transcription.inference.result import Transcription
 from transcription.sources.listing import list_pieces
 
 TUNE = note(100, 400) + note(1000, 1500, 64)
@@ -85,3 +87,31 @@ def test_a_table_gives_the_training_examples_of_midi_with_its_notes(
         examples.append(corpus.excerpt(0, seed=0)[1])
     assert examples[0].labels["onsets"].any()
     np.testing.assert_equal(*(dict(x.labels, spec=x.spec) for x in examples))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_result_that_was_only_saved_again_is_no_label(tmp_path, make_pair, seed):
+    make_pair(tmp_path / "other")
+    make_pair(tmp_path / "a")
+    random = np.random.default_rng(seed)
+    onsets, pitches = np.sort(random.uniform(0, 60, 200)), random.integers(21, 109, 200)
+    velocities, pedal_secs = random.integers(1, 128, 200), np.array([[1.0125, 2], [3, 4.5]])
+    result = Transcription(onsets, onsets + 0.3, pitches, velocities, pedal_secs)
+    midi_file, table_file = tmp_path / "a.mid", tmp_path / "a.notes.csv"
+    result.write_midi(midi_file)
+    result.write_csv(table_file)
+
+    def labels():
+        return [ref.labels for ref in list_pieces(tmp_path).refs if ref.audio.stem == "a"]
+
+    edited = pretty_midi.PrettyMIDI(str(midi_file))
+    edited.instruments[0].program = 4
+    edited.write(str(midi_file))
+    spreadsheets = table_file.read_text().replace(",", ";").replace(".", ",")
+    table_file.write_text(spreadsheets, "utf-8-sig")
+    assert labels() == []
+    table_file.write_text(spreadsheets + "70;71;60;C4;64;\n")
+    assert labels() == [table_file]
+    edited.instruments[0].notes[0].start += 0.005
+    edited.write(str(midi_file))
+    assert labels() == [midi_file]

@@ -91,6 +91,11 @@ AMBIGUOUS = {
         [0.5, 1, 60],
     ),
     "milliseconds": ("500 1250 60", "onset_ms offset_ms midi_pitch", [0.5, 1.25, 60]),
+    "a title that names a unit": (
+        "# in frames\n1 3 60",
+        "onset_secs offset_secs midi_pitch",
+        [1, 3, 60],
+    ),
     "an index": (
         "0,0.5,1.25,60\n1,2,3,61",
         "row,onset_secs,offset_secs,midi_pitch",
