@@ -9,6 +9,7 @@ import pytest
 import tensorflow as tf
 
 import estimator_trainer as et
+from transcription import train_util
 from transcription.cli import infer, train, transcribe
 
 
@@ -153,3 +154,14 @@ def test_a_run_with_no_checkpoint_is_never_scored(tmp_path, tone_pairs, capsys, 
     assert train.main([f"--examples_path={tone_pairs}", f"--run_dir={tmp_path}", *flags]) == 1
     printed = capsys.readouterr()
     assert not printed.out and str(tmp_path) in printed.err.splitlines()[-1]
+
+
+def test_truncated_length_cuts_the_metrics_and_not_the_scores(tiny_run, tone_pairs, tmp_path):
+    # Of the three pieces, 100 frames hold only the first.
+    whole, cut = (
+        train_util.test(tiny_run, tmp_path / str(n), tone_pairs, f"truncated_length={n}")
+        for n in (0, 100)
+    )
+    assert cut["metrics/true_positives"] < whole["metrics/true_positives"]
+    scores = {name: value for name, value in whole.items() if name.startswith("scores/")}
+    assert {name: cut[name] for name in scores} == pytest.approx(scores)

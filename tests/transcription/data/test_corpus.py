@@ -1,7 +1,9 @@
 import dataclasses
 import logging
+import runpy
 import shutil
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -61,6 +63,20 @@ def test_features_are_keyed_by_content_and_hparams(folder, cache, make_featurize
         load_corpus(moved, make_featurizer(hparams="spec_n_bins=20")).whole(0).spec.shape[1] == 20
     )
     assert len(entries(cache)) == 3 + 1 + 3
+
+
+def test_an_edited_featurizer_of_ones_own_gets_new_features(folder, cache, tmp_path):
+    source = (Path(__file__).parents[3] / "examples/own_model/small_model.py").read_text()
+
+    def spec(source):
+        (tmp_path / "mine.py").write_text(source)
+        featurizer = runpy.run_path(str(tmp_path / "mine.py"))["SpectrumFeaturizer"]()
+        return load_corpus(folder, featurizer).whole(0).spec
+
+    first, cached = spec(source), entries(cache)
+    spec(source)
+    assert entries(cache) == cached
+    np.testing.assert_array_equal(spec(source.replace("np.log1p(", "2 * np.log1p(")), 2 * first)
 
 
 @pytest.mark.parametrize(

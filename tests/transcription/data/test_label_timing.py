@@ -72,7 +72,7 @@ def test_the_verdict_is_cached_until_the_labels_change(tmp_path, make_pair, load
         load(tmp_path)
 
 
-def test_a_few_records_that_are_misaligned_are_named_and_many_are_refused(
+def test_a_few_records_that_are_misaligned_are_left_out_and_many_are_refused(
     tmp_path, make_pair, load, caplog
 ):
     def record(secs, late_secs):
@@ -82,8 +82,8 @@ def test_a_few_records_that_are_misaligned_are_named_and_many_are_refused(
 
     records = [record(7, 0.5), *[record(1, 0)] * 10]
     (tmp_path / "few.tfrecord").write_bytes(b"".join(map(framed, records)))
-    assert len(load(tmp_path / "few.tfrecord")) == 11
-    assert "few.tfrecord (record 0) (the audio is" in caplog.text
+    assert len(load(tmp_path / "few.tfrecord")) == 10
+    assert "few.tfrecord (record 0) is misaligned: the audio is" in caplog.text
     (tmp_path / "many.tfrecord").write_bytes(b"".join(map(framed, records[:2])))
     with pytest.raises(UserError, match="1 of 2"):
         load(tmp_path / "many.tfrecord")

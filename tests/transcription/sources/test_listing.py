@@ -146,13 +146,11 @@ def test_tables_as_they_are_saved_give_the_same_pieces(tmp_path, name):
     assert len(list_pieces(tmp_path / name).refs) == 2
 
 
-def test_a_misspelt_split_and_a_folder_that_has_splits_are_pointed_out(tmp_path, caplog):
+def test_a_misspelt_split_is_pointed_out(tmp_path, caplog):
     touch(tmp_path, "x/a.wav", "x/a.mid", "b.wav", "b.mid")
     (tmp_path / "t.csv").write_text(CLEAN.replace("test", "trian"))
     assert len(list_pieces(tmp_path / "t.csv", "train").refs) == 1
-    assert len(list_pieces(tmp_path, "train").refs) == 2
     assert "'trian'" in caplog.messages[0]
-    assert "t.csv" in caplog.messages[1]
 
 
 @pytest.mark.parametrize(

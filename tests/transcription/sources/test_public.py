@@ -118,3 +118,35 @@ def test_slakh_loads_as_published_with_the_notes_that_were_rendered(tmp_path):
         "train/Track00001/stems/S01.flac": [LOW],
     }
     assert pieces(tmp_path, "test/*/mix.flac") == {"test/Track01876/mix.flac": [HIGH, LOW]}
+
+
+def test_maps_is_split_by_piano_and_the_tests_works_are_not_trained_on(tmp_path):
+    learnt, chord, repeated, tested, tested_chord = stems = [
+        "AkPnBcht/MUS/MAPS_MUS-bach_846_AkPnBcht",
+        "AkPnBcht/UCHO/MAPS_UCHO_C0-4-7_I60-68_S0_n13_AkPnBcht",
+        "SptkBGAm/MUS/MAPS_MUS-alb_se2_SptkBGAm",
+        "ENSTDkCl/MUS/MAPS_MUS-alb_se2_ENSTDkCl",
+        "ENSTDkCl/UCHO/MAPS_UCHO_C0-4-7_I60-68_S0_n13_ENSTDkCl",
+    ]
+    for stem in stems:
+        write(tmp_path, {f"{stem}.wav": None, f"{stem}.mid": midi(note(0, 100))})
+    for pattern, split, expected in [
+        ("", "train", [learnt, chord]),
+        ("*/MUS", "train", [learnt]),
+        ("", "test", [tested]),
+        ("ENSTDkCl", "validation", [tested, tested_chord]),
+        ("*/MUS/*.wav", "train", [learnt, tested, repeated]),
+    ]:
+        assert list(pieces(tmp_path, pattern, split)) == [f"{stem}.wav" for stem in expected]
+
+
+@pytest.mark.parametrize("folder", ["", "maestro", "maestro/2004", "maestro/20*"])
+def test_a_folder_of_maestro_keeps_the_splits_of_its_table(tmp_path, folder):
+    splits = "train", "validation", "test"
+    rows = [f"{split},2004/{split}.midi,2004/{split}.wav" for split in splits]
+    files = {"maestro-v3.0.0.csv": "\n".join(["split,midi_filename,audio_filename", *rows])}
+    for split in splits:
+        files |= {f"2004/{split}.flac": None, f"2004/{split}.midi": midi(note(0, 100))}
+    write(tmp_path / "maestro", files)
+    for split in splits:
+        assert list(pieces(tmp_path, folder, split)) == [f"maestro/2004/{split}.flac"]

@@ -61,5 +61,5 @@ def test_transcription_input_matches_and_is_what_evaluation_scores(shared, folde
     for clip, example in examples(clips, features).items():
         spec = features.spectrogram(clips / f"{clip}.wav")[:]
         np.testing.assert_allclose(spec, expected[f"{clip}/spec"], atol=1e-3, rtol=0)
-        scored = example.transcribe_spec if features.shapes.transcribe_spec else example.spec
+        scored = example.for_scores()[0]
         np.testing.assert_array_equal(scored, spec)
