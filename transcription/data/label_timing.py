@@ -23,7 +23,7 @@ from transcription.notes import hertz
 from transcription.sources.piece import Piece
 
 #: The version of the rules of `misalignment`, whose verdicts are cached.
-ALIGNMENT_RULES = 2
+ALIGNMENT_RULES = 3
 MAX_OFFSET_SECS = 5
 _RATE, _FFT_SAMPLES, _HOP_SAMPLES = 16_000, 1024, 160
 _FRAMES_PER_SEC = _RATE // _HOP_SAMPLES
@@ -45,6 +45,8 @@ _ALIGNED_SECS = 0.08
 _FAR_BELOW, _BELOW, _CHANCE_DEVIATIONS = 0.6, 0.9, 4.0
 # Fewer notes, or a shorter passage, can fit anywhere.
 _NOTES_FOR_VERDICT, _SECS_FOR_VERDICT = 20, 4
+# Audio has attacks if its frames of most flux have this many times the mean of those around them.
+_ATTACK_RATIO, _TOP_SHARE, _AROUND_FRAMES = 2.5, 0.02, 20
 # At least this much is judged: enough to show a tempo that is off by a few percent, at a cost that
 # doesn't grow with the piece.
 _JUDGED_NOTES, _JUDGED_SECS = 60, 20
@@ -60,10 +62,12 @@ class Alignment(NamedTuple):
     silent: bool
     #: Whether the notes, or their second half, clearly don't fit where they are.
     misaligned: bool
+    #: How far peaks of flux stand out. Pads and slow strings swell long after their onsets.
+    attack_ratio: float
 
 
 def misalignment(piece: Piece) -> str:
-    """How the labels are misaligned at the start of the piece, or "" if they aren't."""
+    """How the labels are misaligned at the start of the piece, or "" if that isn't clear."""
     performance = piece.cleaned(drums=bool(piece.performance.is_drum.all()))[0].performance
     onsets = np.sort(performance.keys.onset_secs)
     if len(onsets) < _NOTES_FOR_VERDICT:
@@ -71,7 +75,7 @@ def misalignment(piece: Piece) -> str:
     until_secs = max(onsets[0] + _JUDGED_SECS, onsets[:_JUDGED_NOTES][-1] + 1)
     with collected_faults():  # They are reported with the piece's features.
         found = estimate_alignment(piece.audio, performance, until_secs)
-    if not found.misaligned:
+    if not found.misaligned or found.attack_ratio < _ATTACK_RATIO:
         return ""
     first, second = found.halves_secs
     if first is None or second is None or abs(first - second) > _ALIGNED_SECS / 2:
@@ -113,7 +117,15 @@ def estimate_alignment(
     halves = _best(scores[0]), _best(scores[1])
     whole = scores.sum(axis=0)
     misaligned = _is_misaligned(whole, onset_secs) or _is_misaligned(scores[1], onset_secs[half:])
-    return Alignment(_best(whole), halves, secs, not peak, misaligned)
+    return Alignment(_best(whole), halves, secs, not peak, misaligned, _attack_ratio(flux))
+
+
+def _attack_ratio(flux: Rows) -> float:
+    blocks = flux.blocks() if len(flux) else ()
+    overall = np.concatenate([[0.0], *(block[:, -1].copy() for block in blocks)])
+    around = np.convolve(np.pad(overall, _AROUND_FRAMES), np.ones(2 * _AROUND_FRAMES + 1), "valid")
+    top = overall >= np.quantile(overall, 1 - _TOP_SHARE)
+    return float((2 * _AROUND_FRAMES + 1) * overall[top].sum() / (around[top].sum() or 1))
 
 
 def _samples_until(audio: AudioSource, secs: float) -> Iterator[NDArray[np.float32]]:

@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
+import soundfile
 
 from estimator_trainer.data.tfrecord import framed
 from estimator_trainer.errors import UserError
@@ -12,7 +13,7 @@ from transcription.creation.parts import labels_sequence, new_record
 from transcription.data import cache
 from transcription.data.corpus import load_corpus
 from transcription.midi.writer import write_midi
-from transcription.notes import Notes
+from transcription.notes import Notes, hertz
 
 
 def retimed(notes, speed=1.0, later_secs=0.0):
@@ -59,6 +60,19 @@ def test_a_small_offset_a_short_clip_and_a_drum_loop_are_not_refused(tmp_path, m
     make_pair(tmp_path / "loop", 10, notes=loop)
     write_midi(tmp_path / "loop.mid", loop, drums=True)
     assert len(load(tmp_path)) == 3
+
+
+def test_a_pad_that_swells_long_after_its_onsets_is_not_refused(tmp_path, load):
+    random = np.random.default_rng(0)
+    onsets, pitches = 0.5 * np.arange(24), random.integers(55, 80, 24)
+    secs = np.arange(13 * 16_000) / 16_000
+    samples = np.zeros(len(secs))
+    for onset, pitch in zip(onsets, pitches, strict=True):
+        swell = np.sin(np.pi * np.clip((secs - onset) / 1.5, 0, 1)) ** 4
+        samples += 0.1 * swell * np.sin(2 * np.pi * hertz(pitch) * secs)
+    soundfile.write(tmp_path / "pad.wav", samples, 16_000)
+    write_midi(tmp_path / "pad.mid", Notes(onsets, onsets + 1, pitches, np.full(24, 90)))
+    assert len(load(tmp_path)) == 1
 
 
 def test_the_verdict_is_cached_until_the_labels_change(tmp_path, make_pair, load, monkeypatch):
