@@ -172,9 +172,6 @@ def _parse_jams(path: Path, text: str) -> Performance:
 def _layout(path: Path, text: str) -> _Layout | None:
     """None if `text` has neither a header nor a row of a note."""
     lines = list(itertools.islice(io.StringIO(text), _SEARCHED_LINES))
-    if lines and lines[0].strip() == MUSICNET_COLUMNS:
-        times = "onset_samples", "offset_samples"
-        return _Layout(Header(",", 1, [*times, *MUSICNET_COLUMNS.split(",")[2:]]), *times, "note")
     note_rows = ((number, _note_row(line)) for number, line in enumerate(lines))
     first, shape = next((found for found in note_rows if found[1]), (len(lines), None))
     above = lines[:first]
@@ -183,6 +180,10 @@ def _layout(path: Path, text: str) -> _Layout | None:
         # NumPy's `savetxt` takes any header, so its separator need not be the rows'.
         if shape and header.delimiter not in lines[first]:
             header = header._replace(delimiter=shape[0])
+        if set(map(_column, MUSICNET_COLUMNS.split(","))) <= set(header.columns):
+            times = {"onset": "onset_samples", "offset": "offset_samples"}
+            header = header._replace(columns=[times.get(name, name) for name in header.columns])
+            return _Layout(header, times["onset"], times["offset"], "note")
         return _named_layout(header)
     if shape is None:
         return None
@@ -249,7 +250,13 @@ def _unit(column: str) -> str:
 
 
 def _secs(place: str, row: Mapping[str, str], column: str) -> float:
-    return _cell_number(place, row, column) / _UNITS_PER_SEC[_unit(column)]
+    number = _cell_number(place, row, column)
+    if _unit(column) == "samples" and number % 1:
+        raise UserError(
+            f"{place}: MusicNet's times are whole samples, and {row[column][:40]!r} isn't. "
+            "If they are seconds now, name their columns onset_secs and offset_secs."
+        )
+    return number / _UNITS_PER_SEC[_unit(column)]
 
 
 def _pitch(place: str, row: Mapping[str, str], column: str) -> float:

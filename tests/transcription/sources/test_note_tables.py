@@ -176,3 +176,12 @@ def test_maps_own_tables_equal_numpys_reading(shared):
         keys = read_labels(path).keys
         read_rows = np.c_[keys.onset_secs, keys.offset_secs, keys.pitches]
         np.testing.assert_array_equal(read_rows, np.loadtxt(path, skiprows=1))
+
+
+def test_musicnets_table_is_read_from_a_spreadsheet_and_refused_in_other_units(tmp_path):
+    header = "start_time,end_time,instrument,note,start_beat,end_beat,note_value\n"
+    saved = f"{header}22050,44100,1,60,0,1,Quarter\n".replace(",", ";")
+    assert read(tmp_path, "1727.csv", saved)[0][:3] == [0.5, 1, 60]
+    for times in "0.5,1.0", '"22,050","44,100"':
+        with pytest.raises(UserError, match="whole samples"):
+            read(tmp_path, "1727.csv", f"{header}{times},1,60,0,1,Quarter\n")
