@@ -23,7 +23,7 @@ from transcription.notes import hertz
 from transcription.sources.piece import Piece
 
 #: The version of the rules of `misalignment`, whose verdicts are cached.
-ALIGNMENT_RULES = 3
+ALIGNMENT_RULES = 4
 MAX_OFFSET_SECS = 5
 _RATE, _FFT_SAMPLES, _HOP_SAMPLES = 16_000, 1024, 160
 _FRAMES_PER_SEC = _RATE // _HOP_SAMPLES
@@ -43,6 +43,8 @@ _AS_GOOD = 0.85
 # below it and no higher than chance gives. Heights are measured from the mean score.
 _ALIGNED_SECS = 0.08
 _FAR_BELOW, _BELOW, _CHANCE_DEVIATIONS = 0.6, 0.9, 4.0
+# Notes are a steady beat if a shift moves this share of them onto others of their pitch.
+_STEADY_SHARE = 0.7
 # Fewer notes, or a shorter passage, can fit anywhere.
 _NOTES_FOR_VERDICT, _SECS_FOR_VERDICT = 20, 4
 # Audio has attacks if its frames of most flux have this many times the mean of those around them.
@@ -93,8 +95,7 @@ def estimate_alignment(
     peak = max(float(np.abs(block).max(initial=0)) for block in samples.blocks())
     order = np.argsort(performance.keys.onset_secs, kind="stable")
     order = order[performance.keys.onset_secs[order] < secs]
-    onset_secs = performance.keys.onset_secs[order]
-    onsets = np.rint(onset_secs * _FRAMES_PER_SEC).astype(np.int64)
+    onsets = np.rint(performance.keys.onset_secs[order] * _FRAMES_PER_SEC).astype(np.int64)
     pitches = performance.keys.pitches[order]
     # A drum's number says nothing of its sound, so it gets the last column, which is all bands.
     bands = np.where(performance.is_drum[order], _BANDS, np.clip(pitches, 0, _BANDS - 1))
@@ -116,7 +117,8 @@ def estimate_alignment(
         first += len(rise)
     halves = _best(scores[0]), _best(scores[1])
     whole = scores.sum(axis=0)
-    misaligned = _is_misaligned(whole, onset_secs) or _is_misaligned(scores[1], onset_secs[half:])
+    misaligned = _is_misaligned(whole, onsets, bands)
+    misaligned |= _is_misaligned(scores[1], onsets[half:], bands[half:])
     return Alignment(_best(whole), halves, secs, not peak, misaligned, _attack_ratio(flux))
 
 
@@ -136,12 +138,20 @@ def _samples_until(audio: AudioSource, secs: float) -> Iterator[NDArray[np.float
             return
 
 
-def _is_misaligned(scores: NDArray[np.float64], onset_secs: NDArray[np.float64]) -> bool:
-    if len(onset_secs) < _NOTES_FOR_VERDICT or np.ptp(onset_secs) < _SECS_FOR_VERDICT:
+def _is_misaligned(
+    scores: NDArray[np.float64], onsets: NDArray[np.int64], bands: NDArray[np.int64]
+) -> bool:
+    if len(onsets) < _NOTES_FOR_VERDICT or np.ptp(onsets) < _SECS_FOR_VERDICT * _FRAMES_PER_SEC:
         return False
     heights = scores - scores.mean()
-    here, best = heights[np.abs(_LAGS) <= _ALIGNED_SECS * _FRAMES_PER_SEC].max(), heights.max()
-    by_chance = min(_BELOW * best, _CHANCE_DEVIATIONS * heights.std())
+    near = np.where(np.abs(_LAGS) <= _ALIGNED_SECS * _FRAMES_PER_SEC, heights, -np.inf)
+    here, best = near.max(), heights.max()
+    # A steady beat that is shifted by whole beats is the same beat, and fits as well by chance.
+    places, shift = onsets * (_BANDS + 1) + bands, abs(heights.argmax() - near.argmax())
+    moved = places[onsets + shift <= onsets[-1], None] + (shift + np.arange(-1, 2)) * (_BANDS + 1)
+    repeats = np.asarray(np.isin(moved, places).any(axis=1))
+    is_steady = shift > 1 and repeats.sum() > _STEADY_SHARE * len(repeats)
+    by_chance = 0 if is_steady else min(_BELOW * best, _CHANCE_DEVIATIONS * heights.std())
     return bool(here < max(_FAR_BELOW * best, by_chance))
 
 

@@ -62,6 +62,20 @@ def test_a_small_offset_a_short_clip_and_a_drum_loop_are_not_refused(tmp_path, m
     assert len(load(tmp_path)) == 3
 
 
+def test_a_steady_beat_of_loud_and_soft_drums_is_not_refused(tmp_path, make_pair, load):
+    make_pair(tmp_path / "piano")
+    onsets = 0.25 * np.arange(1, 49)
+    for seed in range(6):
+        random = np.random.default_rng(seed)
+        gains = np.r_[0, 10 ** random.uniform(-2, 0, 48)]
+        envelope = np.outer(gains, np.exp(-np.arange(4000) / 400)).ravel()
+        samples = envelope * random.uniform(-1, 1, len(envelope))
+        soundfile.write(tmp_path / f"{seed}.wav", samples, 16_000)
+        beat = Notes(onsets, onsets + 0.05, np.full(48, 38), np.full(48, 90))
+        write_midi(tmp_path / f"{seed}.mid", beat, drums=True)
+    assert len(load(tmp_path)) == 7
+
+
 def test_a_pad_that_swells_long_after_its_onsets_is_not_refused(tmp_path, load):
     random = np.random.default_rng(0)
     onsets, pitches = 0.5 * np.arange(24), random.integers(55, 80, 24)
