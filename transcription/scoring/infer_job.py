@@ -15,9 +15,11 @@ import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
 from estimator_trainer.data.files import check_inputs_kept, distinct_names, safe_name
+from estimator_trainer.errors import UserError
 from transcription.data.corpus import load_corpus
 from transcription.inference.result import Transcription
 from transcription.metrics import piece_scores
+from transcription.midi.origin import is_result, read_origin
 from transcription.models.rolls import Rolls, notes_from_rolls
 from transcription.models.runs import Model
 from transcription.notes import Notes
@@ -53,6 +55,9 @@ def infer(
         paths = [[output_dir / (name + ending) for ending in _FILE_ENDINGS] for name in names]
         inputs = (file for piece in list_pieces(examples_path, "test").refs for file in piece.files)
         check_inputs_kept(itertools.chain(*paths), inputs, "--output_dir")
+        for path, *_ in paths:
+            if read_origin(path) and not is_result(path):
+                raise UserError(f"{path} has been edited. Move it, or write to another folder.")
         output_dir.mkdir(parents=True, exist_ok=True)
         _describe(output_dir, model, examples_path)
         for step, (index, files) in enumerate(zip(order, paths, strict=True), start=1):

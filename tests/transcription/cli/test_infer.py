@@ -1,5 +1,6 @@
 import json
 
+import mido
 import pytest
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
@@ -41,3 +42,19 @@ def test_the_2018_command_gives_its_files_and_tags_at_the_right_pitch(shared, tm
     written = summaries(tmp_path)
     assert original_tags(original) <= set(written)
     assert written["metrics/metrics/note_f1_score"] > 0.7
+
+
+def test_a_corrected_transcription_is_not_replaced(tiny_run, tone_pairs, tmp_path):
+    flags = [
+        f"--model_dir={tiny_run}",
+        f"--examples_path={tone_pairs}/a.wav",
+        f"--output_dir={tmp_path}",
+    ]
+    assert infer.main(flags) == infer.main(flags) == 0
+    (path,) = tmp_path.glob("*wav.mid")
+    midi = mido.MidiFile(path)
+    next(x for track in midi.tracks for x in track if x.type == "note_on").velocity = 1
+    midi.save(path)
+    corrected = path.read_bytes()
+    assert infer.main(flags) == 1
+    assert path.read_bytes() == corrected
