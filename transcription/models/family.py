@@ -79,6 +79,10 @@ class Family(abc.ABC):
     def chunking(self) -> Chunking:
         """How inference works through a long piece."""
 
+    def look_ahead_frames(self) -> int:
+        """How many later frames of the input a frame's outputs depend on."""
+        return self.chunking().context
+
     @abc.abstractmethod
     def decode(self, blocks: Iterable[Outputs]) -> Notes:
         """The notes of a piece.

@@ -12,7 +12,7 @@ import transcription
 from estimator_trainer.audio.decode import wav_bytes
 from transcription.cli import transcribe as command
 from transcription.metrics import piece_scores
-from transcription.models.harmonic.touch import even_touch
+from transcription.models.harmonic.decoding import smooth_velocities
 from transcription.models.runs import load_model
 from transcription.notes import Notes
 from transcription.synthesis.piano import AdditivePiano
@@ -61,7 +61,7 @@ def test_smoothing_gives_live_sound_the_velocities_of_one_pass(samples):
     started, finished = listen(transcription.Listener(RATE, model), np.array_split(samples, 60))
     plain_model = load_model("fast", hparams="predict_velocity_smoothing=0")
     _, plain = listen(transcription.Listener(RATE, plain_model), np.array_split(samples, 60))
-    expected = even_touch(as_notes(plain), 1).velocities.tolist()
+    expected = smooth_velocities(as_notes(plain), 1).velocities.tolist()
     assert [note.velocity for note in finished] == expected != [note.velocity for note in plain]
     assert [onset.velocity for onset, _ in sorted(started)] == expected
 

@@ -1,4 +1,4 @@
-"""Random rooms, noises, microphones and codecs, applied to short waveforms.
+"""Training examples: random excerpts, given a random room, noise, microphone and codec.
 
 Room, equaliser and hiss are all applied in one pair of FFTs, which keeps them to a few percent of
 a training step.
@@ -6,17 +6,32 @@ a training step.
 
 from __future__ import annotations
 
+import dataclasses
 import functools
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
+import soxr
 from numpy.typing import NDArray
 
-from transcription.models.harmonic.surroundings import Surroundings
-from transcription.models.harmonic.waveform import HOP_SAMPLES, LEVEL, SAMPLE_RATE
-
-__all__ = ["Take", "record"]
+from estimator_trainer import HParams
+from transcription.data.featurizer import LabelledFrames
+from transcription.data.stored import Stored
+from transcription.models.harmonic.defaults import part_names
+from transcription.models.harmonic.labels import Playing, draw_labels, playing_of
+from transcription.models.harmonic.surroundings import ROOM_ROWS, Surroundings, load_surroundings
+from transcription.models.harmonic.waveform import (
+    FRAMES_PER_SEC,
+    HOP_SAMPLES,
+    LEVEL,
+    MARGIN_ROWS,
+    SAMPLE_RATE,
+    stored_cents,
+    with_tuning,
+)
 
 Samples = NDArray[np.float32]
 
@@ -30,9 +45,14 @@ _NARROW_SHARE, _COMPRESSED_SHARE, _OVERLOADED_SHARE, _CODED_SHARE = 0.15, 0.1, 0
 _CODEC_BAND_BINS = 8
 _SOUNDBOARD_SECS, _SOUNDBOARD_DB_PER_OCTAVE = 0.06, -1.6
 
+_DETUNING_SEMITONES = 0.1
+_NOISE_ALONE_SHARE = 0.12  # Of the excerpts that have noise.
+# A velocity goes with this power of its note's amplitude.
+_VELOCITY_EXPONENT = 0.4
+
 
 class Take(NamedTuple):
-    """What the microphone heard."""
+    """An excerpt as a microphone recorded it."""
 
     samples: Samples
     #: How long the sound is taken to have travelled: its notes are that much earlier.
@@ -152,3 +172,61 @@ def _white_noise(size: int) -> NDArray[np.complex64]:
     """Any run of these values is the spectrum of `size` samples of noise at `LEVEL`."""
     values = np.random.default_rng(0).normal(0, LEVEL * (size / 2) ** 0.5, 2 * size + 2)
     return values.astype(np.float32).view(np.complex64)
+
+
+def draw_excerpt(
+    hparams: HParams, stored: Stored, rng: np.random.Generator, draw_another: Callable[[], Stored]
+) -> LabelledFrames:
+    """It has `MARGIN_ROWS` more rows of sound than of labels at either end."""
+    lead_rows = ROOM_ROWS + MARGIN_ROWS
+    num_rows = lead_rows + hparams.excerpt_frames + MARGIN_ROWS
+    samples, player = _cut(hparams, stored, rng, num_rows)
+    players, lead_secs = [player], lead_rows / FRAMES_PER_SEC
+    if hparams.transform_audio:
+        surroundings = load_surroundings(hparams.rooms_path, hparams.noise_path)
+        if rng.random() < hparams.mix_share:
+            other_samples, other = _cut(hparams, draw_another(), rng, num_rows)
+            gain = 10 ** (rng.uniform(-12, 0) / 20)
+            samples = samples + np.float32(gain) * other_samples
+            players.append(_louder(other, gain))
+        if rng.random() < hparams.noise_share:
+            noise = surroundings.noise(rng, len(samples))
+            if rng.random() < _NOISE_ALONE_SHARE:
+                samples, players = noise, []
+            else:
+                samples = samples + np.float32(10 ** (rng.uniform(-26, 3) / 20)) * noise
+        take = record(samples, rng, surroundings, hparams.reverb_share, hparams.soundboard_share)
+        samples, players = take.samples, [_louder(x, take.gain) for x in players]
+        lead_secs += take.delay_secs
+    labels = draw_labels(
+        [x.moved(lead_secs) for x in players], hparams.excerpt_frames, part_names(hparams)
+    )
+    rows = with_tuning(samples.reshape(num_rows, -1)[ROOM_ROWS:], 0)
+    return LabelledFrames(rows, labels, hparams.excerpt_frames)
+
+
+def _cut(
+    hparams: HParams, stored: Stored, rng: np.random.Generator, num_rows: int
+) -> tuple[NDArray[np.float32], Playing]:
+    """A random stretch, played faster or slower to tune and transpose it, and its notes."""
+    semitones, speed = 0, 2 ** (-stored_cents(stored, hparams.tuning_hz) / 1200)
+    if hparams.transform_audio:
+        most = hparams.max_transposition
+        semitones = int(rng.integers(-most, most + 1))
+        speed *= 2 ** ((semitones + rng.normal(0, _DETUNING_SEMITONES)) / 12)
+    rows, needed = stored["rows"], math.ceil(num_rows * speed) + 1
+    # It may overhang either end, so that first and last notes are seen as often as others.
+    start = int(rng.integers(-needed // 2, max(len(rows) - needed * 3 // 4, 0)))
+    found = rows[max(start, 0) : start + needed].astype(np.float32)
+    before = max(-start, 0)
+    samples = np.pad(found, ((before, needed - before - len(found)), (0, 0))).ravel()
+    if speed != 1:
+        samples = soxr.resample(samples, speed, 1, "MQ")
+    player = playing_of(stored.notes())
+    return samples[: num_rows * HOP_SAMPLES], player.moved(start / FRAMES_PER_SEC, speed, semitones)
+
+
+def _louder(player: Playing, gain: float) -> Playing:
+    return dataclasses.replace(
+        player, velocity_scale=player.velocity_scale * gain**_VELOCITY_EXPONENT
+    )

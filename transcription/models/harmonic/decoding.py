@@ -9,6 +9,7 @@ events block by block, so memory grows with the notes and not with the frames.
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -19,8 +20,6 @@ from transcription.models.family import Outputs
 from transcription.models.harmonic.layout import PART_HEADS
 from transcription.models.harmonic.waveform import FRAMES_PER_SEC
 from transcription.notes import MIN_PITCH, Notes
-
-__all__ = ["OUTPUT_NAMES", "Thresholds", "decode"]
 
 OUTPUT_NAMES = (
     *("onset_probs", "frame_probs", "offset_probs", "velocity_values", "pedal_probs"),
@@ -37,6 +36,15 @@ _QUICK_CHANGE_FRAMES = 4.0
 _SHORTEST_REPEAT_FRAMES = 1.5
 
 _Events = NDArray[np.float64]  # Rows of (time in frames, column, ...).
+
+# In velocity smoothing, another note's weight falls to nothing at these distances.
+_REACH_SECS, _REACH_SEMITONES = 0.9, 12
+# Later notes count only within a chord. `Listener` reports a note soon after that, and keeps just a
+# second of the past: to reach further either way would make its velocities differ from a file's.
+_CHORD_SECS = 0.04
+_MOST_NEIGHBOURS = 32
+# A note whose neighbours' weights add up to this moves half as far as it could.
+_HALF_WEIGHT = 0.3
 
 
 @dataclass(frozen=True)
@@ -209,3 +217,27 @@ def _first_after(starts: NDArray[np.float64], ends: NDArray[np.float64]) -> NDAr
     """For each of a key's notes, the first of the `ends` that leaves it long enough."""
     ends, earliest = np.sort(ends), starts + _SHORTEST_NOTE_FRAMES
     return np.append(ends, earliest[-1])[np.searchsorted(ends, earliest)]
+
+
+def smooth_velocities(notes: Notes, share: float) -> Notes:
+    """Moves each velocity up to `share` of the way to its neighbours'. Onsets must be in order.
+
+    A piano's keys reach a microphone unevenly, by about 6 dB, and a hand plays more evenly.
+    """
+    if not share:
+        return notes
+    pulls, totals = np.zeros(len(notes)), np.zeros(len(notes))
+    for lag in range(1, _MOST_NEIGHBOURS + 1):
+        earlier, later = slice(None, -lag), slice(lag, None)
+        gap_secs = notes.onset_secs[later] - notes.onset_secs[earlier]
+        semitones = np.abs(notes.pitches[later] - notes.pitches[earlier])
+        rise = notes.velocities[later] - notes.velocities[earlier]
+        weight = np.maximum(1 - gap_secs / _REACH_SECS, 0)
+        weight *= np.maximum(1 - semitones / _REACH_SEMITONES, 0)
+        totals[later] += weight
+        pulls[later] -= weight * rise
+        weight_in_chord = weight * (gap_secs < _CHORD_SECS)
+        totals[earlier] += weight_in_chord
+        pulls[earlier] += weight_in_chord * rise
+    velocities = notes.velocities + share * pulls / (totals + _HALF_WEIGHT)
+    return dataclasses.replace(notes, velocities=np.rint(velocities).astype(np.int64))

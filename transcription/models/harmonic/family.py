@@ -1,35 +1,55 @@
-"""`harmonic` without TensorFlow: its features, chunks and decoder."""
+"""`harmonic` without TensorFlow: its featurizer, chunks and decoder.
+
+The cache holds waveforms, so that augmentation can work on real sound.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import logging
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
 from estimator_trainer import HParams
+from estimator_trainer.audio.sources import AudioSource
+from transcription.data.featurizer import LabelledFrames, Shapes
+from transcription.data.rows import Blocks, Rows
+from transcription.data.stored import Stored
 from transcription.models.chunks import Chunking
 from transcription.models.family import Family, Outputs
 from transcription.models.harmonic import decoding, layout
 from transcription.models.harmonic.checkpoints import migrate_outputs
+from transcription.models.harmonic.decoding import smooth_velocities
 from transcription.models.harmonic.defaults import (
     NETWORK_HPARAMS,
     PEDAL_DILATIONS,
     check_hparams,
     part_names,
 )
-from transcription.models.harmonic.featurizer import HarmonicFeaturizer
-from transcription.models.harmonic.live import HarmonicLiveInput
-from transcription.models.harmonic.magnitudes import magnitudes
-from transcription.models.harmonic.touch import even_touch
-from transcription.models.harmonic.waveform import FRAMES_PER_SEC, HOP_SAMPLES, MARGIN_ROWS
+from transcription.models.harmonic.labels import draw_labels, label_shapes, playing_of
+from transcription.models.harmonic.layout import magnitudes
+from transcription.models.harmonic.waveform import (
+    FRAMES_PER_SEC,
+    HOP_SAMPLES,
+    MARGIN_ROWS,
+    ROW_SIZE,
+    HarmonicLiveInput,
+    cents_of,
+    estimate_cents,
+    hertz_of,
+    levelled_rows,
+    stored_cents,
+    with_tuning,
+)
 from transcription.notes import Notes
-
-__all__ = ["Harmonic"]
+from transcription.sources.piece import Piece
 
 _CHUNK_FRAMES = 448  # Longer ones outgrow the cache, and are slower.
 _CHUNK_REACHES = 10  # But the context must not be much of the work.
 _STEM_REACH = 1
+
+_log = logging.getLogger(__name__)
 
 
 class Harmonic(Family):
@@ -56,6 +76,9 @@ class Harmonic(Family):
         )
         return Chunking(max(_CHUNK_FRAMES, _CHUNK_REACHES * reach), reach)
 
+    def look_ahead_frames(self) -> int:
+        return _STEM_REACH if self.hparams.causal else super().look_ahead_frames()
+
     def onnx_inputs(self, spec: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
         cents = np.array(spec[0, HOP_SAMPLES])
         return {"cents": cents, **magnitudes(spec, self.hparams.causal)}
@@ -77,5 +100,49 @@ class Harmonic(Family):
         parts = self.parts if hp.predict_parts else ()
         blocks = map(migrate_outputs, blocks)
         notes = decoding.decode(blocks, thresholds, hp.predict_end_delay_ms / 1000, parts)
-        notes = even_touch(notes, hp.predict_velocity_smoothing)
+        notes = smooth_velocities(notes, hp.predict_velocity_smoothing)
         return notes if hp.apply_sustain else notes.at_key_releases()
+
+
+class HarmonicFeaturizer:
+    """What only training needs is imported when it does: transcribing does without SciPy."""
+
+    def __init__(self, hparams: HParams, training: bool = False) -> None:
+        self._hparams, self._parts = hparams, part_names(hparams)
+        self.shapes = Shapes((ROW_SIZE,), label_shapes(len(self._parts)))
+        self.cache_key = {"featurizer": "harmonic", "version": 2}
+        self.sustain: bool = hparams.apply_sustain
+        self.excerpt_secs: float = hparams.excerpt_frames / FRAMES_PER_SEC
+        if training and hparams.transform_audio:
+            from transcription.models.harmonic.surroundings import load_surroundings
+
+            # A wrong folder is named before any slow work.
+            load_surroundings(hparams.rooms_path, hparams.noise_path)
+
+    def prepare(self, piece: Piece) -> Mapping[str, Blocks]:
+        rows = levelled_rows(piece.audio)
+        return {
+            "rows": (block[:, :HOP_SAMPLES].astype(np.float16) for block in rows.blocks()),
+            "cents": np.array([estimate_cents(rows)]),
+        }
+
+    def spectrogram(self, path: AudioSource) -> Rows:
+        rows = levelled_rows(path)
+        if self._hparams.tuning_hz:
+            cents = cents_of(self._hparams.tuning_hz)
+        elif cents := estimate_cents(rows):
+            _log.info("Following a tuning of A4 = %.0f Hz (%+d cents).", hertz_of(cents), cents)
+        # Rounded as in the cache, so that evaluation scores the very notes that get written.
+        return rows.changed(lambda block: with_tuning(block.astype(np.float16), cents))
+
+    def whole(self, stored: Stored) -> LabelledFrames:
+        rows = with_tuning(stored["rows"][:], stored_cents(stored, self._hparams.tuning_hz))
+        player = playing_of(stored.notes())
+        return LabelledFrames(rows, draw_labels([player], len(rows), self._parts))
+
+    def excerpt(
+        self, stored: Stored, rng: np.random.Generator, draw_another: Callable[[], Stored]
+    ) -> LabelledFrames:
+        from transcription.models.harmonic.augmentation import draw_excerpt
+
+        return draw_excerpt(self._hparams, stored, rng, draw_another)

@@ -1,4 +1,9 @@
-"""`harmonic` in TensorFlow: its outputs, losses, schedule and use of the cores."""
+"""`harmonic` in TensorFlow: its outputs, losses, schedule and use of the cores.
+
+Fine-tuning must keep what its data leaves unlabelled, such as velocity and pedal. To leave those
+out of the loss is not enough, because the layers below them change. So the frozen starting model
+supplies the missing targets.
+"""
 
 from __future__ import annotations
 
@@ -12,13 +17,10 @@ from estimator_trainer.cpu import usable_cores
 from transcription.models.graph import FamilyGraph, Tensors
 from transcription.models.harmonic import checkpoints, waveform
 from transcription.models.harmonic.family import Harmonic
-from transcription.models.harmonic.keeping import FIRST, completed_labels, first_answers
 from transcription.models.harmonic.layout import PEDAL_HEADS, part_heads
 from transcription.models.harmonic.network import EARLY, network
-from transcription.models.harmonic.tuning import cents_of
+from transcription.models.harmonic.waveform import cents_of
 from transcription.notes import NUM_KEYS
-
-__all__ = ["HarmonicGraph", "store_layout"]
 
 _WARM_UP_STEPS = 50
 _LOSS_WEIGHTS = {
@@ -26,6 +28,9 @@ _LOSS_WEIGHTS = {
     **{"key": 0.15, "release": 0.1, "pedal": 0.6, "lift": 0.6},
 }
 _EARLY_WEIGHT = 0.3
+
+# The scope of the frozen model's variables, and the prefix of its outputs.
+FROZEN = "first"
 
 
 class HarmonicGraph(FamilyGraph[Harmonic]):
@@ -36,7 +41,7 @@ class HarmonicGraph(FamilyGraph[Harmonic]):
         with tf.variable_scope("harmonic", use_resource=True):
             logits = network(spec, self.hparams, training)
         if training and self.hparams.keep_unlabelled:
-            logits |= first_answers(spec, self.hparams)
+            logits |= _frozen_outputs(spec, self.hparams)
         outputs = {}
         for name, value in logits.items():
             if name.endswith("velocity"):
@@ -47,8 +52,8 @@ class HarmonicGraph(FamilyGraph[Harmonic]):
 
     def losses(self, outputs: Tensors, labels: Tensors, lengths: tf.Tensor) -> Tensors:
         """Sums over the keys and means over the frames, of which none is padding."""
-        if f"{FIRST}_onset_logits" in outputs:
-            labels = completed_labels(labels, outputs, len(self.family.parts))
+        if f"{FROZEN}_onset_logits" in outputs:
+            labels = _completed_labels(labels, outputs, len(self.family.parts))
         losses = self._head_losses(outputs, labels, "")
         if f"{EARLY}_onset_logits" in outputs:
             early = self._head_losses(outputs, labels, f"{EARLY}_")
@@ -80,7 +85,7 @@ class HarmonicGraph(FamilyGraph[Harmonic]):
         return et.create_train_op(loss, optimizer, clip_global_norm=self.hparams.clip_norm)
 
     def spectrogram_graph(self, samples: tf.Tensor) -> tf.Tensor:
-        """`waveform.levelled_rows` in the graph, which looks for neither bumps nor the tuning."""
+        """`waveform.levelled_rows` in the graph, which looks for neither clicks nor the tuning."""
         padding = waveform.HOP_SAMPLES - tf.size(samples) % waveform.HOP_SAMPLES
         rows = tf.reshape(tf.pad(samples, [[0, padding]]), [-1, waveform.HOP_SAMPLES])
         powers = tf.reduce_mean(tf.square(rows), 1)
@@ -125,3 +130,42 @@ def store_layout(hparams: et.HParams) -> None:
             tf.get_variable(
                 name, initializer=value, dtype=tf.int32, trainable=False, collections=collections
             )
+
+
+def _frozen_outputs(rows: tf.Tensor, hparams: et.HParams) -> Tensors:
+    """The outputs of `network` before this run trained it. Its variables must exist already."""
+    with tf.variable_scope("harmonic", reuse=tf.AUTO_REUSE, custom_getter=_starting_value):
+        logits = network(rows, hparams, training=True)
+    return {f"{FROZEN}_{name}": tf.stop_gradient(value) for name, value in logits.items()}
+
+
+def _completed_labels(labels: Tensors, outputs: Tensors, num_parts: int) -> Tensors:
+    """`labels`, with the frozen model's outputs where their weights are 0."""
+    lacks_velocity, lacks_pedal = 1 - labels["velocity_weights"], 1 - labels["pedal_weights"]
+    # Labels without a pedal don't know that a note rings on under it.
+    rings_on = lacks_pedal * outputs[f"{FROZEN}_pedal_probs"]
+    completed = dict(labels)
+    for label, output, share in (
+        ("velocities", "velocity_values", lacks_velocity),
+        ("pedal", "pedal_probs", lacks_pedal),
+        ("lifts", "lift_probs", lacks_pedal),
+        ("frames", "frame_probs", rings_on),
+        ("offsets", "offset_probs", rings_on),
+        *((f"{x}s", f"{x}_probs", 1 - labels["part_weights"]) for x in part_heads(num_parts)),
+    ):
+        completed[label] += share * (outputs[f"{FROZEN}_{output}"] - labels[label])
+    return completed | {k: tf.ones_like(x) for k, x in labels.items() if k.endswith("_weights")}
+
+
+def _starting_value(getter: Callable[..., Any], name: str, **settings: Any) -> tf.Tensor:
+    """A variable's value at the first step, which is taken after any warm start."""
+    variable = getter(name, **settings)
+    blank = {
+        "initializer": tf.zeros_initializer(),
+        "trainable": False,
+        "use_resource": True,
+        "collections": [tf.GraphKeys.GLOBAL_VARIABLES, et.OPTIONAL_VARIABLES],
+    }
+    copy = getter(f"{FROZEN}/{name}", **(settings | blank))
+    is_blank = tf.cast(tf.reduce_all(tf.equal(copy, 0)), tf.float32)
+    return tf.identity(copy.assign(copy + is_blank * variable))

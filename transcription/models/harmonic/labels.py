@@ -1,4 +1,4 @@
-"""What the network should answer. Labels are soft, so they keep times finer than a frame."""
+"""The network's targets. Labels are soft, so they keep times finer than a frame."""
 
 from __future__ import annotations
 

@@ -1,36 +1,51 @@
 """The network: the same small weights at every key, looking at that key's harmonics and relatives.
 
-Activations are matrices over cells, laid out as `shifts` describes. `onnx_form` has the same
-arithmetic for inference: change both together.
+Activations are matrices over cells. A cell is one (frame, example, pitch), in that order. In
+[cells, channels] a shift in time is a slice of rows, which copies nothing. In [channels, cells] a
+shift in pitch is a slice of a 2-D view. Convolutions would do the same sums far more slowly.
+
+`onnx_form` has the same arithmetic for inference: change both together.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+
+import numpy as np
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer import HParams
 from transcription.models.harmonic.defaults import PEDAL_DILATIONS, part_names
 from transcription.models.harmonic.layout import (
+    BAND_SPACING,
+    BANDS_PER_SEMITONE,
     HARMONICS,
     HEADS,
+    LOOK_BACK_ROWS,
+    MAGNITUDE_FLOOR,
+    NUM_BANDS,
     NUM_SEMITONES,
     PEDAL_CHANNELS,
     PEDAL_HEADS,
+    PHASE_WINDOW_SAMPLES,
     SHARED_CHANNELS,
+    WINDOW_SAMPLES,
+    band_bins,
     part_heads,
     relatives,
+    rows_ahead,
     stem_dilations,
+    taper,
 )
-from transcription.models.harmonic.shifts import convolve_in_time, pitch_shifts, time_shifts
-from transcription.models.harmonic.spectra import semitone_features
 from transcription.models.harmonic.waveform import HOP_SAMPLES, MARGIN_ROWS
 from transcription.notes import NUM_KEYS
-
-__all__ = ["EARLY", "network"]
 
 # The scope of the early exit's variables, and the prefix of its outputs.
 EARLY = "early"
 _RELU_GAIN = 1.4
+
+# Most bands lie in the lowest tenth of the FFT, so a matrix for each group skips most of the zeros.
+_BAND_GROUPS = (slice(0, 180), slice(180, 252), slice(252, NUM_BANDS))
 
 
 def network(rows: tf.Tensor, hparams: HParams, training: bool) -> dict[str, tf.Tensor]:
@@ -159,3 +174,119 @@ def _weights(layer: str, inputs: int, outputs: int, gain: float = 1) -> tf.Varia
 
 def _biases(layer: str, size: int, start: float | list[float] = 0) -> tf.Variable:
     return tf.get_variable(f"{layer}/biases", [size], initializer=tf.constant_initializer(start))
+
+
+def semitone_features(rows: tf.Tensor, cents: tf.Tensor, causal: bool) -> tf.Tensor:
+    """[frames + 2 * MARGIN_ROWS, batch, HOP_SAMPLES] -> [frames * batch * NUM_SEMITONES, features].
+
+    The features are each band's log magnitude and its rise since the frame before, per window.
+    The bands lie `cents` above concert pitch.
+    """
+    batch = tf.shape(rows)[1]
+    features = []
+    for size in WINDOW_SAMPLES:
+        levels = _levels(_magnitudes(*_spectra(rows, size, 1, causal)), _filters(size, cents))
+        now, before = levels[batch:], levels[:-batch]
+        features += [0.5 * now - 0.5, tf.nn.relu(now - before)]
+    features += _phase_features(rows, cents, causal)
+    return tf.concat([tf.reshape(x, [-1, BANDS_PER_SEMITONE]) for x in features], 1)
+
+
+def _phase_features(rows: tf.Tensor, cents: tf.Tensor, causal: bool) -> list[tf.Tensor]:
+    """Each band's log magnitude, and that of the error in predicting it from the last two frames.
+
+    A ringing string turns its phase by the same angle in each frame. Another strike breaks that,
+    even if it makes the string no louder.
+    """
+    batch, size = tf.shape(rows)[1], PHASE_WINDOW_SAMPLES
+    real, imag = _spectra(rows, size, 2, causal)
+    magnitudes = _magnitudes(real, imag)
+    (x0, y0, m0), (x1, y1, m1), (x2, y2, m2) = (
+        [values[frames] for values in (real, imag, magnitudes)]
+        for frames in (slice(None, -2 * batch), slice(batch, -batch), slice(2 * batch, None))
+    )
+    scale = 1 / (m0 * m1 + 1e-12)
+    cos, sin = (x1 * x0 + y1 * y0) * scale, (y1 * x0 - x1 * y0) * scale
+    surprise = _magnitudes(x2 - (x1 * cos - y1 * sin), y2 - (x1 * sin + y1 * cos))
+    filters = _filters(size, cents)
+    return [0.5 * _levels(x, filters) - 0.5 for x in (m2, surprise)]
+
+
+def _spectra(
+    rows: tf.Tensor, size: int, frames_before: int, causal: bool
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The real and imaginary parts, each [(frames_before + frames) * batch, bins]."""
+    count = tf.shape(rows)[0] - 2 * MARGIN_ROWS + frames_before
+    stop = MARGIN_ROWS - frames_before + rows_ahead(size, causal)
+    if causal:  # Its windows reach back further than the margin.
+        rows = tf.pad(rows, [[LOOK_BACK_ROWS, 0], [0, 0], [0, 0]])
+        stop += LOOK_BACK_ROWS
+    windows = tf.concat([rows[i : i + count] for i in range(stop - size // HOP_SAMPLES, stop)], 2)
+    spectrum = tf.signal.rfft(tf.reshape(windows, [-1, size]) * taper(size, causal))
+    return tf.real(spectrum), tf.imag(spectrum)
+
+
+def _magnitudes(real: tf.Tensor, imag: tf.Tensor) -> tf.Tensor:
+    # Several times faster than the absolute value of a complex tensor.
+    return tf.sqrt(tf.square(real) + tf.square(imag))
+
+
+def _levels(magnitudes: tf.Tensor, filters: list[tuple[int, tf.Tensor]]) -> tf.Tensor:
+    groups = [
+        tf.matmul(tf.slice(magnitudes, [0, first], [-1, matrix.shape[0]]), matrix)
+        for first, matrix in filters
+    ]
+    return tf.log(1 + tf.concat(groups, 1) / MAGNITUDE_FLOOR)
+
+
+def _filters(size: int, cents: tf.Tensor) -> list[tuple[int, tf.Tensor]]:
+    """For each group of bands, its first FFT bin and a matrix of [bins, bands].
+
+    The bands are triangular means, which interpolate where they are finer than the bins.
+    """
+    groups = []
+    for group in _BAND_GROUPS:
+        bins, in_tune = band_bins(size, group)
+        centres = tf.pow(2.0, cents / 1200) * in_tune
+        distances = tf.abs(centres - np.array(bins, np.float32)[:, np.newaxis])
+        triangles = tf.nn.relu(1 - distances / tf.maximum(centres * BAND_SPACING, 1))
+        # Between a sum and a mean, so that neither a partial nor noise grows much with the band.
+        groups.append((bins.start, triangles * tf.rsqrt(tf.reduce_sum(triangles, 0) + 1e-12)))
+    return groups
+
+
+def time_shifts(x: tf.Tensor, step_rows: tf.Tensor, ahead: int = 1) -> list[tf.Tensor]:
+    """[cells, channels] at three steps in a row, the last `ahead` steps from now, zero-padded."""
+    padded = tf.pad(x, [[(2 - ahead) * step_rows, ahead * step_rows], [0, 0]])
+    size = [tf.shape(x)[0], x.shape[1]]
+    return [x if i == 2 - ahead else tf.slice(padded, [i * step_rows, 0], size) for i in range(3)]
+
+
+def convolve_in_time(
+    x: tf.Tensor, weights: Sequence[tf.Tensor], step_rows: tf.Tensor, ahead: int = 1
+) -> tf.Tensor:
+    """The sum of each of the `time_shifts` times its matrix."""
+
+    # The gradient is the same convolution backwards. The automatic one pads each term separately.
+    @tf.custom_gradient
+    def convolve(x: tf.Tensor, *weights: tf.Tensor) -> tuple[tf.Tensor, Callable[..., list]]:
+        shifts = time_shifts(x, step_rows, ahead)
+
+        def gradient(dy: tf.Tensor) -> list[tf.Tensor]:
+            pairs = zip(reversed(time_shifts(dy, step_rows, 2 - ahead)), weights, strict=True)
+            dx = tf.add_n([tf.matmul(shift, w, transpose_b=True) for shift, w in pairs])
+            return [dx, *(tf.matmul(shift, dy, transpose_a=True) for shift in shifts)]
+
+        return tf.add_n([shift @ w for shift, w in zip(shifts, weights, strict=True)]), gradient
+
+    return convolve(x, *weights)
+
+
+def pitch_shifts(x: tf.Tensor, semitones: Sequence[int], num_pitches: int) -> list[tf.Tensor]:
+    """For each interval, what [channels, cells] holds that far from each of the 88 keys."""
+    below, above = -min(semitones), max(semitones) + NUM_KEYS - num_pitches
+    padded = tf.pad(tf.reshape(x, [-1, num_pitches]), [[0, 0], [below, above]])
+    return [
+        tf.reshape(tf.slice(padded, [0, below + shift], [-1, NUM_KEYS]), [x.shape[0], -1])
+        for shift in semitones
+    ]

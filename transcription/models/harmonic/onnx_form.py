@@ -1,4 +1,4 @@
-"""`network` and the bands of `spectra` as ONNX convolutions. A test holds the two forms equal.
+"""`network` as ONNX convolutions. A test holds the two forms equal.
 
 Images are [1, channels, pitches, frames]. With pitch as the height, ONNX Runtime skips the taps
 that fall off the keyboard. It also adds each convolution straight into a sum, bias and ReLU
@@ -17,7 +17,7 @@ from transcription.models.harmonic import layout
 from transcription.models.harmonic.checkpoints import migrate_variables
 from transcription.models.harmonic.defaults import PEDAL_DILATIONS, part_names
 from transcription.models.harmonic.family import Harmonic
-from transcription.models.harmonic.magnitudes import SPECTRUM_SIZES
+from transcription.models.harmonic.layout import SPECTRUM_SIZES
 from transcription.models.onnx_graph import FRAMES, Array, OnnxGraph, Value, Weights
 from transcription.notes import NUM_KEYS
 
@@ -48,7 +48,7 @@ def onnx_form(family: Harmonic, arrays: CheckpointArrays) -> OnnxGraph:
 
 
 def _features(graph: OnnxGraph) -> list[Value]:
-    """Those of `spectra.semitone_features`, each [1, bands of a semitone, semitones, frames]."""
+    """Those of `network.semitone_features`, each [1, bands of a semitone, semitones, frames]."""
     ratio = graph.op("Pow", 2.0, graph.op("Div", graph.input("cents", []), 1200.0))
     sizes = SPECTRUM_SIZES
     filters = {size: _filters(graph, size, ratio) for size in dict.fromkeys(sizes.values())}

@@ -1,11 +1,13 @@
 """The network's input: the waveform at a standard level, cut into rows of one hop.
 
-Each row ends with one more value: the tuning in cents, to which the network shifts its bands.
+Each row ends with one more value, to which the network shifts its bands: the tuning, in cents
+(hundredths of a semitone) from A4 = 440 Hz.
 Frame `t` is centred on the first sample of row `t`, so it stands for `t / FRAMES_PER_SEC` seconds.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -13,20 +15,7 @@ from numpy.typing import NDArray
 
 from estimator_trainer.audio.decode import AudioSource, stream_audio
 from transcription.data.rows import Change, Rows, spool
-
-__all__ = [
-    "FRAMES_PER_SEC",
-    "HOP_SAMPLES",
-    "LEVEL",
-    "MARGIN_ROWS",
-    "QUIETEST",
-    "ROW_SIZE",
-    "SAMPLE_RATE",
-    "levelled_rows",
-    "leveller",
-    "row_amplitudes",
-    "with_tuning",
-]
+from transcription.data.stored import Stored
 
 SAMPLE_RATE = 16_000
 HOP_SAMPLES = 512
@@ -40,12 +29,29 @@ LEVEL = 0.1
 # Recordings below this level are raised no further: what is left there is the converter's noise.
 QUIETEST = 1e-4
 
-# A bump on the microphone is over in fewer rows than this, and this many times louder than them.
-_BUMP_ROWS, _BUMP_RATIO = 10, 6
+# A click or a knock is over in fewer rows than this, and this many times louder than the music.
+_CLICK_ROWS, _CLICK_RATIO = 10, 6
+
+WINDOW_ROWS = 16
+MOST_WINDOWS = 150
+# Below, peaks are too wide to tell; above, stiff strings and stretched octaves pull them sharp.
+_PEAKS_HZ = (150, 1400)
+# What remains of that pull.
+_SHARPNESS_CENTS = 2
+# The network is trained to ignore this much, and a good tuner's pianos differ by as much.
+_IN_TUNE_CENTS = 15
+# How well the peaks must agree, from 0 to 1. Speech and noise have no tuning.
+_LEAST_AGREEMENT = 0.35
+
+_LEVEL_ROWS = round(600 * FRAMES_PER_SEC)  # The level is that of the last ten minutes.
+_TUNING_ROWS = MOST_WINDOWS * WINDOW_ROWS
+_ROWS_BETWEEN_TUNINGS = 4 * WINDOW_ROWS
+# A pause is left out of the tuning's estimate, which thus outlasts it.
+_PAUSE_AMPLITUDE = LEVEL / 10
 
 
 def levelled_rows(source: AudioSource) -> Rows:
-    """[rows, ROW_SIZE] of the whole recording, scaled to `LEVEL`, with bumps turned down."""
+    """[rows, ROW_SIZE] of the whole recording, scaled to `LEVEL`, with clicks suppressed."""
     rows = spool(with_tuning(block, 0) for block in _rows(stream_audio(source, SAMPLE_RATE)))
     amplitudes = np.concatenate([row_amplitudes(block) for block in rows.blocks()])
     return rows.changed(leveller(amplitudes))
@@ -53,16 +59,16 @@ def levelled_rows(source: AudioSource) -> Rows:
 
 def leveller(amplitudes: NDArray[np.float64]) -> Change:
     """What `levelled_rows` does to each block of a recording that has these `row_amplitudes`."""
-    loudest = _loudest_beside_bumps(amplitudes)
-    music = amplitudes[amplitudes <= _BUMP_RATIO * loudest]
+    loudest = _loudest_beside_clicks(amplitudes)
+    music = amplitudes[amplitudes <= _CLICK_RATIO * loudest]
     gain = LEVEL / max(float(np.square(music).sum()) / max(float(music.sum()), 1e-30), QUIETEST)
 
     def level(block: NDArray[np.float32]) -> NDArray[np.float32]:
         gains = np.full(len(block), gain, np.float32)
         if len(music) < len(amplitudes):
             found = row_amplitudes(block)
-            bumps = found > _BUMP_RATIO * loudest
-            gains[bumps] *= loudest / found[bumps]
+            clicks = found > _CLICK_RATIO * loudest
+            gains[clicks] *= loudest / found[clicks]
         return block * gains[:, np.newaxis]
 
     return level
@@ -79,10 +85,10 @@ def row_amplitudes(rows: NDArray[np.float32]) -> NDArray[np.float64]:
     return np.sqrt(np.einsum("ij,ij->i", samples, samples).astype(np.float64) / HOP_SAMPLES)
 
 
-def _loudest_beside_bumps(amplitudes: NDArray[np.float64]) -> float:
-    """The music's highest amplitude. One short note in silence or in hiss is no bump."""
+def _loudest_beside_clicks(amplitudes: NDArray[np.float64]) -> float:
+    """The music's highest amplitude. One short note in silence or in hiss is no click."""
     ranked = np.sort(amplitudes)[::-1]
-    rank = _BUMP_ROWS + len(ranked) // 200  # A long recording may have several.
+    rank = _CLICK_ROWS + len(ranked) // 200  # A long recording may have several.
     if len(ranked) > 4 * rank:
         lasts = ranked[4 * rank] > ranked[rank] / 4
         swells = ranked[rank] > 2 * np.percentile(ranked, 10)
@@ -98,3 +104,79 @@ def _rows(blocks: Iterable[NDArray[np.float32]]) -> Iterator[NDArray[np.float32]
         whole, rest = np.split(samples, [len(samples) - len(samples) % HOP_SAMPLES])
         yield whole.reshape(-1, HOP_SAMPLES)
     yield np.pad(rest, (0, HOP_SAMPLES - len(rest)))[np.newaxis]
+
+
+def cents_of(hertz: float) -> float:
+    """How far an A4 of `hertz` is from 440."""
+    return 1200 * math.log2(hertz / 440)
+
+
+def hertz_of(cents: float) -> float:
+    """The A4 that is `cents` from 440."""
+    return 440 * 2 ** (cents / 1200)
+
+
+def stored_cents(stored: Stored, tuning_hz: float) -> float:
+    """Those of `tuning_hz`, or if that is 0, the estimate that was cached with the piece."""
+    return cents_of(tuning_hz) if tuning_hz else float(stored["cents"][:][0])
+
+
+def estimate_cents(rows: Rows | NDArray[np.float32]) -> float:
+    """From -50 to 50; exactly 0 for a recording that is in tune or has no tuning.
+
+    Each spectral peak is a point on a circle that is one semitone round. Their mean shows the
+    tuning by its direction, and how well they agree by its length.
+    """
+    size = WINDOW_ROWS * HOP_SAMPLES
+    last = len(rows) - WINDOW_ROWS
+    if last < 0:
+        return 0.0
+    starts = np.linspace(0, last, min(1 + last // WINDOW_ROWS, MOST_WINDOWS)).astype(int)
+    windows = np.stack([rows[at : at + WINDOW_ROWS][:, :HOP_SAMPLES].ravel() for at in starts])
+    low, high = (hertz * size // SAMPLE_RATE for hertz in _PEAKS_HZ)
+    tapered = windows * np.hanning(size).astype(np.float32)
+    spectra = np.abs(np.fft.rfft(tapered, norm="ortho")[:, low:high])
+    levels = np.log(spectra + 1e-12)
+    below, level, above = levels[:, :-2], levels[:, 1:-1], levels[:, 2:]
+    is_loud = level > np.maximum(
+        levels.max(axis=1, keepdims=True) - 3, np.median(levels, axis=1, keepdims=True) + 2
+    )
+    peaks = np.nonzero(is_loud & (level > below) & (level >= above))
+    below, level, above = below[peaks], level[peaks], above[peaks]
+    bins = low + 1 + peaks[1] + 0.5 * (below - above) / (below - 2 * level + above)
+    semitones = 12 * np.log2(bins * SAMPLE_RATE / size / 440) - _SHARPNESS_CENTS / 100
+    weights = np.exp(0.5 * level)
+    mean = np.sum(weights * np.exp(2j * np.pi * semitones)) / max(weights.sum(), 1e-30)
+    cents = round(100 * float(np.angle(mean)) / (2 * np.pi))
+    return float(cents if abs(mean) >= _LEAST_AGREEMENT and abs(cents) > _IN_TUNE_CENTS else 0)
+
+
+class HarmonicLiveInput:
+    """A `LiveInput`, with the level and tuning of the audio so far. Its memory stays flat.
+
+    Args:
+        tuning_hz: The pitch of A4, or 0 to estimate it.
+    """
+
+    def __init__(self, tuning_hz: float) -> None:
+        self._estimates_tuning = not tuning_hz
+        self._cents = cents_of(tuning_hz or 440)
+        self._amplitudes = np.zeros(0)
+        self._level = leveller(np.zeros(1))
+        self._for_tuning = self._not_yet_for_tuning = np.zeros((0, HOP_SAMPLES), np.float32)
+
+    def hear(self, rows: NDArray[np.float32]) -> None:
+        self._amplitudes = np.append(self._amplitudes, row_amplitudes(rows))[-_LEVEL_ROWS:]
+        self._level = leveller(self._amplitudes)
+        if not self._estimates_tuning:
+            return
+        waiting = np.concatenate([self._not_yet_for_tuning, rows])
+        if len(waiting) >= _ROWS_BETWEEN_TUNINGS:
+            whole, waiting = np.split(waiting, [len(waiting) - len(waiting) % WINDOW_ROWS])
+            if row_amplitudes(self._level(whole)).max() > _PAUSE_AMPLITUDE:
+                self._for_tuning = np.concatenate([self._for_tuning, whole])[-_TUNING_ROWS:]
+                self._cents = estimate_cents(self._for_tuning)
+        self._not_yet_for_tuning = waiting
+
+    def spec(self, rows: NDArray[np.float32]) -> NDArray[np.float32]:
+        return with_tuning(self._level(rows), self._cents)

@@ -119,7 +119,7 @@ def velocities_when_evened(rows, share):
     return found.velocities.tolist()
 
 
-def test_even_touch_draws_a_note_to_its_chord_and_to_those_just_before():
+def test_velocity_smoothing_draws_a_note_to_its_chord_and_to_those_just_before():
     run = [(0.5, 60, 60), (0.7, 62, 60), (0.9, 64, 90)]
     assert velocities_when_evened(run, 0.0) == [60, 60, 90]
     *before, loud = velocities_when_evened(run, 0.5)
@@ -128,7 +128,7 @@ def test_even_touch_draws_a_note_to_its_chord_and_to_those_just_before():
     assert soft - 40 == 80 - loud > 10
 
 
-def test_even_touch_leaves_alone_the_other_hand_and_a_note_after_a_rest():
+def test_velocity_smoothing_leaves_alone_the_other_hand_and_a_note_after_a_rest():
     rows = [(0.5, 48, 30), (0.6, 72, 100), (2.0, 72, 50)]
     assert velocities_when_evened(rows, 1.0) == [30, 100, 50]
 

@@ -19,7 +19,7 @@ from transcription.metrics import match_notes, piece_scores
 from transcription.midi.writer import write_midi
 from transcription.models.bundled import BUNDLED_MODELS, bundled_folder
 from transcription.models.harmonic.resizing import resize
-from transcription.models.runs import load_model
+from transcription.models.runs import find_trained, load_model, resolve_model
 from transcription.notes import Notes
 from transcription.synthesis.pairs import write_pair
 from transcription.synthesis.patterns import piano_pattern
@@ -52,7 +52,7 @@ def figures_of(run, pieces):
 
 def test_a_new_model_learns_and_its_score_is_that_of_the_midi_it_writes(pieces, tmp_path):
     flags = [f"--examples_path={pieces}", f"--run_dir={tmp_path}", f"--eval_examples_path={pieces}"]
-    assert train.main([*flags, "--config=harmonic", SMALL, "--num_steps=250", "--seed=0"]) == 0
+    assert train.main([*flags, "--config=harmonic", SMALL, "--num_steps=200", "--seed=0"]) == 0
     assert transcribe.main([f"--run_dir={tmp_path}", f"--output_dir={tmp_path}", str(pieces)]) == 0
     written = note_f1(pieces / "a.mid", tmp_path / "a.mid")
     assert written > 0.3
@@ -78,18 +78,20 @@ def test_an_mp3_is_transcribed_with_no_run(pieces, tmp_path):
     )
 
 
-def test_chunks_give_the_outputs_of_one_pass(pieces):
-    with Transcriber(load_model()) as transcriber:
-        rows = transcriber.featurizer.spectrogram(pieces / "a.wav")[:]
+@pytest.mark.parametrize("name", ["fast", "live"])
+def test_chunks_give_the_outputs_of_one_pass(pieces, name):
+    model = load_model(name)
+    with Transcriber(model) as transcriber:
+        rows = np.tile(transcriber.featurizer.spectrogram(pieces / "a.wav")[:], (2, 1))
         chunks = list(transcriber.outputs(rows))
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
-        outputs = load_model().graph().network(tf.constant(rows[None]), None, training=False)
-        tf.compat.v1.train.Saver().restore(session, load_model().checkpoint)
+        outputs = model.graph().network(tf.constant(rows[None]), None, training=False)
+        tf.compat.v1.train.Saver().restore(session, model.checkpoint)
         one_pass = session.run(outputs)
     assert len(chunks) > 1
-    for name in transcriber.family.output_names:
-        joined = np.concatenate([chunk[name] for chunk in chunks])
-        np.testing.assert_allclose(joined, one_pass[name][0], atol=1e-4)
+    for output in transcriber.family.output_names:
+        joined = np.concatenate([chunk[output] for chunk in chunks])
+        np.testing.assert_allclose(joined, one_pass[output][0], atol=1e-4)
 
 
 def test_fine_tuning_on_labels_without_velocity_or_pedal_keeps_both(pieces, tmp_path, capsys):
@@ -124,10 +126,34 @@ def test_a_grown_network_starts_with_the_notes_of_the_one_that_it_grew_from(piec
 
 
 @pytest.mark.parametrize("name", BUNDLED_MODELS)
-def test_every_bundled_model_fine_tunes_gently(pieces, tmp_path, name):
-    flags = [f"--examples_path={pieces}", f"--run_dir={tmp_path}", f"--warm_start_from={name}"]
-    assert train.main([*flags, "--hparams=batch_size=1", "--num_steps=1"]) == 0
-    assert json.loads((tmp_path / "train/run.json").read_text())["hparams"]["learning_rate"] < 0.001
+def test_every_bundled_model_fine_tunes_gently(name):
+    hparams = resolve_model(find_trained(None, name), None, "", is_warm_start=True).hparams
+    assert hparams.learning_rate < 0.001 and hparams.keep_unlabelled
+
+
+def test_parts_are_learned_from_named_tracks(tmp_path):
+    starts, low = 0.3 + 0.37 * np.arange(40), np.arange(40) % 2 == 0
+    pitches = np.where(low, 43, 72) + np.arange(40) * 5 % 7
+    parts = np.where(low, "Left Hand", "melody")
+    notes = Notes(starts, starts + 0.3, pitches, np.full(40, 80), parts=parts)
+    write_pair(tmp_path / "a.wav", notes, AdditivePiano(3).play)
+    flags = [f"--examples_path={tmp_path / 'a.wav'}", f"--run_dir={tmp_path}", "--config=harmonic"]
+    hparams = f"{SMALL},towers=1,transform_audio=false,parts=left hand+rest"
+    assert train.main([*flags, hparams, "--num_steps=120", "--seed=0"]) == 0
+    found = transcription.transcribe(tmp_path / "a.wav", run_dir=tmp_path, parts=True)
+    true, hits = match_notes(notes, found).T
+    assert len(hits) > 30
+    assert np.mean(found.parts[hits] == np.where(low, "left hand", "rest")[true]) > 0.9
+
+
+@pytest.mark.parametrize("name", ["fast", "live"])
+def test_no_output_depends_on_audio_beyond_the_stated_look_ahead(pieces, name):
+    with Transcriber(load_model(name)) as transcriber:
+        rows = transcriber.featurizer.spectrogram(pieces / "a.wav")[:200]
+        whole, cut = (next(transcriber.outputs(x)) for x in (rows, rows[:150]))
+    settled = 150 - transcriber.family.look_ahead_frames()
+    for output, values in whole.items():
+        np.testing.assert_allclose(cut[output][:settled], values[:settled], atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["piano", "fast"])
@@ -149,7 +175,7 @@ def test_a_piano_off_concert_pitch_gives_the_same_notes(pieces, caplog, hertz, g
     assert logged == ([] if given else [pytest.approx(hertz, abs=1)])
 
 
-def test_a_bump_on_the_microphone_takes_no_soft_notes_away(pieces):
+def test_a_knock_on_the_microphone_takes_no_soft_notes_away(pieces):
     samples, rate = soundfile.read(pieces / "a.wav")
     soft = np.pad(samples * 0.004, (rate, 0))
     bumped = soft.copy()

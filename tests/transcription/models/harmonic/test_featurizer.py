@@ -6,7 +6,7 @@ from estimator_trainer.errors import UserError
 from transcription.data.corpus import load_corpus
 from transcription.midi.writer import write_midi
 from transcription.models.configs import get_config
-from transcription.models.harmonic.featurizer import HarmonicFeaturizer
+from transcription.models.harmonic.family import HarmonicFeaturizer
 from transcription.models.harmonic.surroundings import load_surroundings
 from transcription.models.harmonic.waveform import MARGIN_ROWS
 from transcription.notes import Notes

@@ -1,15 +1,18 @@
 import numpy as np
+import pytest
 import tensorflow.compat.v1 as tf
 
-from transcription.models.harmonic.shifts import convolve_in_time, pitch_shifts
+from transcription.models.harmonic.network import convolve_in_time, pitch_shifts
 
 
-def test_the_time_convolution_and_its_gradients_equal_a_dilated_convolution():
+@pytest.mark.parametrize("ahead", [0, 1])
+def test_the_time_convolution_and_its_gradients_equal_a_dilated_convolution(ahead):
     rng = np.random.default_rng(0)
     with tf.Graph().as_default(), tf.Session() as session:
         x, kernel = (tf.constant(rng.normal(size=s), tf.float32) for s in [(9, 5, 4), (3, 4, 4)])
-        ours = convolve_in_time(tf.reshape(x, [-1, 4]), tf.unstack(kernel), 2 * 5)
-        theirs = tf.nn.convolution(tf.transpose(x, [1, 0, 2]), kernel, "SAME", dilation_rate=[2])
+        ours = convolve_in_time(tf.reshape(x, [-1, 4]), tf.unstack(kernel), 2 * 5, ahead)
+        padded = tf.pad(tf.transpose(x, [1, 0, 2]), [[0, 0], [4 - 2 * ahead, 2 * ahead], [0, 0]])
+        theirs = tf.nn.convolution(padded, kernel, "VALID", dilation_rate=[2])
         theirs = tf.reshape(tf.transpose(theirs, [1, 0, 2]), [-1, 4])
         results = session.run([[y, *tf.gradients(tf.sin(y), [x, kernel])] for y in (ours, theirs)])
     for found, expected in zip(*results, strict=True):
