@@ -6,12 +6,13 @@
 #     timgm6mb-soundfont npm
 set -euo pipefail
 
-if [[ $# -ne 2 || ! -d $1/midi/guitarset ]]; then
-  echo "usage: $0 SOURCES OUT, where SOURCES has the folder midi/guitarset" >&2
+if [[ $# -lt 2 || ! -d $1/midi/guitarset ]]; then
+  echo "usage: $0 SOURCES OUT [SCALE], where SOURCES has the folder midi/guitarset" >&2
   exit 2
 fi
 sources=$1
 out=$2
+scale=${3:-1} # Of the ten hours.
 render=$(dirname "${BASH_SOURCE[0]}")/render.sh
 fonts=/usr/share/sounds/sf2
 work=$(mktemp -d)
@@ -33,8 +34,8 @@ done
 seed=0
 play() {
   seed=$((seed + 1))
-  printf '%s\0' --players="$1" "${3:---pattern_minutes}=$2" --midi_path="${4:-}" --seed=$seed \
-    --output_dir="$out/train/$1_$seed"
+  printf '%s\0' --players="$1" "${3:---pattern_minutes}=$(awk "BEGIN { print $2 * $scale }")" \
+    --midi_path="${4:-}" --seed=$seed --output_dir="$out/train/$1_$seed"
 }
 # The slowest come first, and bands in shares, so that the cores finish together.
 {
@@ -62,4 +63,4 @@ hold_out bands band 102 "$font"
 hold_out pads pad 103 "$font"
 hold_out sub_bass sub_bass 104 modelled # No font has it.
 hold_out lines solo,voice 105 "$font" --pitch_bends
-hold_out chords ensemble,guitar 106 "$font" --pitch_bends # train_bundled.sh looks for this one.
+hold_out chords ensemble,guitar 106 "$font" --pitch_bends

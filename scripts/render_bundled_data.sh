@@ -6,12 +6,13 @@
 #     timgm6mb-soundfont csound-soundfont espeak-ng npm
 set -euo pipefail
 
-if [[ $# -ne 2 || ! -d $1/midi || ! -d $1/noise || ! -d $1/fsdd ]]; then
-  echo "usage: $0 SOURCES OUT, where SOURCES has the folders midi, noise and fsdd" >&2
+if [[ $# -lt 2 || ! -d $1/midi || ! -d $1/noise || ! -d $1/fsdd ]]; then
+  echo "usage: $0 SOURCES OUT [SCALE], where SOURCES has the folders midi, noise and fsdd" >&2
   exit 2
 fi
 sources=$(cd "$1" && pwd)
 out=$2
+scale=${3:-1} # Of the 6.5 hours.
 render=$(dirname "${BASH_SOURCE[0]}")/render.sh
 fonts=/usr/share/sounds/sf2
 work=$(mktemp -d)
@@ -32,13 +33,18 @@ salamander=$work/salamander vsco=$work/vsco musescore=$fonts/MuseScore_General_F
 sounds=$salamander,$musescore,modelled,$vsco,$salamander,$fonts/FluidR3_GM.sf2,$musescore:1
 sounds+=,modelled,$salamander,$vsco,$musescore:8:0
 
+# play NAME MIDI_PATH MINUTES SEED [MINUTES_OF_PATTERNS]
 play() {
-  "$render" --midi_path="$sources/midi/$1" --output_dir="$out/train/$1" --sound_fonts="$sounds" \
-    --vary "${@:2}"
+  "$render" --output_dir="$out/train/$1" --midi_path="$2" --seed="$4" --sound_fonts="$sounds" \
+    --midi_minutes="$(awk "BEGIN { print $3 * $scale }")" --vary \
+    --pattern_minutes="$(awk "BEGIN { print ${5:-0} * $scale }")"
 }
-play giantmidi --midi_minutes=150 --seed=1
-play vienna --midi_minutes=55 --seed=2
-play piano-midi-de --midi_minutes=120 --pattern_minutes=65 --seed=3
+# One of the recordings that score the models is a performance of this piece.
+cp -r --no-preserve=mode "$sources/midi/vienna" "$work/vienna"
+rm -f "$work"/vienna/Chopin_op10_no3*
+play giantmidi "$sources/midi/giantmidi" 150 1
+play vienna "$work/vienna" 45 2
+play piano-midi-de "$sources/midi/piano-midi-de" 130 3 65
 
 # Training draws each folder of noise equally often. The fifth fold of ESC-10 is held out.
 mkdir -p "$out"/noise/{esc10,speech} "$out/heldout_noise"
@@ -54,6 +60,6 @@ for take in {1..77}; do
       -s $((110 + take * 13 % 80)) -w "$out/noise/speech/$take.wav"
 done
 
-# Two pianos that training never hears. The script that calls this one looks for them last.
+# Two pianos that training never hears.
 "$render" --midi_path="$sources/midi/vienna" --output_dir="$out/heldout" --midi_minutes=4 --seed=4 \
   --sound_fonts="$fonts/TimGM6mb.sf2,$fonts/sf_GMbank.sf2"

@@ -1,6 +1,6 @@
 """A piano model's accuracy on real recordings, off concert pitch, and on what is not music.
 
-    scripts/run.sh python scripts/benchmarks/bundled.py DATA [--models=piano,fast]
+    scripts/run.sh python scripts/benchmarks/bundled.py DATA [--models=piano,fast,live]
         [--rendered=FOLDER] [--no_notes=FOLDER ...]
 
 DATA holds `maps/validation`, `maps/pedal` with the original labels of some of those pieces, and
@@ -28,7 +28,8 @@ from transcription.notes import Notes
 from transcription.transcriber import Transcriber
 
 RATE = 16_000
-ONSETS = ("note_f1",)
+ONSETS = ("note_f1", "repeats_missed")
+REPEAT_SECS = 0.3
 EVERYTHING = (
     *ONSETS,
     "note_with_offsets_f1",
@@ -51,14 +52,27 @@ TUNINGS = {430: None, 450: None, 415: 415}
 
 def score(true: Notes, found: Notes, name: str) -> float:
     if name != "velocity_correlation":
-        return piece_scores(true, found)[f"scores/{name}"]
+        return piece_scores(true, found).get(f"scores/{name}", np.nan)
     in_true, in_found = match_notes(true, found).T
     return np.corrcoef(true.velocities[in_true], found.velocities[in_found])[0, 1]
 
 
+def repeats_missed(pieces: list[tuple[Notes, Notes]]) -> float:
+    """The share missed of all notes whose key was last struck under `REPEAT_SECS` before."""
+    missed = []
+    for true, found in pieces:
+        true = true.select(np.lexsort((true.onset_secs, true.pitches)))
+        repeats = (np.diff(true.pitches) == 0) & (np.diff(true.onset_secs) < REPEAT_SECS)
+        missed += list(~np.isin(1 + np.flatnonzero(repeats), match_notes(true, found)[:, 0]))
+    return np.mean(missed) if missed else np.nan
+
+
 def mean_scores(found: dict[str, Notes], labels: Path, names: tuple[str, ...]) -> dict[str, float]:
     pieces = [(read_midi(path).notes(), found[path.stem]) for path in sorted(labels.glob("*.mid"))]
-    return {name: round(np.mean([score(*piece, name) for piece in pieces]), 4) for name in names}
+    means = {"repeats_missed": repeats_missed(pieces)}
+    for name in set(names) - set(means):  # Over the pieces whose labels have what it needs.
+        means[name] = np.nanmean([score(*piece, name) for piece in pieces])
+    return {name: round(float(means[name]), 4) for name in names}
 
 
 def recordings(folder: Path) -> dict[str, np.ndarray]:
@@ -101,7 +115,7 @@ def measure(model: Transcriber, args: argparse.Namespace) -> dict[str, object]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--models", default="piano,fast,piano_v1")
+    parser.add_argument("--models", default="piano,fast,live")
     parser.add_argument("--rendered", type=lambda text: Path(text).resolve())
     parser.add_argument("--no_notes", type=Path, action="append", default=[])
     args = parser.parse_args()

@@ -1,11 +1,13 @@
 """A model beside basic-pitch on real instruments and voices, and its pitch curves on rendered ones.
 
     scripts/run.sh python scripts/benchmarks/instruments.py DATA [--models=any]
-        [--basic_pitch=ENV/bin/basic-pitch] [--curves=FOLDER ...]
+        [--basic_pitch=ENV/bin/basic-pitch] [--curves=FOLDER ...] [--rendered=FOLDER ...]
+        [--backings=FOLDER ...]
 
 DATA holds `real/quartet`, `real/solo`, `real/voice` and `maps/validation`. A model is a bundled
 one's name or a run's folder. inference.py says how to make ENV. `--curves` names pairs from
-`render --players --pitch_bends` that were not trained on.
+`render --players --pitch_bends` that were not trained on, and `--rendered` any such pairs. Each
+singer is also mixed 3 dB above the recordings in `--backings`, and the part `voice` is scored.
 
 Scores are means over pieces, with every system's default options. Each result is a line of JSON.
 """
@@ -21,13 +23,14 @@ import numpy as np
 import pretty_midi
 
 import transcription
-from estimator_trainer.audio.decode import AUDIO_SUFFIXES
+from estimator_trainer.audio.decode import AUDIO_SUFFIXES, read_audio
 from estimator_trainer.data.files import find_files
 from transcription.data.midi_reader import read_midi
 from transcription.metrics import match_notes, piece_scores
 from transcription.notes import BEND_STEP_SECS, MAX_BEND_CENTS, BentNotes, Notes
 
 SETS = ("real/quartet", "real/solo", "real/voice", "maps/validation")
+RATE, VOICE_DB = 16_000, 3
 # A note has vibrato if it lasts this long, and swings this far either way at 4 to 8 Hz.
 VIBRATO_SECS, VIBRATO_CENTS = 0.5, 20
 # It has a slide if its pitch covers this much.
@@ -44,6 +47,17 @@ def scores(recordings: list[Path], found: list[Notes]) -> dict[str, float]:
     pieces = [piece_scores(*pair) for pair in zip(labels, found, strict=True)]
     names = ("note_f1", "note_with_offsets_f1")
     return {name: float(np.mean([piece[f"scores/{name}"] for piece in pieces])) for name in names}
+
+
+def voice_in_mixes(model: str, singers: list[Path], folder: Path) -> dict[str, float]:
+    backings, found = find_files(folder, AUDIO_SUFFIXES), []
+    for index, path in enumerate(singers):
+        voice = read_audio(path, RATE)
+        backing = np.resize(read_audio(backings[index % len(backings)], RATE), len(voice))
+        mix = voice + backing * voice.std() / backing.std() * 10 ** (-VOICE_DB / 20)
+        notes = transcription.transcribe(mix / np.abs(mix).max(), RATE, run_dir=model, parts=True)
+        found.append(notes.select(notes.parts == "voice"))
+    return scores(singers, found)
 
 
 def by_basic_pitch(command: str, recordings: list[Path]) -> list[Notes]:
@@ -112,10 +126,11 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--models", type=lambda text: text.split(","), default="any")
     parser.add_argument("--basic_pitch")
-    parser.add_argument("--curves", type=Path, action="append", default=[])
+    for name in "--curves", "--rendered", "--backings":
+        parser.add_argument(name, type=lambda x: Path(x).resolve(), action="append", default=[])
     args = parser.parse_args()
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    for name in SETS:
+    for name in [*SETS, *map(str, args.rendered)]:
         recordings = find_files(args.data / name, AUDIO_SUFFIXES)
         for model in args.models:
             found = [transcription.transcribe(path, run_dir=model) for path in recordings]
@@ -123,6 +138,10 @@ def main() -> None:
         if args.basic_pitch:
             found = by_basic_pitch(args.basic_pitch, recordings)
             show(recordings=name, model="basic-pitch", **scores(recordings, found))
+    singers = find_files(args.data / "real/voice", AUDIO_SUFFIXES)
+    for folder in args.backings:
+        for model in args.models:
+            show(backings=str(folder), model=model, **voice_in_mixes(model, singers, folder))
     for folder in args.curves:
         for model in args.models:
             show(recordings=str(folder), model=model, **curve_figures(model, folder))
