@@ -33,6 +33,7 @@ _Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 _Instruction = tuple[int, int, int, int]  # Opcode, jump if true, jump if false, operand.
 
 _LOOPBACK = ("127.0.0.0/8", "::1")
+_EVERYONE = "0.0.0.0/0"
 _HOST_NAME = re.compile(r"([\w-]{1,63}\.)*(?!\d+\.?$)[\w-]{1,63}\.?")
 _RETRY_SECS, _REFRESH_SECS = 1, 30
 _REUSE_PORT = "TF_GRPC_REUSE_PORT"
@@ -59,7 +60,7 @@ class Firewall:
     because a task may get its address late, or come back with another.
 
     Raises:
-        UserError: This system has no socket filters, and the user has named no trusted network.
+        UserError: This system has no socket filters, and the user does not trust everyone.
     """
 
     def __init__(self, hosts: Iterable[str]) -> None:
@@ -71,11 +72,11 @@ class Firewall:
                     "such as 10.1.0.0/16, without ports."
                 )
         self._can_filter = _has_socket_filters()
-        if not self._can_filter and not trusted:
+        if not self._can_filter and _EVERYONE not in trusted:
             raise UserError(
                 "This system has no socket filters, so anyone who can reach a TensorFlow server "
-                "could run code as you. If a firewall keeps others out, name the network that it "
-                f"admits, as in {TRUSTED_VARIABLE}=10.1.0.0/16."
+                "could run code as you. Use Linux, or keep others out with a firewall and set "
+                f"{TRUSTED_VARIABLE}={_EVERYONE}."
             )
         entries = dict.fromkeys([*_LOOPBACK, *hosts, *trusted])
         self._networks = {entry: [net] if (net := _as_network(entry)) else [] for entry in entries}

@@ -247,12 +247,15 @@ def loopback_ps(tmp_path, monkeypatch):
         yield et.Estimator(lambda features: None, tmp_path)
 
 
-def test_without_socket_filters_a_server_needs_a_named_network(loopback_ps, monkeypatch):
+def test_without_socket_filters_a_server_starts_only_if_everyone_is_trusted(
+    loopback_ps, monkeypatch
+):
     monkeypatch.setattr(sys, "platform", "darwin")
-    monkeypatch.delenv(TRUSTED, raising=False)
-    with pytest.raises(et.UserError, match=f"no socket filters.*{TRUSTED}="):
-        loopback_ps.train(None)
-    monkeypatch.setenv(TRUSTED, "127.0.0.0/8")
+    for some in "", "127.0.0.0/8", "localhost":
+        monkeypatch.setenv(TRUSTED, some)
+        with pytest.raises(et.UserError, match=f"no socket filters.*{TRUSTED}=0.0.0.0/0"):
+            loopback_ps.train(None)
+    monkeypatch.setenv(TRUSTED, "0.0.0.0/0")  # The port is taken, so nothing listens.
     with pytest.raises(et.UserError, match="Use a free port"):
         loopback_ps.train(None)
 
