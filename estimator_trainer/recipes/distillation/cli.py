@@ -5,8 +5,10 @@ Modules that need TensorFlow are imported where they are used, after the flags h
 
 from __future__ import annotations
 
+import itertools
 import logging
 import math
+import os
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -17,7 +19,6 @@ import estimator_trainer as et
 from estimator_trainer.cli.command import Action
 from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.cli.runtime import start_tensorflow
-from estimator_trainer.data.files import distinct_names
 from estimator_trainer.data.patterns import expand_list
 from estimator_trainer.errors import UserError
 from estimator_trainer.recipes.distillation import settings
@@ -40,6 +41,8 @@ _log = logging.getLogger("estimator_trainer")
 _MODES = ("live", "precomputed_targets", "precomputed_frontend_and_targets")
 _TIMEOUT_SECS = 7200
 _EVAL_BATCH_SIZE = 64
+# FRILL's default run has 1,000 steps, and saves every 10.
+_SAVE_STEPS, _CHECKPOINTS_PER_RUN = 10, 100
 
 
 class Distillation(et.Task):
@@ -60,26 +63,29 @@ class Distillation(et.Task):
             from estimator_trainer.recipes.distillation.input_fn import Clips
             from estimator_trainer.recipes.distillation.model_fn import model_fn
 
+            clips = Clips(paths, hp)
+            epoch_steps = hp.num_epochs and math.ceil(
+                hp.num_epochs * len(clips) / hp.train_batch_size
+            )
+            max_steps = min(filter(None, (hp.training_steps, epoch_steps)), default=None)
             config = run.run_config(
                 seed=hp.seed,
                 checkpoints_to_keep=hp.checkpoint_max_to_keep,
-                save_steps=hp.measurement_store_interval,
+                save_steps=_save_steps(hp, max_steps),
+                save_secs=60 * (hp.max_minutes or 1) / _CHECKPOINTS_PER_RUN,
                 save_summary_steps=1,
                 log_step_count_steps=None,
                 deterministic=args.deterministic,
             )
-            estimator, clips = et.Estimator(model_fn, config=config, params=hp), Clips(paths, hp)
+            estimator = et.Estimator(model_fn, config=config, params=hp)
             if args.debug:
                 _try_out(estimator, clips, hp)
                 return
-            last_steps = [hp.training_steps] if hp.training_steps else []
-            if hp.num_epochs:
-                last_steps.append(math.ceil(hp.num_epochs * len(clips) / hp.train_batch_size))
             run.train(
                 estimator,
                 clips.training_input_fn(),
                 et.RunRecord(self.name, hp.values()),
-                max_steps=min(last_steps, default=None),
+                max_steps=max_steps,
                 max_minutes=hp.max_minutes,
                 facts={"data": args.file_pattern},
             )
@@ -110,6 +116,13 @@ TASK = Distillation(
     eval_scores_once=True,
 )
 main = TASK.main
+
+
+def _save_steps(hp: et.HParams, max_steps: int | None) -> int | None:
+    """Where all checkpoints are kept, a long run saves less often. None is by the clock."""
+    if hp.measurement_store_interval or hp.checkpoint_max_to_keep:
+        return hp.measurement_store_interval or _SAVE_STEPS
+    return max(_SAVE_STEPS, max_steps // _CHECKPOINTS_PER_RUN) if max_steps else None
 
 
 def _prepare_flags(flags: Flags) -> None:
@@ -177,15 +190,30 @@ def _prepare(args: Args) -> None:
     paths = expand_list(args.manifest, "--manifest")
     manifests = list(map(read_manifest, paths))
     start_tensorflow(args.log)
-    from estimator_trainer.recipes.distillation.records import write_records
+    from estimator_trainer.recipes.distillation.records import is_of_other_manifest, write_records
     from estimator_trainer.recipes.embeddings.teachers import load_teacher
 
     teacher = load_teacher(args.teacher_model_hub, args.output_key) if needs_teacher else None
-    stems = distinct_names([path.resolve().stem for path in paths])
-    for stem, recordings in zip(stems, manifests, strict=True):
-        files = {mode: folder / mode / f"{stem}.tfrecord" for mode in modes}
+    for path, recordings in zip(map(Path.resolve, paths), manifests, strict=True):
+        # Relative, so that the manifest and its records can move together.
+        manifest = os.fsencode(os.path.relpath(path, folder.resolve()))
+        for number in itertools.count(1):
+            name = f"{path.stem}_{number}.tfrecord" if number > 1 else f"{path.stem}.tfrecord"
+            if not any(
+                is_of_other_manifest(folder / m / name, manifest, recordings) for m in _MODES
+            ):
+                break
+        if number > 1:
+            _log.warning("%s.tfrecord is another manifest's, so %s gets %s.", path.stem, path, name)
+        files = {mode: folder / mode / name for mode in modes}
         write_records(
-            recordings, files, teacher, args.min_length, args.pad_short_clips, args.varied_copies
+            manifest,
+            recordings,
+            files,
+            teacher,
+            args.min_length,
+            args.pad_short_clips,
+            args.varied_copies,
         )
 
 

@@ -20,6 +20,8 @@ from estimator_trainer.recipes.embeddings.teachers import Floats, load_teacher
 
 _log = logging.getLogger(__name__)
 
+#: The `format_version` of the records that `prepare` writes. Version 1 has no `manifest`.
+RECORD_VERSION = 2
 _FULL_SCALE = 32767
 
 
@@ -111,8 +113,23 @@ class Clips:
         if hp.target_key:
             size = len(finite_floats(example, hp.target_key))
             self._check_width(size, f"{example.name}: {hp.target_key!r}")
+        is_prepared = "format_version" in example
+        if is_prepared and example.integers("format_version") > [RECORD_VERSION]:
+            raise UserError(
+                f"{example.name} has a later format version. Upgrade estimator-trainer."
+            )
         if not hp.precomputed_frontend_and_targets:
             size = len(finite_floats(example, hp.samples_key))
+            if is_prepared and hp.normalize_to_pm_one:
+                raise UserError(
+                    f"{example.name} is from prepare, so its samples are already between -1 and 1. "
+                    "Give --nonormalize_to_pm_one."
+                )
+            if is_prepared and hp.target_key and size != hp.min_length:
+                raise UserError(
+                    f"{example.name} has the target of {size} samples, not of {hp.min_length}. "
+                    f"Give --min_length={size}, or prepare the records again."
+                )
             if hp.target_key and size > hp.min_length:
                 self._cuts_stored_audio = True
             return size >= hp.min_length or hp.pad_short_clips

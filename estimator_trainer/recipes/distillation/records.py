@@ -12,10 +12,10 @@ import numpy as np
 
 from estimator_trainer.audio.decode import audio_info, read_audio
 from estimator_trainer.audio.effects import stretch
-from estimator_trainer.data.examples import serialize_example
-from estimator_trainer.data.tfrecord import framed
+from estimator_trainer.data.examples import Example, serialize_example
+from estimator_trainer.data.tfrecord import framed, read_record
 from estimator_trainer.errors import UserError
-from estimator_trainer.recipes.distillation.input_fn import crop
+from estimator_trainer.recipes.distillation.input_fn import RECORD_VERSION, crop
 from estimator_trainer.recipes.embeddings.files import for_readable
 from estimator_trainer.recipes.embeddings.frontend import SAMPLE_RATE, patches_of
 from estimator_trainer.recipes.embeddings.teachers import Floats, Teacher
@@ -24,12 +24,25 @@ from estimator_trainer.writing import atomic_write
 
 _log = logging.getLogger(__name__)
 
-_VERSION = 1
 _MAX_CLIP_MINUTES = 30
 _MAX_STRETCH, _MAX_GAIN_DB = 0.08, 4
 
 
+def is_of_other_manifest(path: Path, manifest: bytes, recordings: Sequence[Recording]) -> bool:
+    """Whether `path` holds records that were not made from `manifest`."""
+    with contextlib.suppress(UserError, OSError):  # It holds no records.
+        if path.is_file():  # Reading a pipe would block.
+            with path.open("rb") as file:
+                first = Example(str(path), read_record(file, str(path), 0))
+            if "manifest" in first:
+                return first.bytes("manifest") != manifest
+            names = (recording.name.encode(errors="replace") for recording in recordings)
+            return "id" not in first or first.bytes("id") not in names
+    return False
+
+
 def write_records(
+    manifest: bytes,
     recordings: Sequence[Recording],
     files: dict[str, Path],
     teacher: Teacher | None,
@@ -55,8 +68,9 @@ def write_records(
         for recording, clip in _varied(for_readable(read, recordings), varied_copies):
             samples = crop(clip, max(len(clip), min_length))
             name = recording.name.encode(errors="replace")
+            origin = {"id": name, "manifest": manifest}
             for mode, values in _features(samples, files, teacher, min_length):
-                data = serialize_example({**values, "id": name, "format_version": _VERSION})
+                data = serialize_example({**values, **origin, "format_version": RECORD_VERSION})
                 writers[mode].write(framed(data))
             count += 1
     for path in files.values():

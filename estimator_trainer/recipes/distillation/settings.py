@@ -107,7 +107,12 @@ def add_training_flags(flags: Flags) -> None:
     flags.integer("num_epochs", 50, "Or the epoch. Of the three limits, those given count.", 1)
     flags.alias("e", "num_epochs")
     flags.number("max_minutes", None, "Or how long to train.", 0)
-    flags.integer("measurement_store_interval", 10, "Steps between checkpoints.", 1)
+    flags.integer(
+        "measurement_store_interval",
+        None,
+        "Steps between checkpoints: 10, or a hundredth of a long run that keeps all.",
+        1,
+    )
     flags.integer("checkpoint_max_to_keep", 0, "How many checkpoints to keep; 0 keeps all.", 0)
     flags.integer("train_batch_size", 1, "The batch size in training.", 1)
     flags.alias("tbs", "train_batch_size")

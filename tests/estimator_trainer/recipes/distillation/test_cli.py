@@ -145,3 +145,33 @@ def test_varied_copies_get_targets_of_their_own(distill, tones, teacher, tmp_pat
     )
     assert len(records) == 36 and len(set(audio.max(1))) == 3
     np.testing.assert_allclose(targets, load_teacher(str(teacher), "embedding")(audio), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("mode", "flags", "problem"),
+    [
+        (0, {"normalize_to_pm_one": True}, "--nonormalize_to_pm_one"),
+        (1, {"min_length": 8000}, "--min_length=16000"),
+        (1, {"min_length": 20000, "pad_short_clips": True}, "--min_length=16000"),
+    ],
+)
+def test_flags_that_misread_prepared_records_are_refused(
+    distill, modes, tmp_path, mode, flags, problem
+):
+    flags = {"training_steps": 1, **flags, **modes[mode], **DEBUG}
+    assert problem in distill("train", logdir=tmp_path, fails=True, **flags)
+
+
+def test_manifests_of_one_name_keep_their_own_records(distill, tones, tmp_path):
+    for name, count in ("a", 1), ("b", 2), ("b", 3), ("a", 4):
+        (manifest := tmp_path / name / "train.csv").parent.mkdir(exist_ok=True)
+        manifest.write_text("wav_filename" + f"\n{tones.parent}/0.wav" * count)
+        distill("prepare", manifest=manifest, output_dir=tmp_path, modes="live")
+    counts = {path.stem: len(ExampleFiles([path])) for path in tmp_path.glob("live/*")}
+    assert counts == {"train": 4, "train_2": 3}
+
+
+def test_a_long_run_spaces_its_checkpoints_out(distill, modes, tmp_path, monkeypatch):
+    monkeypatch.setattr("estimator_trainer.recipes.distillation.cli._CHECKPOINTS_PER_RUN", 2)
+    distill("train", logdir=tmp_path, training_steps=30, **modes[2], **DEBUG)
+    assert {path.stem[11:] for path in tmp_path.glob("train/*.index")} == {"0", "15", "30"}
