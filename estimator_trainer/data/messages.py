@@ -2,7 +2,8 @@
 
 A message is `ETBATCH` and a version byte, the header's length as four little-endian bytes, the
 header, and then each array's little-endian, row-major bytes. The header is a JSON object with
-`keys`, the arrays' names in order, and `<key>_dtype` and `<key>_shape` for each.
+`keys`, the arrays' names in order, and `<key>_dtype` and `<key>_shape` for each. Version 2 adds
+`settings`, a text that identifies what the numbers mean, such as a digest of a vocabulary.
 """
 
 import json
@@ -18,7 +19,7 @@ from estimator_trainer.errors import UserError, excerpt
 MAX_MESSAGE_BYTES = 256 << 20
 _MAX_HEADER_BYTES = 1 << 16
 _MAX_RANK = 8
-_MAGIC, _VERSION = b"ETBATCH", 1
+_MAGIC, _VERSIONS = b"ETBATCH", (1, 2)
 _PREAMBLE_BYTES = len(_MAGIC) + 1 + 4
 _DTYPES = ("float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "bool")
 
@@ -27,21 +28,31 @@ class MessageError(UserError):
     """A message, or a batch to send, that the format or the receiver does not allow."""
 
 
-def encode_batch(batch: Mapping[str, NDArray[Any]]) -> bytes:
-    header: dict[str, Any] = {"keys": list(batch)}
+def encode_batch(batch: Mapping[str, NDArray[Any]], settings: str = "") -> bytes:
+    header: dict[str, Any] = {"keys": list(batch)} | ({"settings": settings} if settings else {})
+    version = _VERSIONS[bool(settings)]
     for key, array in batch.items():
         _dtype(key, array.dtype.name)
         header |= {f"{key}_dtype": array.dtype.name, f"{key}_shape": array.shape}
     text = json.dumps(header).encode()
     _check_size(_PREAMBLE_BYTES + len(text) + sum(array.nbytes for array in batch.values()))
     arrays = (a.astype(a.dtype.newbyteorder("<"), copy=False).tobytes() for a in batch.values())
-    return b"".join([_MAGIC, bytes([_VERSION]), len(text).to_bytes(4, "little"), text, *arrays])
+    return b"".join([_MAGIC, bytes([version]), len(text).to_bytes(4, "little"), text, *arrays])
 
 
-def decode_batch(message: bytes, keys: Sequence[str]) -> dict[str, NDArray[Any]]:
-    """Read-only arrays, in the order of `keys`, which must be exactly those of the message."""
+def decode_batch(
+    message: bytes, keys: Sequence[str], settings: str = ""
+) -> dict[str, NDArray[Any]]:
+    """Read-only arrays, in the order of `keys`, which must be exactly those of the message.
+
+    If the message states its settings and `settings` is given, they must be equal.
+    """
     _check_size(len(message))
     header, offset = _header(message)
+    if settings and header.get("settings", settings) != settings:
+        raise MessageError(
+            "Its producer has other settings. Give it the trainer's hparams and vocabulary."
+        )
     stated = header.get("keys")
     if not isinstance(stated, list) or sorted(map(repr, stated)) != sorted(map(repr, keys)):
         raise MessageError(f"The message has the keys {excerpt(stated)}, not {list(keys)}.")
@@ -63,7 +74,7 @@ def _header(message: bytes) -> tuple[dict[str, Any], int]:
     """The header, and where the arrays start."""
     if len(message) < _PREAMBLE_BYTES or not message.startswith(_MAGIC):
         raise MessageError("The message is not a batch: write it with encode_batch.")
-    if (version := message[len(_MAGIC)]) != _VERSION:
+    if (version := message[len(_MAGIC)]) not in _VERSIONS:
         raise MessageError(f"The message has format version {version}. Upgrade estimator-trainer.")
     size = int.from_bytes(message[len(_MAGIC) + 1 : _PREAMBLE_BYTES], "little")
     try:

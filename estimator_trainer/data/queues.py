@@ -1,6 +1,7 @@
 """Batches through a Redis list: producers push on the left, and trainers pop from the right."""
 
 import contextlib
+import itertools
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -29,15 +30,25 @@ class QueueTimeout(UserError):
 
 
 class RedisQueue:
-    """One list on one server. The password, if there is one, comes from $REDIS_PASSWORD."""
+    """One list on one server. The password, if there is one, comes from $REDIS_PASSWORD.
+
+    Messages that are sent state `settings`, and `QueueInput` refuses those that state others.
+    """
 
     def __init__(
-        self, host: str, port: int = 6379, name: str = "data", *, timeout_secs: float = 60
+        self,
+        host: str,
+        port: int = 6379,
+        name: str = "data",
+        *,
+        timeout_secs: float = 60,
+        settings: str = "",
     ) -> None:
         if not host.strip():
             raise UserError("The Redis host is empty. Name it: there is no default.")
         self._redis = import_extra("redis", "redis")
         self._name = name
+        self.settings = settings
         self._timeout_secs = timeout_secs
         self._where = f"Redis list {name!r} at {host}:{port}"
         self._client = self._redis.Redis(
@@ -47,15 +58,31 @@ class RedisQueue:
             socket_timeout=_SOCKET_SECS,
             socket_connect_timeout=_SOCKET_SECS,
         )
+        self._subscriptions = self._client.pubsub()
         len(self)  # A wrong address shows now.
 
     def __len__(self) -> int:
         with self._explained():
             return self._client.llen(self._name)
 
+    def register_producer(self) -> int:
+        """A number from 0 up that no other producer of this list has, until the queue is closed."""
+        # The server ends a subscription with its connection, so a killed producer's number is free.
+        with self._explained():
+            for number in itertools.count():
+                channel = f"{self._name}/producer/{number}"
+                self._subscriptions.subscribe(channel)
+                self._subscriptions.get_message(timeout=_SOCKET_SECS)
+                if self._client.pubsub_numsub(channel)[0][1] <= 1:
+                    break
+                self._subscriptions.unsubscribe(channel)
+                self._subscriptions.get_message(timeout=_SOCKET_SECS)
+        return number
+
     def put(self, batch: Mapping[str, NDArray[Any]], *, capacity: int) -> None:
         """Waits until the list holds fewer than `capacity` messages, and adds `batch`."""
-        message, deadline = encode_batch(batch), time.monotonic() + self._timeout_secs
+        message = encode_batch(batch, self.settings)
+        deadline = time.monotonic() + self._timeout_secs
         while len(self) >= capacity:
             if time.monotonic() >= deadline:
                 raise self._timeout("full", "a trainer")
@@ -85,6 +112,7 @@ class RedisQueue:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._subscriptions.close()
         self._client.close()
 
     def _timeout(self, state: str, missing: str, more: str = "") -> QueueTimeout:
@@ -138,7 +166,7 @@ class QueueInput:
             raise StopIteration from None
 
     def _read(self, message: bytes) -> Batch:
-        batch = decode_batch(message, list(self._signature))
+        batch = decode_batch(message, list(self._signature), self._queue.settings)
         for key, spec in self._signature.items():
             array, dtype = batch[key], spec.dtype.as_numpy_dtype
             if not spec.shape.is_compatible_with(array.shape):

@@ -5,7 +5,9 @@ Modules that need TensorFlow are imported where they are used, after the flags h
 
 from __future__ import annotations
 
+import hashlib
 import itertools
+import json
 import logging
 import os
 import sys
@@ -26,7 +28,7 @@ from estimator_trainer.recipes.speech.choices import (
     complete_from_data,
     read_overrides,
 )
-from estimator_trainer.recipes.speech.configs import CONFIGS
+from estimator_trainer.recipes.speech.configs import CONFIGS, FEATURE_HPARAMS
 from estimator_trainer.recipes.speech.corpus import Clip, SpeechCorpus, measure
 from estimator_trainer.recipes.speech.recognizer import RECIPE, Recognizer
 from estimator_trainer.runs.flags import (
@@ -234,7 +236,7 @@ def _train(
         assert corpus is not None
         fit(training_input_fn(corpus), args.manifest)
     else:
-        with _queue(args) as queue:
+        with _queue(args, model) as queue:
             input_fn = queue_input_fn(queue, model)
             fit(input_fn, f"the Redis list {args.redis_list}")
         input_fn.raise_if_failed()
@@ -311,9 +313,15 @@ def _produce(args: Args) -> None:
     count, total_steps = args.num_batches, model.total_steps(len(corpus))
     if count is None and total_steps:
         count = max(total_steps - first_step, 0)
-    context = et.InputContext(start_step=first_step, seed=model.hp.seed)
     keys, sent = list(message_signature(model)), 0
-    with _queue(args) as queue:
+    with _queue(args, model) as queue:
+        number = queue.register_producer()  # Each draws batches of its own, as workers do.
+        context = et.InputContext(
+            start_step=first_step,
+            seed=model.hp.seed,
+            input_pipeline_id=number,
+            num_input_pipelines=number + 1,
+        )
         try:
             batches = training_input_fn(corpus)(context).as_numpy_iterator()
             for batch in itertools.islice(batches, count):
@@ -326,10 +334,15 @@ def _produce(args: Args) -> None:
     _log.info("Sent %d batches.", sent)
 
 
-def _queue(args: Args) -> et.RedisQueue:
-    timeout_secs = args.redis_timeout
+def _queue(args: Args, model: Recognizer) -> et.RedisQueue:
+    stored = model.record().hparams
+    meaning = [stored[name] for name in (*FEATURE_HPARAMS, "blank_at_zero", "vocabularies")]
     return et.RedisQueue(
-        args.redis_host, args.redis_port, args.redis_list, timeout_secs=timeout_secs
+        args.redis_host,
+        args.redis_port,
+        args.redis_list,
+        timeout_secs=args.redis_timeout,
+        settings=hashlib.sha256(json.dumps(meaning, sort_keys=True).encode()).hexdigest(),
     )
 
 

@@ -9,8 +9,8 @@ from estimator_trainer.errors import UserError, did_you_mean
 
 EFFECTS = ("noise", "masking", "pitch", "speed")
 
-# The weights depend on these.
-_FIXED: dict[str, Any] = {
+# The numbers in a batch depend on these.
+_FEATURES: dict[str, Any] = {
     "sample_rate": 0,  # 0 is the training clips' own, up to 16 kHz.
     "frame_ms": 25.0,
     "stride_ms": 10.0,
@@ -23,6 +23,12 @@ _FIXED: dict[str, Any] = {
     "delta": False,
     "delta_delta": False,
     "pad_to": 1,
+}
+FEATURE_HPARAMS = tuple(_FEATURES)
+
+# The weights depend on these.
+_FIXED: dict[str, Any] = {
+    **_FEATURES,
     "trainable_kernel": False,
     "add_wav_info": False,
     "only_chinese": False,

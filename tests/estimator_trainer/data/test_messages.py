@@ -48,7 +48,7 @@ def test_the_documented_layout_is_read():
         (message(x_shape=[3, 3]), "ends before"),
         (message(x_shape=[1, 3]), "12 bytes beyond"),
         (message(keys=["x", "x"]), "has the keys"),
-        (message().replace(b"\1", b"\2", 1), "version 2"),
+        (message().replace(b"\1", b"\3", 1), "version 3"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

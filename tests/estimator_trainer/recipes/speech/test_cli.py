@@ -126,6 +126,8 @@ def test_training_from_a_queue_equals_training_from_the_manifest(
     model = {"config": "small", "hparams": f"{QUICK},lr_policy=constant"}
     queued = {"data_config": tmp_path / "data.yml", **model}
     speech("produce", num_batches=1, **queued | {"hparams": f"{QUICK},sample_rate=16000"})
+    (tmp_path / "vocab").write_text("c\nb\na\n[SPACE]\n")
+    speech("produce", num_batches=1, vocab_file=tmp_path / "vocab", **queued)
     speech("produce", num_batches=5, **queued)
     error = speech("train", run_dir=tmp_path / "a", redis_timeout=0.2, fails=True, **queued)
     assert "stayed empty" in error
@@ -133,6 +135,21 @@ def test_training_from_a_queue_equals_training_from_the_manifest(
     direct = weights(tmp_path / "b")
     for name, value in weights(tmp_path / "a").items():
         np.testing.assert_allclose(value, direct[name], atol=1e-4, err_msg=name)
+
+
+def test_producers_that_run_together_send_different_batches(speech, tones, redis_port):
+    import redis
+
+    flags = {"redis_host": "127.0.0.1", "redis_port": redis_port, "redis_list": "two"}
+    flags |= {"manifest": tones, "hparams": QUICK, "num_batches": 1}
+    speech("produce", **flags)
+    with et.RedisQueue("127.0.0.1", redis_port, "two") as other:
+        assert other.register_producer() == 0
+        speech("produce", **flags)
+    speech("produce", **flags)
+    with redis.Redis("127.0.0.1", redis_port) as client:
+        alone, beside, alone_again = client.lrange("two", 0, -1)
+    assert alone == alone_again != beside
 
 
 def test_mistakes_are_named_and_leave_the_run_alone(speech, run, tones, tmp_path):
