@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 import numpy as np
@@ -15,17 +16,20 @@ from estimator_trainer.cpu import usable_cores
 from estimator_trainer.errors import UserError
 from transcription.data.rows import Rows
 from transcription.inference.backend import open_backend
+from transcription.inference.choice import CHOICES, candidates, choose
 from transcription.inference.options import Options
 from transcription.inference.pitch_curves import measure_curves
 from transcription.inference.result import Transcription
 from transcription.midi.writer import DEFAULT_TEMPO, as_written, write_midi
-from transcription.models.bundled import bundled_folder
+from transcription.models.bundled import CHOOSER_FOLDER, bundled_folder
 from transcription.models.chunks import windows
 from transcription.models.configs import Config
-from transcription.models.family import Family, Outputs
+from transcription.models.family import Outputs
 from transcription.models.runs import Model, Overrides, load_model
 from transcription.notes import Notes
 from transcription.sources.recordings import Audio, has_sound, open_recording, part_of
+
+_log = logging.getLogger(__name__)
 
 _MODELS_KEPT = 4
 # The most recently used is last.
@@ -60,6 +64,7 @@ def transcribe(
     pitch_bends: bool = False,
     monophonic: bool = False,
     instrument: str | None = None,
+    parts: bool = False,
 ) -> Transcription:
     """The notes of a recording. The first call loads the model, and later ones use it again.
 
@@ -68,7 +73,8 @@ def transcribe(
             an array of samples. An array holds floats from -1 to 1, or integers of up to 32 bits.
             If it has two axes, the shorter one is the channels.
         sample_rate: An array's sample rate, in hertz. A file states its own.
-        model: A bundled model: `"piano"`, the default, `"fast"`, or `"any"` for other instruments.
+        model: A bundled model: `"piano"`, the smaller `"fast"`, or `"any"` for other instruments.
+            The default, `"auto"`, chooses `"piano"` or `"any"` for each recording.
         run_dir: A run whose newest checkpoint to use instead.
         checkpoint_path: A checkpoint to use instead.
         config: Needed only for a model of your own: its `Config`, or `"module:VARIABLE"`.
@@ -90,6 +96,8 @@ def transcribe(
             and its files.
         monophonic: Whether to keep one note at a time, as for a voice or a wind instrument.
         instrument: The MIDI file's instrument, by its General MIDI name, such as `"violin"`.
+        parts: Whether to tell the parts apart, for the result's `parts` and a MIDI track each.
+            Those of `"any"`, which `"auto"` then means, are voice, bass and other.
 
     Raises:
         UserError: The audio can't be read, the model isn't found, or an option is out of range.
@@ -108,24 +116,31 @@ def transcribe(
         pitch_bends=pitch_bends,
         monophonic=monophonic,
         instrument=instrument,
+        parts=parts,
     )
-    if model is not None:
-        if run_dir is not None or checkpoint_path is not None:
-            raise UserError("model names bundled weights: give it or your own run, not both.")
-        checkpoint_path = bundled_folder(model)
-    trained = load_model(_text(run_dir), _text(checkpoint_path), config, hparams)
-    return _transcriber_of(trained).transcribe(audio, sample_rate, options)
+    has_own_weights = run_dir is not None or checkpoint_path is not None
+    if model is not None and has_own_weights:
+        raise UserError("model names bundled weights: give it or your own run, not both.")
+    names = candidates(model, has_own_weights, options.parts)
+    paths = [checkpoint_path if name is None else bundled_folder(name) for name in names]
+    models = [load_model(_text(run_dir), _text(path), config, hparams) for path in paths]
+    return _transcriber_of(models).transcribe(audio, sample_rate, options)
+
+
+def open_transcriber(models: Sequence[Model]) -> Transcriber:
+    """A transcriber of the `models` that `candidates` named, in their order."""
+    return Transcriber(*models) if len(models) == 1 else _AutoTranscriber(models)
 
 
 def _text(path: str | os.PathLike[str] | None) -> str | None:
     return None if path is None else os.path.expanduser(path)
 
 
-def _transcriber_of(model: Model) -> Transcriber:
+def _transcriber_of(models: Sequence[Model]) -> Transcriber:
     # A notebook may define a config's classes again, under the same name.
-    key = model.fingerprint(), model.config.family, model.config.graph
+    key = tuple((x.fingerprint(), x.config.family, x.config.graph) for x in models)
     with _loading:
-        _loaded[key] = _loaded.pop(key) if key in _loaded else Transcriber(model)
+        _loaded[key] = _loaded.pop(key) if key in _loaded else open_transcriber(models)
         if len(_loaded) > _MODELS_KEPT:
             del _loaded[next(iter(_loaded))]  # Not closed: another thread may still be using it.
         return _loaded[key]
@@ -172,11 +187,10 @@ class Transcriber:
         """
         options = options or Options()
         self.check(options)
-        family = self.family.with_hparams(options.hparams())
         # A family's own ticks could be too coarse at a slower tempo.
-        ticks_per_beat = family.ticks_per_beat if options.tempo == DEFAULT_TEMPO else None
+        ticks_per_beat = self.family.ticks_per_beat if options.tempo == DEFAULT_TEMPO else None
         with open_recording(audio_path, sample_rate) as source:
-            notes = options.select(self._notes(family, source, options.start, options.end))
+            notes = options.select(self._notes(source, options))
             notes = as_written(notes, ticks_per_beat, options.tempo)
             curves = None
             if options.pitch_bends:
@@ -185,7 +199,7 @@ class Transcriber:
             **vars(notes),
             bend_cents=curves,
             program=options.program(),
-            is_drum=family.is_drum,
+            is_drum=self.family.is_drum,
             tempo=options.tempo,
             ticks_per_beat=ticks_per_beat,
             span_secs=(options.start, options.end),
@@ -197,21 +211,32 @@ class Transcriber:
             raise UserError("This model assumes A4 = 440 Hz. For a tuning, use a bundled one.")
         if self.family.is_drum and (options.pitch_bends or options.instrument):
             raise UserError("This model finds drums, which take no pitch_bends and no instrument.")
+        if options.parts and not self.family.hparams.get("parts"):
+            raise UserError("This model has no parts. Use --model=any, or train one with parts.")
         ends_at_keys = not self.featurizer.sustain
         if options.note_ends == "keys" and not (self.family.finds_key_releases or ends_at_keys):
             raise UserError("This model doesn't find key releases. Use a bundled piano model.")
 
-    def _notes(self, family: Family, source: AudioSource, start: float, end: float) -> Notes:
-        """At least those between two times."""
+    def _notes(self, source: AudioSource, options: Options) -> Notes:
+        """At least those between the `options`' start and end."""
+        family, start, end = self.family.with_hparams(options.hparams()), options.start, options.end
         # On a frame of the whole recording, so that the notes' times don't depend on the start.
         rate = family.frames_per_second
         first_secs = float(np.floor(max(start - _MARGIN_SECS, 0) * rate) / rate)
         with part_of(source, first_secs, end + _MARGIN_SECS) as (part, last_secs):
             if start and start >= last_secs:
                 raise UserError(f"{source_name(source)} ends before start={start:g}.")
-            # A network that wasn't trained on silence may output anything for it.
-            blocks = self.outputs(family.featurizer().spectrogram(part)) if has_sound(part) else []
-            return family.notes(blocks).shifted(first_secs)
+            if not has_sound(part):  # A network that wasn't trained on silence may output anything.
+                return family.notes([])
+            spec = family.featurizer().spectrogram(part)
+            first, stop = ((np.array([start, end]) - first_secs) * rate).clip(0, len(spec))
+            chosen = self._choose(spec, range(int(first), int(stop)), source_name(source))
+            family = chosen.family.with_hparams(options.hparams())
+            return family.notes(chosen.outputs(spec)).shifted(first_secs)
+
+    def _choose(self, spec: Rows | NDArray[np.float32], frames: range, name: str) -> Transcriber:
+        """The transcriber for these `frames` of the recording of this `name`."""
+        return self
 
     def write(self, midi_path: str | os.PathLike[str], notes: Notes) -> None:
         """Writes any `notes` to `midi_path`, with this model's channel and resolution."""
@@ -230,3 +255,35 @@ class Transcriber:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+class _AutoTranscriber(Transcriber):
+    """Its own network is the chooser. Each of the `models` is opened when it is first chosen.
+
+    All are `harmonic`, so a recording is decoded once, and one `spec` serves them all.
+    """
+
+    def __init__(self, models: Sequence[Model]) -> None:
+        tuning = {"tuning_hz": models[0].hparams.get("tuning_hz", 0)}
+        super().__init__(load_model(checkpoint_path=CHOOSER_FOLDER, hparams=tuning))
+        self._models = dict(zip(CHOICES, models, strict=True))
+        self._opened: dict[str, Transcriber] = {}
+        self._is_closed = False
+
+    def _choose(self, spec: Rows | NDArray[np.float32], frames: range, name: str) -> Transcriber:
+        choice, share = choose(spec, frames, self._backend.outputs)
+        message = "Using --model=%s for %s: other instruments or singing fill %.0f%% of it."
+        _log.info(message, choice, name, 100 * share)
+        with _loading:
+            if self._is_closed:
+                raise ValueError("The model has been closed.")
+            if choice not in self._opened:
+                self._opened[choice] = Transcriber(self._models[choice])
+            return self._opened[choice]
+
+    def close(self) -> None:
+        super().close()
+        with _loading:
+            self._is_closed = True
+        for transcriber in self._opened.values():
+            transcriber.close()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import dataclasses
 import logging
 import sys
@@ -18,6 +19,7 @@ from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.errors import UserError
 from estimator_trainer.writing import check_output_folder
 from transcription.cli.model_flags import add_trained_model_flags, open_trained_model
+from transcription.inference.choice import candidates
 from transcription.inference.options import NOTE_ENDS, Options
 from transcription.inference.output_files import (
     Destination,
@@ -27,12 +29,17 @@ from transcription.inference.output_files import (
 )
 from transcription.inference.result import Transcription
 from transcription.midi.origin import append_origin
+from transcription.models.runs import Model
 from transcription.sources.recordings import Audio, open_recording
-from transcription.transcriber import Transcriber
+from transcription.transcriber import open_transcriber
 
 _log = logging.getLogger("transcription.cli.transcribe")
 
 _EXTRAS = {"save_pianoroll": ".png", "save_csv": ".notes.csv", "save_report": ".html"}
+_WEIGHTS_FLAGS = (
+    *("run_dir", "model_dir", "checkpoint_path"),
+    *("acoustic_run_dir", "acoustic_checkpoint_filename"),
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -40,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "onsets_frames_transcription_transcribe",
         "Transcribes recordings and videos to MIDI.\n"
         "Given - for a file, it reads live audio from a pipe and prints a line for each note.\n"
-        "With no run or checkpoint, uses the bundled piano model.",
+        "The default, --model=auto, chooses piano or any for each file. Live sound gets piano.",
         positional="FILE_OR_FOLDER...",
     )
     flags.path("output_dir", None, "Write <stem>.mid here, not <file>.midi beside each input.")
@@ -59,6 +66,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     flags.boolean("pitch_bends", False, "Write each note's vibrato and slides as pitch bends.")
     flags.boolean("monophonic", False, "Keep one note at a time, for a voice or a wind instrument.")
     flags.string("instrument", None, "The MIDI file's General MIDI instrument, such as violin.")
+    flags.boolean("parts", False, "Write voice, bass and other as tracks of their own.")
     flags.number("min_note_duration_ms", None, "Leave out shorter notes.")
     flags.string("min_pitch", None, "Leave out lower notes. A MIDI number or a name: 60 is C4.")
     flags.string("max_pitch", None, "Leave out higher notes.")
@@ -80,8 +88,8 @@ def _run(args: Args) -> int:
     destinations = _destinations(args)
     extensions = [".mid" if args.output_dir else ".midi"]
     extensions += [extension for flag, extension in _EXTRAS.items() if getattr(args, flag)]
-    model = open_trained_model(args, args.run_dir, with_tensorflow=False)
-    files = OutputFiles(destinations, settings=[model.fingerprint(), repr(options)])
+    models = _models(args, options)
+    files = OutputFiles(destinations, settings=[*(x.fingerprint() for x in models), repr(options)])
 
     def missing(destination: Destination) -> list[str]:
         return [x for x in extensions if not (args.skip_done and files.is_done(destination, x))]
@@ -113,7 +121,7 @@ def _run(args: Args) -> int:
         return True
 
     # After an interrupt the model is closed first, which stops the threads at their next chunk.
-    with contextlib.ExitStack() as stack, Transcriber(model) as transcriber:
+    with contextlib.ExitStack() as stack, open_transcriber(models) as transcriber:
         transcriber.check(options)
         results: Iterator[bool] = map(work, to_do)
         if min(transcriber.best_threads, len(to_do)) > 1:
@@ -124,6 +132,16 @@ def _run(args: Args) -> int:
     if failures := len(to_do) - successes:
         _log.error("%d of %d files could not be transcribed.", failures, len(destinations))
     return 1 if failures else 0
+
+
+def _models(args: Args, options: Options) -> list[Model]:
+    has_own_weights = any(getattr(args, flag) is not None for flag in _WEIGHTS_FLAGS)
+    models = []
+    for name in candidates(args.model, has_own_weights, options.parts):
+        named = copy.copy(args)
+        named.model = name
+        models.append(open_trained_model(named, args.run_dir, with_tensorflow=False))
+    return models
 
 
 def _listen(args: Args, options: Options) -> None:

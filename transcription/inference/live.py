@@ -77,6 +77,8 @@ class Listener:
                 "pitch_bends and monophonic need each whole note, so live sound can't have them. "
                 "Record it, and transcribe the file."
             )
+        if self._options.parts or model.hparams.get("predict_parts"):
+            raise UserError("Live sound can't have parts. Record it, and transcribe the file.")
         self._input = model.family().live_input(self._options.tuning)
         self._family = family = model.family().with_hparams(self._options.hparams())
         self._backend = open_backend(model)

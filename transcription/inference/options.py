@@ -65,6 +65,7 @@ class Options:
     pitch_bends: bool = False
     monophonic: bool = False
     instrument: str | None = None
+    parts: bool = False
 
     @classmethod
     def parse(cls, **given: Any) -> Self:
@@ -77,7 +78,7 @@ class Options:
                 values[name] = _secs(name, value)
             elif name in ("note_ends", "instrument"):
                 values[name] = str(value).strip().lower()
-            elif name in ("pitch_bends", "monophonic"):
+            elif name in ("pitch_bends", "monophonic", "parts"):
                 if value not in (True, False):
                     raise UserError(f"{name}={value!r} must be True or False.")
                 values[name] = bool(value)
@@ -116,11 +117,12 @@ class Options:
         return 0 if self.instrument is None else _program(self.instrument)
 
     def hparams(self) -> dict[str, float]:
-        """The thresholds and the tuning that were given, as hparams."""
+        """The thresholds, the tuning and the parts that were asked for, as hparams."""
         values = {
             "predict_onset_threshold": self.onset_threshold,
             "predict_frame_threshold": self.frame_threshold,
             "tuning_hz": self.tuning,
+            "predict_parts": self.parts or None,
         }
         return {name: value for name, value in values.items() if value is not None}
 
@@ -147,7 +149,21 @@ class Options:
 
 
 def _monophonic(notes: Notes) -> Notes:
-    """The notes in order, each ending by the next one's start, and without the pedal.
+    """The notes in order, each ending by the next onset of its part, and without the pedal."""
+    parts = np.full(len(notes), "") if notes.parts is None else notes.parts
+    ends, is_kept = notes.offset_secs.copy(), np.zeros(len(notes), bool)
+    for part in np.unique(parts):
+        in_part = np.flatnonzero(parts == part)
+        line = in_part[_line(notes.select(in_part))]
+        is_kept[line] = True
+        ends[line[:-1]] = np.minimum(ends[line[:-1]], notes.onset_secs[line[1:]])
+    order = np.argsort(notes.onset_secs, kind="stable")
+    cut = dataclasses.replace(notes, offset_secs=ends, pedal_secs=np.zeros((0, 2)))
+    return cut.select(order[is_kept[order]])
+
+
+def _line(notes: Notes) -> list[int]:
+    """The indices of the notes that one voice would keep, in order of onset.
 
     Of notes that start together, the strongest stays, by its duration and velocity. A softer note
     within another is left out.
@@ -166,9 +182,7 @@ def _monophonic(notes: Notes) -> Notes:
             offsets[last] < offsets[index] + _OUTLASTS_SECS or velocities[index] >= velocities[last]
         ):
             kept.append(index)
-    line = notes.select(np.array(kept, np.int64))
-    ends = np.minimum(line.offset_secs, np.append(line.onset_secs[1:], np.inf))
-    return dataclasses.replace(line, offset_secs=ends, pedal_secs=np.zeros((0, 2)))
+    return kept
 
 
 def _program(instrument: str) -> int:

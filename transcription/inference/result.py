@@ -26,20 +26,25 @@ if TYPE_CHECKING:
     import pretty_midi
 
 
-class Note(NamedTuple):
-    """Times are from the recording's start. `pitch` is MIDI's (60 is C4), as is `velocity`."""
-
+class _NoteFields(NamedTuple):
     onset_secs: float
     offset_secs: float
     pitch: int
     velocity: int
 
 
+class Note(_NoteFields):
+    """Times are from the recording's start. `pitch` is MIDI's (60 is C4), as is `velocity`."""
+
+    #: With `parts`, its track's name. It is no item of the tuple, which always has four numbers.
+    part: str | None = None
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Transcription(BentNotes):
     """A sequence of `Note`s in order of onset, just as its MIDI file holds them.
 
-    It also has the arrays of `Notes`. In a notebook it shows as a piano roll.
+    It also has the arrays of `Notes`, such as `parts`. In a notebook it shows as a piano roll.
 
     Attributes:
         is_drum: Whether the notes go on MIDI's drum channel.
@@ -71,7 +76,10 @@ class Transcription(BentNotes):
         if isinstance(index, slice):
             return self.select(np.arange(len(self))[index])
         columns = self.onset_secs, self.offset_secs, self.pitches, self.velocities
-        return Note(*(column[index].item() for column in columns))
+        note = Note(*(column[index].item() for column in columns))
+        if self.parts is not None:
+            note.part = str(self.parts[index])
+        return note
 
     def __repr__(self) -> str:
         return f"<Transcription: {len(self)} notes in {self.offset_secs.max(initial=0):.1f} s>"

@@ -19,7 +19,7 @@ import estimator_trainer as et
 from estimator_trainer import storage
 from estimator_trainer.errors import UserError
 from estimator_trainer.storage import Place
-from transcription.models.bundled import BUNDLED_MODELS, bundled_folder
+from transcription.models.bundled import AUTO, BUNDLED_MODELS, bundled_folder
 from transcription.models.configs import CONFIGS, Config, choose_config, get_config
 from transcription.models.family import Family
 from transcription.notes import MIN_PITCH
@@ -212,7 +212,7 @@ def explaining_mismatch(expected_config: str) -> Iterator[None]:
 
 def _is_bundled(name: str) -> bool:
     """A run of the user's own that happens to have that name goes first."""
-    is_known = name == "bundled" or name in BUNDLED_MODELS
+    is_known = name in ("bundled", AUTO, *BUNDLED_MODELS)
     return is_known and not et.holds_checkpoint(open_run(name).train_dir)
 
 
