@@ -17,7 +17,7 @@ CHOOSER_FOLDER = _FOLDER / "chooser"
 #: The default wherever one model is needed, as for live sound.
 DEFAULT_MODEL = "piano"
 #: Each name, and the folder of its checkpoint.
-BUNDLED_MODELS = {name: _FOLDER / name for name in ("piano", "fast", "any")}
+BUNDLED_MODELS = {name: _FOLDER / name for name in ("piano", "fast", "any", "live")}
 
 
 def bundled_folder(name: str) -> Path:
