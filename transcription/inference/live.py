@@ -82,10 +82,10 @@ class Listener:
         self._input = model.family().live_input(self._options.tuning)
         self._family = family = model.family().with_hparams(self._options.hparams())
         self._backend = open_backend(model)
-        self._chunking = family.chunking()
+        self._chunking, self._look_ahead = family.chunking(), family.look_ahead_frames()
         self._hop_samples = round(family.sample_rate / family.frames_per_second)
         self._resampler = soxr.ResampleStream(sample_rate, family.sample_rate, 1, "float32", "HQ")
-        latency_frames = self._chunking.context + _STEP_FRAMES + _ONSET_SETTLES_FRAMES
+        latency_frames = self._look_ahead + _STEP_FRAMES + _ONSET_SETTLES_FRAMES
         self.delay_secs = latency_frames / family.frames_per_second + _RESAMPLER_DELAY_SECS
 
         self._downmixer = Downmixer("The live audio")
@@ -135,7 +135,7 @@ class Listener:
         if is_last:
             self._samples = np.pad(self._samples, (0, -len(self._samples) % self._hop_samples))
         available = self._first_input + len(self._samples) // self._hop_samples
-        ready = available if is_last else available - self._chunking.context
+        ready = available if is_last else available - self._look_ahead
         events = Heard([], [])
         while ready - self._computed >= (1 if is_last else _STEP_FRAMES):
             self._compute(min(ready, self._computed + self._chunking.frames), available)
@@ -144,7 +144,7 @@ class Listener:
 
     def _compute(self, stop: int, available: int) -> None:
         """Adds the outputs up to frame `stop`, and drops the samples that no later frame needs."""
-        first, last = self._first_input, min(stop + self._chunking.context, available)
+        first, last = self._first_input, min(stop + self._look_ahead, available)
         rows = self._samples[: (last - first) * self._hop_samples].reshape(-1, self._hop_samples)
         self._input.hear(rows[self._received - first :])
         outputs = self._backend.outputs(self._input.spec(rows))

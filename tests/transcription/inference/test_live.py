@@ -44,11 +44,11 @@ def as_notes(rows):
     return Notes(*map(np.array, zip(*rows, strict=True)))
 
 
-@pytest.mark.parametrize("num_blocks", [1, 7, 900])
-def test_blocks_of_any_size_give_the_files_notes_each_once(samples, num_blocks):
+@pytest.mark.parametrize(("model", "num_blocks"), [("fast", 1), ("fast", 900), ("live", 90)])
+def test_blocks_of_any_size_give_the_files_notes_each_once(samples, model, num_blocks):
     cuts = np.sort(np.random.default_rng(0).integers(len(samples), size=num_blocks - 1))
-    started, finished = listen(transcription.Listener(RATE, "fast"), np.split(samples, cuts))
-    in_file = transcription.transcribe(samples, RATE, model="fast")
+    started, finished = listen(transcription.Listener(RATE, model), np.split(samples, cuts))
+    in_file = transcription.transcribe(samples, RATE, model=model)
     scores = piece_scores(in_file, as_notes(finished))
     assert len(in_file) >= 22 and scores["scores/note_f1"] > 0.95
     assert scores["scores/note_with_offsets_f1"] > 0.85
@@ -68,10 +68,10 @@ def test_smoothing_gives_live_sound_the_velocities_of_one_pass(samples):
 
 def test_an_onset_is_told_within_the_stated_delay_of_stereo_at_another_rate(samples):
     stereo = (np.repeat(samples, 3)[:, np.newaxis] * [20_000, 30_000]).astype(np.int16)
-    listener = transcription.Listener(3 * RATE, "fast")
+    listener = transcription.Listener(3 * RATE, "live")
     started, _ = listen(listener, np.array_split(stereo, len(stereo) // 240))
     delays = [given / (3 * RATE) - onset.onset_secs for onset, given in started]
-    assert len(delays) >= 22 and max(delays) <= listener.delay_secs < 1.5
+    assert len(delays) >= 22 and max(delays) <= listener.delay_secs < 0.4
 
 
 @pytest.mark.parametrize("gains", [[1], [1, 1], [1, -1]], ids=["mono", "stereo", "cancelling"])
