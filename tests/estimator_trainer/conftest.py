@@ -1,3 +1,4 @@
+import gc
 import shutil
 import socket
 import subprocess
@@ -8,6 +9,12 @@ import pytest
 import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
+
+
+@pytest.fixture(scope="session", autouse=True)
+def imports_frozen():
+    """Spares each garbage collection the million objects of TensorFlow's import, as commands do."""
+    gc.freeze()
 
 
 def counter_fn(features, mode):

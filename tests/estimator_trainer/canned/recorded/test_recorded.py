@@ -1,5 +1,6 @@
 """From an original's checkpoint, each case gives the original's answers. See `cases.py`."""
 
+import functools
 import json
 import runpy
 import types
@@ -20,7 +21,13 @@ API = cases.Api(v1, et, contrib, tf_keras)
 
 
 @pytest.mark.parametrize("name", cases.CASES)
-def test_metrics_predictions_signatures_and_next_weights_are_the_originals(name, tmp_path):
+def test_metrics_predictions_signatures_and_next_weights_are_the_originals(
+    name, tmp_path, monkeypatch
+):
+    # Writing the graph as text takes a tenth of the time, and no answer depends on it.
+    monkeypatch.setattr(
+        et, "RunConfig", functools.partial(et.RunConfig, checkpoint_save_graph_def=False)
+    )
     original, folder = name.split("/")
     for file in zipfile.Path(HERE / f"{original}.zip", f"{folder}/").iterdir():
         (tmp_path / file.name).write_bytes(file.read_bytes())

@@ -19,6 +19,7 @@ estimators of its own returns arrays and plain values, and the harness runs noth
 
 import argparse
 import collections.abc
+import gc
 import json
 import pathlib
 import runpy
@@ -189,6 +190,7 @@ def main():
     parser.add_argument("--only", default="", help="run only the cases with this in their names")
     flags = parser.parse_args()
     tf.logging.set_verbosity(tf.logging.ERROR)
+    gc.freeze()  # Spares each garbage collection the objects of TensorFlow's import.
     for topic in flags.topics:
         lines = []
         for name, found in answers(topic, flags.only):
