@@ -73,8 +73,8 @@ def transcribe(
             an array of samples. An array holds floats from -1 to 1, or integers of up to 32 bits.
             If it has two axes, the shorter one is the channels.
         sample_rate: An array's sample rate, in hertz. A file states its own.
-        model: A bundled model: `"piano"`, the smaller `"fast"`, or `"any"` for other instruments.
-            The default, `"auto"`, chooses `"piano"` or `"any"` for each recording.
+        model: A bundled model: `"piano"`, the smaller `"fast"`, the causal `"live"`, or `"any"`
+            for other instruments. The default, `"auto"`, picks `"piano"` or `"any"` by the sound.
         run_dir: A run whose newest checkpoint to use instead.
         checkpoint_path: A checkpoint to use instead.
         config: Needed only for a model of your own: its `Config`, or `"module:VARIABLE"`.

@@ -73,7 +73,8 @@ def _other_share(
     for excerpt in excerpts:
         rows = spec[excerpt]
         is_active = chooser(rows)[_OTHER_FRAMES] > 0.5
-        is_held = sliding_window_view(is_active, _HELD_FRAMES, axis=0).all(axis=2).any(axis=1)
+        windows = sliding_window_view(is_active, _HELD_FRAMES, axis=0)  # [frames, keys, window]
+        is_held = (windows.sum(axis=2) == _HELD_FRAMES).any(axis=1)
         is_sounding = row_amplitudes(rows[: len(is_held)]) > _PAUSE_AMPLITUDE
         other += int(is_held[is_sounding].sum())
         sounding += int(is_sounding.sum())
