@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Makes what the bundled pianos are trained on, OUT/train and OUT/noise, and what they are not,
-# OUT/heldout and OUT/heldout_noise. docs/model-card.md says what SOURCES holds.
+# OUT/heldout and OUT/heldout_noise. docs/transcribing/model-card.md says what SOURCES holds.
 # On Debian or Ubuntu it needs:
 #   apt-get install fluidsynth fluid-soundfont-gm musescore-general-soundfont-lossless \
 #     timgm6mb-soundfont csound-soundfont espeak-ng npm
