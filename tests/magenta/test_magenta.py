@@ -1,7 +1,6 @@
 """Each config gives what Magenta's own code gave on synthetic clips. See `record.py`."""
 
 import json
-import re
 import shutil
 import tarfile
 from pathlib import Path
@@ -120,13 +119,12 @@ def test_transcribe_writes_magentas_notes(config, original, recorded, tmp_path):
 
 
 @pytest.mark.parametrize("config", CONFIGS)
-def test_the_one_shot_test_gives_magentas_metrics_and_losses(config, original, answers, tmp_path):
+def test_the_one_shot_test_gives_magentas_metrics_and_losses(original, answers, tmp_path):
     train_util.test(original / "train", tmp_path, original / "examples.tfrecord")
     ours, expected = json.loads((tmp_path / "metrics.json").read_text()), answers["figures"]
-    if config == "drums":
-        # We report no frame figures or density for drums, and name each drum's figures otherwise.
-        expected = {k: v for k, v in expected.items() if re.match("metrics/drums/note_[^d]", k)}
     assert len(expected) >= 6
+    # Magenta 2's figures are from its infer command. Where that gives NaN, its evaluator gives 0.
+    expected = {name: np.nan_to_num(value) for name, value in expected.items()}
     assert {name: ours[name] for name in expected} == pytest.approx(expected, abs=1e-4)
 
 

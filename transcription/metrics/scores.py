@@ -18,11 +18,15 @@ from transcription.notes import MIN_PITCH, NUM_KEYS, Notes
 
 _SCORED_NOTES = ("note", "note_with_offsets", "note_with_offsets_velocity")
 _NOTES_2022 = (*_SCORED_NOTES, "note_with_velocity")
+_HITS_2022 = ("note", "note_with_velocity")
 _FIGURES_2022 = ("precision", "recall", "f1_score")
 _CELLS_2022 = (*_FIGURES_2022, "accuracy", "accuracy_without_true_negatives")
 # MIREX's grid for frame scores. It is fixed so that models with different hops compare.
 _SCORE_FRAMES_PER_SEC = 100
 _CONFIDENCE = 0.95
+# For the density, the original lengthens a piece by one hit, or for the piano by one frame.
+_DRUM_TAIL_SECS = 0.05
+_UNDEFINED = math.nan, math.nan, math.nan
 
 SCORE_NAMES = (
     *(
@@ -31,11 +35,6 @@ SCORE_NAMES = (
         for figure in ("precision", "recall", "f1")
     ),
     "scores/pedal_accuracy",
-)
-NAMES_2022 = (
-    *(f"metrics/{kind}_{figure}" for kind in _NOTES_2022 for figure in _FIGURES_2022),
-    *(f"metrics/frame_{figure}" for figure in _CELLS_2022),
-    "metrics/note_density",
 )
 
 
@@ -47,7 +46,7 @@ def piece_scores(reference: Notes, estimate: Notes) -> dict[str, float]:
     reference, estimate = reference.on_keyboard(), estimate.on_keyboard()
     figures = _note_figures(reference, estimate)
     if not has_velocities(reference):
-        figures["note_with_offsets_velocity"] = math.nan, math.nan, math.nan
+        figures["note_with_offsets_velocity"] = _UNDEFINED
     values = [value for kind in _SCORED_NOTES for value in figures[kind]]
     true, found = _sounding_cells(reference), _sounding_cells(estimate)
     hits = true + found - _sounding_cells(reference, estimate)
@@ -89,19 +88,37 @@ def confidence_interval(values: Sequence[float]) -> tuple[float, float] | None:
 
 
 def metrics_2022(
-    reference: Notes, estimate: Notes, frame_labels: Roll, frames_per_sec: float
+    reference: Notes,
+    estimate: Notes,
+    frame_labels: Roll,
+    frames_per_sec: float,
+    drum_names: Mapping[int, str] | None = None,
 ) -> dict[str, float]:
-    """The figures in `NAMES_2022`; NaN for a piece without notes, which the original skips."""
+    """Magenta 2's figures. Those of notes are NaN if there is no true note to find.
+
+    With `drum_names` by pitch, offsets are ignored, and each drum has figures beside the kit's.
+    As in the original, a drum's frame figures and density are those of the whole kit.
+    """
     reference = reference.select(reference.offset_secs > reference.onset_secs).on_keyboard()
-    if not len(reference):
-        return dict.fromkeys(NAMES_2022, math.nan)
-    figures = _note_figures(reference, estimate)
     drawn = _draw(estimate.on_keyboard(), len(frame_labels), frames_per_sec)
     cells = cell_metrics(count_cells(frame_labels, drawn))
-    values = [value for kind in _NOTES_2022 for value in figures[kind]]
-    values += [cells[name] for name in _CELLS_2022]
-    values.append(len(estimate) * frames_per_sec / (len(frame_labels) + 1))
-    return dict(zip(NAMES_2022, values, strict=True))
+    tail_secs = _DRUM_TAIL_SECS if drum_names else 1 / frames_per_sec
+    density = len(estimate) / (len(frame_labels) / frames_per_sec + tail_secs)
+    kinds, groups = _NOTES_2022, {"metrics/": (reference, estimate)}
+    if drum_names:
+        kinds, groups = _HITS_2022, {"metrics/drums/": (reference, estimate)}
+        for pitch, drum in drum_names.items():
+            true, found = (side.select(side.pitches == pitch) for side in (reference, estimate))
+            groups[f"metrics/drums/pitch/{drum}_"] = true, found
+    metrics = {}
+    for prefix, (true, found) in groups.items():
+        figures = _note_figures(true, found) if len(true) else dict.fromkeys(kinds, _UNDEFINED)
+        for kind in kinds:
+            for name, value in zip(_FIGURES_2022, figures[kind], strict=True):
+                metrics[f"{prefix}{kind}_{name}"] = value
+        metrics |= {f"{prefix}frame_{name}": cells[name] for name in _CELLS_2022}
+        metrics[f"{prefix}note_density"] = density if len(true) else math.nan
+    return metrics
 
 
 def infer_metrics_2018(
@@ -115,29 +132,6 @@ def infer_metrics_2018(
     figures = _note_figures(reference, estimate)
     for name, value in zip(RUN_NAMES, figures["note"] + figures["note_with_offsets"], strict=True):
         metrics[f"metrics/{name.replace('f1', 'f1_score')}"] = value
-    return metrics
-
-
-def drum_metrics(
-    reference: Notes, estimate: Notes, hit_names: Mapping[int, str]
-) -> dict[str, float]:
-    """Onset figures as `metrics/drums/*`, and for each named pitch as `metrics/drums/<name>/*`.
-
-    The keys are the same for every piece; a drum that the piece does not use has NaN.
-    """
-    groups = {"": (reference, estimate)} | {
-        f"{name}/": (
-            reference.select(reference.pitches == pitch),
-            estimate.select(estimate.pitches == pitch),
-        )
-        for pitch, name in hit_names.items()
-    }
-    metrics = {}
-    for prefix, (true, found) in groups.items():
-        figures = _note_figures(true, found)
-        for kind in ("note", "note_with_velocity"):
-            for name, value in zip(_FIGURES_2022, figures[kind], strict=True):
-                metrics[f"metrics/drums/{prefix}{kind}_{name}"] = value if len(true) else math.nan
     return metrics
 
 

@@ -124,7 +124,7 @@ def test_drums_train_and_are_written_to_the_drum_channel(tmp_path, tone_pairs, t
     assert train.main([*common, "--config=drums", hparams, "--num_steps=1"]) == 0
     assert train.main([*common, "--mode=test"]) == 0
     figures = json.loads((tmp_path / "test/metrics.json").read_text())
-    assert {"metrics/drums/Kick/note_f1_score", "losses/onset"} <= set(figures)
+    assert {"metrics/drums/pitch/Kick_note_f1_score", "losses/onset"} <= set(figures)
     flags = [f"--model_dir={tmp_path}", f"--output_dir={tmp_path}", "--onset_threshold=1e-9"]
     assert transcribe.main([*flags, str(tone_pairs / "a.wav")]) == 0
     assert pretty_midi.PrettyMIDI(str(tmp_path / "a.mid")).instruments[0].is_drum

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from transcription.metrics import SCORE_NAMES, match_notes, mean_scores, piece_scores
-from transcription.metrics.scores import NAMES_2022, drum_metrics, infer_metrics_2018, metrics_2022
+from transcription.metrics.scores import infer_metrics_2018, metrics_2022
 from transcription.notes import Notes
 
 
@@ -97,7 +97,8 @@ def test_an_empty_side_scores_zero():
     defined = [name for name in SCORE_NAMES if "pedal" not in name and "velocity" not in name]
     for estimate in some, none:
         assert mean_scores([piece_scores(none, estimate)]) == dict.fromkeys(defined, 0.0)
-    assert np.isnan(list(metrics_2022(none, some, np.zeros((9, 88)), 31.25).values())).all()
+    for name, value in metrics_2022(none, some, np.zeros((9, 88)), 31.25).items():
+        assert np.isnan(value) == name.startswith("metrics/note_"), name
 
 
 def test_notes_off_the_keyboard_are_ignored_and_notes_of_no_length_count():
@@ -133,18 +134,19 @@ def test_2022_metrics_equal_the_originals(shared):
         )
         true = as_notes(note_seq.apply_sustain_control_changes(played))
         metrics = metrics_2022(true, as_notes(decoded), tensors[f"{clip}/frame_labels"], 31.25)
-        assert tuple(metrics) == NAMES_2022
         assert metrics == pytest.approx(expected, abs=1e-6)
 
 
 def test_drum_metrics_score_each_drum_and_ignore_ends():
     true = notes_from([(0, 0.1, 36, 80), (1, 1.1, 36, 80), (1, 1.1, 38, 80)])
     found = notes_from([(0, 0.9, 36, 80), (1, 1.9, 38, 80), (2, 2.1, 42, 80)])
-    metrics = drum_metrics(true, found, {36: "kick", 38: "snare", 42: "hat"})
+    metrics = metrics_2022(
+        true, found, np.zeros((300, 88)), 100, {36: "kick", 38: "snare", 42: "hat"}
+    )
     assert metrics["metrics/drums/note_f1_score"] == pytest.approx(2 / 3)
-    assert metrics["metrics/drums/kick/note_recall"] == 0.5
-    assert metrics["metrics/drums/snare/note_with_velocity_f1_score"] == 1
-    assert np.isnan(metrics["metrics/drums/hat/note_precision"])
+    assert metrics["metrics/drums/pitch/kick_note_recall"] == 0.5
+    assert metrics["metrics/drums/pitch/snare_note_with_velocity_f1_score"] == 1
+    assert np.isnan(metrics["metrics/drums/pitch/hat_note_precision"])
 
 
 def test_2018_infer_metrics_have_the_originals_names_and_the_right_pitches(shared):

@@ -86,11 +86,10 @@ class OnsetsFrames(Family):
         """What the generation's infer command reports, under its tags."""
         from transcription.metrics import scores  # Kept off the start-up of transcription.
 
-        if self.is_drum:
-            return scores.drum_metrics(reference, estimate, HIT_NAMES)
         frames, rate = labels["frames"], self.frames_per_second
         if self.generation.trainer == "estimator":
-            return scores.metrics_2022(reference, estimate, frames, rate)
+            drum_names = HIT_NAMES if self.is_drum else None
+            return scores.metrics_2022(reference, estimate, frames, rate, drum_names)
         figures = scores.infer_metrics_2018(reference, estimate, frames, rate)
         return {f"metrics/{name}": value for name, value in figures.items()}
 
