@@ -17,7 +17,7 @@ from transcription.metrics.rolls import CELL_NAMES, RUN_NAMES, Roll, cell_metric
 from transcription.notes import MIN_PITCH, NUM_KEYS, Notes
 
 _SCORED_NOTES = ("note", "note_with_offsets", "note_with_offsets_velocity")
-_NOTES_2022 = (*_SCORED_NOTES, "note_with_velocity")
+_NOTES_2022: tuple[str, ...] = (*_SCORED_NOTES, "note_with_velocity")
 _HITS_2022 = ("note", "note_with_velocity")
 _FIGURES_2022 = ("precision", "recall", "f1_score")
 _CELLS_2022 = (*_FIGURES_2022, "accuracy", "accuracy_without_true_negatives")
