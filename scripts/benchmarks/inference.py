@@ -4,7 +4,8 @@
         [--models=fast,piano,any] [--parts=speed,forms,live]
 
 PAIRS is a folder of recordings with MIDI labels. A model is a bundled one's name, a run's folder or
-an export. Times are the CPU seconds of whole processes. Each result is a line of JSON.
+an export; `auto` is for speed alone. Times are the CPU seconds of whole processes. Each result is a
+line of JSON.
 
 ENV has basic-pitch with its ONNX model and no TensorFlow:
 
@@ -63,7 +64,11 @@ def cost(name: str, files: list[Path], args: argparse.Namespace) -> tuple[float,
             command = [args.basic_pitch, "--model-serialization=onnx", folder]
         else:
             ours = Path(sys.executable).with_name("onsets_frames_transcription_transcribe")
-            command = [ours, f"--run_dir={name}", f"--output_dir={folder}"]
+            command = [
+                ours,
+                f"--model={name}" if name == "auto" else f"--run_dir={name}",
+                f"--output_dir={folder}",
+            ]
         done = subprocess.run(
             [sys.executable, "-c", MEASURE, *command, *files], capture_output=True, text=True
         )
