@@ -1,4 +1,4 @@
-"""The files in ../shared/cases, each of which release 0.1 read wrongly."""
+"""Awkward files from the reference data, read as their makers meant them."""
 
 import numpy as np
 import pytest
