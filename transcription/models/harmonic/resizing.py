@@ -75,4 +75,9 @@ def _with_rows(weights: NDArray[Any], rows: int, channels: int) -> NDArray[Any]:
 
 
 if __name__ == "__main__":
-    resize(load_model(checkpoint_path=sys.argv[1]), Path(sys.argv[2]), *sys.argv[3:])
+    if len(sys.argv) not in (3, 4):
+        sys.exit(__doc__)
+    try:
+        resize(load_model(checkpoint_path=sys.argv[1]), Path(sys.argv[2]), *sys.argv[3:])
+    except UserError as error:
+        sys.exit(f"error: {error}")
