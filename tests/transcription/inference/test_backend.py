@@ -286,7 +286,7 @@ assert transcribe.main([audio, f"--output_dir={folder}", f"--checkpoint_path={fo
 print(load_model(folder).hparams.dilations)
 """
     arguments = [sys.executable, "-c", program, tone_pairs / "a.wav", tmp_path]
-    assert subprocess.check_output(arguments, text=True, timeout=60) == "[1, 2, 1, 4]\n"
+    assert subprocess.check_output(arguments, text=True, timeout=60) == "[1, 2, 1, 4, 8]\n"
 
 
 def test_a_command_that_turns_to_tensorflow_for_a_misfit_starts_it_quietly(

@@ -95,7 +95,7 @@ def test_an_own_graph_on_one_of_our_families_does_not_claim_our_checkpoints():
     ours = get_config("harmonic")
     mine = dataclasses.replace(ours, name="mine", graph=OtherGraph)
     checkpoint = load_model("fast").checkpoint
-    assert ours.recognise(checkpoint, preferred=False)["dilations"] == [1, 2, 1, 4]
+    assert ours.recognise(checkpoint, preferred=False)["dilations"] == [1, 2, 1, 4, 8]
     assert mine.recognise(checkpoint, preferred=True) is None
 
 

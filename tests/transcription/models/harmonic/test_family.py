@@ -132,14 +132,14 @@ def test_every_bundled_model_fine_tunes_gently(name):
 
 
 def test_parts_are_learned_from_named_tracks(tmp_path):
-    starts, low = 0.3 + 0.37 * np.arange(40), np.arange(40) % 2 == 0
+    starts, low = 0.3 + 0.11 * np.arange(40), np.arange(40) % 2 == 0
     pitches = np.where(low, 43, 72) + np.arange(40) * 5 % 7
     parts = np.where(low, "Left Hand", "melody")
-    notes = Notes(starts, starts + 0.3, pitches, np.full(40, 80), parts=parts)
+    notes = Notes(starts, starts + 0.15, pitches, np.full(40, 80), parts=parts)
     write_pair(tmp_path / "a.wav", notes, AdditivePiano(3).play)
     flags = [f"--examples_path={tmp_path / 'a.wav'}", f"--run_dir={tmp_path}", "--config=harmonic"]
-    hparams = f"{SMALL},towers=1,transform_audio=false,parts=left hand+rest"
-    assert train.main([*flags, hparams, "--num_steps=120", "--seed=0"]) == 0
+    hparams = f"{SMALL},towers=1,transform_audio=false,learning_rate=0.03,parts=left hand+rest"
+    assert train.main([*flags, hparams, "--num_steps=300", "--seed=0"]) == 0
     found = transcription.transcribe(tmp_path / "a.wav", run_dir=tmp_path, parts=True)
     true, hits = match_notes(notes, found).T
     assert len(hits) > 30
