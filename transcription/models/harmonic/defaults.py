@@ -13,9 +13,9 @@ HPARAMS: dict[str, Any] = {
     # Network.
     "channels": 32,
     "stem_channels": 24,
-    "stem_layers": 0,
+    "stem_layers": 1,
     "dilations": [1, 2, 1, 4, 1, 2],
-    "gated": False,
+    "gated": True,
     "causal": False,
     "parts": "",
     "hand_dilation": 8,
