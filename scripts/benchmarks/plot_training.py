@@ -1,6 +1,6 @@
 """Plots the last lines of runs of harmonic_training.py. It needs matplotlib.
 
-python scripts/benchmarks/plot_training.py docs/images/training.png RESULT.json...
+python scripts/benchmarks/plot_training.py training.png RESULT.json...
 """
 
 import json
