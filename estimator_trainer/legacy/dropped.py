@@ -7,12 +7,16 @@ import tensorflow.compat.v1 as tf
 
 __all__ = [
     "RegisterShape",
+    "_TensorLike",
     "experimental_list_devices",
     "is_sequence",
     "matrix",
     "scalar",
     "vector",
 ]
+
+_TensorLike = (tf.Tensor, tf.SparseTensor, tf.IndexedSlices)
+"""Their common base class is gone. Programs only gave it to `isinstance`."""
 
 
 def experimental_list_devices() -> list[str]:
