@@ -27,11 +27,14 @@ _EXCERPT_FRAMES = 64
 _EXCERPT_SHARE = 0.25
 _FEWEST_EXCERPTS, _MOST_EXCERPTS = 4, 32
 _PAUSE_AMPLITUDE = LEVEL / 20
-_OTHER_FRAMES = "part1_frame_probs"
+_PIANO_FRAMES, _OTHER_FRAMES = "part0_frame_probs", "part1_frame_probs"
 # The pitch of speech seldom stays on one semitone for so long.
 _HELD_FRAMES = 4
 # On held-out rendered sound, pianos and speech have under half of this, and other players twice it.
 _LEAST_OTHER_SHARE = 0.125
+# Quick singing holds no pitch for long. So where no piano plays, short notes count too, by this
+# much: on held-out speech they then reach half of the limit.
+_SHORT_NOTE_WEIGHT = 0.5
 
 
 def candidates(model: str | None, has_own_weights: bool, parts: bool) -> tuple[str | None, ...]:
@@ -69,13 +72,16 @@ def _spread(excerpts: list[slice], count: int) -> list[slice]:
 def _other_share(
     spec: Rows | NDArray[np.float32], excerpts: list[slice], chooser: _Network
 ) -> float:
-    other = sounding = 0
+    held = other = piano = sounding = 0
     for excerpt in excerpts:
         rows = spec[excerpt]
-        is_active = chooser(rows)[_OTHER_FRAMES] > 0.5
+        outputs = chooser(rows)
+        is_active = outputs[_OTHER_FRAMES] > 0.5
         windows = sliding_window_view(is_active, _HELD_FRAMES, axis=0)  # [frames, keys, window]
-        is_held = (windows.sum(axis=2) == _HELD_FRAMES).any(axis=1)
-        is_sounding = row_amplitudes(rows[: len(is_held)]) > _PAUSE_AMPLITUDE
-        other += int(is_held[is_sounding].sum())
-        sounding += int(is_sounding.sum())
-    return other / max(sounding, 1)
+        frames = np.flatnonzero(row_amplitudes(rows[: len(windows)]) > _PAUSE_AMPLITUDE)
+        held += int((windows[frames].sum(axis=2) == _HELD_FRAMES).any(axis=1).sum())
+        other += int(is_active[frames].any(axis=1).sum())
+        piano += int((outputs[_PIANO_FRAMES][frames] > 0.5).any(axis=1).sum())
+        sounding += len(frames)
+    has_piano = piano >= _LEAST_OTHER_SHARE * sounding
+    return max(held, 0 if has_piano else _SHORT_NOTE_WEIGHT * other) / max(sounding, 1)

@@ -13,10 +13,12 @@ from transcription.cli import export
 from transcription.cli import transcribe as command
 from transcription.metrics import match_notes
 from transcription.notes import Notes
+from transcription.synthesis.arrangements import Written
 from transcription.synthesis.dataset import Sound
 from transcription.synthesis.instruments import open_stock
 from transcription.synthesis.piano import AdditivePiano
 from transcription.synthesis.players import perform
+from transcription.synthesis.singer import sing
 
 RATE, SECS = 16000, 8
 
@@ -80,6 +82,16 @@ def test_a_singer_is_found_in_a_long_silence(sounds):
     samples = np.pad(sounds["singer"][: 4 * RATE], (0, 40 * RATE))
     expected = list(transcription.transcribe(samples, RATE, model="any"))
     assert list(transcription.transcribe(samples, RATE)) == expected != []
+
+
+def test_most_singers_of_quick_scales_are_not_taken_for_speech(caplog):
+    caplog.set_level("INFO", "transcription")
+    scale = [55, 57, 59, 60, 62, 60, 59, 57]
+    line = [Written(0.2 * i + 0.2, 0.2 * i + 0.4, scale[i % 8]) for i in range(18)]
+    for seed in range(6):
+        sing(np.random.default_rng(seed), line, samples := np.zeros(4 * RATE, np.float32))
+        transcription.transcribe(samples / abs(samples).max(), RATE)
+    assert caplog.text.count("--model=any") >= 4
 
 
 def test_where_one_model_is_needed_auto_is_refused(tmp_path, capsys):
