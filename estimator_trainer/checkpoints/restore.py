@@ -183,10 +183,7 @@ def _assign(
     stored = [variable for variable in variables if saved_name(variable) in names]
     feeds = {}
     for variable in stored:
-        value = read(names[saved_name(variable)])
-        if part := _part(variable):
-            spans = zip(part.var_offset, part.var_shape, strict=True)
-            value = value[tuple(slice(start, start + size) for start, size in spans)]
+        value = _share_of(variable, read(names[saved_name(variable)]))
         for copy in getattr(variable, "values", [variable]):  # A mirrored one has several.
             feeds[copy.initializer.inputs[1]] = value
     session.run([variable.initializer for variable in stored], feeds)
@@ -244,6 +241,14 @@ def _optional_names(graph: tf.Graph) -> set[str]:
 def _part(variable: tf.Variable) -> Any:
     """Where a partition lies in its whole. TensorFlow has no public way to ask."""
     return getattr(variable, "_save_slice_info", None)
+
+
+def _share_of(variable: tf.Variable, whole: np.ndarray) -> np.ndarray:
+    """What `variable`, which may be a partition, holds of the `whole` that is stored."""
+    if not (part := _part(variable)):
+        return whole
+    spans = zip(part.var_offset, part.var_shape, strict=True)
+    return whole[tuple(slice(start, start + size) for start, size in spans)]
 
 
 def _some(names: list[str]) -> str:
@@ -305,7 +310,15 @@ def warm_start(settings: WarmStartSettings, aliases: Aliases | None) -> None:
     old_names = dict(settings.var_name_to_prev_var_name)
     shapes = checkpoint_shapes(checkpoint)
     if arrays := migrated_arrays(tf.get_default_graph(), checkpoint):
-        _initialise_from(arrays, _variables(chosen), aliases, checkpoint)
+        if vocabularies:
+            raise UserError(
+                f"{checkpoint} needs migrating, so var_name_to_vocab_info can't apply to it. "
+                "Warm-start without it first, and then from that run."
+            )
+        if missing := [name for name in old_names.values() if name not in arrays]:
+            raise MissingVariableError(checkpoint, f"{_some(missing)} not found there")
+        arrays = {**arrays, **{name: arrays[old] for name, old in old_names.items()}}
+        _initialise_from(arrays, _variables(chosen or []), aliases, checkpoint)
         return
     # TensorFlow alone can tell which variable each key of a `tf.train.Checkpoint` stands for.
     if chosen is not None and OBJECT_GRAPH not in shapes:
@@ -327,7 +340,7 @@ def _initialise_from(
     for variable in variables:
         if stored := names.get(saved_name(variable)):
             # As `tf.train.init_from_checkpoint` does: there is no public way.
-            variable._initializer_op = tf.assign(variable, arrays[stored]).op
+            variable._initializer_op = tf.assign(variable, _share_of(variable, arrays[stored])).op
 
 
 def _variables(chosen: Any) -> list[tf.Variable]:

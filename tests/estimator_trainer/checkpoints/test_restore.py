@@ -51,6 +51,16 @@ def test_a_warm_start_takes_the_weights_and_not_the_step(old, tmp_path):
         assert warm.get_variable_value("global_step") == 1
 
 
+def test_a_warm_start_renames_what_a_migration_gives(old, tmp_path):
+    def optimizer(rate):
+        et.migrate_on_restore(lambda arrays: {"migrated": np.float32([0, 10, 20, 30])})
+        return tf.train.GradientDescentOptimizer(rate)
+
+    renaming = et.WarmStartSettings(old, var_name_to_prev_var_name={"new": "migrated"})
+    warm = step(estimator_of(tmp_path / "warm", "new", 4, optimizer, warm_start_from=renaming))
+    assert warm.get_variable_value("new").tolist() == [0, 11, 22, 33]
+
+
 @pytest.mark.parametrize("chosen", [".*", None])
 def test_a_warm_start_moves_rows_to_their_place_in_a_new_vocabulary(tmp_path, chosen):
     def table_of(folder, rows, **more):
