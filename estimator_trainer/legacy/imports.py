@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from estimator_trainer.legacy import old_aliases
+from estimator_trainer.legacy import libraries, old_aliases
 
 OLD_PACKAGES = ("tensorflow", "tensorflow_core", "tensorflow_estimator", "keras")
 """Old code that imports one of these gets a facade."""
@@ -21,7 +21,6 @@ OLD_PACKAGES = ("tensorflow", "tensorflow_core", "tensorflow_estimator", "keras"
 _CURRENT_PACKAGES = (
     "ai_edge_litert",
     "estimator_trainer",
-    "keras",
     "tensorboard",
     "tensorflow",
     "tf_keras",
@@ -35,6 +34,7 @@ _OWN_TRANSCRIPTION = Path(__file__).parents[2] / "transcription"
 # From these releases on, a library needs no tf.estimator and may insist on a recent TensorFlow.
 _FIRST_CURRENT_RELEASE = {
     "jax": (0, 4),
+    "keras": (3, 0),
     "tensorflow_datasets": (4, 9),
     "tensorflow_hub": (0, 16),
     "tensorflow_io": (0, 37),
@@ -65,7 +65,7 @@ def redirect(generation: int) -> None:
         level: int = 0,
     ) -> ModuleType:
         package = name.partition(".")[0] if level == 0 else ""
-        if package in OLD_PACKAGES and _is_old(globals or sys._getframe(1).f_globals):
+        if has_facade(package) and _is_old(globals or sys._getframe(1).f_globals):
             module = old_module(name, generation, fromlist or ())
             return module if fromlist else old_module(package, generation)
         module = real_import(name, globals, locals, fromlist or (), level)
@@ -73,12 +73,17 @@ def redirect(generation: int) -> None:
         return module
 
     def import_module(name: str, package: str | None = None) -> ModuleType:
-        if name.partition(".")[0] in OLD_PACKAGES and _is_old(sys._getframe(1).f_globals):
+        if has_facade(name.partition(".")[0]) and _is_old(sys._getframe(1).f_globals):
             return old_module(name, generation)
         return real_import_module(name, package)
 
     builtins.__import__ = import_statement
     importlib.import_module = import_module
+
+
+def has_facade(package: str) -> bool:
+    """Whether old code that imports `package` gets a facade, and not a real module."""
+    return package in OLD_PACKAGES and not (package == "keras" and libraries.provides("keras"))
 
 
 def old_module(name: str, generation: int, wanted: Sequence[str] = ()) -> ModuleType:
@@ -92,6 +97,11 @@ def _is_old(importer: Mapping[str, Any]) -> bool:
     package = str(importer.get("__name__")).partition(".")[0]
     if package == "transcription":  # Old programs have modules of this name too.
         return _OWN_TRANSCRIPTION not in Path(importer.get("__file__") or "").parents
+    return is_old_package(package)
+
+
+def is_old_package(package: str) -> bool:
+    """Whether the code of the top-level `package` gets the old API when it imports TensorFlow."""
     if package in _CURRENT_PACKAGES or package in _GO_BETWEENS or _OP_LIBRARY.fullmatch(package):
         return False
     return package not in _FIRST_CURRENT_RELEASE or _is_old_release(package)

@@ -62,8 +62,6 @@ WORK_IN_1 = [
     "from tensorflow.core.framework import summary_pb2; assert summary_pb2.Summary is tf.Summary",
     "from tensorflow.keras.layers import *; Dense(2).apply(tf.zeros([1, 2]))",
     "from tensorflow.python.keras.layers import Dense; assert Dense is tf.keras.layers.Dense",
-    "from keras.layers.recurrent import LSTM; assert LSTM is tf.keras.layers.LSTM",
-    "from keras.engine.topology import Layer; from keras.utils import np_utils",
     "from tensorflow.python.keras.estimator import model_to_estimator as convert\n"
     "from tensorflow.python.estimator.keras import model_to_estimator as oldest\n"
     "from estimator_trainer.keras_models import model_to_estimator_v1\n"

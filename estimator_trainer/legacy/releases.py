@@ -1,0 +1,355 @@
+"""Installing, with uv, the releases of libraries that are nearest to a time and still run here.
+
+An old program's pins have no solution on a current Python, so a resolver can only refuse them. Here
+uv picks, builds and installs each release, and a pin that can't be met gives way to the nearest.
+"""
+
+import dataclasses
+import datetime
+import os
+import re
+import site
+import subprocess
+import sys
+import tempfile
+import tomllib
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from importlib import metadata
+from pathlib import Path
+
+import uv
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from estimator_trainer.errors import UserError, excerpt
+
+# The launcher stands in for these, so they are never installed.
+_TENSORFLOW = re.compile(
+    r"(intel-)?tensorflow(-(base|cpu|cpu-aws|gpu|intel|macos|metal|rocm|estimator|tensorboard))?"
+    r"|tensorflow-gpu-estimator|(tb|tf|tf-estimator|keras)-nightly(-.*)?|tensorboard(-plugin-wit)?"
+    r"|tf-keras|tf-slim|estimator-trainer|pkg-resources"
+)
+# Backports of modules that are in the standard library now.
+_BACKPORTS = {"argparse", "dataclasses", "enum34", "functools32", "futures", "pathlib", "typing"}
+_LAST_KERAS_OF_ITS_OWN = Version("2.3.1")  # From 2.4 to 2.15, `keras` was `tf.keras`.
+_FIRST_BUILDS_FOR_NUMPY_2 = datetime.date(2024, 3, 30)
+_LAST_SETUPTOOLS_FOR_OLD_BUILDS = "setuptools<70"
+_PYTHON = "Python {}.{}".format(*sys.version_info)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Release:
+    name: str
+    version: Version
+    requirement: str
+    date: datetime.date | None = None
+    has_wheel: bool = False
+    is_compiled: bool = False
+    needs: tuple[str, ...] = ()
+
+
+@dataclasses.dataclass
+class _Demand:
+    """All that has been asked of one library."""
+
+    name: str
+    time: datetime.date
+    is_named: bool
+    specifier: SpecifierSet = dataclasses.field(default_factory=SpecifierSet)
+    extras: set[str] = dataclasses.field(default_factory=set)
+    url: str | None = None
+
+
+class _Failure(Exception):
+    """uv could not do it, for a reason other than the network."""
+
+
+def install(
+    folder: Path,
+    scratch: Path,
+    defaults: Sequence[str],
+    wanted: Sequence[str],
+    time: datetime.date,
+) -> list[str]:
+    """Fills `folder`, and returns a sentence for each library that is not as it was asked for.
+
+    Args:
+        folder: Where the libraries go.
+        scratch: A folder for downloads.
+        defaults: Requirements that `wanted` may replace.
+        wanted: Requirements, and options of the index such as `--index-url=URL`.
+        time: A library without a pin gets its last release before this day.
+    """
+    options = [line for line in wanted if line.startswith("-")]
+    named = list(_applicable(line for line in wanted if line not in options))
+    selection = _Selection(_Uv(scratch, options), list(_applicable(defaults)), named, time)
+    selection.complete()
+    selection.uv.install(folder, selection.releases.values())
+    return list(selection.notes.values())
+
+
+def _applicable(lines: Iterable[str], extras: Iterable[str] = ()) -> Iterator[Requirement]:
+    for line in lines:
+        try:
+            # Old metadata has bounds such as >=3.6.*, which are no longer valid.
+            requirement = Requirement(re.sub(r"([<>]=?\s*[\d.]+)\.\*", r"\1", line))
+        except InvalidRequirement:
+            raise UserError(
+                f"{excerpt(line)} is not a requirement. Write it as NAME, NAME==VERSION or "
+                "'NAME @ URL'."
+            ) from None
+        marker = requirement.marker
+        if not marker or any(marker.evaluate({"extra": extra}) for extra in ("", *extras)):
+            requirement.name = canonicalize_name(requirement.name)
+            yield requirement
+
+
+class _Selection:
+    """The releases for a program: those it names, the defaults, and what they depend on."""
+
+    def __init__(
+        self, uv: "_Uv", defaults: list[Requirement], named: list[Requirement], time: datetime.date
+    ) -> None:
+        self.uv = uv
+        self.releases: dict[str, _Release] = {}
+        self.notes: dict[str, str] = {}
+        self._time = time
+        self._defaults = {default.name: default for default in defaults}
+        self._demands: dict[str, _Demand] = {}
+        self._waiting: set[str] = set()
+        folders = [*site.getsitepackages(), site.getusersitepackages()]
+        self._own = {
+            canonicalize_name(x.name or ""): x for x in metadata.distributions(path=folders)
+        }
+        needs = _applicable(metadata.requires("tensorflow") or ())
+        self._fixed = {need.name for need in needs} - {"keras"}
+        for default in defaults:
+            self._ask(Requirement(default.name), time, is_named=False)
+        for requirement in named:
+            self._ask(requirement, time, is_named=True)
+
+    def complete(self) -> None:
+        self._settle(self._demands["numpy"])  # It decides which other releases can run.
+        with ThreadPoolExecutor(8) as threads:
+            while self._waiting:
+                demands = [self._demands[name] for name in sorted(self._waiting)]
+                self._waiting.clear()
+                list(threads.map(self._settle, demands))
+                for demand in demands:
+                    if release := self.releases.get(demand.name):
+                        time = max(self._time, release.date or self._time)
+                        for need in _applicable(release.needs, demand.extras):
+                            self._ask(need, time, is_named=False)
+
+    def _ask(self, requirement: Requirement, time: datetime.date, is_named: bool) -> None:
+        name = requirement.name
+        if _TENSORFLOW.fullmatch(name) or name in _BACKPORTS:
+            return
+        is_new = name not in self._demands
+        demand = self._demands.setdefault(name, _Demand(name, time, is_named))
+        before = demand.specifier, len(demand.extras)
+        demand.extras |= requirement.extras
+        # What the user pins wins over what a library asks for.
+        if is_named or not (demand.is_named and demand.specifier):
+            demand.specifier &= requirement.specifier
+            demand.url = demand.url or requirement.url
+        demand.is_named |= is_named
+        if is_new or before != (demand.specifier, len(demand.extras)):
+            self._waiting.add(name)
+
+    def _settle(self, demand: _Demand) -> None:
+        name, default = demand.name, self._defaults.get(demand.name)
+        known = self.releases.get(name)
+        if known and (demand.url or demand.specifier.contains(known.version, prereleases=True)):
+            return
+        self.notes.pop(name, None)
+        try:
+            release = self._choose(demand)
+        except _Failure as failure:
+            if demand.is_named or default:
+                raise UserError(f"Cannot install {name}{demand.specifier}: {failure}") from None
+            self.notes[name] = f"{name} is left out: {failure}"
+            return
+        self.releases.pop(name, None)
+        if release:
+            self.releases[name] = release
+        if not release and name == "keras":
+            return
+        version = release.version if release else Version(self._own[name].version)
+        if not demand.url and not demand.specifier.contains(version, prereleases=True):
+            if demand.is_named or name not in self._fixed:
+                self.notes[name] = f"{name}{demand.specifier} can't run here: using {version}."
+        elif default and version not in default.specifier and not (demand.specifier or demand.url):
+            self.notes[name] = f"{name}{default.specifier} can't run on {_PYTHON}: using {version}."
+
+    def _choose(self, demand: _Demand) -> _Release | None:
+        """None if the environment's own copy serves."""
+        name, specifier = demand.name, demand.specifier
+        default = self._defaults.get(name)
+        if default:
+            usual = self._nearest(name, default.specifier, demand.time)
+            if name in self._fixed or (usual.version in specifier and not demand.url):
+                return usual
+        elif name in self._fixed:
+            return None
+        if demand.url:
+            return self.uv.fetch(_Release(name, Version("0"), f"{name} @ {demand.url}"))
+        own = self._own.get(name) if name != "keras" else None
+        if own and not default and specifier.contains(own.version, prereleases=True):
+            return None
+        release = self._nearest(name, specifier, demand.time)
+        if name == "keras" and _LAST_KERAS_OF_ITS_OWN < release.version < Version("3"):
+            self.notes[name] = (
+                f"Keras {release.version} was tf.keras, so `import keras` gives that."
+            )
+            return None
+        if default and release.version not in specifier and release.version <= usual.version:
+            return usual
+        return release
+
+    def _nearest(self, name: str, specifier: SpecifierSet, time: datetime.date) -> _Release:
+        """The release that `specifier` gave at `time`, or else the first later one that runs."""
+        asked = f"{name}{specifier}"
+        then = self.uv.find(asked, before=time) or self.uv.find(asked, lowest=True)
+        if then and then.has_wheel:
+            return self._first_that_runs(then)
+        bounds = [x.version.removesuffix(".*") for x in specifier if x.operator != "!="]
+        oldest = then.version if then else min(bounds, key=Version, default="0")
+        later = self.uv.find(f"{name}>={oldest}", lowest=True, wheel=True)
+        # Old C code takes minutes to compile, and seldom does. Pure Python is built at once.
+        if then and not (later and later.is_compiled):
+            try:
+                return self.uv.fetch(then)
+            except _Failure:
+                if not later:
+                    raise
+        if not later:
+            raise _Failure(
+                f"the index has no such release for {_PYTHON}. Check its name and version."
+            )
+        return self._first_that_runs(later)
+
+    def _first_that_runs(self, release: _Release) -> _Release:
+        name = release.name
+        while not self._suits_numpy(fetched := self.uv.fetch(release)):
+            last_old = self.uv.find(f"{name}>{release.version}", before=_FIRST_BUILDS_FOR_NUMPY_2)
+            later = self.uv.find(f"{name}>{(last_old or release).version}", lowest=True, wheel=True)
+            if not later:
+                raise _Failure("it has no release for NumPy 2, which TensorFlow needs.")
+            release = later
+        return fetched
+
+    def _suits_numpy(self, release: _Release) -> bool:
+        bounds = [x.specifier for x in _applicable(release.needs) if x.name == "numpy"]
+        if not release.is_compiled or not bounds:
+            return True
+        if any(self.releases["numpy"].version not in bound for bound in bounds):
+            return False
+        # An extension names the module that it takes NumPy's C API from, and NumPy 2 moved that.
+        is_for_numpy_1 = False
+        for path in self.uv.folder_of(release).rglob("*"):
+            if path.suffix in (".so", ".pyd"):
+                code = path.read_bytes()
+                if b"numpy._core" in code:
+                    return True
+                is_for_numpy_1 |= b"numpy.core" in code
+        return not is_for_numpy_1
+
+
+class _Uv:
+    """uv's commands, for this Python and the user's package index."""
+
+    def __init__(self, scratch: Path, options: Sequence[str]) -> None:
+        self._scratch = scratch
+        self._options = [f"--python={sys.executable}", "--no-deps", "--quiet", *options]
+        self._fetched: dict[str, tuple[_Release, Path]] = {}
+        self._old_build = scratch / "build-constraints.txt"
+        self._old_build.write_text(_LAST_SETUPTOOLS_FOR_OLD_BUILDS)
+        # The Pythons that uv starts are not to be set up for an old program.
+        self._environment = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith("ESTIMATOR_TRAINER_")
+        }
+        if index := _index_of_pip():
+            self._environment.setdefault("UV_INDEX_URL", index)
+
+    def find(
+        self,
+        requirement: str,
+        *,
+        before: datetime.date | None = None,
+        lowest: bool = False,
+        wheel: bool = False,
+    ) -> _Release | None:
+        """The highest or lowest release that meets `requirement` and has a file for this Python."""
+        options = ["--format=pylock.toml", f"--resolution={'lowest' if lowest else 'highest'}"]
+        options += [f"--exclude-newer={before}"] * bool(before) + ["--only-binary=:all:"] * wheel
+        try:
+            lock = self._run("compile", "-", *options, text=requirement)
+        except _Failure:
+            return None
+        (package,) = tomllib.loads(lock)["packages"]
+        name, version, wheels = package["name"], package["version"], package.get("wheels", [])
+        file = wheels[0] if wheels else package["sdist"]
+        date = file["upload-time"].date() if "upload-time" in file else None
+        places = [wheel.get("url") or wheel["path"] for wheel in wheels]
+        is_compiled = any(not place.endswith("-any.whl") for place in places)
+        return _Release(
+            name, Version(version), f"{name}=={version}", date, bool(wheels), is_compiled
+        )
+
+    def fetch(self, release: _Release) -> _Release:
+        """Downloads or builds `release`, and returns it with its dependencies."""
+        if release.requirement not in self._fetched:
+            folder = Path(tempfile.mkdtemp(dir=self._scratch))
+            self.install(folder, [release])
+            (found,) = metadata.distributions(name=release.name, path=[str(folder)])
+            needs = tuple(found.requires or ())
+            release = dataclasses.replace(release, version=Version(found.version), needs=needs)
+            self._fetched[release.requirement] = release, folder
+        return self._fetched[release.requirement][0]
+
+    def folder_of(self, release: _Release) -> Path:
+        return self._fetched[release.requirement][1]
+
+    def install(self, folder: Path, releases: Iterable[_Release]) -> None:
+        arguments = ["install", f"--target={folder}", *(x.requirement for x in releases)]
+        try:
+            self._run(*arguments, f"--build-constraints={self._old_build}")
+        except _Failure:
+            self._run(*arguments)  # A recent source needs a recent setuptools.
+
+    def _run(self, *arguments: str, text: str = "") -> str:
+        done = subprocess.run(
+            [uv.find_uv_bin(), "pip", *arguments, *self._options, "--color=never"],
+            input=text,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            cwd=self._scratch,
+            env=self._environment,
+        )
+        if done.returncode == 0:
+            return done.stdout
+        reason = " ".join(done.stderr.split()).removeprefix("error: ")
+        if re.search(r"Failed to fetch|Request failed|network (was|connectivity is) disab", reason):
+            raise UserError(
+                "Cannot reach the package index, to install the libraries for old programs. "
+                "Connect and run this again: they are downloaded only once."
+            )
+        raise _Failure(reason[:200])
+
+
+def _index_of_pip() -> str | None:
+    """The package index that pip is set to use, since uv does not read pip's settings."""
+    if index := os.environ.get("PIP_INDEX_URL"):
+        return index
+    command = [sys.executable, "-m", "pip", "config", "list"]
+    environment = {x: os.environ[x] for x in os.environ if not x.startswith("ESTIMATOR_TRAINER_")}
+    settings = subprocess.run(command, capture_output=True, text=True, env=environment).stdout
+    found = re.search(r"^(?:global|install)\.index-url='(.+)'$", settings, re.MULTILINE)
+    return found[1] if found else None
