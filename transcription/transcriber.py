@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Self
 
 import numpy as np
@@ -118,13 +118,26 @@ def transcribe(
         instrument=instrument,
         parts=parts,
     )
+    transcriber = load_transcriber(model, run_dir, checkpoint_path, config, hparams, options.parts)
+    return transcriber.transcribe(audio, sample_rate, options)
+
+
+def load_transcriber(
+    model: str | None,
+    run_dir: str | os.PathLike[str] | None,
+    checkpoint_path: str | os.PathLike[str] | None,
+    config: str | Config | None,
+    hparams: Overrides,
+    parts: bool = False,
+) -> Transcriber:
+    """For these arguments of `transcribe`. It is shared with later calls, so don't close it."""
     has_own_weights = run_dir is not None or checkpoint_path is not None
     if model is not None and has_own_weights:
         raise UserError("model names bundled weights: give it or your own run, not both.")
-    names = candidates(model, has_own_weights, options.parts)
+    names = candidates(model, has_own_weights, parts)
     paths = [checkpoint_path if name is None else bundled_folder(name) for name in names]
     models = [load_model(_text(run_dir), _text(path), config, hparams) for path in paths]
-    return _transcriber_of(models).transcribe(audio, sample_rate, options)
+    return _transcriber_of(models)
 
 
 def open_transcriber(models: Sequence[Model]) -> Transcriber:
@@ -176,7 +189,12 @@ class Transcriber:
         return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
 
     def transcribe(
-        self, audio_path: Audio, sample_rate: float | None = None, options: Options | None = None
+        self,
+        audio_path: Audio,
+        sample_rate: float | None = None,
+        options: Options | None = None,
+        *,
+        observe: Callable[[Outputs], Outputs] = dict,
     ) -> Transcription:
         """The notes of a recording, as its MIDI file holds them.
 
@@ -184,13 +202,14 @@ class Transcriber:
             audio_path: A file's path, or any other form that `transcription.transcribe` takes.
             sample_rate: The rate of an array of samples.
             options: Thresholds, which notes to keep, and the tempo.
+            observe: Is given each block of the network's outputs, and returns it for the decoder.
         """
         options = options or Options()
         self.check(options)
         # A family's own ticks could be too coarse at a slower tempo.
         ticks_per_beat = self.family.ticks_per_beat if options.tempo == DEFAULT_TEMPO else None
         with open_recording(audio_path, sample_rate) as source:
-            notes = options.select(self._notes(source, options))
+            notes = options.select(self._notes(source, options, observe))
             notes = as_written(notes, ticks_per_beat, options.tempo)
             curves = None
             if options.pitch_bends:
@@ -217,7 +236,9 @@ class Transcriber:
         if options.note_ends == "keys" and not (self.family.finds_key_releases or ends_at_keys):
             raise UserError("This model doesn't find key releases. Use a bundled piano model.")
 
-    def _notes(self, source: AudioSource, options: Options) -> Notes:
+    def _notes(
+        self, source: AudioSource, options: Options, observe: Callable[[Outputs], Outputs]
+    ) -> Notes:
         """At least those between the `options`' start and end."""
         family, start, end = self.family.with_hparams(options.hparams()), options.start, options.end
         # On a frame of the whole recording, so that the notes' times don't depend on the start.
@@ -232,7 +253,7 @@ class Transcriber:
             first, stop = ((np.array([start, end]) - first_secs) * rate).clip(0, len(spec))
             chosen = self._choose(spec, range(int(first), int(stop)), source_name(source))
             family = chosen.family.with_hparams(options.hparams())
-            return family.notes(chosen.outputs(spec)).shifted(first_secs)
+            return family.notes(map(observe, chosen.outputs(spec))).shifted(first_secs)
 
     def _choose(self, spec: Rows | NDArray[np.float32], frames: range, name: str) -> Transcriber:
         """The transcriber for these `frames` of the recording of this `name`."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
 
@@ -10,6 +11,7 @@ from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.cli.runtime import keep_freed_memory, start_tensorflow
 from estimator_trainer.errors import UserError
 from estimator_trainer.runs.flags import refuse_empty
+from transcription.inference.choice import candidates
 from transcription.models.bundled import BUNDLED_MODELS, bundled_folder
 from transcription.models.configs import CONFIGS, Config, choose_config, get_config
 from transcription.models.runs import (
@@ -18,6 +20,11 @@ from transcription.models.runs import (
     find_trained,
     open_run,
     resolve_model,
+)
+
+_WEIGHTS_FLAGS = (
+    *("run_dir", "model_dir", "checkpoint_path"),
+    *("acoustic_run_dir", "acoustic_checkpoint_filename"),
 )
 
 
@@ -66,19 +73,19 @@ def checked_config(args: Args, run: et.Run | None, record: et.RunRecord | None) 
     With neither `--config` nor a `record`, a checkpoint's variables may yet show another.
     """
     if args.config:
-        candidates = [choose_config(args.config)]
+        configs = [choose_config(args.config)]
     elif record:
-        candidates = [get_config(record.config)]
+        configs = [get_config(record.config)]
     else:
-        candidates = [get_config(default_config_of(run)), *CONFIGS.values()]
+        configs = [get_config(default_config_of(run)), *CONFIGS.values()]
     errors = []
-    for candidate in candidates:
+    for candidate in configs:
         try:
             et.merge_hparams(candidate.hparams(), {}, args.hparams, renamed=candidate.renamed)
         except UserError as error:
             errors.append(error)
         else:
-            return candidates[0]
+            return configs[0]
     raise errors[0]
 
 
@@ -107,6 +114,17 @@ def open_trained_model(args: Args, run_dir: str | None, *, with_tensorflow: bool
         keep_freed_memory()  # ONNX Runtime, too, would fault large buffers in for each recording.
     start = functools.partial(start_tensorflow, args.log, model.config.onednn)
     return dataclasses.replace(model, start_tensorflow=start)
+
+
+def open_models(args: Args, parts: bool = False) -> list[Model]:
+    """What `open_transcriber` needs for those flags and `--run_dir`: two for `--model=auto`."""
+    has_own_weights = any(getattr(args, flag) is not None for flag in _WEIGHTS_FLAGS)
+    models = []
+    for name in candidates(args.model, has_own_weights, parts):
+        named = copy.copy(args)
+        named.model = name
+        models.append(open_trained_model(named, args.run_dir, with_tensorflow=False))
+    return models
 
 
 def refuse_remote_master(master: str) -> None:

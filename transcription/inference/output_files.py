@@ -10,12 +10,12 @@ import shutil
 import tempfile
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from estimator_trainer.audio.sources import AUDIO_SUFFIXES
-from estimator_trainer.data.files import find_files
+from estimator_trainer.data.files import file_id, find_files
 from estimator_trainer.errors import UserError
 from estimator_trainer.storage import locked
 from estimator_trainer.writing import atomic_write
@@ -23,7 +23,8 @@ from transcription.midi.origin import Origin, Recording, is_result, read_origin
 from transcription.midi.reader import MIDI_SUFFIXES
 
 _log = logging.getLogger(__name__)
-_EXTENSIONS = (".mid", ".notes.csv", ".png", ".html")
+_EXTENSIONS = (".mid", ".notes.csv", ".png", ".html", ".musicxml")
+_TAG = "transcribed"
 _LOCK_TRIES, _LOCK_PAUSE_SECS = 250, 0.02
 
 
@@ -38,7 +39,9 @@ class Destination(NamedTuple):
         return self.folder / f"{self.stem}{extension}"
 
 
-def list_recordings(arguments: Sequence[str]) -> dict[Path, Path]:
+def list_recordings(
+    arguments: Sequence[str], suffixes: Collection[str] = AUDIO_SUFFIXES
+) -> dict[Path, Path]:
     """The files named, and the recordings at any depth in the folders named, each once.
 
     Each comes with its subfolder: its folder's path from the folder that was named.
@@ -49,11 +52,9 @@ def list_recordings(arguments: Sequence[str]) -> dict[Path, Path]:
         raise UserError("An argument is empty. Name an audio file or a folder.")
     found: dict[str, tuple[Path, Path]] = {}
     for path in map(Path, arguments):
-        top, files = (
-            (path, find_files(path, AUDIO_SUFFIXES)) if path.is_dir() else (path.parent, [path])
-        )
+        top, files = (path, find_files(path, suffixes)) if path.is_dir() else (path.parent, [path])
         if not files:
-            raise UserError(f"{path} holds no audio files ({', '.join(sorted(AUDIO_SUFFIXES))}).")
+            raise UserError(f"{path} holds no audio files ({', '.join(sorted(suffixes))}).")
         for file in files:
             found.setdefault(Recording(file).real_path, (file, file.parent.relative_to(top)))
     if not any(file.exists() for file, _ in found.values()):
@@ -82,10 +83,22 @@ class OutputFiles:
     Args:
         destinations: Those of all its recordings.
         settings: As JSON values, all that decides a result's content besides its recording.
+        other_inputs: Files that the command reads besides the recordings. No input is replaced,
+            even if it is an unedited result.
+        tag: What a result's name gets before its extension, where a file that must stay has it.
     """
 
-    def __init__(self, destinations: Iterable[Destination], settings: object) -> None:
-        self._settings = settings
+    def __init__(
+        self,
+        destinations: Sequence[Destination],
+        settings: object,
+        *,
+        other_inputs: Iterable[Path] = (),
+        tag: str = _TAG,
+    ) -> None:
+        self._settings, self._tag = settings, tag
+        inputs = [*(destination.recording for destination in destinations), *other_inputs]
+        self._inputs = set(map(file_id, inputs)) - {None}
         self._planned = {str(destination.path("")).casefold() for destination in destinations}
         self._recording = functools.cache(Recording)
 
@@ -96,19 +109,22 @@ class OutputFiles:
     def is_done(self, destination: Destination, extension: str) -> bool:
         """Whether this result is there, edited or not, from this recording and these settings."""
         recording, output = self._recording(destination.recording), destination.path(extension)
-        origins = _origins(destination.folder, destination.stem, extension)
+        origins = _origins(destination.folder, destination.stem, extension, self._tag).values()
         return any(recording.would_repeat(origin, self._settings, output) for origin in origins)
 
     def write(self, destination: Destination, extension: str, make: Callable[[Path], None]) -> Path:
         """Has `make` write a file, and returns where it was put."""
         recording, wanted = self._recording(destination.recording), destination.path(extension)
-        tags = (x for x in _tags() if str(destination.path(x)).casefold() not in self._planned)
+        tags = _tags(self._tag)
+        tags = (x for x in tags if str(destination.path(x)).casefold() not in self._planned)
         paths = itertools.chain([wanted], (destination.path(tag + extension) for tag in tags))
         with tempfile.TemporaryDirectory() as scratch:
             made = Path(scratch, f"output{extension}")
             make(made)
+            is_aligned = bool((read_origin(made) or Origin()).score)
             with _exclusive(destination.folder):
-                path = next(path for path in paths if _is_free(path, recording))
+                others = (path for path in paths if file_id(path) not in self._inputs)
+                path = next(path for path in others if _is_free(path, recording, is_aligned))
                 with made.open("rb") as source, atomic_write(path) as file:
                     shutil.copyfileobj(source, file)
         if path != wanted:
@@ -126,10 +142,12 @@ def _stems_in(folder: Path, files: Sequence[Path], suffix: str) -> dict[Path, st
     recordings = {file: Recording(file) for file in files}
     stems: dict[Path, str] = {}
     taken: set[str] = set()  # Some file systems ignore letter case.
+    inputs = set(map(file_id, files))
 
     @functools.cache
     def origins(stem: str, extension: str = ".mid") -> list[Origin]:
-        return [origin for origin in _origins(folder, stem + suffix, extension) if origin.path]
+        found = _origins(folder, stem + suffix, extension, _TAG).items()
+        return [origin for path, origin in found if origin.path and file_id(path) not in inputs]
 
     def earlier(file: Path, is_own: Callable[[Origin], bool]) -> Iterator[str]:
         used = [file.stem, file.name, *itertools.takewhile(origins, _long_stems(file))]
@@ -178,24 +196,24 @@ def _long_stems(recording: Path) -> Iterator[str]:
     yield from (f"{stem}_{number}" for number in itertools.count(2))
 
 
-def _tags() -> Iterator[str]:
+def _tags(tag: str) -> Iterator[str]:
     """What is added to a stem where a file that must stay has the name."""
-    yield ".transcribed"
-    yield from (f".transcribed{number}" for number in itertools.count(2))
+    yield f".{tag}"
+    yield from (f".{tag}{number}" for number in itertools.count(2))
 
 
-def _origins(folder: Path, stem: str, extension: str) -> Iterator[Origin]:
+def _origins(folder: Path, stem: str, extension: str, tag: str) -> dict[Path, Origin]:
     """Those of the results that have this stem, with or without a tag."""
-    tagged = itertools.takewhile(Path.exists, (folder / (stem + x + extension) for x in _tags()))
-    origins = map(read_origin, [folder / (stem + extension), *tagged])
-    return (origin for origin in origins if origin is not None)
+    tagged = itertools.takewhile(Path.exists, (folder / (stem + x + extension) for x in _tags(tag)))
+    return {x: origin for x in [folder / (stem + extension), *tagged] if (origin := read_origin(x))}
 
 
-def _is_free(path: Path, recording: Recording) -> bool:
+def _is_free(path: Path, recording: Recording, is_aligned: bool) -> bool:
     """Whether writing there loses nothing, and puts no second MIDI file beside a label."""
     if path.is_file():
         origin = read_origin(path)
-        is_own = origin is not None and recording.is_source_of(origin)
+        is_alike = origin is not None and bool(origin.score) == is_aligned
+        is_own = origin is not None and is_alike and recording.is_source_of(origin)
         return path.stat().st_size == 0 or (is_own and is_result(path))
     if path.is_dir():
         return False

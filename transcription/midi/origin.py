@@ -50,6 +50,8 @@ class Origin(NamedTuple):
     settings: str = ""
     #: What came of it: the `notes_hash` of a MIDI file or a table.
     notes: str = ""
+    #: The score that was aligned to the recording. With one, the result counts as labels.
+    score: str = ""
 
     def text(self) -> str:
         """The line to put in a file, which then has to pass through `with_checksum`."""
