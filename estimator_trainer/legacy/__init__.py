@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from estimator_trainer.errors import UserError
-from estimator_trainer.legacy import imports, libraries, old_aliases, python2
+from estimator_trainer.legacy import imports, libraries, python2, shims
 
 __all__ = ["GENERATION_VARIABLE", "export_to_children", "install"]
 
@@ -53,7 +53,7 @@ def install(tensorflow: int = 1, requirements: Sequence[str] = ()) -> None:
     export_to_children(tensorflow, folder)
     libraries.activate(folder)
     imports.redirect(tensorflow)
-    old_aliases.restore_in_loaded_modules()
+    shims.install(tensorflow)
     python2.explain_uncaught_errors()
 
 

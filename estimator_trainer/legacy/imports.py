@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from estimator_trainer.legacy import libraries, old_aliases
+from estimator_trainer.legacy import libraries
 
 OLD_PACKAGES = ("tensorflow", "tensorflow_core", "tensorflow_estimator", "keras")
 """Old code that imports one of these gets a facade."""
@@ -68,9 +68,7 @@ def redirect(generation: int) -> None:
         if has_facade(package) and _is_old(globals or sys._getframe(1).f_globals):
             module = old_module(name, generation, fromlist or ())
             return module if fromlist else old_module(package, generation)
-        module = real_import(name, globals, locals, fromlist or (), level)
-        old_aliases.restore(package)
-        return module
+        return real_import(name, globals, locals, fromlist or (), level)
 
     def import_module(name: str, package: str | None = None) -> ModuleType:
         if has_facade(name.partition(".")[0]) and _is_old(sys._getframe(1).f_globals):

@@ -18,7 +18,9 @@ FOLDER_VARIABLE = "ESTIMATOR_TRAINER_LIBRARIES"
 
 # The oldest releases that run beside current TensorFlow, or the last before a change of behaviour.
 _COMMON = (
-    "numpy==2.1.3",  # The last that has NumPy 1's promotion. TensorFlow fails on NumPy 1.
+    "matplotlib==3.8.4",
+    # TensorFlow fails on NumPy 1. This is the last release with NumPy 1's promotion in all threads.
+    "numpy==2.0.2",
     "pandas==2.2.3",
     "scikit-learn==1.4.2",
     "scipy==1.13.1",
@@ -27,7 +29,7 @@ _COMMON = (
 )
 _DEFAULTS = {
     1: (*_COMMON, "keras==2.2.4", "librosa==0.7.2", "pillow==9.5.0", "resampy==0.2.2"),
-    2: (*_COMMON, "pillow==10.2.0"),
+    2: (*_COMMON, "keras==2.15.0", "pillow==10.2.0"),
 }
 # The days on which the release after 1.15, and the one after 2.15, came out.
 _END_OF_TIME = {1: "2020-01-08", 2: "2024-03-08"}
@@ -168,6 +170,10 @@ def activate(folder: Path) -> None:
     sys.meta_path.insert(sys.meta_path.index(PathFinder), _finder)
 
 
+def folder_in_use() -> Path | None:
+    return _finder.folder if _finder else None
+
+
 def provides(package: str) -> bool:
     """Whether the folder in use has the top-level module `package`."""
     return bool(_finder and package in _finder.names)
@@ -175,4 +181,7 @@ def provides(package: str) -> bool:
 
 def environment(folder: Path) -> dict[str, str]:
     """The variables with which a new Python gets the libraries of `folder`."""
-    return {FOLDER_VARIABLE: str(folder), "NPY_PROMOTION_STATE": "legacy"}
+    has_switch = any(folder.glob("numpy-2.[01].*"))
+    return {FOLDER_VARIABLE: str(folder)} | (
+        {"NPY_PROMOTION_STATE": "legacy"} if has_switch else {}
+    )

@@ -174,10 +174,14 @@ class _Selection:
             self.notes[name] = f"{name} is left out: {failure}"
             return
         self.releases.pop(name, None)
+        if release and name == "keras" and _LAST_KERAS_OF_ITS_OWN < release.version < Version("3"):
+            if default and release.version not in default.specifier:
+                self.notes[name] = (
+                    f"Keras {release.version} was tf.keras: `import keras` gives that."
+                )
+            return
         if release:
             self.releases[name] = release
-        if not release and name == "keras":
-            return
         version = release.version if release else Version(self._own[name].version)
         if not demand.url and not demand.specifier.contains(version, prereleases=True):
             if demand.is_named or name not in self._fixed:
@@ -197,15 +201,10 @@ class _Selection:
             return None
         if demand.url:
             return self.uv.fetch(_Release(name, Version("0"), f"{name} @ {demand.url}"))
-        own = self._own.get(name) if name != "keras" else None
+        own = self._own.get(name)
         if own and not default and specifier.contains(own.version, prereleases=True):
             return None
         release = self._nearest(name, specifier, demand.time)
-        if name == "keras" and _LAST_KERAS_OF_ITS_OWN < release.version < Version("3"):
-            self.notes[name] = (
-                f"Keras {release.version} was tf.keras, so `import keras` gives that."
-            )
-            return None
         if default and release.version not in specifier and release.version <= usual.version:
             return usual
         return release
