@@ -28,6 +28,8 @@ class Notes:
     `pedal_secs` is [presses, 2]: when the sustain pedal goes down and comes up. `held_secs` is how
     long each note's key was held, if that is known and the pedal may have made the note longer.
     `parts` names the part that each note belongs to, such as "voice", if that is known.
+    `unlabelled` is [regions, 4]: the start, the end, and the lowest and highest pitch of each
+    region where these notes may be wrong or incomplete. Training must learn nothing there.
     """
 
     onset_secs: NDArray[np.float64]
@@ -37,6 +39,7 @@ class Notes:
     pedal_secs: NDArray[np.float64] = field(default_factory=lambda: np.zeros((0, 2)))
     held_secs: NDArray[np.float64] | None = field(default=None, kw_only=True)
     parts: NDArray[np.str_] | None = field(default=None, kw_only=True)
+    unlabelled: NDArray[np.float64] = field(default_factory=lambda: np.zeros((0, 4)), kw_only=True)
 
     def __len__(self) -> int:
         return len(self.pitches)
@@ -71,7 +74,30 @@ class Notes:
             onset_secs=self.onset_secs + secs,
             offset_secs=self.offset_secs + secs,
             pedal_secs=self.pedal_secs + secs,
+            unlabelled=self.unlabelled + np.array([secs, secs, 0, 0]),
         )
+
+    def unlabelled_roll(
+        self, frames_per_second: float, first: int, count: int
+    ) -> NDArray[np.bool_]:
+        """[count, 88]: which keys an `unlabelled` region covers, in the frames from `first` on."""
+        roll = np.zeros((count, NUM_KEYS), bool)
+        frames = (np.ceil(self.unlabelled[:, :2] * frames_per_second) - first).clip(0, count)
+        keys = (self.unlabelled[:, 2:] + np.array([0, 1]) - MIN_PITCH).clip(0)
+        cells = np.c_[frames, keys][frames[:, 1] > frames[:, 0]].astype(np.int64)
+        for start, stop, low, high in cells.tolist():
+            roll[start:stop, low:high] = True
+        return roll
+
+    def is_labelled(self) -> NDArray[np.bool_]:
+        """Which notes start outside every `unlabelled` region."""
+        order = np.argsort(self.onset_secs, kind="stable")
+        spans = np.searchsorted(self.onset_secs[order], self.unlabelled[:, :2])
+        result = np.ones(len(self), bool)
+        for (first, stop), (lowest, highest) in zip(spans, self.unlabelled[:, 2:], strict=True):
+            some = order[first:stop]
+            result[some] &= (self.pitches[some] < lowest) | (self.pitches[some] > highest)
+        return result
 
 
 @dataclass(frozen=True, eq=False)

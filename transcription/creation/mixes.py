@@ -11,7 +11,7 @@ import numpy as np
 from estimator_trainer.audio.decode import wav_bytes
 from estimator_trainer.errors import UserError
 from transcription.creation.parts import new_record, padded_samples
-from transcription.midi.note_sequences import note_seq
+from transcription.midi.note_sequences import mark_unlabelled, note_seq, unlabelled_in
 from transcription.models.onsets_frames.spectra import to_int16
 from transcription.sources.records import RawRecord
 
@@ -69,6 +69,9 @@ def mix(records: Sequence[RawRecord], sample_rate: int) -> RawRecord:
         notes = note_seq().apply_sustain_control_changes(record.sequence).notes
         loudest = max([1, *(note.velocity for note in notes)])
         repeat_starts = range(0, count, len(stem)) if len(stem) else [0]
+        regions = unlabelled_in(record.sequence, record.id)
+        for start in repeat_starts if len(regions) else ():
+            mark_unlabelled(mixed, regions, -start / sample_rate, end_secs - start / sample_rate)
         for start, note in itertools.product(repeat_starts, notes):
             if note.start_time + start / sample_rate < end_secs:
                 added = mixed.notes.add()

@@ -24,8 +24,10 @@ from transcription.midi.note_sequences import (
     NoteSequence,
     from_midi,
     from_performance,
+    mark_unlabelled,
     note_seq,
     to_performance,
+    unlabelled_in,
 )
 from transcription.midi.performance import Performance
 from transcription.midi.reader import MidiFile
@@ -108,8 +110,10 @@ class Cutting:
                 yield dataclasses.replace(record, audio=wav_bytes(to_int16(samples), rate))
             return
         sequences = note_seq().split_note_sequence(whole, cuts[1:])
+        regions = unlabelled_in(whole, record.id)  # Splitting leaves their marks out.
         for (start, end), sequence in zip(itertools.pairwise(cuts), sequences, strict=False):
             if sequence.notes and end - start >= self.min_secs:
+                mark_unlabelled(sequence, regions, start, end)
                 part = samples[int(start * rate) :][: int((end - start) * rate)]
                 audio = wav_bytes(to_int16(part), rate)
                 yield dataclasses.replace(record, audio=audio, sequence=sequence)

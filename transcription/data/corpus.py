@@ -173,7 +173,8 @@ def _misaligned_records(cache: FeatureCache, refs: Sequence[PieceRef]) -> dict[P
         more = ", and more that the data check lists" * (len(lines) > _MOST_NAMED_IN_ERROR)
         raise UserError(
             f"In {len(wrong)} of {len(refs)} pieces the labels are misaligned with the audio: "
-            f"{', '.join(lines[:_MOST_NAMED_IN_ERROR])}{more}. Correct or remove them, or give "
+            f"{', '.join(lines[:_MOST_NAMED_IN_ERROR])}{more}. If they are scores, run "
+            "scripts/align.sh on their folder first. Otherwise correct or remove them, or give "
             "--allow_misaligned_labels to train on them anyway."
         )
     return {ref: f"{ref.name} is misaligned: {verdict}." for ref, verdict in wrong}

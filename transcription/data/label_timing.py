@@ -71,7 +71,7 @@ class Alignment(NamedTuple):
 def misalignment(piece: Piece) -> str:
     """How the labels are misaligned at the start of the piece, or "" if that isn't clear."""
     performance = piece.cleaned(drums=bool(piece.performance.is_drum.all()))[0].performance
-    onsets = np.sort(performance.keys.onset_secs)
+    onsets = np.sort(performance.keys.onset_secs[performance.keys.is_labelled()])
     if len(onsets) < _NOTES_FOR_VERDICT:
         return ""
     until_secs = max(onsets[0] + _JUDGED_SECS, onsets[:_JUDGED_NOTES][-1] + 1)
@@ -94,7 +94,7 @@ def estimate_alignment(
     secs = len(samples) / _RATE
     peak = max(float(np.abs(block).max(initial=0)) for block in samples.blocks())
     order = np.argsort(performance.keys.onset_secs, kind="stable")
-    order = order[performance.keys.onset_secs[order] < secs]
+    order = order[((performance.keys.onset_secs < secs) & performance.keys.is_labelled())[order]]
     onsets = np.rint(performance.keys.onset_secs[order] * _FRAMES_PER_SEC).astype(np.int64)
     pitches = performance.keys.pitches[order]
     # A drum's number says nothing of its sound, so it gets the last column, which is all bands.

@@ -22,7 +22,7 @@ from estimator_trainer.writing import atomic_write
 from transcription.data.rows import Blocks, CheckedFile, ChecksumWriter, Rows, write_rows
 from transcription.notes import Notes
 
-FORMAT = b"ETPIECE4"
+FORMAT = b"ETPIECE5"
 _FOOTER = struct.Struct("<Q8s")
 _NOTES = "_notes"
 _ALIGNMENT_BYTES = 16
@@ -95,18 +95,20 @@ def encode_notes(notes: Notes) -> bytes:
     held = np.full(len(notes), np.inf) if notes.held_secs is None else notes.held_secs
     columns = notes.onset_secs, notes.offset_secs, notes.pitches, notes.velocities, held
     names, parts = np.unique([] if notes.parts is None else notes.parts, return_inverse=True)
-    sizes = len(notes), notes.pedal_secs.size, len(parts)
-    values = np.concatenate([sizes, *columns, notes.pedal_secs.ravel(), parts], dtype="<f8")
+    sizes = len(notes), notes.pedal_secs.size, len(parts), notes.unlabelled.size
+    others = notes.pedal_secs.ravel(), parts, notes.unlabelled.ravel()
+    values = np.concatenate([sizes, *columns, *others], dtype="<f8")
     return values.tobytes() + json.dumps(names.tolist()).encode()
 
 
 def decode_notes(data: bytes) -> Notes:
     """The notes that `encode_notes` was given."""
-    ends = np.cumsum([3, *np.frombuffer(data, "<f8", 3) * [5, 1, 1]]).astype(np.int64)
+    ends = np.cumsum([4, *np.frombuffer(data, "<f8", 4) * [5, 1, 1, 1]]).astype(np.int64)
     values = np.frombuffer(data, "<f8", ends[-1]).astype(np.float64)
-    _, columns, pedal, indices = np.split(values, ends[:-1])
+    _, columns, pedal, indices, regions = np.split(values, ends[:-1])
     onsets, offsets, pitches, velocities, held = columns.reshape(5, -1)
     names = json.loads(data[values.nbytes :])
     parts = np.array(names)[indices.astype(np.int64)] if names else None
     numbers = pitches.astype(np.int64), velocities.astype(np.int64)
-    return Notes(onsets, offsets, *numbers, pedal.reshape(-1, 2), held_secs=held, parts=parts)
+    fields = onsets, offsets, *numbers, pedal.reshape(-1, 2)
+    return Notes(*fields, held_secs=held, parts=parts, unlabelled=regions.reshape(-1, 4))

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from estimator_trainer.errors import UserError
 from transcription.midi.performance import SUSTAIN_CONTROL, Pedal, Performance, check_limits
 from transcription.midi.reader import MidiFile
+from transcription.midi.unlabelled import marks_of, regions_of
 from transcription.notes import Notes
 
 NoteSequence = Any  # Its class is made at run time, by a package that is slow to import.
@@ -57,10 +58,25 @@ def to_performance(sequence: NoteSequence, name: str) -> Performance:
     events = events[np.argsort(events[:, 0], kind="stable")]
     pedal = Pedal(events[:, 0], *events[:, 1:].T.astype(np.int64))
     pitches, velocities, instruments, is_drum = notes[:, 2:].T.astype(np.int64)
-    keys = Notes(notes[:, 0], notes[:, 1], pitches, velocities, pedal.spans(end_secs))
+    regions = unlabelled_in(sequence, name)
+    keys = Notes(*notes[:, :2].T, pitches, velocities, pedal.spans(end_secs), unlabelled=regions)
     # Scripts that make their own sequences often leave the total unset.
     total_secs = sequence.total_time or float(notes[:, 1].max(initial=0))
     return Performance(keys, instruments, is_drum.astype(bool), pedal, total_secs)
+
+
+def unlabelled_in(sequence: NoteSequence, name: str) -> NDArray[np.float64]:
+    """The regions that `mark_unlabelled` added."""
+    return regions_of(((x.time, x.text) for x in sequence.text_annotations), name)
+
+
+def mark_unlabelled(
+    sequence: NoteSequence, regions: NDArray[np.float64], start_secs: float, end_secs: float
+) -> None:
+    """Adds what the `regions` cover of a stretch, which is the time of `sequence` from 0 on."""
+    secs = regions[:, :2].clip(start_secs, end_secs) - start_secs
+    for time, text in marks_of(np.c_[secs, regions[:, 2:]]):
+        sequence.text_annotations.add(time=time, text=text)
 
 
 def from_performance(performance: Performance) -> NoteSequence:
@@ -106,6 +122,7 @@ def _add_playing(
     performance = performance.with_sostenuto()  # Readers of records know only the sustain pedal.
     keys, pedal = performance.keys, performance.pedal
     sequence.total_time = performance.total_secs
+    mark_unlabelled(sequence, keys.unlabelled, 0, np.inf)
     controllers = np.full(len(pedal.secs), SUSTAIN_CONTROL)
     changes = np.r_[other_changes, np.c_[pedal.secs, controllers, pedal.values, pedal.instruments]]
     changes = changes[np.argsort(changes[:, 0], kind="stable")]

@@ -79,7 +79,8 @@ class Performance:
         order = np.argsort(events[0], kind="stable")
         pedal = Pedal(*(column[order] for column in events))
         total_secs = max(part.total_secs for part in parts)
-        keys = Notes(on, off, pitches, velocities, pedal.spans(total_secs))
+        regions = np.concatenate([part.keys.unlabelled for part in parts])
+        keys = Notes(on, off, pitches, velocities, pedal.spans(total_secs), unlabelled=regions)
         return cls(keys, instruments, is_drum, pedal, total_secs, held)
 
     def select(self, which: NDArray[np.bool_] | NDArray[np.int64]) -> Performance:

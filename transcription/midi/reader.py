@@ -35,6 +35,7 @@ from transcription.midi.performance import (
     Performance,
     check_limits,
 )
+from transcription.midi.unlabelled import UNLABELLED_MARK, regions_of
 from transcription.notes import Notes
 
 MIDI_SUFFIXES = frozenset({".mid", ".midi", ".smf"})
@@ -47,7 +48,7 @@ RESULT_MARK = b"estimator-trainer result v"
 _PROGRAM_CHANGE, _CHANNEL_PRESSURE, _PITCH_BEND = 0xC, 0xD, 0xE
 _SYSTEM_EXCLUSIVE, _META = (0xF0, 0xF7), 0xFF
 _TEMPO, _TIME_SIGNATURE, _KEY_SIGNATURE, _END_OF_TRACK = 0x51, 0x58, 0x59, 0x2F
-_TRACK_NAME, _LONGEST_NAME = 0x03, 64
+_TEXT, _TRACK_NAME, _LONGEST_NAME = 0x01, 0x03, 64
 _PORT = bytes([_META, 0x21, 1])
 # Messages of the wire, which some recorders leave in a file: those with data, and its size.
 _SYSTEM_DATA_BYTES = {0xF1: 1, 0xF2: 2, 0xF3: 1}
@@ -83,6 +84,8 @@ class MidiFile:
     micros_per_beat: dict[int, int] = dataclasses.field(default_factory=dict)
     time_signatures: dict[int, bytes] = dataclasses.field(default_factory=dict)
     key_signatures: dict[int, bytes] = dataclasses.field(default_factory=dict)
+    #: The tick and the text of each mark of an unlabelled region.
+    marks: list[tuple[int, str]] = dataclasses.field(default_factory=list)
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> MidiFile:
@@ -161,10 +164,11 @@ class MidiFile:
         offset_secs, held_secs = self.secs(off), self.secs(held[by_track])
         end_secs = float(max(pedal.secs.max(initial=0), held_secs.max(initial=0)))
         check_limits(self.name, len(on), end_secs)
+        mark_secs = self.secs(np.array([tick for tick, _ in self.marks], np.int64)).tolist()
+        regions = regions_of(zip(mark_secs, (x for _, x in self.marks), strict=True), self.name)
+        keys = self.secs(on), offset_secs, pitches, velocities
         performance = Performance(
-            Notes(
-                self.secs(on), offset_secs, pitches, velocities, pedal.spans(end_secs), parts=parts
-            ),
+            Notes(*keys, pedal.spans(end_secs), parts=parts, unlabelled=regions),
             instruments=channels,
             is_drum=channels % 16 == DRUM_CHANNEL,
             pedal=pedal,
@@ -309,6 +313,8 @@ class MidiFile:
         value = data[at : at + size]
         if kind == _TEMPO and (micros := int.from_bytes(value[:3])):
             self.micros_per_beat[tick] = micros
+        elif kind == _TEXT and value.startswith(UNLABELLED_MARK.encode()):
+            self.marks.append((tick, value.decode(errors="replace")))
         elif kind == _TRACK_NAME:
             name = value.decode(errors="replace").strip("\0 \t\r\n").casefold()[:_LONGEST_NAME]
             self.track_names.setdefault(len(self.end_ticks), name)

@@ -16,6 +16,7 @@ from estimator_trainer.writing import atomic_write
 from transcription.midi.keys import DRUM_CHANNEL
 from transcription.midi.origin import Origin, notes_hash, with_checksum
 from transcription.midi.performance import SUSTAIN_CONTROL
+from transcription.midi.unlabelled import marks_of
 from transcription.notes import BEND_STEP_SECS, MAX_BEND_CENTS, Curve, Notes, curves_of
 
 if TYPE_CHECKING:
@@ -91,6 +92,10 @@ def midi_bytes(
         events = _events(part, channels, used, _PART_PROGRAMS.get(name, program))
         midi.tracks.append(_track(name, events, secs_per_tick))
         free = free[len(used) :] or free
+    if marks := marks_of(notes.unlabelled):
+        ticks = np.diff(_ticks(np.array([secs for secs, _ in marks]), secs_per_tick), prepend=0)
+        texts = zip(marks, ticks.tolist(), strict=True)
+        midi.tracks.append([mido.MetaMessage("text", text=x[1], time=time) for x, time in texts])
     file = io.BytesIO()
     midi.save(file=file)
     return file.getvalue() if origin is None else with_checksum(file.getvalue())

@@ -61,7 +61,7 @@ class HarmonicGraph(FamilyGraph[Harmonic]):
         return losses
 
     def _head_losses(self, outputs: Tensors, labels: Tensors, prefix: str) -> Tensors:
-        losses = {}
+        losses, note_weights = {}, NUM_KEYS * labels["note_weights"]
         for name in [*_LOSS_WEIGHTS, *part_heads(len(self.family.parts))]:
             if name == "velocity":
                 errors = outputs[f"{prefix}velocity_values"] - labels["velocities"]
@@ -70,7 +70,7 @@ class HarmonicGraph(FamilyGraph[Harmonic]):
                 logits = outputs[f"{prefix}{name}_logits"]
                 targets = labels[name if name == "pedal" else f"{name}s"]
                 cells = tf.nn.softplus(logits) - logits * targets
-            cells *= labels["pedal_weights"] if name in PEDAL_HEADS else NUM_KEYS
+            cells *= labels["pedal_weights"] if name in PEDAL_HEADS else note_weights
             if name not in _LOSS_WEIGHTS:
                 cells *= labels["part_weights"]
             losses[name] = _LOSS_WEIGHTS[name.rpartition("_")[2]] * tf.reduce_mean(cells)
@@ -154,7 +154,9 @@ def _completed_labels(labels: Tensors, outputs: Tensors, num_parts: int) -> Tens
         *((f"{x}s", f"{x}_probs", 1 - labels["part_weights"]) for x in part_heads(num_parts)),
     ):
         completed[label] += share * (outputs[f"{FROZEN}_{output}"] - labels[label])
-    return completed | {k: tf.ones_like(x) for k, x in labels.items() if k.endswith("_weights")}
+    # Where the notes themselves are in doubt, the starting model is no judge either.
+    filled = labels.keys() & {"velocity_weights", "pedal_weights", "part_weights"}
+    return completed | {name: tf.ones_like(labels[name]) for name in filled}
 
 
 def _starting_value(getter: Callable[..., Any], name: str, **settings: Any) -> tf.Tensor:

@@ -21,7 +21,7 @@ _STANDARD_VELOCITY = 80
 
 def label_shapes(num_parts: int) -> dict[str, tuple[int, ...]]:
     """The shape of each label at one frame."""
-    rolls = ["onsets", "frames", "offsets", "keys", "releases", "velocities"]
+    rolls = ["onsets", "frames", "offsets", "keys", "releases", "velocities", "note_weights"]
     rolls += [f"{head}s" for head in part_heads(num_parts)]
     columns = ["pedal", "lifts", "velocity_weights", "pedal_weights"]
     columns += ["part_weights"] if num_parts else []
@@ -42,7 +42,7 @@ class Playing:
 
     def moved(self, start_secs: float, speed: float = 1, semitones: int = 0) -> Playing:
         """From `start_secs` on, `speed` times as fast, and transposed."""
-        notes = self.notes
+        notes, shifts = self.notes, np.array([-start_secs, -start_secs, semitones, semitones])
         moved = dataclasses.replace(
             notes,
             onset_secs=(notes.onset_secs - start_secs) / speed,
@@ -50,6 +50,7 @@ class Playing:
             pitches=notes.pitches + semitones,
             pedal_secs=(notes.pedal_secs - start_secs) / speed,
             held_secs=None if notes.held_secs is None else notes.held_secs / speed,
+            unlabelled=(notes.unlabelled + shifts) / np.array([speed, speed, 1, 1]),
         )
         return dataclasses.replace(self, notes=moved)
 
@@ -93,8 +94,11 @@ def draw_labels(
         name: np.zeros((num_frames, *shape), np.float32)
         for name, shape in label_shapes(len(parts)).items()
     }
+    rolls["note_weights"][:] = 1
     for player in players:
         notes = player.notes.on_keyboard()
+        if len(notes.unlabelled):
+            rolls["note_weights"][notes.unlabelled_roll(FRAMES_PER_SEC, 0, num_frames)] = 0
         columns = notes.pitches - MIN_PITCH
         starts = notes.onset_secs * FRAMES_PER_SEC
         note, frame = _draw_peaks(rolls["onsets"], starts, columns, ONSET_REACH)
@@ -119,7 +123,8 @@ def draw_labels(
         for spans, ends, start_secs, end_secs, where in extents:
             _draw_spans(rolls[spans], start_secs * FRAMES_PER_SEC, end_secs * FRAMES_PER_SEC, where)
             _draw_peaks(rolls[ends], end_secs * FRAMES_PER_SEC, where, _OFFSET_REACH)
-    rolls["pedal_weights"][:] = len(players) < 2 and all(x.has_pedal for x in players)
+    if len(players) < 2 and all(x.has_pedal for x in players):
+        rolls["pedal_weights"][:, 0] = rolls["note_weights"].max(axis=1)
     rolls["velocity_weights"][:] = all(x.has_velocities for x in players)
     if parts:
         rolls["part_weights"][:] = all(x.notes.parts is not None or not x.notes for x in players)

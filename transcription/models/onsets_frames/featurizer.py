@@ -19,7 +19,7 @@ from transcription.data.featurizer import LabelledFrames, Shapes
 from transcription.data.rows import Blocks, Rows
 from transcription.data.stored import Stored, decode_notes, encode_notes
 from transcription.models.onsets_frames import drum_maps
-from transcription.models.onsets_frames.labels import LABEL_NAMES, LabelDrawer
+from transcription.models.onsets_frames.labels import LABEL_NAMES, UNLABELLED, LabelDrawer
 from transcription.models.onsets_frames.spectra import (
     FULL_SCALE,
     Floats,
@@ -119,7 +119,7 @@ class OnsetsFramesFeaturizer:
         self._stores_two_specs = self._rules.transcribe_normalizes and not training
         self.shapes = Shapes(
             (self.spec.frame_size,),
-            dict.fromkeys(LABEL_NAMES, (NUM_KEYS,)),
+            dict.fromkeys([*LABEL_NAMES, UNLABELLED], (NUM_KEYS,)),
             transcribe_spec=self._stores_two_specs or self.truncated_frames > 0,
         )
 
@@ -206,7 +206,7 @@ class OnsetsFramesFeaturizer:
         def spliced(arrays: Sequence[Floats]) -> Floats:
             return _fit(np.concatenate(arrays), rows)
 
-        labels = {name: spliced([part.labels[name] for part in parts]) for name in LABEL_NAMES}
+        labels = {name: spliced([part.labels[name] for part in parts]) for name in parts[0].labels}
         return LabelledFrames(spliced([part.spec for part in parts]), labels, length)
 
     def _part(self, stored: Stored, rng: np.random.Generator) -> LabelledFrames:
@@ -257,11 +257,15 @@ class OnsetsFramesFeaturizer:
                 notes,
                 onset_secs=(notes.onset_secs + delay_secs) * stretch,
                 offset_secs=(notes.offset_secs + delay_secs) * stretch,
+                unlabelled=notes.shifted(delay_secs).unlabelled * [stretch, stretch, 1, 1],
             )
             total_secs = (total_secs + delay_secs) * stretch
             labels = self._labels.draw(notes, total_secs, max_velocity, first, len(spec))
         else:
             labels = {name: stored[name][first : first + len(spec)] for name in LABEL_NAMES}
+            notes = stored.notes()
+        unlabelled = notes.unlabelled_roll(self.frames_per_second, first, len(spec))
+        labels[UNLABELLED] = unlabelled.astype(np.float32)
         if drum_map := self._hparams["drum_data_map"]:
             labels = {name: drum_maps.map_roll(roll, drum_map) for name, roll in labels.items()}
         return LabelledFrames(spec, labels)

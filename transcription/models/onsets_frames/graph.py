@@ -24,6 +24,7 @@ from transcription.models.graph import FamilyGraph, Tensors
 from transcription.models.onsets_frames import checkpoints
 from transcription.models.onsets_frames.family import OnsetsFrames
 from transcription.models.onsets_frames.generations import Generation
+from transcription.models.onsets_frames.labels import UNLABELLED
 from transcription.models.onsets_frames.network import Network
 from transcription.models.onsets_frames.spectra import (
     FFT_SAMPLES,
@@ -132,6 +133,7 @@ def losses(
 ) -> Tensors:
     """Each is a mean over the unpadded frames. Outputs and labels are [batch, frames, 88]."""
     valid = tf.sequence_mask(lengths, tf.shape(labels["onsets"])[1], tf.float32)
+    known = 1 - labels.get(UNLABELLED, 0.0)
 
     def mean(per_frame: tf.Tensor) -> tf.Tensor:
         return tf.math.divide_no_nan(tf.reduce_sum(per_frame * valid), tf.reduce_sum(valid))
@@ -147,17 +149,17 @@ def losses(
             # `(1 + eps) - p`, which rounds differently.
             misses = tf.maximum(1 - probs, 0) + _EPSILON
             cells = -truth * tf.log(probs + _EPSILON) - (1 - truth) * tf.log(misses)
-        return mean(tf.reduce_mean(cells * weights, axis=2))
+        return mean(tf.reduce_mean(cells * weights * known, axis=2))
 
     onsets = labels["onsets"]
     result = {
         "onset": cross_entropy("onset", onsets, 1 + (hparams.onset_positive_weight - 1) * onsets)
     }
 
-    errors = onsets * tf.square(labels["velocities"] - outputs["velocity_values"])
+    errors = known * onsets * tf.square(labels["velocities"] - outputs["velocity_values"])
     velocity = mean(tf.reduce_sum(errors, axis=2))
     if generation.logit_losses:
-        velocity = tf.math.divide_no_nan(velocity, mean(tf.reduce_sum(onsets, axis=2)))
+        velocity = tf.math.divide_no_nan(velocity, mean(tf.reduce_sum(known * onsets, axis=2)))
     result["velocity"] = hparams.velocity_loss_weight * velocity
 
     if hparams.get("drums_only"):

@@ -15,6 +15,8 @@ from estimator_trainer.errors import UserError
 from transcription.notes import MIN_PITCH, NUM_KEYS, Notes
 
 LABEL_NAMES = ("frames", "onsets", "offsets", "velocities", "weights")
+#: One more roll, which the original and its records lack: 1 where no loss is to be counted.
+UNLABELLED = "unlabelled"
 _ONSET_WEIGHT = 5.0
 
 Secs = NDArray[np.float64]
