@@ -9,12 +9,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from estimator_trainer.audio.sources import AUDIO_SUFFIXES, LOSSLESS_SUFFIXES, VIDEO_SUFFIXES
+from transcription.midi.origin import Recording, is_result, read_origin
 from transcription.sources.labels import (
     LABEL_SUFFIXES,
+    MUSICXML_SUFFIXES,
     FilePair,
     is_table,
     is_uncorrected,
     label_stem,
+    score_problem,
 )
 from transcription.sources.note_tables import is_note_table
 
@@ -35,16 +38,28 @@ def pair_files(paths: Iterable[Path]) -> Pairing:
     A recording takes the labels beside it. Failing that, it takes those of its stem whose path
     differs in one folder, as `midi/2004` does from `audio/2004`, unless that would be a guess. MIDI
     goes before a table. A result of ours is no label until someone has corrected it. Of a recording
-    in several formats, a lossless one is used.
+    in several formats, a lossless one is used. An aligned score goes before all other labels, and
+    belongs to the recording that it was aligned to, in whichever folder that is.
     """
     paths = sorted(set(paths))
     recordings = [path for path in paths if path.suffix.lower() in AUDIO_SUFFIXES]
     labels = [path for path in paths if path.suffix.lower() in LABEL_SUFFIXES]
+    origins = {path: x for path in labels if (x := read_origin(path)) and x.score}
+    labels = [path for path in labels if path not in origins]
+    # Of two, the one that someone has corrected counts. The tables of an alignment are no labels.
+    aligned = sorted((path for path in origins if not is_table(path)), key=is_result)
     other_texts = {path for path in labels if is_table(path) and not is_note_table(path)}
     results = set(filter(is_uncorrected, labels))
     labels = [path for path in labels if path not in other_texts and path not in results]
 
     matcher = _Matcher(recordings)
+    by_hash = {Recording(path).path_hash: path for path in recordings} if aligned else {}
+    for path in aligned:
+        if recording := by_hash.get(origins[path].path):
+            matcher.add(recording, path)
+    matcher.match([path for path in aligned if origins[path].path not in by_hash], loose_stem)
+    scored = {_place(pair.audio) for pair in matcher.pairs}
+    labels = [path for path in labels if _place(path) not in scored]
     matcher.match(labels, str)
     # Letter case and the encoding of accents are overlooked only where that is needed.
     matcher.match(labels, loose_stem)
@@ -61,12 +76,16 @@ def pair_files(paths: Iterable[Path]) -> Pairing:
     # MAPS has a table beside each MIDI file, and that is no fault.
     stems = {loose_stem(pair.audio.stem) for pair in pairs}
     spare = {path for path in labels if is_table(path) and loose_stem(label_stem(path)) in stems}
-    unpaired = sorted({*recordings, *labels} - paired - spare)
+    unpaired = sorted({*recordings, *labels, *aligned} - paired - spare)
     texts = {_place(text): text for text in other_texts}
     for path in recordings:
         if text := texts.get(_place(path)):
             reason = f"{text.name} is not a table of onset, offset and pitch in UTF-8"
             reasons.setdefault(path, reason)
+    for path in unpaired:
+        scores = filter(Path.is_file, map(path.with_suffix, sorted(MUSICXML_SUFFIXES)))
+        if problem := next(map(score_problem, scores), None):
+            reasons[path] = problem
     return Pairing(pairs, unpaired, reasons)
 
 
@@ -92,7 +111,7 @@ class _Matcher:
             candidates = labels_by_stem.get(stem, {})
             beside = recordings.keys() & candidates.keys()
             for folder in beside:
-                self._add(recordings.pop(folder), candidates.pop(folder))
+                self.add(recordings.pop(folder), candidates.pop(folder))
             self._match_across_folders(recordings.values(), candidates.values())
 
     def _match_across_folders(self, recordings: Iterable[Path], labels: Iterable[Path]) -> None:
@@ -112,7 +131,7 @@ class _Matcher:
             elif found and (claims[found[0]] > 1 or self._is_of_other_set(recording, found[0])):
                 self.reasons[recording] = f"ambiguous: {found[0]} may be another recording's"
             elif found:
-                self._add(recording, found[0])
+                self.add(recording, found[0])
 
     def _is_of_other_set(self, recording: Path, label: Path) -> bool:
         """As `chopin/01.mid` is for `bach/01.wav`, if there are recordings in `chopin` too."""
@@ -128,7 +147,10 @@ class _Matcher:
                 found[key(stem)].setdefault(folder, path)
         return found
 
-    def _add(self, recording: Path, label: Path) -> None:
+    def add(self, recording: Path, label: Path) -> None:
+        """Pairs them, unless the recording has labels already."""
+        if _place(recording) in self._taken:
+            return
         self.pairs.append(FilePair(recording, label))
         self._taken.update([_place(recording), _place(label)])
         self.reasons.pop(recording, None)

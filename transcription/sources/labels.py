@@ -22,6 +22,9 @@ from transcription.sources.piece import Piece
 from transcription.sources.public import is_slakh_stem
 
 LABEL_SUFFIXES = MIDI_SUFFIXES | NOTE_TABLE_SUFFIXES
+MUSICXML_SUFFIXES = frozenset({".musicxml", ".mxl", ".xml"})
+#: `a.aligned.mid` is the score of `a.wav` at its times.
+ALIGNED_TAG = "aligned"
 _BASS_PROGRAMS = range(32, 40)
 
 
@@ -32,12 +35,22 @@ def is_table(path: str | os.PathLike[str]) -> bool:
 
 def label_stem(path: Path) -> str:
     """The stem of the recording that `path` is about: `a` for `a.mid` and for `a.notes.csv`."""
-    has_our_ending = is_table(path) and path.stem.lower().endswith(".notes")
+    ending = ".notes" if is_table(path) else f".{ALIGNED_TAG}"
+    has_our_ending = path.suffix.lower() in LABEL_SUFFIXES and path.stem.lower().endswith(ending)
     return Path(path.stem).stem if has_our_ending else path.stem
+
+
+def score_problem(path: str | os.PathLike[str]) -> str | None:
+    """A sentence, if `path` is named as MusicXML is."""
+    if Path(path).suffix.lower() not in MUSICXML_SUFFIXES:
+        return None
+    return f"{os.fspath(path)} is a score, not labels in time: run scripts/align.sh on its folder"
 
 
 def read_labels(path: str | os.PathLike[str]) -> Performance:
     """Every note of the MIDI file or the table of notes (.txt, .tsv, .csv, .jams) at `path`."""
+    if problem := score_problem(path):
+        raise UserError(f"{problem}.")
     if not is_table(path):
         midi = MidiFile.read(path)
         performance = midi.performance()
@@ -53,9 +66,9 @@ def read_labels(path: str | os.PathLike[str]) -> Performance:
 
 
 def is_uncorrected(path: Path) -> bool:
-    """Whether `path` is a result that still has our notes, even if an editor has saved it again."""
+    """Whether `path` is a transcription with our notes, even if an editor has saved it again."""
     origin = read_origin(path)
-    if origin is None:
+    if origin is None or origin.score:
         return False
     try:
         return is_result(path) or origin.notes == notes_hash(read_labels(path).keys)

@@ -21,7 +21,7 @@ from estimator_trainer.data.tfrecord import record_offsets
 from estimator_trainer.errors import UserError
 from transcription.midi.reader import MIDI_SUFFIXES
 from transcription.sources.folders import PAIRED_SUFFIXES, loose_stem, pair_files
-from transcription.sources.labels import LABEL_SUFFIXES, FilePair, label_stem
+from transcription.sources.labels import LABEL_SUFFIXES, FilePair, label_stem, score_problem
 from transcription.sources.metadata import METADATA_SUFFIXES, read_metadata, split_name
 from transcription.sources.piece import PieceRef
 from transcription.sources.public import (
@@ -79,6 +79,8 @@ def list_pieces(examples_path: str | os.PathLike[str], split: str | None = None)
         for path in (path for path in paths if not path.is_dir()):
             if path.suffix.lower() in METADATA_SUFFIXES:
                 _add_table(listing, path, part_split)
+            elif problem := score_problem(path):
+                listing.problems.append(f"{problem}.")
             else:
                 record_files.append(path)
                 _add_records(listing, path)

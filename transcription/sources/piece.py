@@ -14,7 +14,7 @@ from transcription.midi.performance import Performance
 
 #: The version of the rules by which files become samples and notes. What is kept of a piece is kept
 #: under it, so raise it whenever the same files would give something else.
-READING_RULES = 3
+READING_RULES = 4
 # No key can be struck twice within this time.
 _DOUBLE_SECS = 0.002
 _LATE_NOTE_SECS = 1.0

@@ -1,0 +1,1 @@
+"""Matching a score to a performance, note by note. Start reading at `aligner.py`."""
