@@ -6,8 +6,8 @@ import dataclasses
 import functools
 import io
 import os
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -25,16 +25,20 @@ if TYPE_CHECKING:
 #: In beats a minute. Notes keep their times in seconds at any tempo.
 DEFAULT_TEMPO = 120.0
 _FINE_TICKS_PER_BEAT = 960
-_MAX_TICK = 9_999_000  # pretty_midi refuses a file of ten million ticks.
+MAX_TICK = 9_999_000  # pretty_midi refuses a file of ten million ticks.
 _PITCHED_CHANNELS = [channel for channel in range(16) if channel != DRUM_CHANNEL]
-# Voice Oohs and Electric Bass (finger). These parts have no sustain pedal.
-_PART_PROGRAMS = {"voice": 53, "bass": 33}
+#: Voice Oohs and Electric Bass (finger). These parts have no sustain pedal.
+PART_PROGRAMS = {"voice": 53, "bass": 33}
+# Of a quarter note, in microseconds: a file has three bytes for it.
+_SHORTEST_BEAT, _LONGEST_BEAT = 1000, 0xFFFFFF
+_MAJOR_KEYS = ("Cb", "Gb", "Db", "Ab", "Eb", "Bb", "F", "C", "G", "D", "A", "E", "B", "F#", "C#")
 # A note fades for about this long after its end, and would follow the next bends on its channel.
 _RELEASE_SECS = 0.3
 # In one voice, a note may overlap the next by this long, and chords (which are false notes there)
 # may take up this share of the time.
 _LEGATO_SECS, _MAX_CHORD_SHARE = 0.15, 0.05
 _FULL_BEND = 8192
+_UNBENT = np.zeros(1, np.float32)
 # Controllers and values that select the pitch bend range (RPN 0), set it, and deselect it.
 _BEND_RANGE = ((101, 0), (100, 0), (6, MAX_BEND_CENTS // 100), (38, 0), (101, 127), (100, 127))
 # Each type of message, and mido's names for its values.
@@ -51,6 +55,66 @@ _TYPES = (
 _Events = tuple[NDArray[np.float64], int, ArrayLike, ArrayLike, ArrayLike]
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class TempoMap:
+    """A file's clock and its signatures. As everywhere in MIDI, a beat is a quarter note.
+
+    From each of `starts`, which are ticks from 0 on, a beat lasts that one of `microseconds`.
+    `metres` has the numerator and denominator from each tick, and `keys` the sharps or minus the
+    flats.
+    """
+
+    ticks_per_beat: int
+    starts: Sequence[int]
+    microseconds: Sequence[int]
+    metres: Mapping[int, tuple[int, int]] = dataclasses.field(default_factory=lambda: {0: (4, 4)})
+    keys: Mapping[int, int] = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def through(
+        cls, ticks_per_beat: int, ticks: Sequence[int], secs: Sequence[float], **signatures: Any
+    ) -> TempoMap:
+        """The map that reaches each of the rising `ticks` at its `secs`. Both start at 0."""
+        microseconds, now = [], 0.0
+        for beats, target in zip(np.diff(ticks) / ticks_per_beat, secs[1:], strict=True):
+            # From where the rounded tempos have led, so that their errors don't add up.
+            length = min(max(round(1e6 * (target - now) / beats), _SHORTEST_BEAT), _LONGEST_BEAT)
+            microseconds.append(length)
+            now += length * beats / 1e6
+        return cls(ticks_per_beat, ticks[:-1], microseconds, **signatures)
+
+    def ticks(self, secs: NDArray[np.float64]) -> NDArray[np.int64]:
+        """The nearest tick to each of `secs`."""
+        starts, start_secs, secs_per_tick = self._spans
+        secs = np.maximum(secs, 0)
+        span = np.searchsorted(start_secs, secs, "right") - 1
+        since = np.rint((secs - start_secs[span]) / secs_per_tick[span])
+        return starts[span] + since.astype(np.int64)
+
+    def secs(self, ticks: NDArray[np.int64]) -> NDArray[np.float64]:
+        """The time of each of `ticks`, which are not negative."""
+        starts, start_secs, secs_per_tick = self._spans
+        span = np.searchsorted(starts, ticks, "right") - 1
+        return start_secs[span] + (ticks - starts[span]) * secs_per_tick[span]
+
+    @functools.cached_property
+    def _spans(self) -> tuple[NDArray[np.int64], NDArray[np.float64], NDArray[np.float64]]:
+        starts = np.array(self.starts, np.int64)
+        secs_per_tick = 1 / (self.ticks_per_beat * (1e6 / np.array(self.microseconds)))
+        return starts, np.r_[0, np.cumsum(np.diff(starts) * secs_per_tick[:-1])], secs_per_tick
+
+
+@dataclasses.dataclass(slots=True)
+class _Encoded:
+    """What mido asks of a message that it saves. One serves for every repeat of the message."""
+
+    type: str
+    bytes: Callable[[], list[int]]
+    time: int = 0
+    is_meta: ClassVar[bool] = False
+    is_realtime: ClassVar[bool] = False
+
+
 def write_midi(path: str | os.PathLike[str], notes: Notes, **options: Any) -> None:
     """Writes `midi_bytes` with its `options` to `path`, whole or not at all."""
     with atomic_write(os.path.expanduser(path)) as file:
@@ -62,38 +126,38 @@ def midi_bytes(
     *,
     ticks_per_beat: int | None = None,
     drums: bool = False,
-    tempo: float = DEFAULT_TEMPO,
+    tempo: float | TempoMap = DEFAULT_TEMPO,
     program: int = 0,
+    tracks: Mapping[str, int] | None = None,
     origin: Origin | None = None,
 ) -> bytes:
     """A MIDI file of `notes` and their pedal, with a named track for each of their parts.
 
     By default a tick is about half a millisecond. A pitch bend moves a whole channel, so notes that
     have pitch curves and form chords get a channel each. `origin` marks the file as a result.
+    `tracks` gives parts their order and their own programs.
     """
     import mido
 
-    ticks_per_beat = _resolution(notes, ticks_per_beat, tempo)
-    secs_per_tick = 1 / (ticks_per_beat * _beats_per_sec(tempo))
-    notes = as_written(notes, ticks_per_beat, tempo)
-    midi = mido.MidiFile(ticks_per_beat=ticks_per_beat, charset="utf-8")
+    tempo = _tempo_map(notes, ticks_per_beat, tempo)
+    notes = as_written(notes, tempo=tempo)
+    midi = mido.MidiFile(ticks_per_beat=tempo.ticks_per_beat, charset="utf-8")
     first_track = midi.add_track()
     if origin is not None:
         text = origin._replace(notes=notes_hash(notes)).text()
         first_track.append(mido.MetaMessage("text", text=text))
-    first_track.append(mido.MetaMessage("set_tempo", tempo=_microseconds_per_beat(tempo)))
-    first_track.append(mido.MetaMessage("time_signature", numerator=4, denominator=4))
+    first_track.extend(_tempo_messages(tempo))
 
-    parts = _parts(notes)
+    parts, programs = _parts(notes, tracks or {}), {**PART_PROGRAMS, **(tracks or {})}
     free = [DRUM_CHANNEL] if drums else _PITCHED_CHANNELS
     for later_parts, (name, part) in zip(reversed(range(len(parts))), parts.items(), strict=True):
         channels = _channels(part, free[: max(len(free) - later_parts, 1)])
         used = np.unique(channels).tolist() or free[:1]
-        events = _events(part, channels, used, _PART_PROGRAMS.get(name, program))
-        midi.tracks.append(_track(name, events, secs_per_tick))
+        events = _events(part, channels, used, programs.get(name, program))
+        midi.tracks.append(_track(name, events, tempo))
         free = free[len(used) :] or free
     if marks := marks_of(notes.unlabelled):
-        ticks = np.diff(_ticks(np.array([secs for secs, _ in marks]), secs_per_tick), prepend=0)
+        ticks = np.diff(tempo.ticks(np.array([secs for secs, _ in marks])), prepend=0)
         texts = zip(marks, ticks.tolist(), strict=True)
         midi.tracks.append([mido.MetaMessage("text", text=x[1], time=time) for x, time in texts])
     file = io.BytesIO()
@@ -102,43 +166,62 @@ def midi_bytes(
 
 
 def as_written(
-    notes: Notes, ticks_per_beat: int | None = None, tempo: float = DEFAULT_TEMPO
+    notes: Notes, ticks_per_beat: int | None = None, tempo: float | TempoMap = DEFAULT_TEMPO
 ) -> Notes:
     """The notes that a reader finds in the file, in order of onset.
 
     Times fall on ticks, velocities are 1 to 127, a note lasts at least a tick, and it ends no later
     than the next of its pitch and part starts.
     """
-    secs_per_tick = 1 / (_resolution(notes, ticks_per_beat, tempo) * _beats_per_sec(tempo))
-    on = _ticks(notes.onset_secs, secs_per_tick)
-    off = np.maximum(_ticks(notes.offset_secs, secs_per_tick), on + 1)
+    clock = _tempo_map(notes, ticks_per_beat, tempo)
+    on = clock.ticks(notes.onset_secs)
+    off = np.maximum(clock.ticks(notes.offset_secs), on + 1)
     keys = notes.pitches
     if notes.parts is not None:
         keys = keys + 128 * np.unique(notes.parts, return_inverse=True)[1]
     order = np.lexsort((off, on, keys))
     repeated = np.flatnonzero(np.diff(keys[order]) == 0)
     off[order[repeated]] = np.minimum(off[order[repeated]], on[order[repeated + 1]])
-    pedal = _ticks(notes.pedal_secs, secs_per_tick)
-    held = np.maximum(_ticks(notes.at_key_releases().offset_secs, secs_per_tick) - on, 1)
+    pedal = clock.ticks(notes.pedal_secs)
+    release = np.maximum(clock.ticks(notes.at_key_releases().offset_secs), on + 1)
     written = dataclasses.replace(
         notes,
-        onset_secs=np.multiply(on, secs_per_tick),
-        offset_secs=np.multiply(off, secs_per_tick),
+        onset_secs=clock.secs(on),
+        offset_secs=clock.secs(off),
         pitches=notes.pitches.astype(np.int64),
         velocities=np.clip(notes.velocities, 1, 127).astype(np.int64),
-        pedal_secs=np.multiply(pedal[pedal[:, 1] > pedal[:, 0]], secs_per_tick),
-        held_secs=None if notes.held_secs is None else np.multiply(held, secs_per_tick),
+        pedal_secs=clock.secs(pedal[pedal[:, 1] > pedal[:, 0]]),
+        held_secs=None if notes.held_secs is None else clock.secs(release) - clock.secs(on),
     )
     order = np.argsort(on, kind="stable")
     return written.select(order[off[order] > on[order]])
 
 
-def _parts(notes: Notes) -> dict[str, Notes]:
+def _tempo_messages(tempo: TempoMap) -> Iterator[mido.MetaMessage]:
+    import mido
+
+    events: list[tuple[int, str, dict[str, object]]] = [
+        (tick, "set_tempo", {"tempo": microseconds})
+        for tick, microseconds in zip(tempo.starts, tempo.microseconds, strict=True)
+    ]
+    for tick, (top, bottom) in tempo.metres.items():
+        events.append((tick, "time_signature", {"numerator": top, "denominator": bottom}))
+    for tick, sharps in tempo.keys.items():
+        events.append((tick, "key_signature", {"key": _MAJOR_KEYS[sharps + 7]}))
+    now = 0
+    for tick, kind, values in sorted(events, key=lambda event: event[0]):
+        yield mido.MetaMessage(kind, time=tick - now, **values)
+        now = tick
+
+
+def _parts(notes: Notes, first: Iterable[str]) -> dict[str, Notes]:
     """The notes of each track, by its name."""
     if notes.parts is None or not len(notes):
         return {"": notes}
-    parts = {name: notes.select(notes.parts == name) for name in np.unique(notes.parts).tolist()}
-    for name in parts.keys() & _PART_PROGRAMS.keys():
+    present = np.unique(notes.parts).tolist()
+    names = dict.fromkeys(name for name in [*first, *present] if name in present)
+    parts = {name: notes.select(notes.parts == name) for name in names}
+    for name in parts.keys() & PART_PROGRAMS.keys():
         parts[name] = dataclasses.replace(parts[name], pedal_secs=np.zeros((0, 2)))
     return parts
 
@@ -188,75 +271,72 @@ def _events(
         if curves is not None and len(notes):
             controls, values = np.transpose(_BEND_RANGE)
             yield np.zeros(len(controls)), _CONTROL, channel, controls, values
-            for secs, bends in _bends(notes, curves, np.flatnonzero(channels == channel)):
-                yield secs, _BEND, channel, bends, 0
+            secs, bends = _bends(notes, curves, np.flatnonzero(channels == channel))
+            yield secs, _BEND, channel, bends, 0
     yield notes.onset_secs, _NOTE_ON, channels, notes.pitches, notes.velocities
 
 
 def _bends(
     notes: Notes, curves: Sequence[Curve], on_channel: NDArray[np.int64]
-) -> Iterator[tuple[NDArray[np.float64], NDArray[np.int64]]]:
+) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
     """The times and values of one channel's pitch bends, which return to 0 as it falls silent.
 
     A note takes over the bend at its onset, unless it lies within an earlier note.
     """
     leading = on_channel[_outlasts_earlier(notes.offset_secs[on_channel])]
-    next_onsets = np.r_[notes.onset_secs[leading[1:]], np.inf]
-    for index, next_onset in zip(leading.tolist(), next_onsets.tolist(), strict=True):
-        offset = notes.offset_secs[index]
-        secs = notes.onset_secs[index] + BEND_STEP_SECS * np.arange(len(curves[index]))
-        bends = np.rint(np.rint(curves[index]) / MAX_BEND_CENTS * _FULL_BEND).astype(np.int64)
-        in_time = secs < min(offset, next_onset)
-        secs, bends = secs[in_time], bends[in_time].clip(-_FULL_BEND, _FULL_BEND - 1)
-        if offset < next_onset:
-            secs, bends = np.append(secs, offset), np.append(bends, 0)
-        changes = np.diff(bends, prepend=_FULL_BEND) != 0
-        yield secs[changes], bends[changes]
+    onsets, offsets = notes.onset_secs[leading], notes.offset_secs[leading]
+    next_onsets = np.r_[onsets[1:], np.inf]
+    # Each note has its curve's steps, and then one for the return to 0.
+    cents = np.concatenate([x for index in leading.tolist() for x in (curves[index], _UNBENT)])
+    counts = np.array([len(curves[index]) + 1 for index in leading.tolist()])
+    note, lasts = np.repeat(np.arange(len(leading)), counts), np.cumsum(counts) - 1
+    secs = onsets[note] + BEND_STEP_SECS * (np.arange(len(note)) - (lasts + 1 - counts)[note])
+    in_time = secs < np.minimum(offsets, next_onsets)[note]
+    secs[lasts], in_time[lasts] = offsets, offsets < next_onsets
+    bends = np.rint(np.rint(cents[in_time]) / MAX_BEND_CENTS * _FULL_BEND).astype(np.int64)
+    bends = bends.clip(-_FULL_BEND, _FULL_BEND - 1)
+    changes = np.diff(bends, prepend=_FULL_BEND) != 0
+    changes |= np.diff(note[in_time], prepend=-1) != 0
+    return secs[in_time][changes], bends[changes]
 
 
 def _track(
-    name: str, events: Iterator[_Events], secs_per_tick: float
-) -> Iterator[mido.Message | mido.MetaMessage]:
+    name: str, events: Iterator[_Events], tempo: TempoMap
+) -> Iterator[_Encoded | mido.MetaMessage]:
     """A message at a time, since hours of pitch bends are millions of them."""
     import mido
 
-    @functools.lru_cache(maxsize=1 << 16)  # Most bends are repeats.
-    def message(delta: int, kind: int, *values: int) -> mido.Message:
+    @functools.cache
+    def encoded(kind: int, *values: int) -> _Encoded:
         message_type, names = _TYPES[kind]
         fields = dict(zip(names, values, strict=False))
-        return mido.Message(message_type, skip_checks=True, time=delta, **fields)
+        message = mido.Message(message_type, skip_checks=True, **fields)
+        return _Encoded(message_type, message.bytes().copy)
 
     if name:
         yield mido.MetaMessage("track_name", name=name)
     rows = np.concatenate(
         [
-            np.stack(np.broadcast_arrays(_ticks(secs, secs_per_tick), *values), 1, dtype=np.int32)
+            np.stack(np.broadcast_arrays(tempo.ticks(secs), *values), 1, dtype=np.int32)
             for secs, *values in events
         ]
     )
     rows = rows[np.argsort(rows[:, 0], kind="stable")]
     rows[:, 0] = np.diff(rows[:, 0], prepend=0)
     for block in np.array_split(rows, len(rows) // 10_000 + 1):
-        yield from map(message, *block.T.tolist())
+        deltas, *columns = block.T.tolist()
+        for delta, message in zip(deltas, map(encoded, *columns), strict=True):
+            message.time = delta
+            yield message
 
 
-def _ticks(secs: NDArray[np.float64], secs_per_tick: float) -> NDArray[np.int64]:
-    return np.rint(np.maximum(secs, 0) / secs_per_tick).astype(np.int64)
-
-
-def _microseconds_per_beat(tempo: float) -> int:
-    return round(60e6 / tempo)
-
-
-def _beats_per_sec(tempo: float) -> float:
-    """As the file states it, so that its rounding doesn't add up over a long piece."""
-    return 1e6 / _microseconds_per_beat(tempo)
-
-
-def _resolution(notes: Notes, ticks_per_beat: int | None, tempo: float) -> int:
-    """The ticks a beat: those asked for or a fine default, halved until the last tick fits."""
+def _tempo_map(notes: Notes, ticks_per_beat: int | None, tempo: float | TempoMap) -> TempoMap:
+    """A steady `tempo` has the ticks a beat asked for, or fine ones, halved until the last fits."""
+    if isinstance(tempo, TempoMap):
+        return tempo
+    microseconds = round(60e6 / tempo)
     end_secs = max(notes.offset_secs.max(initial=0), notes.pedal_secs.max(initial=0))
     ticks_per_beat = ticks_per_beat or _FINE_TICKS_PER_BEAT * max(1, round(DEFAULT_TEMPO / tempo))
-    while ticks_per_beat > 1 and end_secs * ticks_per_beat * _beats_per_sec(tempo) > _MAX_TICK:
+    while ticks_per_beat > 1 and end_secs * ticks_per_beat * (1e6 / microseconds) > MAX_TICK:
         ticks_per_beat //= 2
-    return ticks_per_beat
+    return TempoMap(ticks_per_beat, [0], [microseconds])
