@@ -27,6 +27,7 @@ __all__ = [
     "is_total",
     "keyword",
     "parse_number",
+    "parse_secs",
     "read_text",
     "split_line",
     "table_rows",
@@ -35,6 +36,8 @@ __all__ = [
 
 _HEADER_WITHIN_LINES = 100
 _LONGEST_HEADER = 10_000
+_CLOCK = re.compile(r"(?:[0-9]{1,4}:){1,2}[0-5]?[0-9](?:\.[0-9]*)?")
+_DECIMAL_COMMA = re.compile(r",(?=[0-9]{1,2}\b)")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 # What a reader may take for the end of a cell, in any locale.
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
@@ -163,6 +166,20 @@ def parse_number(cell: str) -> float | None:
         if math.isfinite(number := float(text.replace(",", ""))):
             return number
     return None
+
+
+def parse_secs(name: str, value: object) -> float:
+    """The `value` of the option `name`, which is seconds or a time such as 1:30."""
+    text = str(value).strip()
+    if _CLOCK.fullmatch(text):
+        parts = reversed(text.split(":"))
+        return sum(float(part) * 60**place for place, part in enumerate(parts))
+    try:
+        return float(re.sub(r"(?<=[0-9]) ?s(ecs?)?$", "", _DECIMAL_COMMA.sub(".", text)))
+    except ValueError:
+        raise UserError(
+            f"{name}={value} must be seconds or a time, such as 90.5 or 1:30."
+        ) from None
 
 
 def is_total(cell: str) -> bool:

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from estimator_trainer.data.tables import parse_secs
 from estimator_trainer.errors import UserError, did_you_mean
 from transcription.midi.writer import DEFAULT_TEMPO
 from transcription.models.harmonic.defaults import TUNING_RANGE_HZ
@@ -19,7 +20,6 @@ NOTE_ENDS = ("sound", "keys")
 
 _TEMPOS = (10, 1000)
 _PITCH_NAME = re.compile(r"([A-G])([#♯B♭]?)(-?[0-9])")
-_CLOCK = re.compile(r"(?:[0-9]{1,4}:){1,2}[0-5]?[0-9](?:\.[0-9]*)?")
 # With `monophonic`: notes that start closer together than this are one sound.
 _TOGETHER_SECS = 0.06
 # An earlier note that outlasts a later one by this much was never interrupted by it.
@@ -75,7 +75,7 @@ class Options:
             if name in ("min_pitch", "max_pitch"):
                 values[name] = _pitch(name, value)
             elif name in ("start", "end"):
-                values[name] = _secs(name, value)
+                values[name] = parse_secs(name, value)
             elif name in ("note_ends", "instrument"):
                 values[name] = str(value).strip().lower()
             elif name in ("pitch_bends", "monophonic", "parts"):
@@ -211,16 +211,3 @@ def _pitch(name: str, value: object) -> int:
     if match := _PITCH_NAME.fullmatch(text):
         return named_pitch(*match.groups())
     raise UserError(f"{name}={value} must be a MIDI number or a note, such as 60, C4 or Bb2.")
-
-
-def _secs(name: str, value: object) -> float:
-    text = str(value).strip()
-    if _CLOCK.fullmatch(text):
-        parts = reversed(text.split(":"))
-        return sum(float(part) * 60**place for place, part in enumerate(parts))
-    try:
-        return float(text)
-    except ValueError:
-        raise UserError(
-            f"{name}={value} must be seconds or a time, such as 90.5 or 1:30."
-        ) from None
