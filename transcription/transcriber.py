@@ -15,7 +15,7 @@ from estimator_trainer.audio.sources import AudioSource, source_name
 from estimator_trainer.cpu import usable_cores
 from estimator_trainer.errors import UserError
 from transcription.data.rows import Rows
-from transcription.inference.backend import open_backend
+from transcription.inference.backend import Stream, open_backend
 from transcription.inference.choice import CHOICES, candidates, choose
 from transcription.inference.options import Options
 from transcription.inference.pitch_curves import measure_curves
@@ -180,8 +180,9 @@ class Transcriber:
 
     def outputs(self, spec: Rows | NDArray[np.float32]) -> Iterator[Outputs]:
         """The network's outputs for the featurizer's `spec`, a chunk at a time."""
-        for read, keep in windows(len(spec), self.family.chunking()):
-            yield {name: values[keep] for name, values in self._backend.outputs(spec[read]).items()}
+        stream = Stream(self._backend, self.family)
+        for read, keep in windows(len(spec), stream.plan.chunking):
+            yield stream.outputs(spec[read], keep, is_last=read.start + keep.stop >= len(spec))
 
     def all_outputs(self, spec: Rows | NDArray[np.float32]) -> Outputs:
         """The `outputs` for `spec`, as one block."""

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import os
 import weakref
-from typing import Protocol
+from collections.abc import Mapping
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +15,13 @@ from numpy.typing import NDArray
 from estimator_trainer.cli.runtime import has_tensorflow
 from estimator_trainer.cpu import may_use_nvidia_gpu, usable_cores
 from estimator_trainer.errors import UserError
-from transcription.models.family import MissingWeightsError, Outputs
+from transcription.models.family import Family, MissingWeightsError, Outputs
 from transcription.models.runs import Model
 
 _ONLY_FATAL_MESSAGES = 4
+_SETTINGS_KEPT = 4
+
+_Feeds = dict[str, NDArray[np.float32]]
 
 
 class Backend(Protocol):
@@ -30,6 +35,27 @@ class Backend(Protocol):
 
     def close(self) -> None:
         """Frees the weights."""
+
+
+class Stream:
+    """One recording's way through a `backend`, in order. If the network has states, it keeps them.
+
+    Attributes:
+        plan: What the chunks must be like.
+    """
+
+    def __init__(self, backend: Backend, family: Family) -> None:
+        self._backend = backend
+        self._stateful = backend if isinstance(backend, OnnxBackend) and backend.states else None
+        self._states: _Feeds = {}
+        self.plan = family.streaming(has_states=bool(self._stateful))
+
+    def outputs(self, spec: NDArray[np.float32], frames: slice, is_last: bool) -> Outputs:
+        """Takes the next `frames`, with their context in `spec`, and gives the next outputs."""
+        if not self._stateful:
+            return {name: values[frames] for name, values in self._backend.outputs(spec).items()}
+        outputs, self._states = self._stateful.advance(spec, frames, self._states, is_last)
+        return outputs
 
 
 def open_backend(model: Model) -> Backend:
@@ -75,18 +101,67 @@ if hasattr(os, "register_at_fork"):  # Windows can't fork.
 
 
 class OnnxBackend:
-    """ONNX Runtime. A light network uses the caller's thread alone, and a heavy one every core."""
+    """ONNX Runtime. A light network uses the caller's thread alone, and a heavy one every core.
+
+    Attributes:
+        states: The names of the inputs that carry frames from one chunk to the next.
+    """
 
     def __init__(self, model: Model) -> None:
+        from transcription.models.onnx_graph import IS_LAST, NEXT, split_off
+
+        self._family = family = model.family()
+        self._name = model.checkpoint
+        threads = usable_cores() if family.is_heavy else 1
+        self.has_own_threads = threads > 1
+        contents = model.to_onnx()
+        if family.onnx_setting:
+            first, contents = split_off(contents, family.onnx_setting)
+            derive = functools.partial(_derived_inputs, self._open(first, 1))
+            self._derived_inputs = functools.lru_cache(_SETTINGS_KEPT)(derive)
+        self._session = session = self._open(contents, threads)
+        if self.has_own_threads:
+            _sessions_with_threads.add(session)
+
+        # An export of an earlier release may have fewer inputs and outputs.
+        self._inputs = {x.name for x in session.get_inputs()}
+        outputs = [x.name for x in session.get_outputs()]
+        migrated = family.migrate_outputs(dict.fromkeys(outputs, np.zeros(0, np.float32)))
+        if missing := set(family.output_names) - migrated.keys():
+            raise UserError(f"{self._name} lacks {', '.join(sorted(missing))}. Export it again.")
+        self._outputs = [name for name in family.output_names if name in outputs]
+        self.states = [name.removeprefix(NEXT) for name in outputs if name.startswith(NEXT)]
+        self._fetches = [*self._outputs, *(NEXT + name for name in self.states)]
+        self._not_last = {IS_LAST: np.zeros(1, np.float32)}
+
+    def outputs(self, spec: NDArray[np.float32]) -> Outputs:
+        return self.advance(spec, slice(None), {}, is_last=True)[0]
+
+    def advance(
+        self, spec: NDArray[np.float32], frames: slice, states: Mapping[str, Any], is_last: bool
+    ) -> tuple[Outputs, _Feeds]:
+        """The outputs and the next states. A recording starts with no `states`."""
+        if (session := self._session) is None:
+            raise ValueError(f"The model {self._name} has been closed.")
+        inputs = self._family.onnx_inputs(spec, frames)
+        feeds = {name: value for name, value in inputs.items() if name in self._inputs}
+        if setting := self._family.onnx_setting:
+            feeds |= self._derived_inputs(setting, float(inputs[setting]))
+        values = session.run(
+            self._fetches, {**feeds, **states, **({} if is_last else self._not_last)}
+        )
+        outputs = dict(zip(self._outputs, values, strict=False))
+        states = dict(zip(self.states, values[len(outputs) :], strict=True))
+        return self._family.migrate_outputs(outputs), states
+
+    def close(self) -> None:
+        self._session = None
+
+    def _open(self, contents: bytes, threads: int) -> Any:
         # ONNX Runtime sends telemetry unless this is set before it is imported.
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         import onnxruntime
 
-        self._family = model.family()
-        self._name = model.checkpoint
-        threads = usable_cores() if self._family.is_heavy else 1
-        self.has_own_threads = threads > 1
-        contents = model.to_onnx()
         options = onnxruntime.SessionOptions()
         # By default it takes a thread for each core of the machine, whatever the process may use.
         options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
@@ -94,23 +169,13 @@ class OnnxBackend:
         options.log_severity_level = _ONLY_FATAL_MESSAGES
         onnxruntime.disable_telemetry_events()  # In case the program imported it before we did.
         try:
-            self._session = onnxruntime.InferenceSession(
+            return onnxruntime.InferenceSession(
                 contents, options, ["CPUExecutionProvider"], enable_fallback=False
             )
         except Exception as error:  # Its errors have no common class.
             raise UserError(f"{self._name} can't be loaded. Export it again. {error}") from None
-        if self.has_own_threads:
-            _sessions_with_threads.add(self._session)
-        missing = set(self._family.output_names) - {x.name for x in self._session.get_outputs()}
-        if missing:
-            raise UserError(f"{self._name} lacks {', '.join(sorted(missing))}. Export it again.")
 
-    def outputs(self, spec: NDArray[np.float32]) -> Outputs:
-        names = self._family.output_names
-        if (session := self._session) is None:
-            raise ValueError(f"The model {self._name} has been closed.")
-        values = session.run(names, self._family.onnx_inputs(spec))
-        return dict(zip(names, values, strict=True))
 
-    def close(self) -> None:
-        self._session = None
+def _derived_inputs(session: Any, setting: str, value: float) -> _Feeds:
+    names = [x.name for x in session.get_outputs()]
+    return dict(zip(names, session.run(names, {setting: np.array(value, np.float32)}), strict=True))

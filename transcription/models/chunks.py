@@ -14,6 +14,23 @@ class Chunking:
     context: int
 
 
+@dataclass(frozen=True)
+class Streaming:
+    """How a recording goes through a network in order, in chunks or as it is heard.
+
+    Attributes:
+        chunking: The best size of a chunk, and the rows of input that it needs on either side.
+        rows_ahead: How many of those after it matter.
+        lag: How many frames the outputs stay behind the chunks. The first must have more.
+        fewest_frames: Shorter chunks would be too much work.
+    """
+
+    chunking: Chunking
+    rows_ahead: int
+    lag: int = 0
+    fewest_frames: int = 1
+
+
 def windows(num_frames: int, chunking: Chunking) -> Iterator[tuple[slice, slice]]:
     """For each chunk, the frames to read, and those of its outputs to keep."""
     for start in range(0, num_frames, chunking.frames):

@@ -38,13 +38,11 @@ class OnnxForm(NamedTuple):
         graph: The `FamilyGraph` that it equals. A config with another graph does not use it.
         build: From a family and a checkpoint's arrays to an `OnnxGraph`.
         recognise: `FamilyGraph.recognise` without TensorFlow, given a family first.
-        migrate: From the contents of any export to those of today's network, if they can differ.
     """
 
     graph: str
     build: str
     recognise: str
-    migrate: str | None = None
 
 
 @dataclass(frozen=True)
@@ -110,11 +108,6 @@ class Config:
         build = _resolve(self.onnx_form.build)
         return build(self.make_family(hparams), CheckpointArrays(checkpoint))
 
-    def migrate_export(self, contents: bytes) -> bytes:
-        """An exported ONNX file's `contents`, with the outputs of today's network."""
-        migrate = self.onnx_form and self.onnx_form.migrate
-        return _resolve(migrate)(contents) if migrate else contents
-
     def recognise(self, checkpoint: str, preferred: bool) -> dict[str, Any] | None:
         """See `FamilyGraph.recognise`."""
         if self.onnx_form and self.has_onnx_form:
@@ -127,7 +120,6 @@ _HARMONIC = OnnxForm(
     "transcription.models.harmonic.graph:HarmonicGraph",
     "transcription.models.harmonic.onnx_form:onnx_form",
     "transcription.models.harmonic.checkpoints:recognise",
-    "transcription.models.harmonic.checkpoints:migrate_export",
 )
 _ONSETS_FRAMES = OnnxForm(
     "transcription.models.onsets_frames.graph:OnsetsFramesGraph",

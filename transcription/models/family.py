@@ -16,11 +16,13 @@ from estimator_trainer import HParams
 from estimator_trainer.errors import UserError
 from transcription.data.featurizer import Featurizer
 from transcription.midi.writer import as_written
-from transcription.models.chunks import Chunking
+from transcription.models.chunks import Chunking, Streaming
 from transcription.notes import Notes
 
 Outputs = Mapping[str, NDArray[np.float32]]
 """A network's outputs for consecutive frames of one piece: each [frames, ...]."""
+
+_FEWEST_RECOMPUTED_FRAMES = 6
 
 
 class MissingWeightsError(UserError):
@@ -59,6 +61,8 @@ class Family(abc.ABC):
     is_heavy = False
     #: Whether inference computes in float32, as an ONNX form does.
     is_float32 = True
+    #: An input of its ONNX form that seldom changes. What follows from it alone is computed once.
+    onnx_setting: str | None = None
     #: The MIDI files' resolution. `None` is about half a millisecond.
     ticks_per_beat: int | None = None
     #: The hparams that the weights depend on, which a trained model may not change.
@@ -83,6 +87,10 @@ class Family(abc.ABC):
         """How many later frames of the input a frame's outputs depend on."""
         return self.chunking().context
 
+    def streaming(self, has_states: bool) -> Streaming:
+        """For a form of the network that keeps states, or one that recomputes context."""
+        return Streaming(self.chunking(), self.look_ahead_frames(), 0, _FEWEST_RECOMPUTED_FRAMES)
+
     @abc.abstractmethod
     def decode(self, blocks: Iterable[Outputs]) -> Notes:
         """The notes of a piece.
@@ -91,9 +99,15 @@ class Family(abc.ABC):
             blocks: Its outputs, in consecutive blocks of any sizes. Silence has no blocks.
         """
 
-    def onnx_inputs(self, spec: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
-        """What the network's ONNX form, if it has one, takes for a chunk of `spec`."""
-        return {"spec": spec.astype(np.float32, copy=False)}
+    def onnx_inputs(
+        self, spec: NDArray[np.float32], frames: slice = slice(None)
+    ) -> dict[str, NDArray[np.float32]]:
+        """What the network's ONNX form, if it has one, takes for these `frames` of `spec`."""
+        return {"spec": spec[frames].astype(np.float32, copy=False)}
+
+    def migrate_outputs(self, outputs: Outputs) -> Outputs:
+        """Today's `outputs` for those of an export that an earlier release made."""
+        return outputs
 
     def live_input(self, tuning_hz: float | None) -> LiveInput:
         """A new one, if the network can work on live sound. `tuning_hz` is A4, if that is given."""

@@ -8,13 +8,17 @@ from typing import Any
 
 import numpy as np
 import onnx
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from transcription.models.chunks import Chunking
 from transcription.models.family import MissingWeightsError
 
 #: The name of the axis of frames in a graph's inputs and outputs.
 FRAMES = "frames"
+#: In a graph with states, the input that is 1 if the recording ends with this chunk, and else 0.
+IS_LAST = "is_last"
+#: A state's value for the next chunk is the output of its name with this prefix.
+NEXT = "next_"
 
 # ONNX Runtime refuses the newest ones, which are onnx's defaults.
 _OPSET, _IR_VERSION = 21, 10
@@ -59,10 +63,24 @@ class OnnxGraph:
         )
         self._graph = self._model.graph
         self._numbers = itertools.count()
+        self._state_shapes: dict[Value, tuple[tuple[int, ...], int]] = {}
 
-    def input(self, name: str, shape: Sequence[int | str]) -> Value:
+    def input(
+        self, name: str, shape: Sequence[int | str], default: ArrayLike | None = None
+    ) -> Value:
         self._graph.input.append(_described(name, shape))
+        if default is not None:
+            self._constant(np.asarray(default, np.float32), name)
         return name
+
+    def state(self, initial: NDArray[np.floating], time_axis: int) -> Value:
+        """An input that carries frames from chunk to chunk. `update` gives its next value."""
+        name = self._new_name("state")
+        self._state_shapes[name] = initial.shape, time_axis
+        return self.input(name, self._state_shape(name), initial)
+
+    def update(self, state: Value, value: Value) -> None:
+        self.output(NEXT + state, value, self._state_shape(state, NEXT))
 
     def output(self, name: str, value: Value, shape: Sequence[int | str]) -> None:
         self._graph.node.append(onnx.helper.make_node("Identity", [value], [name]))
@@ -117,10 +135,14 @@ class OnnxGraph:
     def _new_name(self, kind: str) -> Value:
         return f"{kind}_{next(self._numbers)}"
 
-    def _constant(self, values: Any) -> Value:
+    def _state_shape(self, state: Value, prefix: str = "") -> list[int | str]:
+        shape, axis = self._state_shapes[state]
+        return [*shape[:axis], f"{FRAMES} of {prefix}{state}", *shape[axis + 1 :]]
+
+    def _constant(self, values: Any, name: str = "") -> Value:
         array = np.asarray(values)
         array = array.astype("<f4" if array.dtype.kind == "f" else "<i8", copy=False)
-        name = self._new_name("constant")
+        name = name or self._new_name("constant")
         # Made in its place: appending a tensor would copy its megabytes once more.
         data_type = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
         self._graph.initializer.add(
@@ -129,7 +151,35 @@ class OnnxGraph:
         return name
 
 
+def split_off(contents: bytes, setting: str) -> tuple[bytes, bytes]:
+    """A model as two: what follows from its input `setting` alone, and the rest.
+
+    The outputs of the first are further inputs of the second.
+    """
+    model = onnx.load_model_from_string(contents)
+    graph, first = model.graph, onnx.GraphProto(name=setting)
+    inputs = {value.name for value in graph.input}
+    constants = {x.name: x for x in graph.initializer if x.name not in inputs}
+    derived, moved = {setting}, []
+    for index, node in enumerate(graph.node):
+        if (variables := set(node.input) - constants.keys()) and variables <= derived:
+            derived.update(node.output)
+            first.node.append(node)
+            first.initializer.extend(constants[name] for name in node.input if name in constants)
+            moved.append(index)
+    for index in reversed(moved):
+        del graph.node[index]
+    first.input.extend(value for value in graph.input if value.name == setting)
+    for name in sorted(derived & {name for node in graph.node for name in node.input}):
+        first.output.append(_described(name, None))
+        graph.input.append(_described(name, None))
+    prelude = onnx.helper.make_model(
+        first, opset_imports=model.opset_import, ir_version=model.ir_version
+    )
+    return prelude.SerializeToString(), model.SerializeToString()
+
+
 def _described(
-    name: str, shape: Sequence[int | str], dtype: int = onnx.TensorProto.FLOAT
+    name: str, shape: Sequence[int | str] | None, dtype: int = onnx.TensorProto.FLOAT
 ) -> onnx.ValueInfoProto:
     return onnx.helper.make_tensor_value_info(name, dtype, shape)

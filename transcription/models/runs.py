@@ -74,7 +74,7 @@ class Model:
             MissingWeightsError: The checkpoint lacks a variable, or stores it in parts.
         """
         if self.is_export:
-            return self.config.migrate_export(storage.read_bytes(str(self.checkpoint)) or b"")
+            return storage.read_bytes(str(self.checkpoint)) or b""
         graph = self.config.make_onnx_graph(self.hparams, str(self.checkpoint))
         return graph.serialized(export_metadata(self.config.name, self.family()))
 

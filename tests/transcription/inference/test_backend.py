@@ -1,3 +1,4 @@
+import itertools
 import multiprocessing
 import shutil
 import subprocess
@@ -12,7 +13,7 @@ import tensorflow.compat.v1 as tf
 import estimator_trainer as et
 import transcription
 from transcription.cli import transcribe as command
-from transcription.inference.backend import OnnxBackend, open_backend
+from transcription.inference.backend import OnnxBackend, Stream, open_backend
 from transcription.inference.tensorflow_backend import CheckpointBackend
 from transcription.models.bundled import bundled_folder
 from transcription.models.model_fn import make_model_fn
@@ -40,7 +41,7 @@ def with_random_weights(config, hparams, folder, rng):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_both_forms_of_a_network_give_the_same_outputs_for_any_hparams(seed, tmp_path):
+def test_both_forms_of_a_network_agree_for_any_hparams_and_chunks(seed, tmp_path):
     rng = np.random.default_rng(seed)
     hparams = {
         "hand_dilation": 8 + 100 * (seed % 2),
@@ -60,6 +61,13 @@ def test_both_forms_of_a_network_give_the_same_outputs_for_any_hparams(seed, tmp
         expected, found = (form.outputs(spec) for form in forms)
         for name in model.family().output_names:
             np.testing.assert_allclose(found[name], expected[name], atol=2e-3, err_msg=name)
+
+    spec = np.tile(spec, (3, 1))
+    stream, whole = Stream(forms[1], model.family()), forms[1].outputs(spec)
+    cuts = [0, *range(stream.plan.lag + 1, 110), 127, len(spec)]
+    chunks = [stream.outputs(spec, slice(*x), x[1] == len(spec)) for x in itertools.pairwise(cuts)]
+    for name, values in whole.items():
+        np.testing.assert_allclose(np.concatenate([x[name] for x in chunks]), values, atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,7 @@ STORED_DILATIONS, STORED_CAUSAL = "harmonic/dilations", "harmonic/causal"
 _FIRST_HEADS = ("onset", "frame", "offset", "velocity")
 # Where the first network's migration takes its new outputs from.
 _COPIED_HEADS = {"key": "frame", "release": "offset"}
+_FIRST_OUTPUTS = {"frame_probs", "offset_probs", "pedal_probs"}
 _STEM_TAPS, _PHASE_FEATURES = 9, 2 * layout.BANDS_PER_SEMITONE
 _ALIVE = 0.1  # A ReLU whose input is exactly 0 would never learn.
 
@@ -68,30 +69,9 @@ def migrate_variables(stored: Variables) -> Variables:
     return kept | changed
 
 
-def migrate_export(contents: bytes) -> bytes:
-    """An ONNX export with today's inputs and outputs."""
-    if b"release_probs" in contents:
-        return contents
-    import onnx
-    from onnx.helper import make_node, make_tensor_value_info
-
-    model = onnx.load_model_from_string(contents)
-    graph, inputs = model.graph, {value.name for value in model.graph.input}
-    for name in f"magnitudes_{layout.PHASE_WINDOW_SAMPLES}", "surprise":
-        if name not in inputs:
-            graph.input.append(make_tensor_value_info(name, onnx.TensorProto.FLOAT, [None, None]))
-    for node in (
-        *(make_node("Identity", [f"{a}_probs"], [f"{b}_probs"]) for b, a in _COPIED_HEADS.items()),
-        make_node("Sub", ["pedal_probs", "pedal_probs"], ["lift_probs"]),
-    ):
-        graph.node.append(node)
-        graph.output.append(make_tensor_value_info(node.output[0], onnx.TensorProto.FLOAT, None))
-    return model.SerializeToString()
-
-
 def migrate_outputs(outputs: Outputs) -> Outputs:
-    """Today's outputs for those of a TFLite or SavedModel export, which the caller runs."""
-    if "release_probs" in outputs:
+    """Today's outputs for those of an export of the first network, in any format."""
+    if "release_probs" in outputs or not outputs.keys() >= _FIRST_OUTPUTS:
         return outputs
     copies = {f"{new}_probs": outputs[f"{old}_probs"] for new, old in _COPIED_HEADS.items()}
     return {**outputs, **copies, "lift_probs": np.zeros_like(outputs["pedal_probs"])}

@@ -16,7 +16,7 @@ from estimator_trainer.audio.sources import AudioSource
 from transcription.data.featurizer import LabelledFrames, Shapes
 from transcription.data.rows import Blocks, Rows
 from transcription.data.stored import Stored
-from transcription.models.chunks import Chunking
+from transcription.models.chunks import Chunking, Streaming
 from transcription.models.family import Family, Outputs
 from transcription.models.harmonic import decoding, layout
 from transcription.models.harmonic.checkpoints import migrate_outputs
@@ -47,6 +47,7 @@ from transcription.sources.piece import Piece
 
 _CHUNK_FRAMES = 448  # Longer ones outgrow the cache, and are slower.
 _CHUNK_REACHES = 10  # But the context must not be much of the work.
+_STREAMED_FRAMES = 128  # A chunk, where states make context needless.
 _STEM_REACH = 1
 
 _log = logging.getLogger(__name__)
@@ -55,6 +56,7 @@ _log = logging.getLogger(__name__)
 class Harmonic(Family):
     frames_per_second = FRAMES_PER_SEC
     finds_key_releases = True
+    onnx_setting = "cents"
     fixed_hparams = NETWORK_HPARAMS
 
     def __init__(self, hparams: HParams) -> None:
@@ -69,19 +71,35 @@ class Harmonic(Family):
 
     def chunking(self) -> Chunking:
         """The context is every row that can change a frame's outputs."""
-        hp = self.hparams
-        spread = sum([*layout.stem_dilations(hp.stem_layers), *hp.dilations, *PEDAL_DILATIONS])
+        spread = self._spread()
         reach = _STEM_REACH + (
-            layout.LOOK_BACK_ROWS + 2 * spread if hp.causal else MARGIN_ROWS + spread
+            layout.LOOK_BACK_ROWS + 2 * spread if self.hparams.causal else MARGIN_ROWS + spread
         )
         return Chunking(max(_CHUNK_FRAMES, _CHUNK_REACHES * reach), reach)
 
     def look_ahead_frames(self) -> int:
         return _STEM_REACH if self.hparams.causal else super().look_ahead_frames()
 
-    def onnx_inputs(self, spec: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
+    def streaming(self, has_states: bool) -> Streaming:
+        if not has_states:
+            return super().streaming(has_states)
+        rows_ahead = layout.rows_ahead(max(layout.WINDOW_SAMPLES), self.hparams.causal) - 1
+        lag = _STEM_REACH + (0 if self.hparams.causal else self._spread())
+        chunking = Chunking(max(_STREAMED_FRAMES, lag + 1), layout.LOOK_BACK_ROWS)
+        return Streaming(chunking, rows_ahead, lag)
+
+    def _spread(self) -> int:
+        hp = self.hparams
+        return sum([*layout.stem_dilations(hp.stem_layers), *hp.dilations, *PEDAL_DILATIONS])
+
+    def onnx_inputs(
+        self, spec: NDArray[np.float32], frames: slice = slice(None)
+    ) -> dict[str, NDArray[np.float32]]:
         cents = np.array(spec[0, HOP_SAMPLES])
-        return {"cents": cents, **magnitudes(spec, self.hparams.causal)}
+        return {"cents": cents, **magnitudes(spec, self.hparams.causal, frames)}
+
+    def migrate_outputs(self, outputs: Outputs) -> Outputs:
+        return migrate_outputs(outputs)
 
     def live_input(self, tuning_hz: float | None) -> HarmonicLiveInput:
         return HarmonicLiveInput(tuning_hz or self.hparams.tuning_hz)

@@ -9,7 +9,6 @@ from __future__ import annotations
 import functools
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from transcription.models.harmonic.defaults import TUNING_RANGE_HZ
@@ -97,29 +96,37 @@ def band_bins(size: int, bands: slice) -> tuple[range, NDArray[np.float32]]:
     return range(first, last + 1), (440 * in_a4s).astype(np.float32)
 
 
-def magnitudes(rows: NDArray[np.float32], causal: bool) -> dict[str, NDArray[np.float32]]:
-    """Each of `SPECTRUM_SIZES` as [1 + frames, bins], from the frame before the first row's."""
+def magnitudes(
+    rows: NDArray[np.float32], causal: bool, frames: slice = slice(None)
+) -> dict[str, NDArray[np.float32]]:
+    """Each of `SPECTRUM_SIZES` as [1 + frames, bins], from the frame before the first of `frames`.
+
+    Silence comes before the `rows` and after them.
+    """
     margin = LOOK_BACK_ROWS + 1  # For the frame before the first.
-    samples = np.pad(rows[:, :HOP_SAMPLES], ((margin, margin), (0, 0))).ravel()
-    count = 1 + len(rows)
+    samples = np.zeros((margin + len(rows) + margin, HOP_SAMPLES), np.float32)
+    samples[margin:-margin] = rows[:, :HOP_SAMPLES]
+    first, stop, _ = frames.indices(len(rows))
+    count = 1 + stop - first
     results = {
         name: np.empty((count, size // 2 + 1), np.float32) for name, size in SPECTRUM_SIZES.items()
     }
 
     def windows(size: int, frames_before: int) -> NDArray[np.float32]:
-        start = (margin - 1 - frames_before + rows_ahead(size, causal)) * HOP_SAMPLES - size
-        return sliding_window_view(samples[start:], size)[::HOP_SAMPLES][: frames_before + count]
+        start = (margin + first - 1 - frames_before + rows_ahead(size, causal)) * HOP_SAMPLES - size
+        shape = frames_before + count, size
+        return np.ndarray(shape, np.float32, samples, start * samples.itemsize, samples.strides)
 
     for size in WINDOW_SAMPLES:
-        frames, result = windows(size, 0), results[f"magnitudes_{size}"]
+        windowed, result = windows(size, 0), results[f"magnitudes_{size}"]
         for start in range(0, count, _FRAMES_AT_ONCE):
             part = slice(start, start + _FRAMES_AT_ONCE)
-            np.abs(_spectra(frames[part], causal), out=result[part])
+            np.abs(_spectra(windowed[part], causal), out=result[part])
     size = PHASE_WINDOW_SAMPLES
-    frames, result = windows(size, 2), results[f"magnitudes_{size}"]
+    windowed, result = windows(size, 2), results[f"magnitudes_{size}"]
     for start in range(0, count, _FRAMES_AT_ONCE):
         part = slice(start, start + _FRAMES_AT_ONCE)
-        spectra = _spectra(frames[start : part.stop + 2], causal)
+        spectra = _spectra(windowed[start : part.stop + 2], causal)
         result[part], results[SURPRISE][part] = _with_surprise(spectra)
     return results
 

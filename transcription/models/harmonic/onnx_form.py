@@ -1,16 +1,21 @@
 """`network` as ONNX convolutions. A test holds the two forms equal.
 
-Images are [1, channels, pitches, frames]. With pitch as the height, ONNX Runtime skips the taps
-that fall off the keyboard. It also adds each convolution straight into a sum, bias and ReLU
-included, so a sum of narrow convolutions costs hardly more than its products.
+Images are [1, channels, frames, pitches]. ONNX Runtime adds each convolution straight into a sum,
+bias and ReLU included, so a sum of narrow convolutions costs hardly more than its products.
+
+Each layer that reads other frames keeps the last of them as a state. So a recording can go through
+in chunks of any length, down to one frame, and no frame is computed twice. A layer that looks ahead
+holds back the frames that it can't finish yet, until the input `IS_LAST` says that silence follows.
 """
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Sequence
 
 import numpy as np
+import onnx
 
 from estimator_trainer import CheckpointArrays, HParams
 from transcription.models.harmonic import layout
@@ -18,7 +23,7 @@ from transcription.models.harmonic.checkpoints import migrate_variables
 from transcription.models.harmonic.defaults import PEDAL_DILATIONS, part_names
 from transcription.models.harmonic.family import Harmonic
 from transcription.models.harmonic.layout import SPECTRUM_SIZES
-from transcription.models.onnx_graph import FRAMES, Array, OnnxGraph, Value, Weights
+from transcription.models.onnx_graph import FRAMES, IS_LAST, Array, OnnxGraph, Value, Weights
 from transcription.notes import NUM_KEYS
 
 __all__ = ["onnx_form"]
@@ -28,6 +33,12 @@ _BAND_EDGES = (0, 120, 180, 216, 252, 276, layout.NUM_BANDS)
 # ONNX Runtime rounds a larger number of channels up to a multiple of this.
 _CHANNEL_BLOCK = 8
 _END = np.iinfo(np.int64).max
+_TIME = 2  # The axis of frames.
+_INT64 = onnx.TensorProto.INT64
+# The place of each of our features among the weights': the four levels, and then the two rises.
+_FEATURE_ORDER = [0, 2, 4, 5, 1, 3]
+
+_Size = tuple[int, int]  # Channels and pitches.
 
 
 def onnx_form(family: Harmonic, arrays: CheckpointArrays) -> OnnxGraph:
@@ -35,8 +46,7 @@ def onnx_form(family: Harmonic, arrays: CheckpointArrays) -> OnnxGraph:
     graph = OnnxGraph()
     hparams = family.hparams
     network = _Network(graph, Weights(migrate_variables(arrays)), hparams)
-    features = _features(graph)
-    x = network.harmonics(features)
+    x = network.harmonics(_features(graph))
     summaries = []
     for index, dilation in enumerate(hparams.dilations):
         x, summary = network.block(
@@ -47,21 +57,28 @@ def onnx_form(family: Harmonic, arrays: CheckpointArrays) -> OnnxGraph:
     return graph
 
 
-def _features(graph: OnnxGraph) -> list[Value]:
-    """Those of `network.semitone_features`, each [1, bands of a semitone, semitones, frames]."""
-    ratio = graph.op("Pow", 2.0, graph.op("Div", graph.input("cents", []), 1200.0))
+def _features(graph: OnnxGraph) -> Value:
+    """Those of `network.semitone_features`, in `_FEATURE_ORDER`, with the levels doubled."""
+    op = graph.op
+    ratio = op("Pow", 2.0, op("Div", graph.input("cents", []), 1200.0))
     sizes = SPECTRUM_SIZES
     filters = {size: _filters(graph, size, ratio) for size in dict.fromkeys(sizes.values())}
-    features = []
+    groups = []
     for name, size in sizes.items():
-        spectra = graph.input(name, [f"1 + {FRAMES}", size // 2 + 1])
-        levels = _levels(graph, spectra, filters[size])
-        now = graph.op("Slice", levels, [1], [_END], [3])
-        features.append(graph.op("Sub", graph.op("Mul", now, 0.5), 0.5))
-        if size in layout.WINDOW_SAMPLES:
-            before = graph.op("Slice", levels, [0], [-1], [3])
-            features.append(graph.op("Relu", graph.op("Sub", now, before)))
-    return features
+        spectra = graph.input(name, [f"1 + new {FRAMES}", size // 2 + 1])
+        for bins, matrix in filters[size]:
+            part = op("Slice", spectra, [bins.start], [bins.stop], [1])
+            groups.append(op("Gemm", matrix, part, 1.0, transB=1, alpha=1 / layout.MAGNITUDE_FLOOR))
+    bands, semitones = layout.BANDS_PER_SEMITONE, layout.NUM_SEMITONES
+    levels = op("Log", op("Concat", *groups, axis=0))
+    levels = op("Transpose", op("Reshape", levels, [len(sizes), semitones, -1]), perm=[0, 2, 1])
+    levels = op("Reshape", levels, [1, len(sizes) * bands, -1, semitones])
+    now, before = (
+        op("Slice", levels, [0, first], [len(layout.WINDOW_SAMPLES) * bands, stop], [1, _TIME])
+        for first, stop in ((1, _END), (0, -1))
+    )
+    centred = op("Sub", op("Slice", levels, [1], [_END], [_TIME]), 1.0)
+    return op("Concat", centred, op("Relu", op("Sub", now, before)), axis=1)
 
 
 def _filters(graph: OnnxGraph, size: int, ratio: Value) -> list[tuple[range, Value]]:
@@ -78,18 +95,6 @@ def _filters(graph: OnnxGraph, size: int, ratio: Value) -> list[tuple[range, Val
     return groups
 
 
-def _levels(graph: OnnxGraph, spectra: Value, filters: list[tuple[range, Value]]) -> Value:
-    groups = []
-    for bins, matrix in filters:
-        part = graph.op("Slice", spectra, [bins.start], [bins.stop], [1])
-        groups.append(
-            graph.op("Gemm", matrix, part, 1.0, transB=1, alpha=1 / layout.MAGNITUDE_FLOOR)
-        )
-    levels = graph.op("Log", graph.op("Concat", *groups, axis=0))
-    levels = graph.op("Reshape", levels, [1, layout.NUM_SEMITONES, layout.BANDS_PER_SEMITONE, -1])
-    return graph.op("Transpose", levels, perm=[0, 2, 1, 3])
-
-
 class _Network:
     """The layers of `network`, under the same names."""
 
@@ -99,49 +104,45 @@ class _Network:
         self._variable = weights
         self._hparams = hparams
         self._channels = hparams.channels
+        self._is_last = graph.op("Cast", graph.input(IS_LAST, [1], default=[1]), to=_INT64)
+        self._steps_ahead = 0 if hparams.causal else 1
+        self._layers = 0  # Each that has a state may give another number of frames.
 
-    def harmonics(self, features: list[Value]) -> Value:
+    def harmonics(self, features: Value) -> Value:
         stem_channels = self._hparams.stem_channels
         stem = self._stem(features, stem_channels)
         weights = self._weights("harmonics", len(layout.HARMONICS) * stem_channels, self._channels)
         terms = self._across_keys(stem, layout.NUM_SEMITONES, layout.HARMONICS, weights)
-        return self._sum([self._key_vectors(features[0]), *terms])
+        vectors = self._biases("keys", NUM_KEYS * self._channels).reshape(NUM_KEYS, -1)
+        return self._op("Add", self._sum(terms), vectors.T[:, np.newaxis])
 
-    def _stem(self, features: list[Value], channels: int) -> Value:
-        depth = len(features) * layout.BANDS_PER_SEMITONE
-        taps = self._weights("stem", 9 * depth, channels).reshape(3, 3, depth, channels)
-        x, kernel = self._op("Concat", *features, axis=1), taps.transpose(3, 2, 1, 0)
+    def _stem(self, features: Value, channels: int) -> Value:
+        depth = len(_FEATURE_ORDER) * layout.BANDS_PER_SEMITONE
+        taps = self._weights("stem", 9 * depth, channels).reshape(9, len(_FEATURE_ORDER), -1)
+        taps = taps[:, _FEATURE_ORDER]
+        taps[:, : len(SPECTRUM_SIZES)] /= 2
+        taps = taps.reshape(3, 3, depth, channels)
+        x = self._with_context(features, (depth, layout.NUM_SEMITONES), 1, steps_ahead=1)
         cut = depth - depth % _CHANNEL_BLOCK
         blocks, rest = (self._op("Slice", x, [a], [b], [1]) for a, b in ((0, cut), (cut, depth)))
         terms = [
-            self._op("Conv", rest, kernel[:, cut:], self._biases("stem", channels), pads=[1] * 4),
-            self._op("Conv", blocks, kernel[:, :cut], pads=[1] * 4),
+            self._convolve(rest, taps[:, :, cut:], self._biases("stem", channels), pads=(1, 1)),
+            self._convolve(blocks, taps[:, :, :cut], pads=(1, 1)),
         ]
         size = channels, layout.NUM_SEMITONES
         x = self._op("Relu", self._sum(terms, size))
         for index, dilation in enumerate(layout.stem_dilations(self._hparams.stem_layers)):
-            change = self._dense(x, f"stem{index}", 3 * channels, channels, dilation)
-            x = self._sum([x, self._op("Relu", change)], size)
+            x = self._residual(x, f"stem{index}", size, dilation)
         return x
-
-    def _key_vectors(self, image: Value) -> Value:
-        """Each key's biases at each frame of `image`, as the response to one row of ones.
-
-        Adding them as a constant would take all later sums out of ONNX Runtime's own layout.
-        """
-        row = self._op("Slice", image, [0, 0], [1, 1], [1, 2])
-        ones = self._op("Expand", 1.0, self._op("Shape", row))
-        vectors = self._biases("keys", NUM_KEYS * self._channels).reshape(NUM_KEYS, -1)
-        kernel = vectors[::-1].T[:, np.newaxis, :, np.newaxis]
-        ones = self._graph.declare(ones, [1, 1, 1, FRAMES])
-        return self._op("Conv", ones, kernel, pads=[NUM_KEYS - 1, 0] * 2)
 
     def block(
         self, x: Value, name: str, dilation: int, relatives: Sequence[int]
     ) -> tuple[Value, Value]:
         channels, width = self._channels, layout.SHARED_CHANNELS
+        context = self._with_context(x, (channels, NUM_KEYS), dilation, self._steps_ahead)
+        x = self._present(context, channels, dilation)
         shared = self._across_time(x, self._weights(f"{name}/shared", channels, width))
-        summary = self._op("MaxPool", shared, kernel_shape=[NUM_KEYS, 1])
+        summary = self._op("MaxPool", shared, kernel_shape=[1, NUM_KEYS])
 
         inputs = 3 * channels + (len(relatives) + 1) * width
         weights = self._weights(f"{name}/hidden", inputs, channels)
@@ -154,12 +155,12 @@ class _Network:
                 "Resize",
                 of_summary,
                 "",
-                [1.0, 1.0, NUM_KEYS, 1.0],
+                [1.0, 1.0, 1, NUM_KEYS],
                 coordinate_transformation_mode="asymmetric",
                 nearest_mode="floor",
             ),
             *self._across_keys(shared, NUM_KEYS, relatives, others),
-            self._across_time(x, own, dilation=dilation),
+            self._across_time(context, own, dilation=dilation),
         ]
         if self._hparams.gated:
             gate = self._op("Sigmoid", self._dense(x, f"{name}/gate", channels, channels))
@@ -171,29 +172,73 @@ class _Network:
 
     def outputs(self, x: Value, summaries: list[Value]) -> None:
         x = self._op("Relu", x)
-        heads, pedal_heads = list(layout.HEADS), list(layout.PEDAL_HEADS)
-        self._declare(heads, self._dense(x, "heads", self._channels, len(heads)), NUM_KEYS)
-        if parts := list(layout.part_heads(len(part_names(self._hparams)))):
-            self._declare(parts, self._dense(x, "parts", self._channels, len(parts)), NUM_KEYS)
-
         inputs = len(summaries) * layout.SHARED_CHANNELS + self._channels
-        channels = layout.PEDAL_CHANNELS
-        summaries = [*summaries, self._op("AveragePool", x, kernel_shape=[NUM_KEYS, 1])]
-        x = self._dense(self._op("Concat", *summaries, axis=1), "pedal/input", inputs, channels)
+        channels, pedal_heads = layout.PEDAL_CHANNELS, list(layout.PEDAL_HEADS)
+        mean = self._op("AveragePool", x, kernel_shape=[1, NUM_KEYS])
+        summaries = [self._delayed(y, (layout.SHARED_CHANNELS, 1), mean) for y in summaries]
+        keyboard = self._op("Concat", *summaries, mean, axis=1)
+        pedal = self._dense(keyboard, "pedal/input", inputs, channels)
         for index, dilation in enumerate(PEDAL_DILATIONS):
-            seen = self._dense(x, f"pedal/hidden{index}", 3 * channels, channels, dilation)
-            x = self._op("Add", x, self._op("Relu", seen))
-        self._declare(pedal_heads, self._dense(x, "pedal/head", channels, len(pedal_heads)), 1)
+            pedal = self._residual(pedal, f"pedal/hidden{index}", (channels, 1), dilation)
+        pedal = self._dense(pedal, "pedal/head", channels, len(pedal_heads))
+        self._declare(pedal_heads, pedal, 1)
+
+        parts = layout.part_heads(len(part_names(self._hparams)))
+        for name, heads in ("heads", list(layout.HEADS)), ("parts", list(parts)):
+            if heads:
+                image = self._dense(x, name, self._channels, len(heads))
+                self._declare(heads, self._delayed(image, (len(heads), NUM_KEYS), pedal), NUM_KEYS)
 
     def _declare(self, heads: list[str], image: Value, width: int) -> None:
         """Makes each channel of `image` an output of [frames, width]."""
-        planes = self._op("Reshape", image, [len(heads), width, -1])
+        planes = self._op("Reshape", image, [len(heads), -1, width])
         for index, head in enumerate(heads):
-            values = self._op("Transpose", self._op("Gather", planes, index))
+            values = self._op("Gather", planes, index)
             if head == "velocity":
                 self._graph.output("velocity_values", values, [FRAMES, width])
             else:
                 self._graph.output(f"{head}_probs", self._op("Sigmoid", values), [FRAMES, width])
+
+    def _with_context(self, x: Value, size: _Size, dilation: int, steps_ahead: int) -> Value:
+        """`x` after the frames before it. Zeros precede a recording and follow it."""
+        self._layers += 1
+        state = self._state(size, (2 - steps_ahead) * dilation)
+        parts = [state, x]
+        if steps_ahead:
+            frames = self._op("Mul", self._is_last, dilation)
+            shape = self._op("Concat", [1, size[0]], frames, [size[1]], axis=0)
+            parts.append(self._op("ConstantOfShape", shape))
+        context = self._op("Concat", *parts, axis=_TIME)
+        self._graph.update(state, self._op("Slice", context, [-2 * dilation], [_END], [_TIME]))
+        return context
+
+    def _present(self, context: Value, channels: int, dilation: int) -> Value:
+        """The frames that a layer computes, without their `context`.
+
+        A slice would take the sums that follow out of ONNX Runtime's own layout.
+        """
+        taps = np.zeros((3, 1, 1, channels), np.float32)
+        taps[2 - self._steps_ahead] = 1
+        return self._convolve(context, taps, dilations=(dilation, 1), groups=channels)
+
+    def _delayed(self, x: Value, size: _Size, later: Value) -> Value:
+        """`x` at the frames that a `later` layer has reached. The others wait in a state."""
+        if self._hparams.causal:
+            return x
+        state = self._state(size, 0)
+        waiting = self._op("Concat", state, x, axis=_TIME)
+        count = self._op("Shape", later, start=_TIME, end=_TIME + 1)
+        self._graph.update(state, self._op("Slice", waiting, count, [_END], [_TIME]))
+        return self._op("Slice", waiting, [0], count, [_TIME])
+
+    def _state(self, size: _Size, frames: int) -> Value:
+        return self._graph.state(np.zeros((1, size[0], frames, size[1])), _TIME)
+
+    def _residual(self, x: Value, name: str, size: _Size, dilation: int) -> Value:
+        channels = size[0]
+        context = self._with_context(x, size, dilation, self._steps_ahead)
+        change = self._op("Relu", self._dense(context, name, 3 * channels, channels, dilation))
+        return self._sum([change, self._present(context, channels, dilation)], size)
 
     def _dense(self, x: Value, name: str, inputs: int, units: int, dilation: int = 0) -> Value:
         weights = self._weights(name, inputs, units)
@@ -202,29 +247,48 @@ class _Network:
     def _across_time(
         self, x: Value, weights: Array, biases: Array | None = None, dilation: int = 0
     ) -> Value:
-        """With a `dilation`, `weights` are three matrices, for frames that far apart."""
+        """With a `dilation`, `x` has context, and `weights` are for three frames that far apart."""
         taps = weights.reshape(3 if dilation else 1, 1, -1, weights.shape[1])
-        constants = [taps.transpose(3, 2, 1, 0), *([] if biases is None else [biases])]
-        pads = [0, 2 * dilation, 0, 0] if self._hparams.causal else [0, dilation, 0, dilation]
-        return self._op("Conv", x, *constants, dilations=[1, max(dilation, 1)], pads=pads)
+        return self._convolve(x, taps, biases, dilations=(max(dilation, 1), 1))
 
     def _across_keys(
-        self, x: Value, height: int, semitones: Sequence[int], weights: Array
+        self, x: Value, pitches: int, semitones: Sequence[int], weights: Array
     ) -> list[Value]:
         """Terms whose sum is, at each key, what `x` holds `semitones` away times their matrices."""
         matrices = dict(zip(semitones, np.split(weights, len(semitones)), strict=True))
         unused = np.zeros_like(matrices[semitones[0]])
         terms = []
-        for run in _even_runs(semitones, height):
+        for run in _even_runs(tuple(semitones), pitches):
             taps = np.stack([matrices.get(semitone, unused) for semitone in run])
-            kernel = taps.transpose(2, 1, 0)[..., np.newaxis]
-            pads = [-run[0], 0, run[-1] + NUM_KEYS - height, 0]
-            terms.append(self._op("Conv", x, kernel, dilations=[run.step, 1], pads=pads))
+            pads = -run[0], run[-1] + NUM_KEYS - pitches
+            terms.append(self._convolve(x, taps[np.newaxis], dilations=(1, run.step), pads=pads))
         return terms
 
-    def _sum(self, terms: list[Value], size: tuple[int, int] | None = None) -> Value:
-        """Their `size` is (channels, pitches). Only terms of a known shape are added in place."""
-        shape: list[int | str] = [1, *(size or (self._channels, NUM_KEYS)), FRAMES]
+    def _convolve(
+        self,
+        x: Value,
+        taps: Array,
+        biases: Array | None = None,
+        *,
+        dilations: tuple[int, int] = (1, 1),
+        pads: tuple[int, int] = (0, 0),
+        groups: int = 1,
+    ) -> Value:
+        """`taps` are [frames, pitches, inputs, outputs]. `pads` lie below and above the pitches."""
+        return self._op(
+            "Conv",
+            x,
+            taps.transpose(3, 2, 0, 1),
+            *([] if biases is None else [biases]),
+            dilations=dilations,
+            pads=[0, pads[0], 0, pads[1]],
+            group=groups,
+        )
+
+    def _sum(self, terms: list[Value], size: _Size | None = None) -> Value:
+        """Only terms of a known shape are added in place."""
+        channels, pitches = size or (self._channels, NUM_KEYS)
+        shape: list[int | str] = [1, channels, f"{FRAMES} of layer {self._layers}", pitches]
         total, *rest = (self._graph.declare(term, shape) for term in terms)
         for term in rest:
             total = self._graph.declare(self._op("Add", term, total), shape)
@@ -237,7 +301,8 @@ class _Network:
         return self._variable(f"harmonic/{layer}/biases", size)
 
 
-def _even_runs(semitones: Sequence[int], height: int) -> list[range]:
+@functools.cache
+def _even_runs(semitones: tuple[int, ...], height: int) -> list[range]:
     """`semitones` as a few evenly spaced runs, each of which one dilated convolution can read.
 
     Padding can't be negative, so a run must start at or below its key and end at or above it. An

@@ -150,7 +150,7 @@ def test_parts_are_learned_from_named_tracks(tmp_path):
 def test_no_output_depends_on_audio_beyond_the_stated_look_ahead(pieces, name):
     with Transcriber(load_model(name)) as transcriber:
         rows = transcriber.featurizer.spectrogram(pieces / "a.wav")[:200]
-        whole, cut = (next(transcriber.outputs(x)) for x in (rows, rows[:150]))
+        whole, cut = (transcriber.all_outputs(x) for x in (rows, rows[:150]))
     settled = 150 - transcriber.family.look_ahead_frames()
     for output, values in whole.items():
         np.testing.assert_allclose(cut[output][:settled], values[:settled], atol=1e-4)
