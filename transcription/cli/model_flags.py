@@ -110,8 +110,7 @@ def open_trained_model(args: Args, run_dir: str | None, *, with_tensorflow: bool
     for head in ("onset", "frame"):
         if (threshold := getattr(args, f"{head}_threshold")) is not None:
             model.hparams.set_hparam(f"predict_{head}_threshold", threshold)
-    if model.family().is_heavy:
-        keep_freed_memory()  # ONNX Runtime, too, would fault large buffers in for each recording.
+    keep_freed_memory()  # Or each chunk would fault the pages of its buffers in again.
     start = functools.partial(start_tensorflow, args.log, model.config.onednn)
     return dataclasses.replace(model, start_tensorflow=start)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import dataclasses
 import logging
 import sys
@@ -18,8 +17,7 @@ from estimator_trainer.cli.command import run_command
 from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.errors import UserError
 from estimator_trainer.writing import check_output_folder
-from transcription.cli.model_flags import add_trained_model_flags, open_trained_model
-from transcription.inference.choice import candidates
+from transcription.cli.model_flags import add_trained_model_flags, open_models, open_trained_model
 from transcription.inference.options import NOTE_ENDS, Options
 from transcription.inference.output_files import (
     Destination,
@@ -29,17 +27,12 @@ from transcription.inference.output_files import (
 )
 from transcription.inference.result import Transcription
 from transcription.midi.origin import append_origin
-from transcription.models.runs import Model
 from transcription.sources.recordings import Audio, open_recording
 from transcription.transcriber import open_transcriber
 
 _log = logging.getLogger("transcription.cli.transcribe")
 
 _EXTRAS = {"save_pianoroll": ".png", "save_csv": ".notes.csv", "save_report": ".html"}
-_WEIGHTS_FLAGS = (
-    *("run_dir", "model_dir", "checkpoint_path"),
-    *("acoustic_run_dir", "acoustic_checkpoint_filename"),
-)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -88,7 +81,7 @@ def _run(args: Args) -> int:
     destinations = _destinations(args)
     extensions = [".mid" if args.output_dir else ".midi"]
     extensions += [extension for flag, extension in _EXTRAS.items() if getattr(args, flag)]
-    models = _models(args, options)
+    models = open_models(args, options.parts)
     files = OutputFiles(destinations, settings=[*(x.fingerprint() for x in models), repr(options)])
 
     def missing(destination: Destination) -> list[str]:
@@ -132,16 +125,6 @@ def _run(args: Args) -> int:
     if failures := len(to_do) - successes:
         _log.error("%d of %d files could not be transcribed.", failures, len(destinations))
     return 1 if failures else 0
-
-
-def _models(args: Args, options: Options) -> list[Model]:
-    has_own_weights = any(getattr(args, flag) is not None for flag in _WEIGHTS_FLAGS)
-    models = []
-    for name in candidates(args.model, has_own_weights, options.parts):
-        named = copy.copy(args)
-        named.model = name
-        models.append(open_trained_model(named, args.run_dir, with_tensorflow=False))
-    return models
 
 
 def _listen(args: Args, options: Options) -> None:

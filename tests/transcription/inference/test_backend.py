@@ -170,7 +170,9 @@ def test_an_export_says_how_to_use_it_and_gives_its_models_notes(exported, tone_
         "512",
         "21",
     ]
-    expected = list(transcription.transcribe(tone_pairs / "a.wav", onset_threshold=0.4))
+    expected = list(
+        transcription.transcribe(tone_pairs / "a.wav", model="piano", onset_threshold=0.4)
+    )
     assert expected
     for place in {"run_dir": exported.parent}, {"checkpoint_path": exported}:
         assert list(transcription.transcribe(tone_pairs / "a.wav", **place)) == expected
