@@ -16,7 +16,7 @@ from typing import Any
 from estimator_trainer.legacy import libraries
 
 OLD_PACKAGES = ("tensorflow", "tensorflow_core", "tensorflow_estimator", "keras")
-"""Old code that imports one of these gets a facade."""
+"""Old code that imports one of these gets a facade; for `keras`, only where that was `tf.keras`."""
 
 _CURRENT_PACKAGES = (
     "ai_edge_litert",
@@ -54,7 +54,9 @@ def installed_generation() -> int | None:
 def redirect(generation: int) -> None:
     """Takes over the `import` statement and `importlib.import_module`."""
     global _generation
-    _generation = generation
+    is_taken_over, _generation = _generation is not None, generation
+    if is_taken_over:
+        return
     real_import, real_import_module = builtins.__import__, importlib.import_module
 
     def import_statement(
@@ -66,13 +68,13 @@ def redirect(generation: int) -> None:
     ) -> ModuleType:
         package = name.partition(".")[0] if level == 0 else ""
         if has_facade(package) and _is_old(globals or sys._getframe(1).f_globals):
-            module = old_module(name, generation, fromlist or ())
-            return module if fromlist else old_module(package, generation)
+            module = old_module(name, _generation or generation, fromlist or ())
+            return module if fromlist else old_module(package, _generation or generation)
         return real_import(name, globals, locals, fromlist or (), level)
 
     def import_module(name: str, package: str | None = None) -> ModuleType:
         if has_facade(name.partition(".")[0]) and _is_old(sys._getframe(1).f_globals):
-            return old_module(name, generation)
+            return old_module(name, _generation or generation)
         return real_import_module(name, package)
 
     builtins.__import__ = import_statement
@@ -86,6 +88,11 @@ def has_facade(package: str) -> bool:
 
 def old_module(name: str, generation: int, wanted: Sequence[str] = ()) -> ModuleType:
     """The facade of the module `name`. Raises `ImportError` if it lacks any of `wanted`."""
+    if name.partition(".")[0] == "keras" and libraries.came_too_late("keras"):
+        raise ImportError(
+            "Another Keras is already loaded. Restart Python, and first call "
+            "estimator_trainer.legacy.install(requirements=[...]) with the one that you want."
+        )
     from estimator_trainer.legacy import facade  # It loads TensorFlow.
 
     return facade.import_old(name, generation, wanted)
@@ -101,6 +108,8 @@ def _is_old(importer: Mapping[str, Any]) -> bool:
 def is_old_package(package: str) -> bool:
     """Whether the code of the top-level `package` gets the old API when it imports TensorFlow."""
     if package in _CURRENT_PACKAGES or package in _GO_BETWEENS or _OP_LIBRARY.fullmatch(package):
+        return False
+    if libraries.came_too_late(package):
         return False
     return package not in _FIRST_CURRENT_RELEASE or _is_old_release(package)
 

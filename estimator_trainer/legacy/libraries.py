@@ -4,6 +4,7 @@ Each set of requirements has a folder in the cache. The environment itself stays
 """
 
 import os
+import re
 import site
 import sys
 from collections.abc import Iterator, Sequence
@@ -28,57 +29,98 @@ _COMMON = (
     "zombie-imp==0.0.2; python_version >= '3.12'",
 )
 _DEFAULTS = {
-    1: (*_COMMON, "keras==2.2.4", "librosa==0.7.2", "pillow==9.5.0", "resampy==0.2.2"),
+    1: (
+        *_COMMON,
+        "keras==2.2.4",
+        "keras-preprocessing==1.1.2",
+        "librosa==0.7.2",
+        "pillow==9.5.0",
+        "resampy==0.2.2",
+    ),
     2: (*_COMMON, "keras==2.15.0", "pillow==10.2.0"),
 }
 # The days on which the release after 1.15, and the one after 2.15, came out.
 _END_OF_TIME = {1: "2020-01-08", 2: "2024-03-08"}
-_FORMAT_VERSION = 1
-_NOTES = "notes.txt"
-_INDEX_OPTIONS = {"-i": "--index-url", "-f": "--find-links"}
+_FORMAT_VERSION = 2
+_MANIFEST = "libraries.json"
+# If the first is already loaded, the others are taken from the environment too, to match it.
+_BUILT_ON = {"numpy": ("scipy", "sklearn"), "scipy": ("sklearn",)}
+
+INDEX_OPTIONS = {
+    "-f": "--find-links",
+    "-i": "--index-url",
+    **{name: name for name in ("--extra-index-url", "--find-links", "--index-url")},
+}
+"""pip's options that say where packages come from, and their long forms."""
 
 
-def provide(generation: int, wanted: Sequence[str] = ()) -> Path:
+def provide(generation: int, wanted: Sequence[str] = (), beside: Path | None = None) -> Path:
     """The folder with the default libraries and `wanted`, which is installed on first use.
 
     Args:
         generation: 1 or 2, for TensorFlow 1.15 or 2.15.
         wanted: Requirements, and paths of requirements files.
+        beside: An earlier folder, whose requirements are wanted too.
     """
     import hashlib
-    import sysconfig
 
-    lines = sorted({line for item in wanted for line in _requirements(item)})
-    python = sys.prefix, sys.version_info[:2], sysconfig.get_platform()
+    earlier = _manifest(beside).get("wanted", []) if beside else []
+    lines = sorted({*earlier, *(line for item in wanted for line in _requirements(item))})
+    python = sys.prefix, sys.version
     key = _FORMAT_VERSION, python, _DEFAULTS[generation], _END_OF_TIME[generation], lines
     cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser().absolute()
     name = hashlib.sha256(repr(key).encode()).hexdigest()[:16]
     folder = cache / "estimator-trainer" / "libraries" / name
-    if not folder.exists():
-        _install(folder, generation, lines)
-    for note in (folder / _NOTES).read_text("utf-8").splitlines():
+    if not _is_usable(folder):
+        try:
+            _install(folder, generation, lines)
+        except OSError as error:
+            raise UserError(
+                f"Cannot install the program's libraries in {folder.parent}: {error.strerror}. Set "
+                "XDG_CACHE_HOME to a folder that you can write to, with 1 GB free."
+            ) from None
+    for note in _manifest(folder)["notes"]:
         print(f"note: {note}", file=sys.stderr)
     return folder
+
+
+def _manifest(folder: Path) -> dict[str, list[str]]:
+    import json
+
+    try:
+        return json.loads((folder / _MANIFEST).read_bytes())
+    except (OSError, ValueError):
+        return {}
+
+
+def _is_usable(folder: Path) -> bool:
+    """False too if the environment has lost a library that the folder was leaving to it."""
+    manifest = _manifest(folder)
+    return bool(manifest) and all(map(os.path.exists, manifest["borrowed"]))
 
 
 def _install(folder: Path, generation: int, lines: list[str]) -> None:
     """The folder appears whole, by one rename. Of two installs at once, the first is kept."""
     import datetime
+    import json
 
     from estimator_trainer.legacy import releases
     from estimator_trainer.writing import draft_folder
 
     time = datetime.date.fromisoformat(_END_OF_TIME[generation])
     with draft_folder(folder.parent) as scratch:
-        if sys.stderr.isatty():
+        if sys.stderr.isatty() or "IPython" in sys.modules:
             print(f"Installing the program's libraries into {folder}, once.", file=sys.stderr)
         draft = scratch / "libraries"
-        notes = releases.install(draft, scratch, _DEFAULTS[generation], lines, time)
-        (draft / _NOTES).write_text("".join(f"{note}\n" for note in sorted(notes)), "utf-8")
+        notes, borrowed = releases.install(draft, scratch, _DEFAULTS[generation], lines, time)
+        manifest = {"wanted": lines, "notes": notes, "borrowed": borrowed}
+        (draft / _MANIFEST).write_text(json.dumps(manifest, indent=2))
         try:
+            if folder.exists() and not _is_usable(folder):
+                folder.rename(scratch / "outdated")
             draft.rename(folder)
         except OSError:
-            if not folder.exists():
+            if not _is_usable(folder):
                 raise
 
 
@@ -87,13 +129,12 @@ def _requirements(item: str) -> Iterator[str]:
     if path.suffix in (".txt", ".in", ".pip") and "://" not in item:
         yield from _read_requirements(path, ())
     else:
-        yield from _requirement(item.strip(), Path())
+        yield _requirement(item.strip(), Path())
 
 
 def _read_requirements(path: Path, parents: tuple[Path, ...]) -> Iterator[str]:
     """The lines of a file in pip's format, and of the files that it includes."""
     import codecs
-    import re
 
     if not path.is_file():
         raise UserError(f"There is no requirements file {path}.")
@@ -107,29 +148,28 @@ def _read_requirements(path: Path, parents: tuple[Path, ...]) -> Iterator[str]:
     for line in text.replace("\\\n", " ").splitlines():
         line = re.sub(r"\s--hash[= ]\S+", "", line).strip()
         option = re.fullmatch(r"(--[\w-]+|-\w)[\s=]*(.*)", line)
-        name, value = (
-            (_INDEX_OPTIONS.get(option[1], option[1]), option[2]) if option else ("", line)
-        )
+        name, value = option.groups() if option else ("", line)
         if name in ("-r", "--requirement"):
             yield from _read_requirements(path.parent / value, (*parents, path.resolve()))
-        elif name in ("--index-url", "--extra-index-url", "--find-links"):
-            yield f"{name}={value if '://' in value else (path.parent / value).resolve()}"
+        elif name in INDEX_OPTIONS:
+            place = value if "://" in value else (path.parent / value).resolve()
+            yield f"{INDEX_OPTIONS[name]}={place}"
         elif name not in ("", "-e", "--editable"):
             raise UserError(f"{path} has the option {name}, which --with does not take. Remove it.")
         elif value:
-            yield from _requirement(value, path.parent)
+            yield _requirement(value, path.parent)
 
 
-def _requirement(text: str, folder: Path) -> Iterator[str]:
-    """`text` in the standard form, where it is in one that only pip knows."""
+def _requirement(text: str, folder: Path) -> str:
+    """`text`, with any path in it made absolute."""
     name, _, url = (part.strip() for part in text.partition(" @ "))
     if url.startswith("file://") and not Path(url.removeprefix("file://")).exists():
-        yield name  # conda's `pip freeze` gives the folder in which a package was built.
-    elif "#egg=" in text and not url:
-        url, _, name = text.partition("#egg=")
-        yield f"{name} @ {url}"
-    else:
-        yield text
+        return name  # conda's `pip freeze` gives the folder in which a package was built.
+    if text.startswith((".", "/")) or (
+        text.endswith((".whl", ".tar.gz", ".zip")) and ":" not in text
+    ):
+        return str((folder / text).resolve())
+    return text
 
 
 class _Finder:
@@ -137,7 +177,15 @@ class _Finder:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.names = {name.partition(".")[0] for name in os.listdir(folder)} - {"bin", "tests"}
+        entries = os.listdir(folder)
+        names = {x.partition(".")[0] for x in entries} - {"bin", "libraries", "tests"}
+        versions = {x.removesuffix(".dist-info").rpartition("-")[2] for x in entries}
+        self.loaded = {
+            name
+            for name in names & sys.modules.keys()
+            if vars(sys.modules[name]).get("__version__") not in {None, *versions}
+        }
+        self.names = names.difference(self.loaded, *(_BUILT_ON.get(x, ()) for x in self.loaded))
 
     def search_path(self) -> list[str]:
         own = *site.getsitepackages(), site.getusersitepackages()
@@ -161,17 +209,45 @@ class _Finder:
 _finder: _Finder | None = None
 
 
+def inherited_folder() -> Path | None:
+    """The folder of the launcher or `install` that came before, here or in a parent process."""
+    folder = os.environ.get(FOLDER_VARIABLE, "")
+    return Path(folder) if os.path.isdir(folder) else None
+
+
 def activate(folder: Path) -> None:
-    """Makes this process import from `folder`."""
+    """Makes this process import from `folder`, and says what is too late for that."""
     global _finder
+    if _finder and _finder.folder == folder:
+        return
     if _finder:
         sys.meta_path.remove(_finder)
     _finder = _Finder(folder)
     sys.meta_path.insert(sys.meta_path.index(PathFinder), _finder)
+    if _finder.loaded:
+        names = ", ".join(sorted(_finder.loaded))
+        print(
+            f"note: Other releases of these are already loaded, so results can differ: {names}. "
+            "Restart Python, and call install() before any import.",
+            file=sys.stderr,
+        )
+
+
+def came_too_late(package: str) -> bool:
+    """Whether another release of `package` was loaded before the folder was in use."""
+    return bool(_finder and package in _finder.loaded)
 
 
 def folder_in_use() -> Path | None:
     return _finder.folder if _finder else None
+
+
+def pinned_major(library: str) -> int | None:
+    """The major version of `library` that the program asked for with `==`, if it did."""
+    for line in _manifest(_finder.folder).get("wanted", []) if _finder else []:
+        if pin := re.match(rf"{library}\s*==\s*(\d+)", line, re.IGNORECASE):
+            return int(pin[1])
+    return None
 
 
 def provides(package: str) -> bool:

@@ -1,4 +1,4 @@
-"""Recognising Python 2 from the errors that it causes, so as to say that it is out of scope."""
+"""Recognising an older Python from the errors that it causes, so as to say what to do."""
 
 import re
 import sys
@@ -6,6 +6,15 @@ from types import TracebackType
 
 ADVICE = "This is Python 2, which the launcher does not run. Convert it first, with 2to3 or fissix."
 
+_OLD_BYTECODE_ADVICE = (
+    "A pickle holds a function as an older Python's bytecode, which this Python can't run. Load it "
+    "with that Python, and save only its data, such as the weights."
+)
+
+_OLD_BYTECODE = re.compile(
+    r"code expected at least \d+ arguments|code\(\) argument \d+ must be"
+    r"|Can't get attribute '(_fill_function|_make_skel_func)'"  # As an old cloudpickle named them.
+)
 _SYNTAX = re.compile(
     r"""\b(print|exec)\s+[^\s(=]  # print "text"
     | \bprint["']
@@ -29,7 +38,7 @@ def is_python2(error: BaseException) -> bool:
 
 
 def explain_uncaught_errors() -> None:
-    """Adds `ADVICE` under the traceback of a program that ends with such an error."""
+    """Adds advice under the traceback of a program that ends with such an error."""
     show = sys.excepthook
 
     def explain(
@@ -38,5 +47,7 @@ def explain_uncaught_errors() -> None:
         show(kind, error, traceback)
         if is_python2(error):
             print(ADVICE, file=sys.stderr)
+        elif isinstance(error, AttributeError | TypeError) and _OLD_BYTECODE.match(str(error)):
+            print(_OLD_BYTECODE_ADVICE, file=sys.stderr)
 
     sys.excepthook = explain

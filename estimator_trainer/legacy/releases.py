@@ -73,8 +73,8 @@ def install(
     defaults: Sequence[str],
     wanted: Sequence[str],
     time: datetime.date,
-) -> list[str]:
-    """Fills `folder`, and returns a sentence for each library that is not as it was asked for.
+) -> tuple[list[str], list[str]]:
+    """Fills `folder`.
 
     Args:
         folder: Where the libraries go.
@@ -82,13 +82,20 @@ def install(
         defaults: Requirements that `wanted` may replace.
         wanted: Requirements, and options of the index such as `--index-url=URL`.
         time: A library without a pin gets its last release before this day.
+
+    Returns:
+        A sentence for each library that is not as it was asked for, and the paths of the metadata
+        of those that are left to the environment.
     """
     options = [line for line in wanted if line.startswith("-")]
-    named = list(_applicable(line for line in wanted if line not in options))
-    selection = _Selection(_Uv(scratch, options), list(_applicable(defaults)), named, time)
+    sources = [line for line in wanted if os.path.isabs(line) and os.path.isdir(line)]
+    installer = _Uv(scratch, options)
+    named = [installer.with_name(line) for line in wanted if line not in (*options, *sources)]
+    selection = _Selection(installer, list(_applicable(defaults)), list(_applicable(named)), time)
     selection.complete()
-    selection.uv.install(folder, selection.releases.values())
-    return list(selection.notes.values())
+    installer.install(folder, selection.releases.values())
+    notes = [f"{x} is a folder, so it is not installed: put it on PYTHONPATH." for x in sources]
+    return [*notes, *selection.notes()], selection.borrowed()
 
 
 def _applicable(lines: Iterable[str], extras: Iterable[str] = ()) -> Iterator[Requirement]:
@@ -115,21 +122,44 @@ class _Selection:
     ) -> None:
         self.uv = uv
         self.releases: dict[str, _Release] = {}
-        self.notes: dict[str, str] = {}
+        self._notes: dict[str, str] = {}
         self._time = time
         self._defaults = {default.name: default for default in defaults}
+        self._usual: dict[str, _Release] = {}  # What each default comes to on this Python.
         self._demands: dict[str, _Demand] = {}
         self._waiting: set[str] = set()
         folders = [*site.getsitepackages(), site.getusersitepackages()]
         self._own = {
             canonicalize_name(x.name or ""): x for x in metadata.distributions(path=folders)
         }
-        needs = _applicable(metadata.requires("tensorflow") or ())
-        self._fixed = {need.name for need in needs} - {"keras"}
+        # TensorFlow's own dependencies stay as they are, whatever is pinned.
+        builds = [self._own[x] for x in ("tensorflow", "tensorflow-cpu") if x in self._own]
+        needs = _applicable(line for build in builds for line in build.requires or ())
+        self._fixed = {"numpy", *(need.name for need in needs)} - {"keras"}
         for default in defaults:
             self._ask(Requirement(default.name), time, is_named=False)
         for requirement in named:
             self._ask(requirement, time, is_named=True)
+
+    def notes(self) -> Iterator[str]:
+        yield from (self._notes[name] for name in sorted(self._notes))
+        moved = [
+            f"{name} {release.version}"
+            for name, release in sorted(self._usual.items())
+            if release == self.releases.get(name)
+            and release.version not in self._defaults[name].specifier
+        ]
+        if moved:
+            yield f"On {_PYTHON}, the nearest releases that run are {', '.join(moved)}."
+        if self.releases["numpy"].version >= Version("2.2"):
+            yield (
+                "NumPy has lost its old type promotion by this release, so a sum of uint8 wraps "
+                "round and results can differ. Use Python 3.13 or older."
+            )
+
+    def borrowed(self) -> list[str]:
+        names = (self._demands.keys() & self._own.keys()) - self.releases.keys() - self._fixed
+        return sorted(str(self._own[name]._path) for name in names)  # type: ignore[attr-defined]
 
     def complete(self) -> None:
         self._settle(self._demands["numpy"])  # It decides which other releases can run.
@@ -165,36 +195,39 @@ class _Selection:
         known = self.releases.get(name)
         if known and (demand.url or demand.specifier.contains(known.version, prereleases=True)):
             return
-        self.notes.pop(name, None)
+        self._notes.pop(name, None)
         try:
             release = self._choose(demand)
         except _Failure as failure:
             if demand.is_named or default:
                 raise UserError(f"Cannot install {name}{demand.specifier}: {failure}") from None
-            self.notes[name] = f"{name} is left out: {failure}"
+            self._notes[name] = f"{name} is left out: {failure}"
             return
         self.releases.pop(name, None)
         if release and name == "keras" and _LAST_KERAS_OF_ITS_OWN < release.version < Version("3"):
             if default and release.version not in default.specifier:
-                self.notes[name] = (
+                self._notes[name] = (
                     f"Keras {release.version} was tf.keras: `import keras` gives that."
                 )
             return
         if release:
             self.releases[name] = release
         version = release.version if release else Version(self._own[name].version)
-        if not demand.url and not demand.specifier.contains(version, prereleases=True):
-            if demand.is_named or name not in self._fixed:
-                self.notes[name] = f"{name}{demand.specifier} can't run here: using {version}."
-        elif default and version not in default.specifier and not (demand.specifier or demand.url):
-            self.notes[name] = f"{name}{default.specifier} can't run on {_PYTHON}: using {version}."
+        is_met = demand.url or demand.specifier.contains(version, prereleases=True)
+        if not is_met and (demand.is_named or name not in self._fixed):
+            unmet = min(
+                str(x) for x in demand.specifier if not x.contains(version, prereleases=True)
+            )
+            self._notes[name] = f"{name}{unmet} can't run here: using {version}."
 
     def _choose(self, demand: _Demand) -> _Release | None:
         """None if the environment's own copy serves."""
         name, specifier = demand.name, demand.specifier
         default = self._defaults.get(name)
         if default:
-            usual = self._nearest(name, default.specifier, demand.time)
+            if name not in self._usual:
+                self._usual[name] = self._nearest(name, default.specifier, demand.time)
+            usual = self._usual[name]
             if name in self._fixed or (usual.version in specifier and not demand.url):
                 return usual
         elif name in self._fixed:
@@ -205,6 +238,8 @@ class _Selection:
         if own and not default and specifier.contains(own.version, prereleases=True):
             return None
         release = self._nearest(name, specifier, demand.time)
+        if name == "keras" and release.version.major > 2 and own and own.version in specifier:
+            return self._nearest(name, SpecifierSet(f"=={own.version}"), demand.time)
         if default and release.version not in specifier and release.version <= usual.version:
             return usual
         return release
@@ -215,8 +250,9 @@ class _Selection:
         then = self.uv.find(asked, before=time) or self.uv.find(asked, lowest=True)
         if then and then.has_wheel:
             return self._first_that_runs(then)
-        bounds = [x.version.removesuffix(".*") for x in specifier if x.operator != "!="]
-        oldest = then.version if then else min(bounds, key=Version, default="0")
+        # Of demands that conflict, the latest is met.
+        bounds = [x.version.removesuffix(".*") for x in specifier if x.operator[0] in "=>~"]
+        oldest = then.version if then else max(bounds, key=Version, default="0")
         later = self.uv.find(f"{name}>={oldest}", lowest=True, wheel=True)
         # Old C code takes minutes to compile, and seldom does. Pure Python is built at once.
         if then and not (later and later.is_compiled):
@@ -271,9 +307,9 @@ class _Uv:
         self._environment = {
             name: value
             for name, value in os.environ.items()
-            if not name.startswith("ESTIMATOR_TRAINER_")
+            if not name.startswith(("ESTIMATOR_TRAINER_", "NPY_PROMOTION_STATE"))
         }
-        if index := _index_of_pip():
+        if index := _index_of_pip(self._environment):
             self._environment.setdefault("UV_INDEX_URL", index)
 
     def find(
@@ -300,6 +336,17 @@ class _Uv:
         return _Release(
             name, Version(version), f"{name}=={version}", date, bool(wheels), is_compiled
         )
+
+    def with_name(self, line: str) -> str:
+        """`line`, or for a bare URL or archive, the requirement that names what it holds."""
+        if not os.path.isabs(line) and not re.match(r"[\w+]+://", line):
+            return line
+        try:
+            lock = self._run("compile", "-", "--format=pylock.toml", text=line)
+        except _Failure as failure:
+            raise UserError(f"Cannot install {line}: {failure}") from None
+        url = Path(line).as_uri() if os.path.isabs(line) else line
+        return f"{tomllib.loads(lock)['packages'][0]['name']} @ {url}"
 
     def fetch(self, release: _Release) -> _Release:
         """Downloads or builds `release`, and returns it with its dependencies."""
@@ -343,12 +390,11 @@ class _Uv:
         raise _Failure(reason[:200])
 
 
-def _index_of_pip() -> str | None:
+def _index_of_pip(environment: dict[str, str]) -> str | None:
     """The package index that pip is set to use, since uv does not read pip's settings."""
-    if index := os.environ.get("PIP_INDEX_URL"):
+    if index := environment.get("PIP_INDEX_URL"):
         return index
     command = [sys.executable, "-m", "pip", "config", "list"]
-    environment = {x: os.environ[x] for x in os.environ if not x.startswith("ESTIMATOR_TRAINER_")}
     settings = subprocess.run(command, capture_output=True, text=True, env=environment).stdout
     found = re.search(r"^(?:global|install)\.index-url='(.+)'$", settings, re.MULTILINE)
     return found[1] if found else None

@@ -5,6 +5,7 @@ here still has it. Each module is mended as it is first imported.
 import importlib
 import pkgutil
 import sys
+import warnings
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
@@ -21,7 +22,7 @@ _SHIMS = {
     ),
     "xml.etree.ElementTree": "standard_library:restore_element_tree",
     "numpy": "numpy_1:restore",
-    "PIL.Image": "science:restore_pillow_constants",
+    "PIL.Image": "science:restore_pillow",
     "PIL.ImageDraw": "science:restore_pillow_drawing",
     "PIL.ImageFont": "science:restore_pillow_fonts",
     "scipy": "science:restore_scipy",
@@ -50,18 +51,29 @@ _MOVED = {
     "sklearn.grid_search": "sklearn.model_selection",
 }
 
-_shims = dict(_SHIMS)
+_shims: dict[str, str] = {}
+_mended: set[str] = set()
 
 
 def install(generation: int) -> None:
     """Mends the modules that are loaded, and from now on each as it loads."""
-    if generation == 1:
-        _shims.update(_SHIMS_FOR_TENSORFLOW_1)
-    sys.meta_path.insert(0, _Mender())
-    sys.meta_path.append(_MovedModules())
-    for name in list(_shims):
+    global _shims
+    if not _shims:
+        sys.meta_path.insert(0, _Mender())
+        sys.meta_path.append(_MovedModules())
+        _silence_deprecations()
+    _shims = _SHIMS | (_SHIMS_FOR_TENSORFLOW_1 if generation == 1 else {})
+    for name in _shims:
         if name in sys.modules:
             _mend(name)
+
+
+def _silence_deprecations() -> None:
+    """Of what the releases in use still do, in a program that is not going to be rewritten."""
+    warnings.filterwarnings("ignore", r"Conversion of an array with ndim > 0", DeprecationWarning)
+    warnings.filterwarnings("ignore", r"scipy\.misc is deprecated", DeprecationWarning)
+    warnings.filterwarnings("ignore", r"(?s).*in pandas 3\.0", FutureWarning)
+    warnings.filterwarnings("ignore", r'"is( not)?" with .*literal|invalid escape', SyntaxWarning)
 
 
 def add(owner: Any, name: str, value: Any) -> None:
@@ -81,8 +93,9 @@ def set_on_builtin_type(kind: type, name: str, value: Any) -> None:
 
 
 def _mend(name: str) -> None:
-    if shim := _shims.pop(name, None):
-        pkgutil.resolve_name(f"{__name__}.{shim}")(sys.modules[name])
+    if name not in _mended:
+        _mended.add(name)
+        pkgutil.resolve_name(f"{__name__}.{_shims[name]}")(sys.modules[name])
 
 
 class _Mender:

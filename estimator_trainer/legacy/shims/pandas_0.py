@@ -5,9 +5,10 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from estimator_trainer.legacy import libraries
 from estimator_trainer.legacy.shims import add
 
-# The arguments after the first, in the order in which these methods took them by position.
+# The arguments that these methods took by position.
 _POSITIONAL = {
     "drop": ("labels", "axis", "index", "columns", "level", "inplace", "errors"),
     "dropna": ("axis", "how", "thresh", "subset", "inplace"),
@@ -22,6 +23,8 @@ _SKIPPED_TEXT_COLUMNS = ("corr", "cov", "mean", "median", "quantile", "skew", "s
 def restore(pd: Any) -> None:
     import numpy as np
 
+    if (libraries.pinned_major("pandas") or 0) > 1:
+        return
     for table in pd.DataFrame, pd.Series:
         add(table, "append", table._append if hasattr(table, "_append") else _append)
         add(table, "iteritems", table.items)

@@ -3,6 +3,7 @@
 import functools
 from typing import Any
 
+from estimator_trainer.legacy import libraries
 from estimator_trainer.legacy.shims import add
 
 
@@ -48,10 +49,11 @@ def restore_one_hot_encoder(preprocessing: Any) -> None:
     preprocessing.OneHotEncoder.__init__ = old
 
 
-# Pillow 9.5 has all of the following, but no release for Python 3.12 or later.
-
-
-def restore_pillow_constants(image: Any) -> None:
+def restore_pillow(image: Any) -> None:
+    if (libraries.pinned_major("pillow") or 7) < 7:
+        resize = image.Image.resize
+        resize.__defaults__ = (image.Resampling.NEAREST, *resize.__defaults__[1:])
+    # Pillow 9.5 has these and the methods below, but no release for Python 3.12 or later.
     for old, new in ("ANTIALIAS", "LANCZOS"), ("CUBIC", "BICUBIC"), ("LINEAR", "BILINEAR"):
         add(image, old, image.Resampling[new])
 

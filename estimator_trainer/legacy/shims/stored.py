@@ -9,6 +9,7 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from typing import Any
 
 from estimator_trainer.errors import UserError
+from estimator_trainer.legacy import libraries
 from estimator_trainer.legacy.shims import add
 
 _OLD_PROTOC = b"DESCRIPTOR = _descriptor.FileDescriptor("
@@ -21,8 +22,12 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, __name__, globals())
 
 def restore_h5py(h5py: Any) -> None:
     """h5py 2 gave ASCII strings as bytes and UTF-8 strings as text, wherever they were stored."""
+    import numpy as np
+
+    if (libraries.pinned_major("h5py") or 2) > 2:
+        return
     read_attribute, read_data = h5py.AttributeManager.__getitem__, h5py.Dataset.__getitem__
-    open_file = h5py.File.__init__
+    open_file, write_attribute = h5py.File.__init__, h5py.AttributeManager.create
 
     def has_strings(dtype: Any, encoding: str) -> bool:
         return h5py.check_string_dtype(dtype) == (encoding, None)
@@ -32,6 +37,10 @@ def restore_h5py(h5py: Any) -> None:
         if has_strings(attributes.get_id(name).dtype, "ascii"):
             return _each_string(value, str, str.encode)
         return value
+
+    def create(attributes: Any, name: str, data: Any, *args: Any, **options: Any) -> None:
+        is_bytes = isinstance(data, list | tuple) and {*map(type, data)} == {bytes}
+        write_attribute(attributes, name, np.array(data) if is_bytes else data, *args, **options)
 
     def data(dataset: Any, *args: Any, **options: Any) -> Any:
         value = read_data(dataset, *args, **options)
@@ -50,6 +59,7 @@ def restore_h5py(h5py: Any) -> None:
         open_file(file, name, mode, *args, **named)
 
     h5py.AttributeManager.__getitem__, h5py.Dataset.__getitem__ = attribute, data
+    h5py.AttributeManager.create = create
     h5py.Dataset.asstr = lambda dataset, *args, **options: dataset
     h5py.File.__init__ = open_in_any_mode
     add(h5py.Dataset, "value", property(lambda dataset: dataset[()]))
