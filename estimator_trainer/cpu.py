@@ -3,10 +3,11 @@
 import contextlib
 import math
 import os
+import platform
 from collections.abc import Iterator
 from pathlib import Path
 
-__all__ = ["cpu_has_bfloat16", "may_use_nvidia_gpu", "usable_cores", "visible_cores"]
+__all__ = ["cpu_has_bfloat16", "may_use_nvidia_gpu", "processor", "usable_cores", "visible_cores"]
 
 _CPU_INFO = Path("/proc/cpuinfo")
 _NVIDIA_DEVICE = Path("/dev/nvidiactl")
@@ -18,6 +19,13 @@ def cpu_has_bfloat16() -> bool:
     """Whether it multiplies bfloat16 in hardware. Emulating that is slower than float32."""
     flags = _CPU_INFO.read_text().split() if _CPU_INFO.exists() else []
     return not {"avx512_bf16", "amx_bf16"}.isdisjoint(flags)
+
+
+def processor() -> str:
+    """Its model and its instruction sets, which tell one kind of machine from another."""
+    lines = _CPU_INFO.read_text().splitlines() if _CPU_INFO.exists() else []
+    facts = {line for line in lines if line.startswith(("model name", "flags", "Features"))}
+    return "\n".join(sorted(facts)) or platform.processor()
 
 
 def may_use_nvidia_gpu() -> bool:

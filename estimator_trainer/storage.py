@@ -17,6 +17,7 @@ from typing import IO, Any, TypeAlias
 
 __all__ = [
     "Place",
+    "cache_folder",
     "copy",
     "exists",
     "is_folder",
@@ -36,6 +37,12 @@ Place: TypeAlias = str | os.PathLike[str]
 _URL = re.compile(r"(?P<scheme>[A-Za-z][\w.+-]+)://[^/]*(?P<path>.*)", re.DOTALL)
 
 _HAS_FLOCK = importlib.util.find_spec("fcntl") is not None
+
+
+def cache_folder() -> Path:
+    """Where we keep what can be made again."""
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "estimator-trainer")
+    return Path(os.path.expanduser(os.environ.get("ESTIMATOR_TRAINER_CACHE") or usual))
 
 
 def local_path(place: Place) -> Path | None:

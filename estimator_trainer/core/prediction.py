@@ -32,6 +32,7 @@ from estimator_trainer.graph.model import (
     has_own_saver,
 )
 from estimator_trainer.graph.spec import ModeKeys, PredictOutput
+from estimator_trainer.graph.tuning.session import TunedSession
 from estimator_trainer.logs import logger
 from estimator_trainer.storage import list_folder
 
@@ -181,7 +182,7 @@ def _quick_session(
         *(variable.initializer for variable in tf.local_variables()),
         *tf.get_collection(tf.GraphKeys.TABLE_INITIALIZERS),
     ]
-    session = tf.Session(config=config.session_config or default_session_config())
+    session = TunedSession(config=config.session_config or default_session_config())
     load_arrays(session, arrays, aliases, source)
     if scaffold.local_init_op is not None:
         session.run(scaffold.local_init_op, scaffold.local_init_feed_dict)

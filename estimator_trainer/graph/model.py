@@ -30,6 +30,7 @@ from estimator_trainer.graph.keras_state import (
     with_keras_state,
 )
 from estimator_trainer.graph.spec import EstimatorSpec, ModeKeys
+from estimator_trainer.graph.tuning.session import TunedSession
 from estimator_trainer.logs import logger
 
 ModelFn = Callable[..., EstimatorSpec]
@@ -234,6 +235,20 @@ class StartIterator(tf.train.SessionRunHook):
         session.run(self._initializer)
 
 
+class _TunedSessionManager(tf.train.SessionManager):
+    def _restore_checkpoint(
+        self, master: str, saver: Restorer, **settings: Any
+    ) -> tuple[tf.Session, bool]:
+        """The step of `prepare_session` that opens the session."""
+        self._target = master
+        session = TunedSession(master, self._graph, settings["config"])
+        if checkpoint := settings["checkpoint_filename_with_path"]:
+            # These also load weights, so they go first.
+            session.run(tf.get_collection("saved_model_initializers"))
+            saver.restore(session, checkpoint)
+        return session, bool(checkpoint)
+
+
 class RestoringSessionCreator(tf.train.SessionCreator):
     """Opens sessions on the default graph. Build it after the model and before any Saver of ours.
 
@@ -277,7 +292,7 @@ class RestoringSessionCreator(tf.train.SessionCreator):
         scaffold = self._scaffold
         if not tf.get_default_graph().finalized or scaffold.saver is None:
             scaffold.finalize()
-        manager = tf.train.SessionManager(
+        manager = _TunedSessionManager(
             local_init_op=scaffold.local_init_op,
             local_init_feed_dict=scaffold.local_init_feed_dict,
             ready_op=scaffold.ready_op,
