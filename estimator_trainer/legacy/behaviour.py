@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from tf_keras.src.engine import base_layer_v1
 
 from estimator_trainer.cli.runtime import keep_freed_memory
+from estimator_trainer.graph.tuning.session import tune_all_sessions
 from estimator_trainer.legacy import servers
 
 __all__ = ["KERAS_VERSION_1", "KERAS_VERSION_2", "VERSION_1", "VERSION_2", "start"]
@@ -36,6 +37,7 @@ _VARIABLE_ARGUMENTS = (
 def start(generation: int) -> None:
     """Called before a program gets its first name of TensorFlow's."""
     keep_freed_memory()
+    tune_all_sessions()
     servers.protect_all()
     if generation == 1:
         _disable_v2_behaviour()
