@@ -5,8 +5,10 @@ evidence -> passages -> matches -> verdicts -> notes, bars and labels
 
 from __future__ import annotations
 
+import heapq
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +17,7 @@ from estimator_trainer.errors import UserError
 from transcription.alignment.evidence import Evidence, of_notes, of_recording
 from transcription.alignment.labels import labels_of
 from transcription.alignment.matching import Matches, match_notes
-from transcription.alignment.passages import Chords, find_passages, likeliest_transposition
+from transcription.alignment.passages import Chords, Passage, find_passages, likeliest_transposition
 from transcription.alignment.result import AlignedBar, AlignedNote, Alignment
 from transcription.alignment.verdicts import Verdicts, judge
 from transcription.midi.origin import Origin, Recording, notes_hash
@@ -29,9 +31,10 @@ from transcription.sources.scores import Score, read_score
 from transcription.transcriber import load_transcriber
 
 # A *fit* is what the passages gain, as a share of the most that they could.
-_GOOD_FIT, _LEAST_FIT = 0.5, 0.15
-# A passage that gains this much is no accident, however little of the whole it is.
-_SURE_GAIN = 60
+_GOOD_FIT, _LEAST_FIT, _LEAST_STAFF_FIT = 0.6, 0.2, 0.5
+# A few notes fit anywhere. A long passage is no accident, however little of the whole it is.
+_LEAST_GAIN, _SURE_GAIN = 5, 60
+_MOST_STAVES = 16
 
 
 def align(
@@ -84,16 +87,7 @@ def align_evidence(score: Score, evidence: Evidence, name: str, origin: Origin) 
     """`align`, for the performance that messages call `name`."""
     if not evidence.is_decoded.any():
         raise UserError(f"{name} has no notes to align: check the file.")
-    chords, semitones = Chords(score), 0
-    most = np.sqrt(evidence.strengths[evidence.is_decoded]).sum()
-    passages = find_passages(chords, evidence, semitones)
-    gain = sum(x.gain for x in passages)
-    if gain < _GOOD_FIT * most and (shift := likeliest_transposition(chords, evidence)):
-        shifted = find_passages(chords, evidence, shift)
-        if (shifted_gain := sum(x.gain for x in shifted)) > gain:
-            passages, gain, semitones = shifted, shifted_gain, shift
-    if gain < _LEAST_FIT * most:
-        passages = [x for x in passages if x.gain > min(_SURE_GAIN, len(score.notes.secs) / 2)]
+    score, chords, semitones, passages = _best_reading(score, evidence)
     if not passages:
         raise UserError(
             f"{name} doesn't follow {score.name}, in any key: check that it is the same piece."
@@ -110,6 +104,45 @@ def align_evidence(score: Score, evidence: Evidence, name: str, origin: Origin) 
         labels=labels_of(matches, verdicts, evidence),
         origin=origin._replace(score=score_hash),
     )
+
+
+class _Reading(NamedTuple):
+    """A score or one of its staves, in some key, and the passages of it that were found."""
+
+    score: Score
+    chords: Chords
+    semitones: int
+    passages: list[Passage]
+
+    @property
+    def gain(self) -> float:
+        return sum(passage.gain for passage in self.passages)
+
+
+def _best_reading(score: Score, evidence: Evidence) -> _Reading:
+    """As written, or else transposed, or else one staff alone. If none fits, it has no passages."""
+    most = np.sqrt(evidence.strengths[evidence.is_decoded]).sum()
+    chords = Chords(score)
+    best = _Reading(score, chords, 0, find_passages(chords, evidence, 0))
+    staves = np.unique(score.notes.staves[~score.notes.is_grace])
+    alone = map(score.on_staff, staves if 1 < len(staves) <= _MOST_STAVES else ())
+    # One staff in any key fits more by chance than the whole score does.
+    for choices, least in ([score], 0.0), (alone, _LEAST_STAFF_FIT * most):
+        if best.gain >= _GOOD_FIT * most:
+            break
+        pairs = ((choice, Chords(choice)) for choice in choices)
+        trials = [(*pair, *likeliest_transposition(pair[1], evidence)) for pair in pairs]
+        for choice, chords, semitones, _ in heapq.nlargest(1, trials, key=lambda x: x[-1]):
+            if semitones or choice is not score:
+                new = _Reading(
+                    choice, chords, semitones, find_passages(chords, evidence, semitones)
+                )
+                best = new if new.gain > max(best.gain, least) else best
+    half = len(best.score.notes.secs) / 2
+    if best.gain < max(_LEAST_FIT * most, min(_LEAST_GAIN, half)):
+        sure = max(min(_SURE_GAIN, half), 4 * _LEAST_GAIN)
+        return best._replace(passages=[x for x in best.passages if x.gain > sure])
+    return best
 
 
 def _notes_and_bars(

@@ -32,6 +32,8 @@ _RHYTHM, _MOST_FOR_WAITING, _RHYTHM_SLACK_SECS = 1.2, 1.3, 0.03
 _TEMPO_RATE, _MOST_TEMPO_CHANGE = 0.3, 0.7
 # A player who starts again has usually stopped first.
 _JUMP, _JUMP_AFTER_PAUSE, _PAUSE_SECS = 10.0, 4.0, 0.8
+# Of places that fit alike, the nearest is taken.
+_FOR_DISTANCE = 0.1
 _BEAM = 300
 # So many chords at the edge of a passage may be missing without it being an excerpt.
 _EDGE_CHORDS = 3
@@ -105,11 +107,14 @@ def find_passages(chords: Chords, evidence: Evidence, semitones: int) -> list[Pa
     for start, stop in itertools.pairwise([*starts, len(path.kinds)]):
         found, gain = path.chords[start:stop], path.values[stop - 1] - path.values[start] + 1
         new = Passage(int(found[0]), int(found[-1]) + 1, found, path.secs[start:stop], gain)
+        is_free = path.kinds[start] == _FREE_JUMP
+        if is_free and len(passages) == 1 and len(passages[0].chords) < _EDGE_CHORDS:
+            passages.pop()  # A first passage pays for no jump, so this may be chance.
         if len(passages) > 1 and passages[-1].gain < _LEAST_DETOUR and _goes_on(passages[-2], new):
             is_repeat = passages[-2].stop - _GAP_CHORDS <= passages[-1].stop <= new.first + 1
             if not is_repeat:
                 passages.pop()
-        if passages and path.kinds[start] == _FREE_JUMP and _goes_on(passages[-1], new):
+        if passages and is_free and _goes_on(passages[-1], new):
             old = passages.pop()
             joined = np.r_[old.chords, new.chords], np.r_[old.secs, new.secs]
             new = Passage(old.first, new.stop, *joined, old.gain + gain)
@@ -130,8 +135,8 @@ def _to_its_edges(passage: Passage, chords: Chords) -> Passage:
     )
 
 
-def likeliest_transposition(chords: Chords, evidence: Evidence) -> int:
-    """In semitones. Two stretches of the performance try the shifts that suit their pitches."""
+def likeliest_transposition(chords: Chords, evidence: Evidence) -> tuple[int, float]:
+    """In semitones, and its gain in two short stretches, which try the shifts that suit them."""
     notes, written = evidence.candidates, chords.pitches[chords.pitches != _NO_PITCH]
     decoded = np.flatnonzero(evidence.is_decoded)
     size = max(min(_TRIED_NOTES, len(decoded), len(written)), 1)
@@ -147,7 +152,7 @@ def likeliest_transposition(chords: Chords, evidence: Evidence) -> int:
         for at in np.argsort(-overlaps, kind="stable")[:_TRIED_SHIFTS]:
             path = _best_path(chords, secs, pitches - shifts[at], evidence.strengths[some])
             gains[at] += path.values.max(initial=0)
-    return int(shifts[gains.argmax()]) if gains.any() else 0
+    return int(shifts[gains.argmax()]) if gains.any() else 0, float(gains.max())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -175,7 +180,7 @@ def _best_path(
     events = _events(secs[is_in_range], pitches[is_in_range], strengths[is_in_range])
     beam = np.zeros((6, 0))
     # The best path so far may have left the score, which costs nothing.
-    best_value, best_node = 0.0, -1
+    best = np.array([0, 0, 0, 0, 0, -1.0])
     # For each event, the moves that were kept: their chords, values, earlier nodes and kinds.
     nodes: list[NDArray[np.float32]] = []
     parents: list[NDArray[np.int32]] = []
@@ -188,26 +193,28 @@ def _best_path(
         lateness = np.minimum((now - beam[_SINCE]) / _SPREAD_SECS, 1)
         beam[_VALUE] += (1 - lateness) * rewards[chords.pitches[at]].sum(axis=1)
         leading = max(moved[_VALUE].max(initial=-np.inf), beam[_VALUE].max(initial=-np.inf))
-        if extra > _EXTRA / 4 and leading < best_value + extra / 2:
-            born = _born(chords, now, rewards + refunds, best_value - extra, best_node, jump)
+        if extra > _EXTRA / 4 and leading < best[_VALUE] + extra / 2:
+            born = _born(chords, now, rewards + refunds, best, jump)
+            born[_VALUE] -= extra
             moved = np.concatenate([moved, born], axis=1)
             kinds = np.concatenate([kinds, np.full(born.shape[1], _FREE_JUMP)])
         stayed, beam = beam.shape[1], np.concatenate([beam, moved], axis=1)
         order = np.argsort(-beam[_VALUE], kind="stable")
-        order = order[beam[_VALUE, order] > best_value - _JUMP - 1]
+        order = order[beam[_VALUE, order] > best[_VALUE] - _JUMP - 1]
         order = order[np.sort(np.unique(beam[_CHORD, order], return_index=True)[1])[:_BEAM]]
         beam, is_new = beam[:, order], order >= stayed
         new = beam[:, is_new]
         nodes.append(np.array([new[_CHORD], new[_VALUE], kinds[order[is_new] - stayed]], "f4"))
         parents.append(new[_NODE].astype(np.int32))
         beam[_NODE, is_new] = np.arange(count, count := count + new.shape[1])
-        if len(order) and beam[_VALUE, 0] > best_value:
-            best_value, best_node = beam[_VALUE, 0], int(beam[_NODE, 0])
+        if len(order) and beam[_VALUE, 0] > best[_VALUE]:
+            best = beam[:, 0].copy()
 
     path, earlier = [], np.concatenate([np.zeros(0, np.int32), *parents])
-    while best_node >= 0:
-        path.append(best_node)
-        best_node = earlier[best_node]
+    node = int(best[_NODE])
+    while node >= 0:
+        path.append(node)
+        node = earlier[node]
     path.reverse()
     found, values, kinds = np.concatenate([np.zeros((3, 0), "f4"), *nodes], axis=1)[:, path]
     at = np.searchsorted(np.cumsum([len(x) for x in parents]), path, "right")
@@ -239,16 +246,17 @@ def _moved(
 
 
 def _born(
-    chords: Chords, now: float, rewards: NDArray[np.float32], value: float, node: int, jump: float
+    chords: Chords, now: float, rewards: NDArray[np.float32], best: NDArray[np.float64], jump: float
 ) -> NDArray[np.float64]:
     """The hypotheses that jump from the best path to any chord that fits this event."""
     gains = rewards[chords.pitches].sum(axis=1) - chords.missing
     at = np.flatnonzero(gains > 0)
-    born = np.tile(np.array([[0], [value], [now], [1], [0], [node]]), len(at))
+    born = np.tile(np.array([[0], [best[_VALUE]], [now], [1], [0], [best[_NODE]]]), len(at))
     # The start of the score is the likeliest place to go to, the more so for a first passage.
-    start_price = 0 if node < 0 else 0.75 * jump
+    start_price = 0 if best[_NODE] < 0 else 0.75 * jump
     born[_CHORD] = at
     born[_VALUE] += gains[at] - np.minimum(start_price + _SKIP * at, jump)
+    born[_VALUE] -= _FOR_DISTANCE * np.log1p(np.abs(at - best[_CHORD]))
     return born
 
 

@@ -80,7 +80,7 @@ class Alignment:
     """A score, matched to one performance.
 
     Attributes:
-        score: As it was read. Its `mei` is for engraving.
+        score: As it was read, but if one staff was played alone it has just those notes.
         notes: In order of bar, beat and pitch.
         bars: In order of playing. Those that the performance never reaches are left out.
         transposition: How many semitones the performance is above the score.

@@ -18,8 +18,8 @@ from transcription.sources.scores import Score
 PLAYED, MISSED, WRONG, ADDED, UNSURE, ORNAMENT = VERDICTS = (
     *("played", "missed", "wrong", "added", "unsure", "ornament"),
 )
-# The strengths from which an onset confirms a written note, takes its place, and is one too many.
-_PLAYED_STRENGTH, _WRONG_STRENGTH, _ADDED_STRENGTH = 0.15, 0.6, 0.85
+# The strengths from which an onset confirms a written note, and proves one that isn't written.
+_FAINT_STRENGTH, _STRONG = 0.15, 0.8
 _WRONG_SECS, _TOGETHER_SECS = 0.15, 0.06
 # A slip is to a neighbouring key, or to the wrong octave.
 _SLIPS = (1, -1, 2, -2, 3, -3, 4, -4, 5, -5, 12, -12)
@@ -52,33 +52,33 @@ def judge(score: Score, matches: Matches, evidence: Evidence) -> Verdicts:
     is_spare = evidence.is_decoded & ~np.isin(np.arange(len(heard)), found)
     is_ornament = is_spare & _in_ornaments(score, matches, evidence)
     is_spare &= ~is_ornament
-    is_right = matches.is_found & (
-        (strengths[found] >= _PLAYED_STRENGTH) | evidence.is_decoded[found]
-    )
-    is_trusted = evidence.is_decoded[found[matches.is_found]].mean() >= _TRUSTED_SHARE
-    is_partial = np.zeros(len(heard), bool)
-    is_hidden = np.zeros(len(found), bool)
-    if not evidence.is_exact:
-        right = found[is_right]
-        is_partial = _is_partial(evidence, right, heard.onset_secs, heard.pitches)
-        is_hidden = _is_partial(evidence, right, matches.due_secs, matches.pitches)
+    is_clear = matches.is_found & evidence.is_decoded[found]
+    is_trusted = is_clear.sum() >= _TRUSTED_SHARE * matches.is_found.sum()
+    is_faint = matches.is_found & (strengths[found] >= _FAINT_STRENGTH)
+    is_silent = evidence.sounding(matches.due_secs + _TOGETHER_SECS, matches.pitches) < _SILENT
 
-    suspects = np.flatnonzero(is_spare & ~is_partial & (strengths >= _WRONG_STRENGTH))
-    instead = _played_instead(matches, np.flatnonzero(~is_right), evidence, suspects)
-    is_spare[instead[instead >= 0]] = False
-    just_after = matches.due_secs + _TOGETHER_SECS
-    is_silent = evidence.sounding(just_after, matches.pitches) < _SILENT
+    instead = _played_instead(
+        matches, np.flatnonzero(~is_clear), evidence, np.flatnonzero(is_spare)
+    )
+    # The more there is of the written note, the stronger another must be to have taken its place.
+    is_absent = ~is_faint & (is_trusted | is_silent)
+    is_wrong = (instead >= 0) & (is_absent | (strengths[instead] >= _STRONG))
+    is_wrong &= is_trusted | ~is_faint
+    is_spare[instead[is_wrong]] = False
+    is_right = (is_clear | is_faint) & ~is_wrong
+    right = found[is_right]
+    is_hidden = _is_partial(evidence, right, matches.due_secs, matches.pitches)
     is_missed = ~matches.is_found & is_silent & ~is_hidden & is_trusted
-    is_wrong = (instead >= 0) & (is_trusted | is_silent)
     of_notes = np.select([is_right, is_wrong, is_missed], [PLAYED, WRONG, MISSED], UNSURE)
 
     spans = _passage_spans(matches, evidence)
     is_inside = np.searchsorted(spans.ravel(), heard.onset_secs) % 2 == 1
     extras = np.flatnonzero((is_spare | is_ornament) & is_inside)
-    is_added = (strengths >= _ADDED_STRENGTH) & ~is_partial & is_trusted
-    of_extras = np.select([is_ornament[extras], is_added[extras]], [ORNAMENT, ADDED], UNSURE)
+    is_ghost = _is_partial(evidence, right, heard.onset_secs[extras], heard.pitches[extras])
+    is_added = (strengths[extras] >= _STRONG) & ~is_ghost & is_trusted
+    of_extras = np.select([is_ornament[extras], is_added], [ORNAMENT, ADDED], UNSURE)
     doubtful = _doubtful(matches, heard.onset_secs[is_spare & is_inside], spans, evidence)
-    return Verdicts(of_notes, np.where(instead >= 0, instead, found), extras, of_extras, doubtful)
+    return Verdicts(of_notes, np.where(is_wrong, instead, found), extras, of_extras, doubtful)
 
 
 def _in_ornaments(score: Score, matches: Matches, evidence: Evidence) -> NDArray[np.bool_]:
@@ -101,6 +101,8 @@ def _is_partial(
     pitches: NDArray[np.int64],
 ) -> NDArray[np.bool_]:
     """Whether each note shares its partials with one of the candidates `right`, struck with it."""
+    if evidence.is_exact:
+        return np.zeros(len(secs), bool)
     struck = evidence.candidates.onset_secs[right], evidence.candidates.pitches[right]
     found = (within(*struck, secs, pitches - step, _TOGETHER_SECS) for step in _PARTIALS)
     return np.logical_or.reduce([stop > first for _, first, stop in found])

@@ -98,6 +98,11 @@ class Score:
     def __repr__(self) -> str:
         return f"<Score: {len(self.notes.pitches)} notes in {len(self.bars.positions)} bars>"
 
+    def on_staff(self, staff: int) -> Score:
+        """With the notes of that staff alone."""
+        notes = ScoreNotes._make(column[self.notes.staves == staff] for column in self.notes)
+        return dataclasses.replace(self, notes=notes)
+
 
 def read_score(path: str | os.PathLike[str]) -> Score:
     """The score in a MusicXML (.musicxml, .xml, .mxl) or MIDI file, or `UserError`."""
