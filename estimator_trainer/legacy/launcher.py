@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from estimator_trainer.errors import UserError, did_you_mean
-from estimator_trainer.legacy import export_to_children, install, libraries
+from estimator_trainer.legacy import export_to_children, libraries
 
 _START_UP_FILE = "estimator_trainer_legacy.pth"
 _OWN_FLAGS = ("--tensorflow", "--with", "--install", "--check", "--help")
@@ -69,7 +69,15 @@ def _launch(arguments: list[str]) -> int:
     if arguments and not Path(arguments[0]).exists() and (folder / "bin" / arguments[0]).is_file():
         arguments[0] = str(folder / "bin" / arguments[0])
     if "--check" in flags:
-        return _check([*filter(None, flags["--check"]), *arguments], int(generation))
+        # -P keeps the program's own modules from being imported in place of a library's.
+        arguments = [
+            "-P",
+            "-m",
+            f"{__package__}.check",
+            *filter(None, flags["--check"]),
+            *arguments,
+        ]
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.execv(sys.executable, [sys.executable, *arguments])
 
 
@@ -86,13 +94,3 @@ def _take_own_flags(arguments: list[str]) -> dict[str, list[str]]:
             value = arguments.pop(0)
         flags.setdefault(name, []).append(value)
     return flags
-
-
-def _check(paths: list[str], generation: int) -> int:
-    from estimator_trainer.cli.runtime import start_tensorflow
-    from estimator_trainer.legacy import check
-
-    files = check.python_files(paths)
-    install(generation)
-    start_tensorflow("ERROR")
-    return check.report(files, generation)
