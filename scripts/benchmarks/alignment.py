@@ -10,8 +10,8 @@ mistakes  Performances with planted mistakes, rendered with `--font` in a room.
 pieces    Whether a performance is refused for the scores of other pieces.
 hour      The CPU time and memory of the two commands, on an hour of DATA/maps/train.
 
-ENV is made by `python -m venv ENV && ENV/bin/pip install parangonar synctoolbox`. `--every=N` takes
-every Nth piece. Each result is a line of JSON.
+ENV is made by `python -m venv ENV && ENV/bin/pip install parangonar synctoolbox tqdm`.
+`--every=N` takes every Nth piece. Each result is a line of JSON.
 """
 
 import argparse

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from estimator_trainer.audio.sources import source_name
 from estimator_trainer.errors import UserError
@@ -175,15 +176,14 @@ def _notes_and_bars(
     # One that is struck with a downbeat may come just before it.
     starts = np.maximum.accumulate([bar.start_secs for bar in bars])
     at = (np.searchsorted(starts, extras.onset_secs + 0.05, "right") - 1).clip(0)
-    knots = np.r_[score.bars.secs, written.end_secs.max() + 1e-3]
-    knot_positions = np.r_[score.bars.positions, written.end_positions.max()]
+    bar_lines = score.bar_lines()
     for verdict, bar, onset, offset, pitch, velocity in zip(
         *(x.tolist() for x in (verdicts.of_extras, at, extras.onset_secs, extras.offset_secs)),
         *(x.tolist() for x in (extras.pitches, extras.velocities)),
         strict=True,
     ):
         score_secs = np.interp(onset, *matches.time_maps[bars[bar].passage - 1][::-1])
-        quarters = np.interp(score_secs, knots, knot_positions) - downbeats[bar]
+        quarters = np.interp(score_secs, *bar_lines) - downbeats[bar]
         beat = max(round(1 + float(quarters / beat_quarters[bar]), 2), 1)
         notes.append(AlignedNote(verdict, bar, beat, onset, offset, None, pitch, velocity))
     notes.sort(key=lambda note: (note.bar, note.beat, note.pitch or note.played_pitch or 0))
@@ -192,11 +192,9 @@ def _notes_and_bars(
 
 def _bars(
     score: Score, matches: Matches, verdicts: Verdicts, evidence: Evidence
-) -> tuple[list[AlignedBar], np.ndarray]:
+) -> tuple[list[AlignedBar], NDArray[np.int64]]:
     """The bars that were played, and the index among them of each of the `matches`."""
-    written, printed = score.notes, score.bars
-    edges = np.array([printed.secs, printed.positions])
-    edges = np.c_[edges, [written.end_secs.max(), written.end_positions.max()]]
+    written, printed, bar_lines = score.notes, score.bars, score.bar_lines()
     velocities = evidence.candidates.velocities[verdicts.played]
     bars: list[AlignedBar] = []
     bar_of_notes = np.zeros(len(matches.notes), np.int64)
@@ -208,7 +206,7 @@ def _bars(
         bar_of_notes[own] = len(bars) + within
         counts = np.bincount(within, is_heard)
         levels = np.bincount(within, velocities[own] * is_heard) / np.maximum(counts, 1)
-        secs, positions = edges[:, first : stop + 1]
+        secs, positions = bar_lines[:, first : stop + 1]
         sounding = secs.clip(written.secs[notes[0]], written.end_secs[notes].max())
         times = np.interp(sounding, *time_map).clip(0, evidence.secs).tolist()
         # The tempo is measured between onsets, so a last chord's length doesn't count.

@@ -93,9 +93,9 @@ def match_notes(
     due = at_times(score.notes.secs) - _GRACE_SECS * is_grace
     ends = np.maximum(at_times(score.notes.end_secs), due + _GRACE_SECS)
     # The edges of a passage may reach past those of the recording.
-    kept = (found >= 0) | (due > -_SPREAD_SECS) & (due < evidence.secs + evidence.is_exact * 1e9)
-    columns = (x[kept] for x in (notes, owners, places, pitches, found, due.clip(0), ends))
-    return Matches(*columns, time_maps)  # type: ignore[call-arg]
+    kept = (found >= 0) | (due > -_SPREAD_SECS) & ((due < evidence.secs) | evidence.is_exact)
+    indices = notes[kept], owners[kept], places[kept], pitches[kept], found[kept]
+    return Matches(*indices, due[kept].clip(0), ends[kept], time_maps)
 
 
 def _time_map(written: NDArray[np.float64], secs: NDArray[np.float64]) -> NDArray[np.float64]:

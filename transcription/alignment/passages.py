@@ -28,6 +28,7 @@ _MOST_CHORD_NOTES = 12
 _NO_PITCH = 128
 _MOST_STEPS = 5
 _EXTRA, _MISSING, _SKIP = 0.4, 0.35, 0.3
+_FAINT = _EXTRA / 4
 _RHYTHM, _MOST_FOR_WAITING, _RHYTHM_SLACK_SECS = 1.2, 1.3, 0.03
 _TEMPO_RATE, _MOST_TEMPO_CHANGE = 0.3, 0.7
 # A player who starts again has usually stopped first.
@@ -64,7 +65,7 @@ class Chords:
         self.pitches[chords[fits], ranks[fits]] = pitches[fits]
         self.missing = _MISSING * (self.pitches != _NO_PITCH).sum(axis=1)
 
-        bar_secs = np.r_[score.bars.secs, max(notes.end_secs.max(), score.bars.secs[-1])]
+        bar_secs = score.bar_lines()[0]
         bar_chords = np.searchsorted(self.secs, bar_secs - 1e-6)
         #: The chords that a passage may well start at, and those that it may stop before.
         self.starts = np.unique([0, *(bar_chords[to] for _, to in score.jumps)])
@@ -193,7 +194,8 @@ def _best_path(
         lateness = np.minimum((now - beam[_SINCE]) / _SPREAD_SECS, 1)
         beam[_VALUE] += (1 - lateness) * rewards[chords.pitches[at]].sum(axis=1)
         leading = max(moved[_VALUE].max(initial=-np.inf), beam[_VALUE].max(initial=-np.inf))
-        if extra > _EXTRA / 4 and leading < best[_VALUE] + extra / 2:
+        # While the best path explains what comes, jumps are not worth their time.
+        if extra > _FAINT and (jump < _JUMP or leading < best[_VALUE] + extra / 2):
             born = _born(chords, now, rewards + refunds, best, jump)
             born[_VALUE] -= extra
             moved = np.concatenate([moved, born], axis=1)
@@ -287,7 +289,7 @@ def _events(
         share = np.maximum(1 - np.abs(secs - event_secs[event]) / _SPREAD_SECS, 0) if lag else 1
         np.maximum.at(refunds, (event, pitches), _MISSING * values * share)
     extra = _EXTRA * np.bincount(own, strengths**2)
-    loud_secs = np.maximum.accumulate(np.where(extra > _EXTRA / 4, event_secs, -np.inf))
+    loud_secs = np.maximum.accumulate(np.where(extra > _FAINT, event_secs, -np.inf))
     return _Events(event_secs, rewards, refunds, extra, event_secs - np.r_[-np.inf, loud_secs][:-1])
 
 

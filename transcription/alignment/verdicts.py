@@ -76,8 +76,10 @@ def judge(score: Score, matches: Matches, evidence: Evidence) -> Verdicts:
     extras = np.flatnonzero((is_spare | is_ornament) & is_inside)
     is_ghost = _is_partial(evidence, right, heard.onset_secs[extras], heard.pitches[extras])
     is_added = (strengths[extras] >= _STRONG) & ~is_ghost & is_trusted
-    of_extras = np.select([is_ornament[extras], is_added], [ORNAMENT, ADDED], UNSURE)
     doubtful = _doubtful(matches, heard.onset_secs[is_spare & is_inside], spans, evidence)
+    if not evidence.is_exact:  # It may be talk, or another player.
+        is_added &= np.searchsorted(doubtful.ravel(), heard.onset_secs[extras]) % 2 == 0
+    of_extras = np.select([is_ornament[extras], is_added], [ORNAMENT, ADDED], UNSURE)
     return Verdicts(of_notes, np.where(is_wrong, instead, found), extras, of_extras, doubtful)
 
 
@@ -133,7 +135,7 @@ def _passage_spans(matches: Matches, evidence: Evidence) -> NDArray[np.float64]:
     )
     firsts = np.unique(matches.passages, return_index=True)[1]
     starts = np.minimum.reduceat(onsets, firsts) - _MARGIN_SECS
-    return merged(np.c_[starts, np.maximum.reduceat(matches.due_end_secs, firsts) + _MARGIN_SECS])
+    return _merged(np.c_[starts, np.maximum.reduceat(matches.due_end_secs, firsts) + _MARGIN_SECS])
 
 
 def _doubtful(
@@ -155,10 +157,10 @@ def _doubtful(
     is_doubtful |= spare > _UNEXPLAINED_SHARE * (spare + around(found))
     inside = np.c_[edges[:-1] - _MARGIN_SECS, edges[1:] + _MARGIN_SECS][is_doubtful]
     outside = np.r_[0, spans.ravel(), evidence.secs].reshape(-1, 2)
-    return merged(np.r_[inside, outside].clip(0, evidence.secs))
+    return _merged(np.r_[inside, outside].clip(0, evidence.secs))
 
 
-def merged(spans: NDArray[np.float64]) -> NDArray[np.float64]:
+def _merged(spans: NDArray[np.float64]) -> NDArray[np.float64]:
     """The union of [spans, 2], as spans that are in order, apart, and not empty."""
     spans = spans[spans[:, 1] > spans[:, 0]]
     starts, ends = np.sort(spans[:, 0]), np.sort(spans[:, 1])

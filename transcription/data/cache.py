@@ -25,6 +25,7 @@ import numpy as np
 from estimator_trainer.audio.decode import wav_bytes
 from estimator_trainer.audio.faults import collected_faults
 from estimator_trainer.errors import UserError
+from estimator_trainer.storage import cache_folder
 from estimator_trainer.writing import atomic_write
 from transcription.data.featurizer import Featurizer, ReadsPreprocessed
 from transcription.data.label_timing import ALIGNMENT_RULES, misalignment
@@ -54,11 +55,6 @@ _OUR_FILES = (
 _REHASHED_BYTES = 1 << 20
 # A file changed this recently could change again without its times showing it.
 _SETTLED_SECS = 2
-
-
-def cache_folder() -> Path:
-    base = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    return Path(os.environ.get(_FOLDER_VARIABLE) or Path(base, "estimator-trainer")).expanduser()
 
 
 def _limit_bytes() -> float:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from estimator_trainer.audio.sources import AUDIO_SUFFIXES, LOSSLESS_SUFFIXES, VIDEO_SUFFIXES
 from transcription.midi.origin import Recording, is_result, read_origin
 from transcription.sources.labels import (
+    ALIGNED_TAG,
     LABEL_SUFFIXES,
     MUSICXML_SUFFIXES,
     FilePair,
@@ -53,11 +54,16 @@ def pair_files(paths: Iterable[Path]) -> Pairing:
     labels = [path for path in labels if path not in other_texts and path not in results]
 
     matcher = _Matcher(recordings)
-    by_hash = {Recording(path).path_hash: path for path in recordings} if aligned else {}
+    sources = {Recording(path).path_hash: path for path in paths} if aligned else {}
+    by_place = {_place(path): path for path in sorted(recordings, key=_loss, reverse=True)}
+    moved = []
     for path in aligned:
-        if recording := by_hash.get(origins[path].path):
-            matcher.add(recording, path)
-    matcher.match([path for path in aligned if origins[path].path not in by_hash], loose_stem)
+        beside = by_place.get((path.parent, path.stem.removesuffix(f".{ALIGNED_TAG}")))
+        if (source := sources.get(origins[path].path, beside)) is None:
+            moved.append(path)
+        elif source.suffix.lower() in AUDIO_SUFFIXES:  # Otherwise the performance was MIDI.
+            matcher.add(source, path)
+    matcher.match(moved, loose_stem)
     scored = {_place(pair.audio) for pair in matcher.pairs}
     labels = [path for path in labels if _place(path) not in scored]
     matcher.match(labels, str)
@@ -86,6 +92,8 @@ def pair_files(paths: Iterable[Path]) -> Pairing:
         scores = filter(Path.is_file, map(path.with_suffix, sorted(MUSICXML_SUFFIXES)))
         if problem := next(map(score_problem, scores), None):
             reasons[path] = problem
+    for path in set(aligned) - paired:
+        reasons.setdefault(path, "an aligned score: name its recording's folder too, after a comma")
     return Pairing(pairs, unpaired, reasons)
 
 

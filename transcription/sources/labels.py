@@ -35,8 +35,7 @@ def is_table(path: str | os.PathLike[str]) -> bool:
 
 def label_stem(path: Path) -> str:
     """The stem of the recording that `path` is about: `a` for `a.mid` and for `a.notes.csv`."""
-    ending = ".notes" if is_table(path) else f".{ALIGNED_TAG}"
-    has_our_ending = path.suffix.lower() in LABEL_SUFFIXES and path.stem.lower().endswith(ending)
+    has_our_ending = is_table(path) and path.stem.lower().endswith(".notes")
     return Path(path.stem).stem if has_our_ending else path.stem
 
 

@@ -21,7 +21,13 @@ from estimator_trainer.data.tfrecord import record_offsets
 from estimator_trainer.errors import UserError
 from transcription.midi.reader import MIDI_SUFFIXES
 from transcription.sources.folders import PAIRED_SUFFIXES, loose_stem, pair_files
-from transcription.sources.labels import LABEL_SUFFIXES, FilePair, label_stem, score_problem
+from transcription.sources.labels import (
+    ALIGNED_TAG,
+    LABEL_SUFFIXES,
+    FilePair,
+    label_stem,
+    score_problem,
+)
 from transcription.sources.metadata import METADATA_SUFFIXES, read_metadata, split_name
 from transcription.sources.piece import PieceRef
 from transcription.sources.public import (
@@ -160,6 +166,7 @@ def _is_half_of_pair(path: Path) -> bool:
 
 def _labels_beside(recordings: list[Path]) -> Iterator[Path]:
     stems = {(path.parent, loose_stem(path.stem)) for path in recordings}
+    stems |= {(folder, f"{stem}.{ALIGNED_TAG}") for folder, stem in stems}
     for folder in {folder for folder, _ in stems}:
         for path in folder.iterdir():
             is_label = path.suffix.lower() in LABEL_SUFFIXES

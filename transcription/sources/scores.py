@@ -22,6 +22,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from estimator_trainer.errors import UserError
+from transcription.midi.performance import MAX_HOURS
 from transcription.midi.reader import MIDI_SUFFIXES, MidiFile
 from transcription.sources import musicxml
 from transcription.sources.labels import MUSICXML_SUFFIXES
@@ -98,6 +99,13 @@ class Score:
     def __repr__(self) -> str:
         return f"<Score: {len(self.notes.pitches)} notes in {len(self.bars.positions)} bars>"
 
+    def bar_lines(self) -> NDArray[np.float64]:
+        """[2, bars + 1]: the `secs` and the positions at which bars start, and the last ends."""
+        ends = self.notes.end_secs.max(), self.notes.end_positions.max()
+        return np.maximum.accumulate(
+            np.c_[np.array([self.bars.secs, self.bars.positions]), ends], 1
+        )
+
     def on_staff(self, staff: int) -> Score:
         """With the notes of that staff alone."""
         notes = ScoreNotes._make(column[self.notes.staves == staff] for column in self.notes)
@@ -118,6 +126,9 @@ def read_score(path: str | os.PathLike[str]) -> Score:
     order = order[(notes.pitches[order] >= 0) & (notes.pitches[order] < 128)]
     if notes.is_grace[order].all():
         raise UserError(f"{name} has no notes with a pitch and a length: check the file.")
+    secs = notes.secs[order]
+    if not (np.diff(secs, prepend=0, append=MAX_HOURS * 3600) > -1e-3).all():
+        raise UserError(f"{name} runs backwards, or for over {MAX_HOURS} hours: check its tempo.")
     return dataclasses.replace(score, notes=ScoreNotes._make(column[order] for column in notes))
 
 
