@@ -48,7 +48,10 @@ def replacement(op: tf.Operation, node: tf.NodeDef) -> Replacement:
         return None  # The program has chosen.
     if "data_format" in node.attr and node.attr["data_format"].s != b"NHWC":
         return None
-    return choose(op)
+    try:
+        return choose(op)
+    except (ValueError, tf.errors.InvalidArgumentError, tf.errors.UnimplementedError):
+        return None  # An op that cannot be timed gives its own error, if it is ever run.
 
 
 def _onednn_is_on() -> bool:
@@ -198,7 +201,7 @@ def _described(op: tf.Operation) -> _Convolution | None:
         return None
     if 0 in sizes or not kernel.num_elements():
         return None
-    if gradient == "Input" and op.inputs[0].shape.as_list() != [4]:
+    if gradient == "Input" and op.inputs[0].shape != [4]:
         return None
     strides, padding = tuple(op.get_attr("strides")), op.get_attr("padding")
     return _Convolution(op.type, (*sizes[:3], channels), tuple(kernel.as_list()), strides, padding)

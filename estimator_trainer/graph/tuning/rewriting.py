@@ -10,12 +10,9 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 from tensorflow.python.client import pywrap_tf_session as c_api
-from tensorflow.python.framework import c_api_util
+from tensorflow.python.framework import c_api_util, ops
 
-from estimator_trainer.graph.tuning import kernels
-
-# A GraphDef holds 2 GB at most, but a graph may hold more.
-_LARGE_NODE_BYTES = 2**20
+from estimator_trainer.graph.tuning import kernels, updates
 
 
 class RewrittenGraph:
@@ -29,61 +26,98 @@ class RewrittenGraph:
         self.copy = tf.Graph()
         self._original = original
         self._ops_copied = 0
-        self._functions_copied = 0
-        self._nodes: dict[str, Any] = {}
+        self._library_copied: object = None
+        self._made: dict[str, Any] = {}
 
     def update(self) -> None:
         """Copies the ops that are new since the last call."""
-        ops = self._original.get_operations()
-        self._import_functions()
-        nodes = []
-        for op in ops[self._ops_copied :]:
-            node = op.node_def
-            if node.name in self._nodes:  # An update that failed got this far.
-                continue
-            if not node.input and node.ByteSize() > _LARGE_NODE_BYTES:
-                self._import(tf.GraphDef(node=[node]))
-            else:
-                nodes.extend(_rewritten(op, node))
-        if nodes:
-            self._import(tf.GraphDef(node=nodes))
-        self._ops_copied = len(ops)
+        self._copy_library()
+        new = self._original.get_operations()[self._ops_copied :]
+        groups = updates.fusion_groups(new) if tf.test.is_built_with_xla() else {}
+        nodes = {node.name: node for op in new for node in _rewritten(op, groups.get(op.name))}
+        back_edges = _cut_loops(nodes)
+        with self.copy._c_graph.get() as graph:
+            for node in _inputs_first(nodes):
+                if node.name not in self._made:  # Or an update that failed got this far.
+                    self._made[node.name] = self._make(graph, node)
+            for merge, index, source in back_edges:
+                edge = c_api.TF_Input()
+                edge.oper, edge.index = self._made[merge], index
+                c_api.UpdateEdge(graph, self._output(source), edge)
+        self._ops_copied += len(new)
 
-    def _import_functions(self) -> None:
-        count = len(self._original._functions)
-        if count != self._functions_copied:
-            library = tf.GraphDef()
+    def _copy_library(self) -> None:
+        """The functions, and the version by which TensorFlow tells how to read old nodes."""
+        library = tf.GraphDef(versions=self._original.graph_def_versions)
+        state = len(self._original._functions), library.versions.producer
+        if state != self._library_copied:
             self._original._copy_functions_to_graph_def(library, 0)
-            self._import(library)
-            self._functions_copied = count
+            options = c_api_util.ScopedTFImportGraphDefOptions()
+            data = library.SerializeToString()
+            with c_api_util.tf_buffer(data) as buffer, self.copy._c_graph.get() as graph:
+                results = c_api.TF_GraphImportGraphDefWithResults(graph, buffer, options.options)
+            c_api.TF_DeleteImportGraphDefResults(results)
+            self._library_copied = state
 
-    def _import(self, part: tf.GraphDef) -> None:
-        """Unlike `tf.import_graph_def`, this makes no Python object for each node."""
-        part.versions.CopyFrom(self._original.graph_def_versions)
-        scoped = c_api_util.ScopedTFImportGraphDefOptions()
-        options = scoped.options
-        c_api.TF_ImportGraphDefOptionsSetValidateColocationConstraints(options, False)
-        names = [node.name for node in part.node]
-        for name in names:
-            c_api.TF_ImportGraphDefOptionsAddReturnOperation(options, name)
-        for source in {source for node in part.node for source in node.input}:
-            name, _, index = source.lstrip("^").partition(":")
-            if (earlier := self._nodes.get(name)) is None:
-                continue
-            if source.startswith("^"):
-                c_api.TF_ImportGraphDefOptionsRemapControlDependency(options, name, earlier)
+    def _make(self, graph: Any, node: tf.NodeDef) -> Any:
+        """An import would refuse a node `a` after `a/b`, and more than 2 GB."""
+        draft = c_api.TF_NewOperation(graph, node.op, node.name)
+        if node.device:
+            c_api.TF_SetDevice(draft, node.device)
+        inputs = [self._output(source) for source in node.input if not source.startswith("^")]
+        definition = self.copy.op_def_for_type(node.op)
+        for argument in ops._reconstruct_sequence_inputs(definition, inputs, node.attr):
+            add = c_api.TF_AddInputList if isinstance(argument, list) else c_api.TF_AddInput
+            add(draft, argument)
+        for source in node.input[len(inputs) :]:
+            c_api.TF_AddControlInput(draft, self._made[_node_name(source)])
+        for name, value in node.attr.items():
+            c_api.TF_SetAttrValueProto(draft, name, value.SerializeToString())
+        return c_api.TF_FinishOperation(draft)
+
+    def _output(self, source: str) -> Any:
+        name, _, index = source.partition(":")
+        return c_api_util.tf_output(self._made[name], int(index or 0))
+
+
+def _node_name(source: str) -> str:
+    return source.lstrip("^").partition(":")[0]
+
+
+def _cut_loops(nodes: dict[str, tf.NodeDef]) -> list[tuple[str, int, str]]:
+    """Takes out each loop's back edges, and returns their ends: a Merge, its input, the source."""
+    edges = []
+    for node in nodes.values():
+        if node.op in ("Merge", "RefMerge"):
+            for index, source in enumerate(node.input):
+                origin = nodes.get(_node_name(source))
+                if origin and origin.op.endswith("NextIteration"):
+                    edges.append((node.name, index, source))
+                    node.input[index] = node.input[index - 1 if index else 1]
+    return edges
+
+
+def _inputs_first(nodes: dict[str, tf.NodeDef]) -> Iterator[tf.NodeDef]:
+    """Keeps their order where it can. TensorFlow gives some ops inputs that are made later."""
+    waiting = dict(nodes)
+    for name in nodes:
+        path = [waiting.pop(name)] if name in waiting else []
+        while path:
+            needed = next((x for x in map(_node_name, path[-1].input) if x in waiting), None)
+            if needed is None:
+                yield path.pop()
             else:
-                output = c_api_util.tf_output(earlier, int(index or 0))
-                c_api.TF_ImportGraphDefOptionsAddInputMapping(options, name, output.index, output)
-        with c_api_util.tf_buffer(part.SerializeToString()) as data, self.copy._c_graph.get() as to:
-            results = c_api_util.ScopedTFImportGraphDefResults(
-                c_api.TF_GraphImportGraphDefWithResults(to, data, options)
-            )
-        made = c_api.TF_ImportGraphDefResultsReturnOperations(results.results)
-        self._nodes.update(zip(names, made, strict=True))
+                path.append(waiting.pop(needed))
 
 
-def _rewritten(op: tf.Operation, node: tf.NodeDef) -> Sequence[tf.NodeDef]:
+def _rewritten(op: tf.Operation, fusion_group: str | None) -> Sequence[tf.NodeDef]:
+    node = op.node_def
+    if fusion_group and "_XlaCompile" not in node.attr:
+        node.attr["_XlaCompile"].b = True
+        node.attr["_XlaScope"].s = fusion_group.encode()
+        return [node]
+    if node.op == "NoOp":
+        return updates.dense_adam(op) or [node]
     replacement = kernels.replacement(op, node)
     if replacement is None:
         return [node]

@@ -112,7 +112,7 @@ class _Tuning(BaseSession):
         except tf.errors.OpError as error:
             if self._version_copied:
                 raise
-            # A graph that was edited by hand can run and yet fail the checks of an import.
+            # A graph that was edited by hand can run and yet fail the checks of a new one.
             logger().debug("This session runs untuned: %s", error.message)
             c_api.TF_CloseSession(self._session)
             c_api.TF_DeleteSession(self._session)

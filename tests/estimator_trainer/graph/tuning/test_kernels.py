@@ -87,6 +87,15 @@ def test_products_of_empty_tensors_are_zero(shape):
     compare(lambda x: tf.matmul(x, tf.linalg.matrix_transpose(x)), shape, batches=(0,))
 
 
+def test_ops_work_on_tensors_of_unknown_rank():
+    def network(image, kernel):
+        image = tf.placeholder_with_default(image, None)
+        pooled = tf.nn.max_pool2d(tf.nn.conv2d(image, kernel, 1, "SAME"), 2, 2, "SAME")
+        return tf.nn.lrn(tf.placeholder_with_default(pooled, None))[:, 1:]
+
+    compare(network, [None, 12, 12, 16], [3, 3, 16, 16])
+
+
 def test_the_gradient_of_any_slice_is_a_padding_with_the_same_numbers():
     random = np.random.default_rng(1)
 
@@ -110,7 +119,8 @@ def test_the_gradient_of_any_slice_is_a_padding_with_the_same_numbers():
     assert "StridedSliceGrad" not in kernels
 
 
-def test_a_replaced_op_works_in_a_loop_and_in_a_branch():
+@pytest.mark.parametrize("use", [tf.disable_control_flow_v2, tf.enable_control_flow_v2])
+def test_convolutions_work_in_a_loop_and_in_a_branch(use):
     def repeated(image, kernel):
         def step(i, x):
             return i + 1, tf.cond(i > 0, lambda: tf.nn.conv2d(x, kernel, 1, "SAME"), lambda: 2 * x)
@@ -118,12 +128,11 @@ def test_a_replaced_op_works_in_a_loop_and_in_a_branch():
         return tf.while_loop(lambda i, _: i < 3, step, (0, image))[1] / 10
 
     was_v2 = tf.control_flow_v2_enabled()
-    tf.disable_control_flow_v2()
+    use()
     try:
         compare(repeated, [None, 9, 9, 8], [3, 3, 8, 8], batches=(2, 1))
     finally:
-        if was_v2:
-            tf.enable_control_flow_v2()
+        (tf.enable_control_flow_v2 if was_v2 else tf.disable_control_flow_v2)()
 
 
 @on_x86

@@ -52,14 +52,15 @@ def test_a_callable_runs_each_step_once_and_keeps_its_random_stream():
 
 def test_the_graph_may_grow_between_steps_and_is_never_changed(graph):
     weights = tf.Variable(np.full((128, 128), 0.01, np.float32))
-    large = tf.constant(np.ones((4096, 128), np.float32))
+    start = tf.ones([2, 128], name="later/start")
     product = tf.while_loop(
-        lambda i, _: i < 2, lambda i, x: (i + 1, tf.matmul(x, weights)), (0, large[:2])
+        lambda i, _: i < 2, lambda i, x: (i + 1, tf.matmul(x, weights)), (0, start)
     )[1]
     with TunedSession() as session:
         session.run(weights.initializer)
         with tf.control_dependencies([product]):
             doubled = tf.function(lambda x: 2 * x)(product)
+        tf.constant(0, name="later")
         before = graph.as_graph_def()
         np.testing.assert_allclose(session.run(doubled), 2 * 1.28**2, rtol=1e-5)
         assert session.graph is graph
@@ -110,7 +111,7 @@ def test_python_in_a_graph_never_runs_in_the_calling_thread():
         assert threading.get_ident() not in {session.run(thread) for _ in range(STEPS)}
 
 
-def test_a_graph_that_fails_the_checks_of_an_import_still_runs():
+def test_a_graph_that_was_edited_into_an_inconsistent_one_still_runs():
     x = tf.placeholder(tf.float32, [2])
     y = x + tf.placeholder_with_default([1.0, 1.0], [2], name="other")
     x.op._set_attr("shape", tf.AttrValue(shape=tf.TensorShape([3]).as_proto()))
