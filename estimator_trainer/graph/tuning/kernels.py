@@ -4,6 +4,7 @@ TensorFlow has two sets of kernels, Eigen's and oneDNN's, and one switch for the
 Neither set wins everywhere, so we choose for each op, however that switch stands.
 """
 
+import contextlib
 import functools
 import math
 import os
@@ -14,6 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow.compat.v1 as tf
+from tensorflow.python.client.session import BaseSession
 from tensorflow.python.framework import op_def_registry
 from tensorflow.python.util import _pywrap_util_port
 
@@ -268,14 +270,15 @@ def _onednn_is_slow(convolution: _Convolution) -> bool:
         config = tf.ConfigProto(inter_op_parallelism_threads=-1, device_count={"GPU": 0})
         config.graph_options.rewrite_options.disable_meta_optimizer = True
         config.graph_options.optimizer_options.opt_level = tf.OptimizerOptions.L0
-        with tf.Session(config=config) as session:
+        # Under the launcher, a tf.Session would be a tuned one.
+        with contextlib.closing(BaseSession(config=config)) as session:
             limit = 1e-3 + 6 * min(_secs(session, eigen) for _ in range(3))
             return all(_secs(session, onednn) > limit for _ in range(5))
 
 
-def _secs(session: tf.Session, op: tf.Operation) -> float:
+def _secs(session: BaseSession, op: tf.Operation) -> float:
     start = time.perf_counter()
-    session._call_tf_sessionrun(None, {}, [], [op._c_op], None)
+    session.run(op)
     return time.perf_counter() - start
 
 

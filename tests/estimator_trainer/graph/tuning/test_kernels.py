@@ -145,10 +145,9 @@ def test_a_usual_convolution_goes_to_onednn():
 
 _LONG_KERNELS = """
 import numpy as np
-import tensorflow.compat.v1 as tf
-from estimator_trainer.graph.tuning.session import TunedSession
+import tensorflow as tf
+from tensorflow.python.client.session import BaseSession
 
-tf.disable_eager_execution()
 random = np.random.default_rng(0)
 image = tf.placeholder(tf.float32, [None, 5, None, 8])
 kernels = [tf.constant(random.random([3, width, 8, 8], "f")) for width in (3, 39)]
@@ -156,8 +155,8 @@ outputs = [tf.nn.conv2d(image, kernel, 2, "SAME") for kernel in kernels]
 fetches = [*outputs, *tf.gradients(outputs, [image, *kernels])]
 for batch in 1, 2:
     feeds = {image: random.random([batch, 5, 60 + batch, 8])}
-    expected = tf.Session().run(fetches, feeds)
-    with TunedSession() as session:
+    expected = BaseSession().run(fetches, feeds)
+    with tf.Session() as session:
         session.run(kernels)  # The first step measures.
         print("start", flush=True)
         results = session.run(fetches, feeds)
@@ -168,11 +167,12 @@ for batch in 1, 2:
 
 
 @on_x86
-def test_where_onednn_is_on_it_never_runs_its_reference_code(tmp_path):
+def test_an_old_program_never_runs_onednns_reference_code(tmp_path):
+    program = f"import estimator_trainer.legacy as legacy; legacy.install()\n{_LONG_KERNELS}"
     settings = {"TF_ENABLE_ONEDNN_OPTS": "1", "ONEDNN_VERBOSE": "1"}
     environment = os.environ | settings | {"ESTIMATOR_TRAINER_CACHE": str(tmp_path)}
     result = subprocess.run(
-        [sys.executable, "-c", _LONG_KERNELS], env=environment, capture_output=True, text=True
+        [sys.executable, "-c", program], env=environment, capture_output=True, text=True
     )
     assert result.returncode == 0, result.stderr
     tuned = "".join(part.split("stop\n")[0] for part in result.stdout.split("start\n")[1:])
