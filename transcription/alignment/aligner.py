@@ -215,8 +215,7 @@ def _bars(
         minutes = np.diff(np.interp(secs.clip(*written.secs[notes[[0, -1]]]), *time_map)) / 60
         for at, index in enumerate(range(first, stop)):
             tempo = float(beats[at] / minutes[at]) if min(beats[at], minutes[at]) > 1e-4 else None
-            figures = *times[at : at + 2], tempo, float(levels[at]) or None
-            bars.append(
-                AlignedBar(printed.numbers[index], passage + 1, *figures, printed.ids[index], index)
-            )
+            number, velocity = printed.numbers[index], float(levels[at]) or None
+            figures = times[at], times[at + 1], tempo, velocity
+            bars.append(AlignedBar(number, passage + 1, *figures, printed.ids[index], index))
     return bars, bar_of_notes

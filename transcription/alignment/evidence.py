@@ -89,7 +89,7 @@ def of_recording(transcriber: Transcriber, source: AudioSource) -> Evidence:
 
     rows = np.rint(notes.onset_secs * rate + 1).astype(np.int64).clip(1, len(onsets) - 2)
     known = _strengths(onsets, rows, notes.pitches - MIN_PITCH)
-    rows, keys, times = peaks(onsets, _WEAKEST * _LEVELS)
+    rows, keys, times = peaks(onsets / np.float32(_LEVELS), _WEAKEST)
     weak_secs, pitches = np.maximum(times - 1, 0) / rate, keys + MIN_PITCH
     first, stop = within(notes.onset_secs, notes.pitches, weak_secs, pitches, _SAME_SECS)[1:]
     new = first == stop
@@ -110,7 +110,9 @@ def of_recording(transcriber: Transcriber, source: AudioSource) -> Evidence:
 def _strengths(
     onsets: NDArray[np.uint8], rows: NDArray[np.int64], keys: NDArray[np.int64]
 ) -> NDArray[np.float64]:
-    return onsets[rows[:, None] + [-1, 0, 1], keys[:, None]].sum(axis=1) / (_LEVELS * PEAK_MASS)
+    return onsets[rows[:, None] + np.arange(-1, 2), keys[:, None]].sum(axis=1) / (
+        _LEVELS * PEAK_MASS
+    )
 
 
 def within(

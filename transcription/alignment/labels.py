@@ -28,15 +28,16 @@ def labels_of(matches: Matches, verdicts: Verdicts, evidence: Evidence) -> Notes
     onsets = np.where(is_heard, own.onset_secs, matches.due_secs)
     due_ends = np.maximum(matches.due_end_secs, onsets + _ONSET_SECS)
     releases = np.where(has_end, own.at_key_releases().offset_secs, due_ends)
-    # The pedal holds a note whose end is the score's, too.
+    is_played = verdicts.of_notes == PLAYED
+    # In the file, the pedal also holds a note that was never played.
     changes = np.r_[heard.pedal_secs.ravel(), 0]
-    later = np.searchsorted(changes[:-1], due_ends)
-    ends = np.where(has_end, own.offset_secs, np.where(later % 2, changes[later], due_ends))
+    later = np.searchsorted(changes[:-1], releases)
+    held_ends = np.where(later % 2, changes[later], releases)
+    ends = np.where(is_played & has_end, own.offset_secs, held_ends)
     usual = np.median(own.velocities[has_end]) if has_end.any() else _USUAL_VELOCITY
     velocities = np.where(is_heard, own.velocities, round(usual))
 
     # Of a faint note, only the onset is known.
-    is_played = verdicts.of_notes == PLAYED
     starts = np.where(is_played, onsets + _ONSET_SECS, onsets - _EARLY_SECS)
     order, following, stop = within(
         onsets[is_played],

@@ -7,6 +7,7 @@ then give better times for the chords, and the notes choose again.
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -76,7 +77,7 @@ def match_notes(
         reach = (at_times(next_secs) - due).clip(_REACH_SECS, _MOST_REACH_SECS)
         reach[is_grace] = _GRACE_REACH_SECS
         due -= _GRACE_SECS * is_grace
-        columns = (x[distinct] for x in (due, pitches, reach, is_grace))
+        columns = due[distinct], pitches[distinct], reach[distinct], is_grace[distinct]
         found = _choose(evidence, *columns)[same.ravel()]
         used = (found >= 0) & ~is_grace
         timed, secs = _medians(
@@ -84,9 +85,8 @@ def match_notes(
             evidence.candidates.onset_secs[found[used]],
             evidence.strengths[found[used]],
         )
-        for at, (start, stop) in enumerate(
-            np.searchsorted(timed, np.c_[place_starts[:-1], place_starts[1:]])
-        ):
+        bounds = np.searchsorted(timed, place_starts).tolist()
+        for at, (start, stop) in enumerate(itertools.pairwise(bounds)):
             if stop > start:
                 written = chords.secs[timed[start:stop] - to_places[at]]
                 time_maps[at] = _time_map(written, np.sort(secs[start:stop]))

@@ -288,7 +288,7 @@ def _events(
         event = (own + lag).clip(0, len(firsts) - 1)
         share = np.maximum(1 - np.abs(secs - event_secs[event]) / _SPREAD_SECS, 0) if lag else 1
         np.maximum.at(refunds, (event, pitches), _MISSING * values * share)
-    extra = _EXTRA * np.bincount(own, strengths**2)
+    extra = np.bincount(own, _EXTRA * strengths**2).astype(np.float64)
     loud_secs = np.maximum.accumulate(np.where(extra > _FAINT, event_secs, -np.inf))
     return _Events(event_secs, rewards, refunds, extra, event_secs - np.r_[-np.inf, loud_secs][:-1])
 

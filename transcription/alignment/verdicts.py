@@ -147,7 +147,7 @@ def _doubtful(
     _, firsts, places = np.unique(matches.places, return_index=True, return_inverse=True)
     secs = np.maximum.accumulate(matches.due_secs[firsts])
     edges = np.r_[secs[0], (secs[1:] + secs[:-1]) / 2, secs[-1] + _MARGIN_SECS]
-    found = np.bincount(places, matches.is_found)
+    found = np.bincount(places, matches.is_found).astype(np.float64)
 
     def around(counts: NDArray[np.float64] | NDArray[np.bool_]) -> NDArray[np.float64]:
         return np.convolve(np.pad(counts, _AROUND_CHORDS // 2), np.ones(_AROUND_CHORDS), "valid")

@@ -59,7 +59,8 @@ def to_performance(sequence: NoteSequence, name: str) -> Performance:
     pedal = Pedal(events[:, 0], *events[:, 1:].T.astype(np.int64))
     pitches, velocities, instruments, is_drum = notes[:, 2:].T.astype(np.int64)
     regions = unlabelled_in(sequence, name)
-    keys = Notes(*notes[:, :2].T, pitches, velocities, pedal.spans(end_secs), unlabelled=regions)
+    columns = notes[:, 0], notes[:, 1], pitches, velocities
+    keys = Notes(*columns, pedal.spans(end_secs), unlabelled=regions)
     # Scripts that make their own sequences often leave the total unset.
     total_secs = sequence.total_time or float(notes[:, 1].max(initial=0))
     return Performance(keys, instruments, is_drum.astype(bool), pedal, total_secs)

@@ -155,7 +155,7 @@ def _pitch(note: Element) -> tuple[int, str]:
     """Its MIDI number and its name."""
     marks = [note, *note.iter("accid")]
     accidentals = (x.get(name) for name in ("accid.ges", "accid") for x in marks)
-    octave = int(note.get("oct.ges") or note.get("oct", 4))
+    octave = int(note.get("oct.ges") or note.get("oct", "4"))
     accidental = _ACCIDENTALS.get(next(filter(None, accidentals), ""), 0)
     letter = note.attrib["pname"]
     name = f"{letter.upper()}{'#' * accidental}{'b' * -accidental}{octave}"
