@@ -36,7 +36,11 @@ _TENSORFLOW = re.compile(
 _BACKPORTS = {"argparse", "dataclasses", "enum34", "functools32", "futures", "pathlib", "typing"}
 _LAST_KERAS_OF_ITS_OWN = Version("2.3.1")  # From 2.4 to 2.15, `keras` was `tf.keras`.
 _FIRST_BUILDS_FOR_NUMPY_2 = datetime.date(2024, 3, 30)
-_LAST_SETUPTOOLS_FOR_OLD_BUILDS = "setuptools<70"
+# What an old `setup.py` takes for granted.
+_OLD_BUILD = """
+[extra-build-dependencies]
+"{name}" = ["setuptools<70", "zombie-imp; python_version >= '3.12'"]
+"""
 _PYTHON = "Python {}.{}".format(*sys.version_info)
 
 
@@ -93,9 +97,19 @@ def install(
     named = [installer.with_name(line) for line in wanted if line not in (*options, *sources)]
     selection = _Selection(installer, list(_applicable(defaults)), list(_applicable(named)), time)
     selection.complete()
-    installer.install(folder, selection.releases.values())
+    for release in selection.releases.values():
+        _merge(installer.folder_of(release), folder)
     notes = [f"{x} is a folder, so it is not installed: put it on PYTHONPATH." for x in sources]
     return [*notes, *selection.notes()], selection.borrowed()
+
+
+def _merge(source: Path, target: Path) -> None:
+    """Moves `source` to `target`. Libraries share folders, such as `bin` and `google`."""
+    if source.is_dir() and target.is_dir():
+        for path in source.iterdir():
+            _merge(path, target / path.name)
+    else:
+        source.replace(target)
 
 
 def _applicable(lines: Iterable[str], extras: Iterable[str] = ()) -> Iterator[Requirement]:
@@ -120,7 +134,7 @@ class _Selection:
     def __init__(
         self, uv: "_Uv", defaults: list[Requirement], named: list[Requirement], time: datetime.date
     ) -> None:
-        self.uv = uv
+        self._uv = uv
         self.releases: dict[str, _Release] = {}
         self._notes: dict[str, str] = {}
         self._time = time
@@ -233,7 +247,7 @@ class _Selection:
         elif name in self._fixed:
             return None
         if demand.url:
-            return self.uv.fetch(_Release(name, Version("0"), f"{name} @ {demand.url}"))
+            return self._uv.fetch(_Release(name, Version("0"), f"{name} @ {demand.url}"))
         own = self._own.get(name)
         if own and not default and specifier.contains(own.version, prereleases=True):
             return None
@@ -247,17 +261,17 @@ class _Selection:
     def _nearest(self, name: str, specifier: SpecifierSet, time: datetime.date) -> _Release:
         """The release that `specifier` gave at `time`, or else the first later one that runs."""
         asked = f"{name}{specifier}"
-        then = self.uv.find(asked, before=time) or self.uv.find(asked, lowest=True)
+        then = self._uv.find(asked, before=time) or self._uv.find(asked, lowest=True)
         if then and then.has_wheel:
             return self._first_that_runs(then)
         # Of demands that conflict, the latest is met.
         bounds = [x.version.removesuffix(".*") for x in specifier if x.operator[0] in "=>~"]
         oldest = then.version if then else max(bounds, key=Version, default="0")
-        later = self.uv.find(f"{name}>={oldest}", lowest=True, wheel=True)
+        later = self._uv.find(f"{name}>={oldest}", lowest=True, wheel=True)
         # Old C code takes minutes to compile, and seldom does. Pure Python is built at once.
         if then and not (later and later.is_compiled):
             try:
-                return self.uv.fetch(then)
+                return self._uv.fetch(then)
             except _Failure:
                 if not later:
                     raise
@@ -269,9 +283,9 @@ class _Selection:
 
     def _first_that_runs(self, release: _Release) -> _Release:
         name = release.name
-        while not self._suits_numpy(fetched := self.uv.fetch(release)):
-            last_old = self.uv.find(f"{name}>{release.version}", before=_FIRST_BUILDS_FOR_NUMPY_2)
-            later = self.uv.find(f"{name}>{(last_old or release).version}", lowest=True, wheel=True)
+        while not self._suits_numpy(fetched := self._uv.fetch(release)):
+            last_old = self._uv.find(f"{name}>{release.version}", before=_FIRST_BUILDS_FOR_NUMPY_2)
+            later = self._uv.find(f"{name}>{(last_old or release).version}", lowest=True, wheel=True)
             if not later:
                 raise _Failure("it has no release for NumPy 2, which TensorFlow needs.")
             release = later
@@ -285,7 +299,7 @@ class _Selection:
             return False
         # An extension names the module that it takes NumPy's C API from, and NumPy 2 moved that.
         is_for_numpy_1 = False
-        for path in self.uv.folder_of(release).rglob("*"):
+        for path in self._uv.folder_of(release).rglob("*"):
             if path.suffix in (".so", ".pyd"):
                 code = path.read_bytes()
                 if b"numpy._core" in code:
@@ -301,8 +315,6 @@ class _Uv:
         self._scratch = scratch
         self._options = [f"--python={sys.executable}", "--no-deps", "--quiet", *options]
         self._fetched: dict[str, tuple[_Release, Path]] = {}
-        self._old_build = scratch / "build-constraints.txt"
-        self._old_build.write_text(_LAST_SETUPTOOLS_FOR_OLD_BUILDS)
         # The Pythons that uv starts are not to be set up for an old program.
         self._environment = {
             name: value
@@ -352,7 +364,7 @@ class _Uv:
         """Downloads or builds `release`, and returns it with its dependencies."""
         if release.requirement not in self._fetched:
             folder = Path(tempfile.mkdtemp(dir=self._scratch))
-            self.install(folder, [release])
+            self._install(release, folder)
             (found,) = metadata.distributions(name=release.name, path=[str(folder)])
             needs = tuple(found.requires or ())
             release = dataclasses.replace(release, version=Version(found.version), needs=needs)
@@ -362,10 +374,15 @@ class _Uv:
     def folder_of(self, release: _Release) -> Path:
         return self._fetched[release.requirement][1]
 
-    def install(self, folder: Path, releases: Iterable[_Release]) -> None:
-        arguments = ["install", f"--target={folder}", *(x.requirement for x in releases)]
+    def _install(self, release: _Release, folder: Path) -> None:
+        arguments = "install", f"--target={folder}", release.requirement
+        if release.has_wheel:
+            self._run(*arguments)
+            return
+        settings = Path(tempfile.mkdtemp(dir=self._scratch))
+        (settings / "uv.toml").write_text(_OLD_BUILD.format(name=release.name))
         try:
-            self._run(*arguments, f"--build-constraints={self._old_build}")
+            self._run(*arguments, f"--directory={settings}")
         except _Failure:
             self._run(*arguments)  # A recent source needs a recent setuptools.
 
