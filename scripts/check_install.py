@@ -179,7 +179,8 @@ def check(name: str, end: str, python: str, work: Path) -> None:
         print(f"ok: {name} from {label}, with the {end} libraries", flush=True)
     if is_full:
         environment.run("pip", "install", "--no-compile", *limits, f"{wheel}{EXTRAS}")
-        environment.run("estimator_trainer_legacy", "-c", IMPORT_EVERYTHING)  # tf.contrib needs it.
+        # tf.contrib needs the launcher, and distillation Keras 3.
+        environment.run("estimator_trainer_legacy", "--with=keras>=3", "-c", IMPORT_EVERYTHING)
     installed = environment.run("pip", "freeze").split("\n")
     shown = {line.partition("==")[0] for line in lower_bounds().split()}
     print(*(x for x in installed if x.partition("==")[0].lower().replace("_", "-") in shown))

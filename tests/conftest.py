@@ -3,6 +3,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from estimator_trainer.storage import cache_folder
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 
@@ -18,7 +20,12 @@ def shared():
 
 @pytest.fixture(scope="session", autouse=True)
 def feature_cache(tmp_path_factory):
-    """Keeps the tests out of the user's own feature cache."""
+    """Keeps the tests out of the user's own cache, but for old programs' libraries, which are
+    installed only once.
+    """
+    cache, libraries = tmp_path_factory.mktemp("cache"), cache_folder().absolute() / "libraries"
+    libraries.mkdir(parents=True, exist_ok=True)
+    (cache / "libraries").symlink_to(libraries)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("ESTIMATOR_TRAINER_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("ESTIMATOR_TRAINER_CACHE", str(cache))
         yield

@@ -64,20 +64,21 @@ def provide(generation: int, wanted: Sequence[str] = (), beside: Path | None = N
     """
     import hashlib
 
+    from estimator_trainer.storage import cache_folder
+
     earlier = _manifest(beside).get("wanted", []) if beside else []
     lines = sorted({*earlier, *(line for item in wanted for line in _requirements(item))})
     python = sys.prefix, sys.version
     key = _FORMAT_VERSION, python, _DEFAULTS[generation], _END_OF_TIME[generation], lines
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser().absolute()
     name = hashlib.sha256(repr(key).encode()).hexdigest()[:16]
-    folder = cache / "estimator-trainer" / "libraries" / name
+    folder = (cache_folder() / "libraries").resolve() / name
     if not _is_usable(folder):
         try:
             _install(folder, generation, lines)
         except OSError as error:
             raise UserError(
                 f"Cannot install the program's libraries in {folder.parent}: {error.strerror}. Set "
-                "XDG_CACHE_HOME to a folder that you can write to, with 1 GB free."
+                "ESTIMATOR_TRAINER_CACHE to a folder that you can write to, with 1 GB free."
             ) from None
     for note in _manifest(folder)["notes"]:
         print(f"note: {note}", file=sys.stderr)

@@ -285,7 +285,9 @@ class _Selection:
         name = release.name
         while not self._suits_numpy(fetched := self._uv.fetch(release)):
             last_old = self._uv.find(f"{name}>{release.version}", before=_FIRST_BUILDS_FOR_NUMPY_2)
-            later = self._uv.find(f"{name}>{(last_old or release).version}", lowest=True, wheel=True)
+            later = self._uv.find(
+                f"{name}>{(last_old or release).version}", lowest=True, wheel=True
+            )
             if not later:
                 raise _Failure("it has no release for NumPy 2, which TensorFlow needs.")
             release = later

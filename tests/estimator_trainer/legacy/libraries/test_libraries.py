@@ -72,14 +72,13 @@ pickle.load(open("function.pickle", "rb"))
 
 
 def assert_same(found, expected):
+    """Keras 2.2.4's updates race, so the original itself varies in the sixth decimal."""
     if isinstance(expected, list):
         assert len(found) == len(expected), found
         for pair in zip(found, expected, strict=True):
             assert_same(*pair)
     else:
-        assert found == (
-            pytest.approx(expected, 1e-4, 1e-6) if type(expected) is float else expected
-        )
+        assert found == (pytest.approx(expected, abs=1e-4) if type(expected) is float else expected)
 
 
 @needs_old_promotion
@@ -113,9 +112,9 @@ def test_a_program_and_its_children_get_their_requirements(launch, tmp_path):
 
 
 def test_the_environment_keeps_its_own_libraries(launch):
-    result = launch("-c", "import numpy; print(numpy.__file__)")
-    assert "estimator-trainer/libraries" in result.stdout
-    assert "estimator-trainer/libraries" not in np.__file__
+    show = "-c", "import numpy; print(numpy.__file__)"
+    assert Path(launch(*show).stdout).parents[2].name == "libraries"
+    assert subprocess.check_output([sys.executable, *show], text=True).strip() == np.__file__
 
 
 def test_cached_libraries_need_no_index_and_others_say_so_in_one_line(launch, tmp_path):
@@ -126,11 +125,11 @@ def test_cached_libraries_need_no_index_and_others_say_so_in_one_line(launch, tm
         offline = os.environ | {"PIP_INDEX_URL": index, "UV_HTTP_RETRIES": "0"}
         offline = {name: value for name, value in offline.items() if "UV_INDEX" not in name}
         assert launch("-c", "import numpy", env=offline).returncode == 0
-        result = launch("-c", "", env=offline | {"XDG_CACHE_HOME": str(tmp_path)})
+        result = launch("-c", "", env=offline | {"ESTIMATOR_TRAINER_CACHE": str(tmp_path)})
     assert result.returncode == 2
     assert result.stderr.startswith("error: Cannot reach the package index")
     assert result.stderr.count("\n") == 1
-    assert not any((tmp_path / "estimator-trainer/libraries").iterdir())
+    assert not any((tmp_path / "libraries").iterdir())
 
 
 @pytest.mark.parametrize(
@@ -150,10 +149,8 @@ def test_a_wrong_requirement_gives_one_line(launch, wanted, words):
 
 def test_installs_at_once_or_after_an_interrupted_one_give_one_whole_folder(monkeypatch, tmp_path):
     monkeypatch.setattr(libraries, "_DEFAULTS", {1: libraries._DEFAULTS[1][1:2]})  # NumPy alone.
-    cache = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache")).expanduser()
-    monkeypatch.setenv("UV_CACHE_DIR", os.environ.get("UV_CACHE_DIR", str(cache / "uv")))
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    parent = tmp_path / "estimator-trainer/libraries"
+    monkeypatch.setenv("ESTIMATOR_TRAINER_CACHE", str(tmp_path))
+    parent = tmp_path / "libraries"
     (parent / f".{'0' * 32}.partial/libraries/numpy").mkdir(parents=True)
     with ThreadPoolExecutor() as threads:
         first, second = threads.map(libraries.provide, [1, 1])
