@@ -114,6 +114,9 @@ def _install(folder: Path, generation: int, lines: list[str]) -> None:
             print(f"Installing the program's libraries into {folder}, once.", file=sys.stderr)
         draft = scratch / "libraries"
         notes, borrowed = releases.install(draft, scratch, _DEFAULTS[generation], lines, time)
+        other = 3 - generation
+        if any(re.match(rf"(?i)tensorflow([-_][cg]pu)?\s*[=~]=\s*{other}\.", x) for x in lines):
+            notes.append(f"The requirements pin TensorFlow {other}: use --tensorflow={other}.")
         manifest = {"wanted": lines, "notes": notes, "borrowed": borrowed}
         (draft / _MANIFEST).write_text(json.dumps(manifest, indent=2))
         try:

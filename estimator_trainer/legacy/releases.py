@@ -112,11 +112,18 @@ def _merge(source: Path, target: Path) -> None:
         source.replace(target)
 
 
+def _valid(dependency: str) -> str:
+    """Drops bounds that old metadata has and that are no longer valid, such as `>=3.6.*`."""
+    try:
+        return str(Requirement(dependency))
+    except InvalidRequirement:
+        return re.sub(r"[(<>=!~][^;]*", "", dependency, count=1)
+
+
 def _applicable(lines: Iterable[str], extras: Iterable[str] = ()) -> Iterator[Requirement]:
     for line in lines:
         try:
-            # Old metadata has bounds such as >=3.6.*, which are no longer valid.
-            requirement = Requirement(re.sub(r"([<>]=?\s*[\d.]+)\.\*", r"\1", line))
+            requirement = Requirement(line)
         except InvalidRequirement:
             raise UserError(
                 f"{excerpt(line)} is not a requirement. Write it as NAME, NAME==VERSION or "
@@ -143,7 +150,7 @@ class _Selection:
         self._demands: dict[str, _Demand] = {}
         self._waiting: set[str] = set()
         folders = [*site.getsitepackages(), site.getusersitepackages()]
-        self._own = {
+        self._own: dict[str, metadata.Distribution] = {
             canonicalize_name(x.name or ""): x for x in metadata.distributions(path=folders)
         }
         # TensorFlow's own dependencies stay as they are, whatever is pinned.
@@ -368,7 +375,7 @@ class _Uv:
             folder = Path(tempfile.mkdtemp(dir=self._scratch))
             self._install(release, folder)
             (found,) = metadata.distributions(name=release.name, path=[str(folder)])
-            needs = tuple(found.requires or ())
+            needs = tuple(map(_valid, found.requires or ()))
             release = dataclasses.replace(release, version=Version(found.version), needs=needs)
             self._fetched[release.requirement] = release, folder
         return self._fetched[release.requirement][0]

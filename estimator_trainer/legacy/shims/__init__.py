@@ -107,7 +107,7 @@ class _Mender:
         others = sys.meta_path[sys.meta_path.index(self) + 1 :]
         spec = next(filter(None, (x.find_spec(name, path, target) for x in others)), None)
         if spec and spec.loader and name in _shims:
-            spec.loader = _MendingLoader(spec.loader)
+            spec.loader = _MendingLoader(spec.loader)  # type: ignore[assignment]
         elif spec and name.endswith("_pb2") and not name.startswith(("tensorflow.", "google.")):
             from estimator_trainer.legacy.shims import stored
 

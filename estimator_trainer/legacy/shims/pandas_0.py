@@ -129,8 +129,8 @@ def _with_old_options(read: Callable[..., Any]) -> Callable[..., Any]:
         if not error_bad_lines:
             options["on_bad_lines"] = "warn" if warn_bad_lines else "skip"
         if len(args) == 2:
-            args, options["sep"] = args[:1], args[1]
-        table = read(*args, **options)
+            options["sep"] = args[1]
+        table = read(*args[:1], **options)
         return table.squeeze("columns") if squeeze else table
 
     return old
