@@ -7,16 +7,14 @@ import dataclasses
 import logging
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from pathlib import Path
-
-from tqdm import tqdm
 
 from estimator_trainer.cli.command import run_command
 from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.errors import UserError
 from estimator_trainer.writing import check_output_folder
+from transcription.cli.batch import count_failures
 from transcription.cli.model_flags import add_trained_model_flags, open_models, open_trained_model
 from transcription.inference.options import NOTE_ENDS, Options
 from transcription.inference.output_files import (
@@ -96,33 +94,19 @@ def _run(args: Args) -> int:
         return 0
     writing = threading.Lock()
 
-    def work(destination: Destination) -> bool:
-        """Whether it succeeded."""
-        try:
-            origin = files.origin(destination)
-            with open_recording(destination.recording) as audio:
-                notes = transcriber.transcribe(audio, options=options)
-                writers = _writers(dataclasses.replace(notes, origin=origin), audio)
-                with writing:
-                    paths = [files.write(destination, x, writers[x]) for x in missing(destination)]
-        except (UserError, OSError) as error:
-            if len(destinations) == 1:
-                raise
-            _log.error("%s", error)
-            return False
+    def work(destination: Destination) -> None:
+        origin = files.origin(destination)
+        with open_recording(destination.recording) as audio:
+            notes = transcriber.transcribe(audio, options=options)
+            writers = _writers(dataclasses.replace(notes, origin=origin), audio)
+            with writing:
+                paths = [files.write(destination, x, writers[x]) for x in missing(destination)]
         _log.info("Wrote %s (%d notes).", ", ".join(map(str, paths)), len(notes))
-        return True
 
-    # After an interrupt the model is closed first, which stops the threads at their next chunk.
     with contextlib.ExitStack() as stack, open_transcriber(models) as transcriber:
         transcriber.check(options)
-        results: Iterator[bool] = map(work, to_do)
-        if min(transcriber.best_threads, len(to_do)) > 1:
-            pool = ThreadPoolExecutor(transcriber.best_threads)
-            stack.callback(pool.shutdown, cancel_futures=True)
-            results = pool.map(work, to_do)
-        successes = sum(tqdm(results, total=len(to_do), unit="file", disable=None, leave=False))
-    if failures := len(to_do) - successes:
+        failures = count_failures(work, to_do, transcriber.best_threads, stack)
+    if failures:
         _log.error("%d of %d files could not be transcribed.", failures, len(destinations))
     return 1 if failures else 0
 
