@@ -102,7 +102,7 @@ def _piece(file: Path, tables: Mapping[Path, Callable[[], str]]) -> Piece:
         beats_file,
         tables[beats_file](),
         {"position": parse_number, "beat": _whole(1, 99), "metre": _metre},
-        {"time": parse_number, "key": _whole(-7, 7)},
+        {"time": parse_number, "key": _whole(-14, 14)},
     )
     beats["numerator"], beats["denominator"] = np.divmod(beats.pop("metre"), _METRE_BASE)
     pedal = np.zeros((0, 2))

@@ -1,0 +1,218 @@
+"""From the network's outputs for each chord to one consistent reading, by the Viterbi algorithm.
+
+Neighbouring chords' outputs are far from independent, so costs of changes are large numbers: they
+are in nats summed over chords.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from transcription.notation.model import classes
+from transcription.notation.model.classes import BEAT, LENGTHS, LOG_PERIODS, METRES, PHASES, Ints
+from transcription.notation.model.features import Array, Floats, moving_mean
+from transcription.notation.written import Metre
+
+Logits = Mapping[str, Array]
+
+_BLOCK = 8  # Metre, tempo and key are tracked in blocks of so many chords.
+_WINDOW, _HOP = 192, 64
+_PULSE_WEIGHT = 0.5
+_METRE_BIAS = np.zeros(len(METRES))
+_METRE_CHANGE = 150.0
+_KEY_CHANGE = 200.0
+_TEMPO_CHANGE = 12.0  # For each of `LOG_PERIODS` that is passed.
+_IRREGULAR_BAR = 16.0
+_BEAT_WEIGHT, _PHASE_WEIGHT = 0.5, 0.7
+_SPAN_WEIGHT = 0.7
+_GAPS_TRIED = 12
+_TEMPO_HINT_OCTAVES = 0.2
+_LONGEST_REST_BARS = 32
+_IMPOSSIBLE = -1e4
+
+
+class Section(NamedTuple):
+    """A run of `chords` in one metre. It shares its last chord, a downbeat, with the next one."""
+
+    chords: slice
+    metre: Metre
+    #: Those that a note may start or end on.
+    phases: Ints
+
+
+class Rhythm(NamedTuple):
+    """Each chord's position, and the bar lines from 0 until one after the last chord, in steps."""
+
+    steps: Ints
+    bar_lines: list[int]
+
+
+def log_softmax(logits: Array) -> Array:
+    shifted = logits - logits.max(axis=-1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+
+
+def windows(count: int) -> list[slice]:
+    """Where tempograms are taken among `count` chords: around each run of `_HOP` of them."""
+    starts = np.arange(0, count, _HOP) - (_WINDOW - _HOP) // 2
+    return [slice(x, x + _WINDOW) for x in starts.clip(0, max(count - _WINDOW, 0)).tolist()]
+
+
+def metres_and_periods(
+    logits: Logits, metre: int | None, tempo: float | None
+) -> tuple[Ints, Floats]:
+    """Each chord's index of `METRES` and log period. `metre` and `tempo` are the user's."""
+    count, bins = len(logits["metre"]), np.arange(len(LOG_PERIODS))
+    read = log_softmax(logits["period"].reshape(count, len(METRES), -1))
+    read += log_softmax(logits["metre"])[:, :, None]
+    pulse = logits["pulse"][np.arange(count) // _HOP]
+    joint = (1 - _PULSE_WEIGHT) * read + _PULSE_WEIGHT * pulse + _METRE_BIAS[:, None]
+    if tempo:
+        joint -= 0.5 * ((LOG_PERIODS - np.log(60 / tempo)) / np.log(2) / _TEMPO_HINT_OCTAVES) ** 2
+    if metre is None:
+        shares = np.exp(log_softmax(joint.reshape(count, -1))).reshape(joint.shape).sum(axis=2)
+        metres = _track(np.log(shares + 0.02), _METRE_CHANGE * (1 - np.eye(len(METRES))))
+    else:
+        metres = np.full(count, metre)
+    periods = np.exp(log_softmax(joint[np.arange(count), metres])) + 1e-3
+    path = _track(np.log(periods), _TEMPO_CHANGE * np.abs(bins[:, None] - bins))
+    near = periods * (np.abs(bins - path[:, None]) <= 2)
+    return metres, moving_mean(near @ LOG_PERIODS / near.sum(axis=1), _BLOCK)
+
+
+def key_signatures(logits: Logits) -> Ints:
+    """Each chord's. Of six sharps and six flats, it has what is nearer the rest of the piece."""
+    scores = np.log(np.exp(log_softmax(logits["key"])) + 0.02)
+    keys = (_track(scores, _KEY_CHANGE * (1 - np.eye(12))) + 5) % 12 - 5
+    return np.where((keys == 6) & (keys[keys != 6].sum() <= 0), -6, keys)
+
+
+def sections(logits: Logits, metres: Ints) -> list[tuple[slice, int]]:
+    """The runs of chords in one of `metres`, each of which ends on the next one's downbeat."""
+    downbeats = log_softmax(logits["phase"])[:, 0] + log_softmax(logits["beat"])[:, 0]
+    changes = np.flatnonzero(np.diff(metres)) + 1
+    edges = [0]
+    for change in changes:
+        first = max(change - _BLOCK, edges[-1])
+        edges.append(first + int(downbeats[first : change + _BLOCK].argmax()))
+    pairs = itertools.pairwise([*edges, len(metres) - 1])
+    return [
+        (slice(first, last + 1), int(metres[change]))
+        for (first, last), change in zip(pairs, [0, *changes], strict=True)
+    ]
+
+
+def rhythm(
+    logits: Logits,
+    section: Section,
+    is_ornament: Floats,
+    played_beats: Floats,
+    *,
+    is_regular: bool,
+) -> Rhythm:
+    """The likeliest places in the bar for a section's chords.
+
+    Args:
+        logits: For the whole piece.
+        section: The chords to place.
+        is_ornament: For each chord, the probability that it is only grace notes.
+        played_beats: The time since the chord before, in periods.
+        is_regular: Whether every bar must have the section's metre.
+    """
+    chords, beats, phases = section.chords, section.metre.beats, section.phases
+    bar, places = beats * BEAT, (BEAT * np.arange(beats)[:, None] + phases).ravel()
+    scores = _place_scores(logits, section) * (1 - is_ornament[chords, None].astype(np.float32))
+    scores[0, 1:] += _IMPOSSIBLE * (chords.start > 0)
+    scores[-1, 1:] += _IMPOSSIBLE * (chords.stop < len(is_ornament))
+
+    # For each gap and place, the place before it. One more state, never reached, stands for none.
+    states = np.full(bar, len(places))
+    states[places] = np.arange(len(places))
+    origins = states[(places - LENGTHS[:, None]) % bar]
+    gap_scores = log_softmax(logits["gap"][chords])
+    gap_scores[:, (origins == len(places)).all(axis=1)] = _IMPOSSIBLE
+    # After a long rest the music may go on anywhere in the bar.
+    is_long = gap_scores.argmax(axis=1) == len(LENGTHS) - 1
+    gaps = np.argpartition(-gap_scores, _GAPS_TRIED, axis=1)[:, :_GAPS_TRIED]
+    gap_scores = np.take_along_axis(gap_scores, gaps, axis=1)[:, :, None]
+    # The beats may be renumbered after a chord on a beat, which makes its bar longer or shorter.
+    may_renumber = (logits["phase"][chords].argmax(axis=1) == 0) & (not is_regular)
+
+    count, on_beats = len(scores), slice(0, len(places), len(phases))
+    totals = np.full((count, len(places) + 1), -np.inf)
+    totals[0, :-1] = scores[0]
+    renumbered = totals[:, on_beats].copy()
+    for i, (jumps, renumbers) in enumerate(zip(is_long[1:], may_renumber, strict=False), 1):
+        before = totals[i - 1]
+        if renumbers:
+            renumbered[i - 1] = kept = before[on_beats]
+            np.maximum(kept, kept.max() - _IRREGULAR_BAR, out=kept)
+        best = before.max() if jumps else (before[origins[gaps[i]]] + gap_scores[i]).max(axis=0)
+        totals[i, :-1] = np.maximum(best, before.max() + _IMPOSSIBLE) + scores[i]
+
+    state = int(totals[-1].argmax())
+    moves = []
+    for i in range(count - 1, 0, -1):
+        sources = origins[gaps[i], state]
+        options = totals[i - 1, sources] + gap_scores[i, :, 0]
+        choice, place = options.argmax(), places[state]
+        state, gap = sources[choice], LENGTHS[gaps[i, choice]]
+        if is_long[i] or options[choice] < totals[i - 1].max() + _IMPOSSIBLE:
+            state = totals[i - 1].argmax()
+            gap = (place - places[state]) % bar
+            bars = round((played_beats[chords.start + i] * BEAT - gap) / bar)
+            gap += bar * min(max(bars, int(gap == 0)), _LONGEST_REST_BARS)
+        moves.append((int(places[state]), int(gap)))
+        beat, phase = divmod(state, len(phases))
+        if may_renumber[i - 1] and not phase and renumbered[i - 1, beat] < totals[i - 1, state]:
+            state = renumbered[i - 1].argmax() * len(phases)
+
+    steps, bar_lines = [int(places[state])], [0]
+    for place, gap in reversed(moves):
+        bar_lines += range(steps[-1] - place + bar, steps[-1] + gap + 1, bar)
+        steps.append(steps[-1] + gap)
+    bar_lines.append(bar_lines[-1] + bar * ((steps[-1] - bar_lines[-1]) // bar + 1))
+    return Rhythm(np.array(steps), bar_lines)
+
+
+def lengths(
+    logits: Logits, starts: Ints, is_onset: NDArray[np.bool_], may_end: NDArray[np.bool_]
+) -> Ints:
+    """The steps that each note lasts. The two masks have an entry for each step of the piece."""
+    ends = starts[:, None] + LENGTHS[1:]
+    counts = np.cumsum(is_onset, dtype=np.int32)
+    spans = counts[ends - 1] - counts[starts, None] + 1
+    spans = np.where(spans >= classes.MOST_SPAN, classes.MOST_SPAN, spans * is_onset[ends])
+    by_span = np.take_along_axis(log_softmax(logits["span"]), spans, axis=1)
+    scores = logits["value"][:, 1:] + _SPAN_WEIGHT * by_span
+    return LENGTHS[1:][np.where(may_end[ends], scores, -np.inf).argmax(axis=1)]
+
+
+def _place_scores(logits: Logits, section: Section) -> Array:
+    """[chords, beats * phases]."""
+    beats = section.metre.beats
+    phases = log_softmax(logits["phase"][section.chords])[
+        :, np.searchsorted(PHASES, section.phases)
+    ]
+    shares = np.exp(log_softmax(logits["beat"][section.chords]))
+    if (beats, section.metre.compound) not in METRES:
+        others = np.repeat((1 - shares[:, :1]) / 3, beats - 1, axis=1)
+        shares = np.column_stack([shares[:, 0], np.maximum(others, 0)])
+    scores = _BEAT_WEIGHT * np.log(shares[:, :beats, None] + 0.01) + _PHASE_WEIGHT * phases[:, None]
+    return scores.reshape(len(scores), -1)
+
+
+def _track(scores: NDArray[np.floating], costs: Floats) -> Ints:
+    """The best class for each row of `scores`, where going from one to another has `costs`."""
+    totals = np.add.reduceat(scores, np.arange(0, len(scores), _BLOCK), dtype=np.float64)
+    for before, now in itertools.pairwise(totals):
+        now += (before - costs).max(axis=1)
+    path = [totals[-1].argmax()]
+    for before in totals[-2::-1]:
+        path.append((before - costs[path[-1]]).argmax())
+    return np.repeat(path[::-1], _BLOCK)[: len(scores)]
