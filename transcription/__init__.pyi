@@ -10,4 +10,6 @@ from .inference.live import Onset as Onset
 from .inference.options import Options as Options
 from .inference.result import Note as Note
 from .inference.result import Transcription as Transcription
+from .notation.sheet import SheetMusic as SheetMusic
+from .notation.sheet import notate as notate
 from .transcriber import transcribe as transcribe

@@ -55,6 +55,8 @@ from importlib.metadata import entry_points
 main = entry_points(group="console_scripts")["onsets_frames_transcription_transcribe"].load()
 assert main(["a4.wav", "--save_report", "--save_csv", "--save_pianoroll", "--output_dir=out"]) == 0
 assert main(["-"]) == 0
+notate = entry_points(group="console_scripts")["onsets_frames_transcription_notate"].load()
+assert notate(["a4.wav", "--output_dir=sheets"]) == 0
 print(*transcription.transcribe("a4.wav").to_pretty_midi().instruments[0].notes, transcription)
 """
 # Python 3.11 can't have PyAV 19, so this gives the installed release 19's number and `open`.
@@ -186,6 +188,7 @@ def test_the_small_distribution_transcribes_with_its_own_libraries_and_no_unix_c
     printed = run(python, "-c", program, input=(tmp_path / "a4.wav").read_bytes())
     assert ",69," in printed and "pitch=69" in printed and str(tmp_path / "venv") in printed
     assert {x.suffix for x in tmp_path.glob("out/a4*")} == {".mid", ".html", ".csv", ".png"}
+    assert {x.suffix for x in tmp_path.glob("sheets/a4*")} == {".mid", ".html", ".musicxml"}
 
 
 def test_every_library_that_we_import_is_declared_with_a_lower_bound(dist):

@@ -10,11 +10,12 @@ import math
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 
 from estimator_trainer.audio.sources import source_name
+from estimator_trainer.errors import UserError
 from estimator_trainer.writing import atomic_write
 from transcription.midi.origin import Origin
 from transcription.midi.writer import DEFAULT_TEMPO, midi_bytes
@@ -24,6 +25,8 @@ from transcription.sources.recordings import Audio, open_recording
 if TYPE_CHECKING:
     import note_seq
     import pretty_midi
+
+    from transcription.notation.sheet import SheetMusic
 
 
 class _NoteFields(NamedTuple):
@@ -99,6 +102,15 @@ class Transcription(BentNotes):
         from transcription.midi.note_sequences import note_seq
 
         return note_seq().midi_to_note_sequence(self.to_pretty_midi())
+
+    def notate(self, **known: Any) -> SheetMusic:
+        """The sheet music. `known` has the keywords of `transcription.notate`, such as `metre`."""
+        from transcription.notation.performed import Performed
+        from transcription.notation.sheet import notate
+
+        if self.is_drum:
+            raise UserError("These are drums, which can't be notated. Use another model.")
+        return notate(Performed(self, {"": self.program}), **known)
 
     def write_midi(self, path: str | os.PathLike[str]) -> None:
         """Writes a standard MIDI file to `path`."""

@@ -1,0 +1,235 @@
+"""One staff's notes as chords in voices, with their grace notes and trills.
+
+A chord is the notes that start and end together. A voice is a line of chords that don't overlap.
+"""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from transcription.notation.values import SHORTEST, on_grid
+from transcription.notation.written import QUARTER, WrittenNotes
+
+#: Voices are numbered in this order. The bottom one has its stems down.
+TOP, BOTTOM, MIDDLE = range(3)
+MAX_VOICES = 3
+_TOGETHER_SECS = 0.025
+_TRILL_NOTES = 4
+# The widest move by which a voice is recognised in a chord.
+_STEP_SEMITONES = 5
+
+
+@dataclass(slots=True, eq=False)
+class Chord:
+    """`notes` are indices into the `WrittenNotes`, lowest first. `graces` are chords of them."""
+
+    start: int
+    end: int
+    notes: list[int]
+    voice: int = TOP
+    graces: list[list[int]] = field(default_factory=list)
+    trill: bool = False
+
+
+def voiced_chords(
+    written: WrittenNotes, notes: NDArray[np.int64], max_voices: int = MAX_VOICES
+) -> list[Chord]:
+    """The chords of the staff that has these `notes`, in order of their starts.
+
+    Where there would be over `max_voices`, a note joins a chord or cuts a held one short.
+    """
+    last = written.bars[-1].end
+    starts = on_grid(written.positions[notes]).clip(0, last - SHORTEST)
+    ends = on_grid(written.positions[notes] + written.lengths[notes]).clip(0, last)
+    ends = np.where(ends > starts, ends, starts + SHORTEST)
+    grace = written.grace[notes]
+    pitches: list[int] = written.notes.pitches.tolist()
+
+    # A grace note with nothing to lead to is written as a short note.
+    targets = np.r_[np.unique(starts[~grace]), 2 * last + QUARTER]
+    led_to = targets[np.searchsorted(targets, starts)]
+    runs = _grace_runs(written, notes[grace], starts[grace])
+    trills = [run for run in runs.values() if _is_trill([pitches[note] for note in run])]
+    in_trill = np.isin(notes, [note for run in trills for note in run])
+    stranded = grace & (led_to > starts + QUARTER) & ~(in_trill & (starts > targets[0]))
+    ends = np.where(stranded, np.minimum(starts + QUARTER // 4, last), ends)
+    real = ~grace | stranded
+
+    chords = _chords(notes[real], starts[real], ends[real], written.notes.pitches[notes[real]])
+    groups = list(_overlapping_groups(chords, pitches, max_voices))
+    for group in groups:
+        _order_voices(group, pitches)
+    bar_starts = [bar.start for bar in written.bars]
+    _continue_voices(groups, pitches, bar_starts)
+    chords = _part_voices([chord for group in groups for chord in group], pitches, set(bar_starts))
+    _add_ornaments(chords, _grace_runs(written, notes[~real], starts[~real]), written, pitches)
+    return chords
+
+
+def _chords(
+    notes: NDArray[np.int64],
+    starts: NDArray[np.int64],
+    ends: NDArray[np.int64],
+    pitches: NDArray[np.int64],
+) -> list[Chord]:
+    """A key is struck once at a time, and its note ends when it is struck again."""
+    order = np.lexsort((-ends, starts, pitches))
+    is_first = (np.diff(starts[order], prepend=-1) != 0) | (np.diff(pitches[order], prepend=-1) > 0)
+    notes, starts, ends, pitches = (x[order[is_first]] for x in (notes, starts, ends, pitches))
+    again = np.flatnonzero(np.diff(pitches) == 0)
+    ends[again] = np.minimum(ends[again], starts[again + 1])
+    rows = np.c_[starts, ends, notes][np.lexsort((pitches, -ends, starts))].tolist()
+    return [
+        Chord(start, end, [row[2] for row in same])
+        for (start, end), same in itertools.groupby(rows, lambda row: row[:2])
+    ]
+
+
+def _height(chord: Chord, pitches: Sequence[int]) -> float:
+    return (pitches[chord.notes[0]] + pitches[chord.notes[-1]]) / 2
+
+
+def _overlapping_groups(
+    chords: list[Chord], pitches: Sequence[int], max_voices: int
+) -> Iterator[list[Chord]]:
+    """Runs of chords that are linked by overlaps, each with voices numbered as they enter."""
+    group: list[Chord] = []
+    latest: list[Chord] = []  # Of each voice.
+    for chord in chords:
+        free = [other for other in latest if other.end <= chord.start]
+        if group and len(free) == len(latest):
+            yield group
+            group, latest, free = [], [], []
+        if not free and len(latest) < max_voices:
+            chord.voice = len(latest)
+            latest.append(chord)
+        else:
+            height = _height(chord, pitches)
+            together = [other for other in latest if other.start == chord.start]
+            near = min(free or together or latest, key=lambda x: abs(_height(x, pitches) - height))
+            if near.start == chord.start:
+                near.notes = sorted(near.notes + chord.notes, key=pitches.__getitem__)
+                continue
+            near.end = min(near.end, chord.start)
+            chord.voice = near.voice
+            latest[chord.voice] = chord
+        group.append(chord)
+    if group:
+        yield group
+
+
+def _order_voices(group: list[Chord], pitches: Sequence[int]) -> None:
+    """Numbers the voices of an overlapping group by their pitch."""
+    if len(group) == 1:
+        return
+    heights = defaultdict(list)
+    for chord in group:
+        heights[chord.voice].append(_height(chord, pitches))
+    from_top = sorted(heights, key=lambda voice: -sum(heights[voice]) / len(heights[voice]))
+    numbers = dict.fromkeys(from_top, MIDDLE) | {from_top[-1]: BOTTOM} | {from_top[0]: TOP}
+    for chord in group:
+        chord.voice = numbers[chord.voice]
+
+
+def _continue_voices(
+    groups: list[list[Chord]], pitches: Sequence[int], bar_starts: Sequence[int]
+) -> None:
+    """Puts a chord that sounds alone, in a bar with several voices, in the one it continues."""
+    voiced, alone = defaultdict(list), defaultdict(list)
+    for group in groups:
+        for chord in group:
+            bar = bisect.bisect(bar_starts, chord.start)
+            (alone if len(group) == 1 else voiced)[bar].append(chord)
+
+    def unlikeness(chord: Chord, other: Chord) -> float:
+        """In semitones. A gap of a quarter note counts as four, and another length as three."""
+        gap = max(chord.start - other.end, other.start - chord.end) / QUARTER
+        differs = chord.end - chord.start != other.end - other.start
+        return abs(_height(chord, pitches) - _height(other, pitches)) + 4 * gap + 3 * differs
+
+    for bar, others in voiced.items():
+        others = [other for other in others if other.voice != MIDDLE]
+        first = others[0].start if others else 0
+        before = [chord for chord in alone[bar] if chord.start < first]
+        for chord in [*reversed(before), *alone[bar][len(before) :]] if others else ():
+            chord.voice = min(others, key=lambda other: unlikeness(chord, other)).voice
+            others.append(chord)
+
+
+def _part_voices(chords: list[Chord], pitches: Sequence[int], bar_starts: set[int]) -> list[Chord]:
+    """Where two voices meet in a chord, gives its outer note back to the one that would rest."""
+    starts = {voice: [x.start for x in chords if x.voice == voice] for voice in (TOP, BOTTOM)}
+    latest: dict[int, Chord] = {}
+    parted = []
+    for chord in chords:
+        voice, outer = (BOTTOM, 0) if chord.voice == TOP else (TOP, -1)
+        before = latest.get(voice)
+        if (
+            before
+            and before.end == chord.start
+            and chord.start not in bar_starts
+            and len(chord.notes) > 1
+            and abs(pitches[chord.notes[outer]] - pitches[before.notes[outer]]) <= _STEP_SEMITONES
+            and bisect.bisect_left(starts[voice], chord.start)
+            == bisect.bisect_left(starts[voice], chord.end)
+        ):
+            latest[voice] = Chord(chord.start, chord.end, [chord.notes.pop(outer)], voice)
+            parted.append(latest[voice])
+        latest[chord.voice] = chord
+        parted.append(chord)
+    return parted
+
+
+def _grace_runs(
+    written: WrittenNotes, notes: NDArray[np.int64], starts: NDArray[np.int64]
+) -> dict[int, list[int]]:
+    """The grace `notes` at each position, as they were played."""
+    runs = defaultdict(list)
+    order = np.argsort(written.notes.onset_secs[notes], kind="stable")
+    for note, start in zip(notes[order].tolist(), starts[order].tolist(), strict=True):
+        runs[start].append(note)
+    return runs
+
+
+def _is_trill(pitches: Sequence[int]) -> bool:
+    """Whether these are mostly two neighbours in turn. A trill may end with a turn."""
+    turns = sum(
+        first == third and 1 <= abs(first - second) <= 2
+        for first, second, third in zip(pitches, pitches[1:], pitches[2:], strict=False)
+    )
+    return len(pitches) >= _TRILL_NOTES and 2 * turns >= len(pitches)
+
+
+def _add_ornaments(
+    chords: list[Chord], runs: dict[int, list[int]], written: WrittenNotes, pitches: Sequence[int]
+) -> None:
+    starts, onsets = [chord.start for chord in chords], written.notes.onset_secs
+
+    def nearest(position: int, pitch: int) -> Chord:
+        there = chords[bisect.bisect_left(starts, position) : bisect.bisect(starts, position)]
+        return min(there, key=lambda x: min(abs(pitches[note] - pitch) for note in x.notes))
+
+    for position, run in sorted(runs.items()):
+        at, middle = min(bisect.bisect_left(starts, position), len(chords) - 1), run[len(run) // 2]
+        chord = nearest(starts[at], pitches[middle])
+        if _is_trill([pitches[note] for note in run]):
+            if at and onsets[middle] < onsets[chord.notes[0]]:
+                chord = nearest(starts[at - 1], pitches[middle])
+            if min(abs(pitches[note] - pitches[middle]) for note in chord.notes) <= 2:
+                chord.trill = True
+                continue
+            chord = nearest(starts[at], pitches[middle])
+        for note in run:
+            before = chord.graces[-1] if chord.graces else []
+            is_with = before and 0 <= onsets[note] - onsets[before[0]] < _TOGETHER_SECS
+            if is_with and all(abs(pitches[note] - pitches[other]) > 2 for other in before):
+                before.append(note)
+            else:
+                chord.graces.append([note])
