@@ -119,7 +119,7 @@ class Head(abc.ABC):
         # A Keras optimizer's variables are named after this scope.
         with tf.name_scope(""), tf.name_scope("training"):
             train_op = training_op(loss, optimizer, trainable_variables, train_op_fn)
-        return EstimatorSpec(mode, predictions, loss, tf.group(train_op, *(update_ops or ())))
+        return EstimatorSpec(mode, predictions, loss, grouped(train_op, update_ops))
 
     def _signatures(self, predictions: dict[Any, tf.Tensor]) -> dict[str, ExportOutput]:
         return {DEFAULT_SIGNATURE: PredictOutput(predictions)}
@@ -182,7 +182,11 @@ class TaskHead(Head):
 
     def metrics(self, regularization_losses: Sequence[Any] | None = None) -> dict[str, Any]:
         measures = self._all_measures(regularization_losses)
-        return {key: keras_metric(measure, key) for key, measure in measures.items()}
+        suffix = key_for_head(self.name, "")  # Only a threshold's metric has the head's name.
+        return {
+            key: keras_metric(measure, key if measure.threshold else key.removesuffix(suffix))
+            for key, measure in measures.items()
+        }
 
     def update_metrics(
         self,
@@ -252,6 +256,11 @@ def training_op(
     # A Keras optimizer that is used as given counts its steps where its owner chose.
     counts_steps = isinstance(usable, tf.train.Optimizer) or usable is not optimizer
     return minimize(usable, loss, variables, counts_steps=counts_steps)
+
+
+def grouped(train_op: Any, update_ops: Sequence[Any] | None) -> Any:
+    """One op for both. In eager mode they have run already, and no op stands for them."""
+    return train_op if tf.executing_eagerly() else tf.group(train_op, *(update_ops or ()))
 
 
 def summarize_loss(

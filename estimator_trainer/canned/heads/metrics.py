@@ -5,6 +5,7 @@ curves: version 1 adds an epsilon to each rate, and joins precisions by straight
 """
 
 import functools
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -111,7 +112,9 @@ def metric_pair(measure: Measure, batch: Scored) -> tuple[tf.Tensor, tf.Tensor]:
 def keras_metric(measure: Measure, name: str) -> Any:
     """Version 2's metric, which has seen no data."""
     # The name becomes a name scope, which takes few characters.
-    return _KINDS[measure.kind][1](name=name if name.isidentifier() else None)
+    return _KINDS[measure.kind][1](
+        name=name if re.fullmatch(r"[A-Za-z0-9][\w./-]*", name, re.ASCII) else None
+    )
 
 
 def update_keras_metric(metric: Any, measure: Measure, batch: Scored) -> None:

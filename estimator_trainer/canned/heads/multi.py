@@ -10,6 +10,7 @@ from estimator_trainer.canned.heads import tensors
 from estimator_trainer.canned.heads.base import (
     DEFAULT_SIGNATURE,
     Head,
+    grouped,
     summarize_loss,
     training_op,
 )
@@ -70,7 +71,7 @@ class HeadGroup:
                 mode=mode,
                 logits=own_logits,
                 labels=own_labels,
-                train_op_fn=lambda loss: tf.no_op(),
+                train_op_fn=lambda loss: loss if tf.executing_eagerly() else tf.no_op(),
             )
             for head, own_logits, own_labels in self.shares(logits, labels)
         }
@@ -188,7 +189,7 @@ class MultiHead(Head):
         def step(loss: tf.Tensor) -> tf.Operation:
             with tf.name_scope(""), tf.name_scope("training"):
                 train_op = training_op(loss, optimizer, trainable_variables, train_op_fn)
-            return tf.group(train_op, *(update_ops or ()))
+            return grouped(train_op, update_ops)
 
         return self._group.spec(features, mode, logits, labels, regularization_losses, step)
 

@@ -8,7 +8,7 @@ import tensorflow.compat.v1 as tf
 
 from estimator_trainer import summaries
 from estimator_trainer.canned.heads import losses
-from estimator_trainer.canned.heads.base import TaskHead, summarize_loss, training_op
+from estimator_trainer.canned.heads.base import TaskHead, grouped, summarize_loss, training_op
 from estimator_trainer.canned.heads.classification import MultiLabelHead
 from estimator_trainer.canned.heads.metrics import (
     MetricKeys,
@@ -177,4 +177,4 @@ class MultiHeadV1(HeadV1):
 
 def with_update_ops(train_op: Any) -> tf.Operation:
     """`train_op` and the collection `UPDATE_OPS`, as one op."""
-    return tf.group(train_op, *tf.get_collection(tf.GraphKeys.UPDATE_OPS))
+    return grouped(train_op, tf.get_collection(tf.GraphKeys.UPDATE_OPS))
