@@ -1,8 +1,10 @@
 """The private names that programs took from `tensorflow.python.estimator`'s modules."""
 
+import math
 import os
 import time
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import tensorflow.compat.v1 as tf
 
@@ -13,6 +15,7 @@ __all__ = [
     "AVERAGE_LOSS_METRIC_KEY",
     "LOSS_METRIC_KEY",
     "EstimatorV2",
+    "Path",
     "TaskType",
     "fn_args",
     "get_timestamped_dir",
@@ -64,3 +67,51 @@ def parse_input_fn_result(result: Any) -> tuple[Any, Any, list[tf.train.SessionR
 def _load_global_step_from_checkpoint_dir(checkpoint_dir: str) -> int:
     checkpoint = et.latest_checkpoint(checkpoint_dir)
     return et.checkpoint_step(checkpoint) if checkpoint else 0
+
+
+class Path(NamedTuple):
+    """An export. The functions below, from the module `gc`, choose the ones to keep."""
+
+    path: str
+    export_version: Any
+
+
+_Filter = Callable[[list[Path]], list[Path]]
+
+
+def _get_paths(base_dir: str | bytes, parser: Callable[[Path], Path | None]) -> list[Path]:
+    folder = tf.compat.as_str_any(base_dir)
+    names = tf.io.gfile.listdir(folder)
+    parsed = (parser(Path(os.path.join(folder, name.rstrip("/")), None)) for name in names)
+    return sorted(path for path in parsed if path)
+
+
+def _versioned(paths: list[Path]) -> list[Path]:
+    known = (path for path in paths if path.export_version is not None)
+    return sorted(known, key=lambda path: path.export_version)
+
+
+def _largest_export_versions(n: int) -> _Filter:
+    return lambda paths: sorted(_versioned(paths)[::-1][:n])
+
+
+def _one_of_every_n_export_versions(n: int) -> _Filter:
+    """Keeps the last of [0, n], of (n, 2n], and so on."""
+
+    def keep(paths: list[Path]) -> list[Path]:
+        last = {max(math.ceil(path.export_version / n), 1): path for path in _versioned(paths)}
+        return sorted(last.values())
+
+    return keep
+
+
+def _mod_export_version(n: int) -> _Filter:
+    return lambda paths: sorted(path for path in paths if path.export_version % n == 0)
+
+
+def _union(lf: _Filter, rf: _Filter) -> _Filter:
+    return lambda paths: sorted({*lf(paths), *rf(paths)})
+
+
+def _negation(f: _Filter) -> _Filter:
+    return lambda paths: sorted(set(paths) - set(f(paths)))

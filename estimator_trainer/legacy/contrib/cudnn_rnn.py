@@ -17,6 +17,7 @@ import tensorflow.compat.v1 as tf
 
 from estimator_trainer.errors import UserError
 from estimator_trainer.layers import matmul_last_axis
+from estimator_trainer.legacy import differences
 
 from .rnn.base import (
     Initializer,
@@ -60,6 +61,13 @@ CUDNN_INPUT_SKIP_MODE = "skip_input"
 CUDNN_INPUT_AUTO_MODE = "auto_select"
 
 
+def _check_input_mode(mode: str, input_size: int, num_units: int) -> None:
+    if mode != CUDNN_INPUT_LINEAR_MODE and (
+        mode != CUDNN_INPUT_AUTO_MODE or input_size == num_units
+    ):
+        raise UserError(f"input_mode={mode!r} is not supported: use linear_input.")
+
+
 class _Converter:
     """Between the two forms, for a cell with one kernel and one bias."""
 
@@ -74,6 +82,9 @@ class _Converter:
         input_mode: str = "linear_input",
         direction: str = CUDNN_RNN_UNIDIRECTION,
     ) -> None:
+        if num_proj:
+            raise UserError("num_proj is not supported. Use tf.nn.rnn_cell.LSTMCell, which has it.")
+        _check_input_mode(input_mode, input_size, num_units)
         self._num_layers = num_layers
         self._num_units = num_units
         self._input_size = input_size
@@ -260,11 +271,8 @@ class _CudnnRNN(tf.layers.Layer):
         if self.built:
             return
         self.input_size = last_size(input_shape)
-        is_square = self.input_size == self.num_units
-        if self.input_mode != CUDNN_INPUT_LINEAR_MODE and (
-            self.input_mode != CUDNN_INPUT_AUTO_MODE or is_square
-        ):
-            raise UserError(f"input_mode={self.input_mode!r} is not supported: use linear_input.")
+        _check_input_mode(self.input_mode, self.input_size, self.num_units)
+        differences.log("cudnn_kernels")
         saveable = self._saveable_cls(
             num_layers=self.num_layers,
             num_units=self.num_units,

@@ -24,6 +24,8 @@ _BORROWED = {
 }
 __all__ += borrow(globals(), _BORROWED)
 
+_Communication = tf.distribute.experimental.CollectiveCommunication
+
 
 class DistributeConfig(NamedTuple):
     """A `RunConfig`'s `experimental_distribute`."""
@@ -53,17 +55,32 @@ class MirroredStrategy(tf.distribute.MirroredStrategy):
 
 
 class CollectiveAllReduceStrategy(tf.distribute.experimental.MultiWorkerMirroredStrategy):
-    """Synchronous workers. Each uses the GPUs that it can see."""
+    """Synchronous workers. With no GPUs, each computes on its CPU."""
 
-    def __init__(self, num_gpus_per_worker: int = 0, communication: Any = None) -> None:
-        super().__init__()
+    def __init__(
+        self, num_gpus_per_worker: int = 0, communication: Any = _Communication.AUTO
+    ) -> None:
+        super().__init__(communication, _cluster_with_gpus(num_gpus_per_worker))
 
 
 class ParameterServerStrategy(tf.distribute.experimental.ParameterServerStrategy):
-    """Asynchronous workers. Each uses the GPUs that it can see."""
+    """Asynchronous workers. With no GPUs, each computes on its CPU."""
 
     def __init__(self, num_gpus_per_worker: int = 0) -> None:
-        super().__init__()
+        super().__init__(_cluster_with_gpus(num_gpus_per_worker))
+
+
+def _cluster_with_gpus(count: int) -> Any:
+    """The cluster of TF_CONFIG, whose own resolver would give a worker every GPU that it sees."""
+    resolvers = tf.distribute.cluster_resolver
+    found = resolvers.TFConfigClusterResolver()
+    return resolvers.SimpleClusterResolver(
+        found.cluster_spec(),
+        task_type=found.task_type,
+        task_id=found.task_id,
+        num_accelerators={"GPU": count},
+        rpc_layer=found.rpc_layer,
+    )
 
 
 class AllReduceCrossDeviceOps(tf.distribute.ReductionToOneDevice):

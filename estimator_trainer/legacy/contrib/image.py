@@ -12,6 +12,8 @@ import numpy as np
 import scipy.ndimage
 import tensorflow.compat.v1 as tf
 
+from estimator_trainer.legacy import differences
+
 __all__ = [
     "angles_to_projective_transforms",
     "compose_transforms",
@@ -223,6 +225,7 @@ def connected_components(images: Any) -> tf.Tensor:
 
     SciPy does the work, so a graph with this op cannot be exported.
     """
+    differences.log("connected_components")
     images = tf.convert_to_tensor(images)
     labels = tf.numpy_function(_labelled, [images], tf.int32, stateful=False)
     labels.set_shape(images.shape)

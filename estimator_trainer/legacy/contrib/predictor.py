@@ -80,7 +80,7 @@ def from_estimator(
 def from_contrib_estimator(
     estimator: Any,
     prediction_input_fn: Callable[[], Any],
-    input_alternative_key: None = None,
+    input_alternative_key: str | None = None,
     output_alternative_key: str | None = None,
     graph: tf.Graph | None = None,
     config: tf.ConfigProto | None = None,
@@ -88,6 +88,8 @@ def from_contrib_estimator(
     """`from_estimator` for an estimator of `tf.contrib.learn`."""
     if isinstance(estimator, et.Estimator):
         raise TypeError(f"{estimator!r} is a tf.estimator.Estimator. Use from_estimator.")
+    if input_alternative_key not in (None, "default_input_alternative"):
+        raise KeyError(f"input_alternative_key is {input_alternative_key!r}. Leave it out.")
     return from_estimator(
         estimator.as_estimator(output_key=output_alternative_key),
         lambda: prediction_input_fn().as_receiver(),

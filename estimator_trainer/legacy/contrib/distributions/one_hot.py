@@ -53,9 +53,12 @@ class ExpRelaxedOneHotCategorical(Shaped):
         dtype: tf.DType | None = None,
         validate_args: bool = False,
         allow_nan_stats: bool = True,
-        name: str = "ExpRelaxedOneHotCategorical",
+        name: str | None = None,
     ) -> None:
-        self.logits, self.probs = util.get_logits_and_probs(logits, probs, multidimensional=True)
+        self.logits, self.probs = util.get_logits_and_probs(
+            logits, probs, multidimensional=True, dtype=dtype
+        )
+        name = name or type(self).__name__
         self.temperature = tf.cast(temperature, self.logits.dtype)
         super().__init__(self.logits, 1, validate_args, allow_nan_stats, name)
 

@@ -1,7 +1,7 @@
 """The feature columns of `tf.contrib.layers`, as columns of `tf.feature_column`.
 
 So they serve the canned estimators too. A categorical column also has the attribute
-`combiner`, which `weighted_sum_from_feature_columns` reads.
+`combiner`, which `weighted_sum_from_feature_columns` reads. Every column has `is_from_contrib`.
 """
 
 import math
@@ -41,6 +41,14 @@ class IntegerizedColumn(core.IdentityCategoricalColumn):
         return input_tensor.with_values(ids)
 
 
+class OneHotColumn(core.IndicatorColumn):
+    """Its old name decides its place among columns that are sorted by name."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.categorical_column.name}_one_hot"
+
+
 class CrossedColumn(core.CrossedColumn):
     """A cross of the columns' raw values, with the older hash unless there is a `hash_key`."""
 
@@ -70,7 +78,7 @@ def real_valued_column(
 ) -> Any:
     """`dimension` numbers for each example. The name may be empty, for a model with one input."""
     column = tf.feature_column.numeric_column("_", (dimension,), default_value, dtype, normalizer)
-    return column._replace(key=column_name)
+    return _marked(column._replace(key=column_name))
 
 
 def infer_real_valued_columns(features: Any) -> list[Any]:
@@ -84,7 +92,8 @@ def infer_real_valued_columns(features: Any) -> list[Any]:
 
 def bucketized_column(source_column: Any, boundaries: Sequence[float]) -> Any:
     """The interval in which each number of a real-valued column lies."""
-    return tf.feature_column.bucketized_column(source_column, list(dict.fromkeys(boundaries)))
+    distinct = list(dict.fromkeys(boundaries))
+    return _marked(tf.feature_column.bucketized_column(source_column, distinct))
 
 
 def sparse_column_with_hash_bucket(
@@ -181,7 +190,7 @@ def crossed_column(
 
 def one_hot_column(sparse_id_column: Any) -> Any:
     """How often each id of a categorical column occurs."""
-    return tf.feature_column.indicator_column(sparse_id_column)
+    return _marked(OneHotColumn(*tf.feature_column.indicator_column(sparse_id_column)))
 
 
 def embedding_column(
@@ -195,7 +204,7 @@ def embedding_column(
     trainable: bool = True,
 ) -> Any:
     """The combined embeddings of a categorical column's ids."""
-    return tf.feature_column.embedding_column(
+    column = tf.feature_column.embedding_column(
         sparse_id_column,
         dimension,
         combiner or "mean",
@@ -205,6 +214,7 @@ def embedding_column(
         max_norm,
         trainable,
     )
+    return _marked(column)
 
 
 def shared_embedding_columns(
@@ -221,7 +231,8 @@ def shared_embedding_columns(
     """Embedding columns with one table between them."""
     columns = list(sparse_id_columns)
     return tuple(
-        tf.feature_column.shared_embedding_columns(
+        _marked(column)
+        for column in tf.feature_column.shared_embedding_columns(
             columns,
             dimension,
             combiner or "mean",
@@ -253,7 +264,12 @@ def make_place_holder_tensors_for_base_features(feature_columns: Any) -> dict[st
 
 
 def _with_combiner(column: Any, combiner: str | None) -> Any:
-    column.combiner = combiner or "sum"
+    column.combiner = combiner or "mean"
+    return _marked(column)
+
+
+def _marked(column: Any) -> Any:
+    column.is_from_contrib = True
     return column
 
 

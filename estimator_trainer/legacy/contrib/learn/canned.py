@@ -154,6 +154,7 @@ class DNNClassifier(_Classifier):
             hidden_units,
             activation_fn,
             dropout,
+            input_layer_min_slice_size,
         )
         super().__init__(
             single_model_fn(head, deep), model_dir, config, None, feature_engineering_fn
@@ -192,6 +193,7 @@ class DNNRegressor(_Regressor):
             hidden_units,
             activation_fn,
             dropout,
+            input_layer_min_slice_size,
         )
         super().__init__(
             single_model_fn(head, deep), model_dir, config, None, feature_engineering_fn
@@ -233,8 +235,9 @@ class _Combined(_ReadyMade):
             dnn_optimizer,
             gradient_clip_norm,
             dnn_hidden_units,
-            dnn_activation_fn,
+            dnn_activation_fn or tf.nn.relu,
             dnn_dropout,
+            input_layer_min_slice_size,
         )
         wide = Wide(list(linear_feature_columns or ()), linear_optimizer, gradient_clip_norm)
         parts = [part for part in (deep, wide) if part.columns]

@@ -8,6 +8,7 @@ import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
 from estimator_trainer.graph.model import argument_names
+from estimator_trainer.legacy import differences
 
 from ..layers.feature_column import infer_real_valued_columns
 from .model_fn import MetricSpec, ModelFnOps
@@ -162,9 +163,12 @@ class Estimator:
         assets_extra: Mapping[str, str] | None = None,
         as_text: bool = False,
         checkpoint_path: str | None = None,
+        graph_rewrite_specs: None = None,
         strip_default_attrs: bool = False,
     ) -> bytes:
         """Writes a SavedModel, whose input is what `serving_input_fn` returns as `InputFnOps`."""
+        if graph_rewrite_specs:
+            raise et.UserError("graph_rewrite_specs is not supported. Leave it out.")
         return self.as_estimator(output_key=default_output_alternative_key).export_savedmodel(
             export_dir_base,
             lambda: serving_input_fn().as_receiver(),
@@ -287,6 +291,8 @@ def _chosen_input(
     x, y = _as_arrays(x), _as_arrays(y)
     count = len(tf.nest.flatten(x)[0])
     size = min(batch_size, count) if batch_size and batch_size > 0 else count
+    if is_training and count % size:
+        differences.log("short_batch")
     return et.inputs.numpy_input_fn(x, y, size, None if is_training else 1, shuffle=is_training)
 
 
@@ -294,6 +300,7 @@ def _as_arrays(data: Any) -> Any:
     if isinstance(data, Mapping):
         return {key: _as_arrays(value) for key, value in data.items()}
     if isinstance(data, Iterator):
+        differences.log("iterator_input")
         data = list(data)
     return None if data is None else np.asarray(data)
 

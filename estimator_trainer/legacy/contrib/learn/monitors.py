@@ -189,9 +189,20 @@ class ValidationMonitor(EveryN):
         return self.early_stopped
 
 
-def PrintTensor(tensor_names: Any, every_n: int = 100, first_n: int = 1) -> tf.train.SessionRunHook:
-    """A hook that logs tensors."""
-    return et.LoggingTensorHook(tensor_names, every_n_iter=every_n)
+class PrintTensor(EveryN):
+    """Logs tensors, which are given as names, or as a dict from labels to names."""
+
+    def __init__(self, tensor_names: Any, every_n: int = 100, first_n: int = 1) -> None:
+        super().__init__(every_n, first_n)
+        is_labelled = isinstance(tensor_names, Mapping)
+        self._names = tensor_names if is_labelled else {name: name for name in tensor_names}
+
+    def every_n_step_begin(self, step: int) -> list[Any]:
+        return list(self._names.values())
+
+    def every_n_step_end(self, step: int, outputs: Mapping[Any, Any]) -> None:
+        values = (f"{label} = {outputs[name]}" for label, name in self._names.items())
+        tf.logging.info("Step %d: %s", step, ", ".join(values))
 
 
 def StopAtStep(

@@ -33,15 +33,23 @@ class Deep:
     hidden_units: Sequence[int]
     activation_fn: Any
     dropout: float | None
+    min_slice_bytes: int | None
     scope = "dnn"
 
-    def logits(self, features: Mapping[str, Any], width: int, mode: str) -> tf.Tensor:
-        with tf.variable_scope("input_from_feature_columns") as scope:
-            net = column_layers.input_from_feature_columns(features, self.columns, scope=scope)
+    def logits(
+        self, features: Mapping[str, Any], width: int, mode: str, config: et.RunConfig
+    ) -> tf.Tensor:
+        partitioner = _partitioner(config, self.min_slice_bytes)
+        with tf.variable_scope("input_from_feature_columns", partitioner=partitioner) as scope:
+            if _are_from_contrib(self.columns):
+                net = column_layers.input_from_feature_columns(features, self.columns, scope=scope)
+            else:
+                net = tf.feature_column.input_layer(features, self.columns)
+        activation = self.activation_fn
+        if isinstance(activation, str):
+            activation = getattr(tf.nn, activation)
         for number, units in enumerate(self.hidden_units):
-            net = tf_slim.fully_connected(
-                net, units, self.activation_fn, scope=f"hiddenlayer_{number}"
-            )
+            net = tf_slim.fully_connected(net, units, activation, scope=f"hiddenlayer_{number}")
             if self.dropout and mode == ModeKeys.TRAIN:
                 net = tf_slim.dropout(net, keep_prob=1 - self.dropout)
         return tf_slim.fully_connected(net, width, None, scope="logits")
@@ -63,7 +71,11 @@ class Wide:
     def learning_rate(self) -> float:
         return min(0.2, 1 / math.sqrt(len(self.columns)))
 
-    def logits(self, features: Mapping[str, Any], width: int, mode: str) -> tf.Tensor:
+    def logits(
+        self, features: Mapping[str, Any], width: int, mode: str, config: et.RunConfig
+    ) -> tf.Tensor:
+        if not _are_from_contrib(self.columns):
+            return tf.feature_column.linear_model(features, self.columns, width)
         scope = tf.get_variable_scope()
         return column_layers.weighted_sum_from_feature_columns(
             features, self.columns, width, scope=scope
@@ -87,7 +99,7 @@ def single_model_fn(head: Head, part: Deep | Wide) -> Callable[..., ModelFnOps]:
     def model_fn(features: Any, labels: Any, mode: str, config: et.RunConfig) -> ModelFnOps:
         features = _named(features)
         with _scope_of(part, config):
-            logits = part.logits(features, head.kind.width, mode)
+            logits = part.logits(features, head.kind.width, mode, config)
             return head.model_fn_ops(features, labels, mode, logits, part.train_op)
 
     return model_fn
@@ -114,7 +126,7 @@ def combined_model_fn(
         features, terms = _named(features), []
         for part in parts:
             with _scope_of(part, config):
-                terms.append(part.logits(features, head.kind.width, mode))
+                terms.append(part.logits(features, head.kind.width, mode, config))
         return head.model_fn_ops(features, labels, mode, functools.reduce(tf.add, terms), train_op)
 
     return model_fn
@@ -125,9 +137,17 @@ def _named(features: Any) -> Mapping[str, Any]:
 
 
 def _scope_of(part: Deep | Wide, config: et.RunConfig) -> Any:
+    return tf.variable_scope(part.scope, partitioner=_partitioner(config))
+
+
+def _partitioner(config: et.RunConfig, min_slice_bytes: int | None = None) -> Any:
     servers = max(config.num_ps_replicas, 1)
-    partitioner = tf.min_max_variable_partitioner(servers, min_slice_size=_MIN_SLICE_BYTES)
-    return tf.variable_scope(part.scope, partitioner=partitioner)
+    return tf.min_max_variable_partitioner(servers, 0, min_slice_bytes or _MIN_SLICE_BYTES)
+
+
+def _are_from_contrib(columns: Sequence[Any]) -> bool:
+    """One column of `tf.feature_column` gives the whole layer that module's order and names."""
+    return all(hasattr(column, "is_from_contrib") for column in columns)
 
 
 def _optimize(part: Deep | Wide, loss: tf.Tensor, rate: float, optimizer: Any, counts: bool) -> Any:

@@ -13,6 +13,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer.errors import UserError
+from estimator_trainer.legacy import differences
 
 __all__ = ["ByteProcessor", "CategoricalVocabulary", "VocabularyProcessor", "tokenizer"]
 
@@ -121,6 +122,7 @@ class VocabularyProcessor:
 
     def save(self, filename: str) -> None:
         """Writes the words as JSON, with the name of the tokenizer."""
+        differences.log("vocabulary_file")
         stored = {
             "version": _FORMAT_VERSION,
             "max_document_length": int(self.max_document_length),

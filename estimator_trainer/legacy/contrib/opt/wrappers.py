@@ -7,6 +7,7 @@ import tensorflow.compat.v1 as tf
 from tensorflow.python.training.saving.saveable_object_util import op_list_to_dict
 
 from estimator_trainer.distributed.towers import OptimizerWrapper
+from estimator_trainer.legacy import differences
 
 __all__ = [
     "AdamWOptimizer",
@@ -88,6 +89,7 @@ class VariableClippingOptimizer(OptimizerWrapper):
     def _clip(self, gradient: Any, variable: tf.Variable) -> tf.Tensor:
         axes = self._axes[id(variable)]
         if isinstance(gradient, tf.IndexedSlices) and 0 not in axes:
+            differences.log("repeated_rows")
             rows = tf.clip_by_norm(tf.gather(variable, gradient.indices), self._max_norm, axes)
             return tf.scatter_update(variable, gradient.indices, rows)
         return variable.assign(tf.clip_by_norm(variable.read_value(), self._max_norm, axes))

@@ -283,7 +283,9 @@ class TrainingHelper(Helper):
     def initialize(self, name: str | None = None) -> tuple[tf.Tensor, Any]:
         return self._read(tf.constant(0))
 
-    def sample(self, time: tf.Tensor, outputs: Any, state: Any, name: str | None = None) -> Any:
+    def sample(
+        self, time: tf.Tensor, outputs: Any, state: Any = None, name: str | None = None
+    ) -> Any:
         return tf.argmax(outputs, -1, output_type=tf.int32)
 
     def next_inputs(

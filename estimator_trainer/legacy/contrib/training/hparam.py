@@ -34,6 +34,12 @@ class HParams(hparams.HParams):
             self._types.pop(name, None)
         super().add_hparam(name, value)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Also takes what the old class pickled."""
+        vars(self).update(state)
+        if "_hparam_types" in state:
+            self._types = vars(self).pop("_hparam_types")
+
     def set_from_map(self, values_map: Mapping[str, Any]) -> Self:
         """The older name of `override_from_dict`."""
         return self.override_from_dict(values_map)

@@ -51,6 +51,12 @@ def case_linear_model(given):
     return layers.weighted_sum_from_feature_columns(features(given), columns, 2)[0]
 
 
+def case_no_combiner(given):
+    words = layers.sparse_column_with_hash_bucket("word", 5, combiner=None)
+    columns = [words, layers.crossed_column([words, TAG], 7, combiner=None)]
+    return layers.weighted_sum_from_feature_columns(features(given), columns, 2)[0]
+
+
 def case_crosses_keep_their_buckets(given):
     key = layers.SPARSE_FEATURE_CROSS_DEFAULT_HASH_KEY
     columns = [

@@ -13,6 +13,7 @@ X = np.random.RandomState(0).rand(6, 2).astype(np.float32)
 Y = np.array([0, 1, 2, 1, 1, 0])
 NUMBERS = layers.real_valued_column("x", 2)
 WORDS = layers.sparse_column_with_hash_bucket("word", 3)
+CORE_WORDS = tf.feature_column.categorical_column_with_hash_bucket("word", 3)
 EMBEDDED = layers.embedding_column(WORDS, 2)
 
 
@@ -61,6 +62,29 @@ CASES = {
         linear_feature_columns=[WORDS],
         dnn_feature_columns=[NUMBERS],
         dnn_hidden_units=[2],
+        fix_global_step_increment_bug=True,
+    ),
+    "core_columns_and_a_named_activation": ready_made(
+        learn.DNNRegressor,
+        X[:, 0],
+        hidden_units=[2],
+        feature_columns=[
+            tf.feature_column.numeric_column("weight"),
+            tf.feature_column.embedding_column(CORE_WORDS, 2),
+            tf.feature_column.bucketized_column(tf.feature_column.numeric_column("x", 2), [0.5]),
+        ],
+        activation_fn="tanh",
+    ),
+    "columns_of_both_kinds": ready_made(
+        learn.DNNLinearCombinedRegressor,
+        X[:, 0],
+        linear_feature_columns=[NUMBERS, CORE_WORDS],
+        dnn_feature_columns=[
+            layers.one_hot_column(WORDS),
+            tf.feature_column.numeric_column("weight"),
+        ],
+        dnn_hidden_units=[2],
+        dnn_activation_fn=None,
         fix_global_step_increment_bug=True,
     ),
 }

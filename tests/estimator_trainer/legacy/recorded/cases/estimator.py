@@ -211,3 +211,20 @@ def case_keras_layers_metrics_and_optimizers(given):
 
     estimator = tf.estimator.Estimator(keras_fn, given.folder).train(input_fn)
     return estimator.get_variable_names(), estimator.evaluate(input_fn)
+
+
+def case_choosing_exports_to_keep(given):
+    from tensorflow.python.estimator import gc
+
+    for name in "0", "3", "4", "10", "11", "temp":
+        tf.gfile.MakeDirs(f"{given.folder}/{name}")
+
+    def parser(path):
+        name = path.path.rpartition("/")[2]
+        return path._replace(export_version=int(name)) if name.isdigit() else None
+
+    paths = gc._get_paths(given.folder, parser)
+    newest, even = gc._largest_export_versions(2), gc._mod_export_version(2)
+    filters = newest, gc._negation(newest), gc._union(newest, even)
+    filters += (gc._one_of_every_n_export_versions(4),)
+    return [[path.export_version for path in keep(paths)] for keep in filters]
