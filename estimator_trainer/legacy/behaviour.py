@@ -12,7 +12,7 @@ from tf_keras.src.engine import base_layer_v1
 
 from estimator_trainer.cli.runtime import keep_freed_memory
 from estimator_trainer.graph.tuning.session import tune_all_sessions
-from estimator_trainer.legacy import servers
+from estimator_trainer.legacy import api, servers
 
 __all__ = ["KERAS_VERSION_1", "KERAS_VERSION_2", "VERSION_1", "VERSION_2", "start"]
 
@@ -44,6 +44,7 @@ def start(generation: int) -> None:
         _take_whole_floats_as_sizes()
         _take_variable_arguments_in_the_old_order()
         _restore_keras_methods()
+        api.restore()
         # tf-keras would say so at every layer, of a program that is not going to be rewritten.
         warnings.filterwarnings("ignore", r"`(tf\.layers|tf\.nn\.rnn_cell|layer)\..* is deprecated")
 
@@ -60,9 +61,9 @@ def _take_whole_floats_as_sizes() -> None:
     """Programs that were born in Python 2 have sizes such as `units / 2`."""
     initialise = tf.Dimension.__init__
 
-    def initialise_leniently(dimension: tf.Dimension, value: Any) -> None:
+    def initialise_leniently(self: tf.Dimension, value: Any) -> None:
         is_whole_float = isinstance(value, float | np.floating) and value.is_integer()
-        initialise(dimension, int(value) if is_whole_float else value)
+        initialise(self, int(value) if is_whole_float else value)
 
     tf.Dimension.__init__ = initialise_leniently
 
@@ -86,16 +87,16 @@ def _restore_keras_methods() -> None:
     tf_keras.Sequential.predict_proba = _predict_proba
 
 
-def _apply(layer: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-    return layer(inputs, *args, **kwargs)
+def _apply(self: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+    return self(inputs, *args, **kwargs)
 
 
-def _predict_proba(model: Any, x: Any, batch_size: int = 32, verbose: int = 0) -> NDArray[Any]:
-    return model.predict(x, batch_size=batch_size, verbose=verbose)
+def _predict_proba(self: Any, x: Any, batch_size: int = 32, verbose: int = 0) -> NDArray[Any]:
+    return self.predict(x, batch_size=batch_size, verbose=verbose)
 
 
-def _predict_classes(model: Any, x: Any, batch_size: int = 32, verbose: int = 0) -> NDArray[Any]:
-    probabilities = _predict_proba(model, x, batch_size, verbose)
+def _predict_classes(self: Any, x: Any, batch_size: int = 32, verbose: int = 0) -> NDArray[Any]:
+    probabilities = _predict_proba(self, x, batch_size, verbose)
     if probabilities.shape[-1] == 1:
         return (probabilities > 0.5).astype(np.int32)
     return probabilities.argmax(axis=-1)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
-from estimator_trainer.legacy import behaviour, layout, missing
+from estimator_trainer.legacy import api, behaviour, layout, missing
 
 _ABSENT: Any = object()
 
@@ -21,7 +21,7 @@ class Facade(ModuleType):
 
     def __init__(self, place: str, sources: Sequence[Any], generation: int) -> None:
         super().__init__(layout.shown_name(place, generation))
-        vars(self).update(_place=place, _sources=sources, _generation=generation)
+        vars(self).update(_place=place, _sources=sources, _generation=generation, _changed={})
 
     def __getattr__(self, name: str) -> Any:
         if name == "__all__":
@@ -37,8 +37,15 @@ class Facade(ModuleType):
     def __setattr__(self, name: str, value: Any) -> None:
         # Whoever assigns to a private module, such as a switch in it, means to change TensorFlow.
         if self._place.startswith("python.") and name in vars(self._sources[0]):
+            self._changed.setdefault(name, getattr(self._sources[0], name))
             setattr(self._sources[0], name, value)
         super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        """Undoes an assignment, as `mock.patch` expects."""
+        super().__delattr__(name)
+        if name in self._changed:
+            setattr(self._sources[0], name, self._changed.pop(name))
 
     def __dir__(self) -> list[str]:
         return sorted(_exported_names(self))
@@ -82,7 +89,7 @@ def _find(module: Facade, name: str) -> Any:
         if _is_module(value):
             found.append(value)
         elif value is not _ABSENT and not found:
-            return value
+            return api.old_version(value)
     if found and not _is_tensorflow(found[0]):
         return found[0]
     if found or layout.was_a_module(place):
@@ -109,7 +116,7 @@ def _moved_out_of_private_module(module: Facade, name: str) -> Any:
     value = getattr(namesake, name, _ABSENT) if _is_module(namesake) else _ABSENT
     if value is _ABSENT:
         value = getattr(public, name, _ABSENT)
-    return _ABSENT if _is_module(value) else value
+    return _ABSENT if _is_module(value) else api.old_version(value)
 
 
 def _is_module(value: Any) -> bool:

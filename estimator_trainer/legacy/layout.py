@@ -32,6 +32,11 @@ _ROWS: dict[str, tuple[str, ...]] = {
     "v1.estimator": _V1_ESTIMATOR,
     "v1.estimator.tpu": (f"{_OWN}.tpu",),
     "v1.keras": ("tf_keras.api._v1.keras",),
+    "v1.keras.experimental": (
+        "tf_keras.api._v1.keras.experimental",
+        f"{_KERAS}.optimizers.schedules.learning_rate_schedule",
+    ),
+    "v1.keras.experimental.PeepholeLSTMCell": (f"{_OWN}.api.recurrent:PeepholeLSTMCell",),
     "v1.keras.estimator": _ONLY_ROWS,
     "v1.keras.estimator.model_to_estimator": (f"{_ET}.keras_models:model_to_estimator_v1",),
     "v1.config.experimental_list_devices": (f"{_OWN}.dropped:experimental_list_devices",),
@@ -116,7 +121,7 @@ _LINKS: dict[str, tuple[str, ...]] = {
 }
 
 _ESTIMATOR_MODULES = """estimator estimator_lib export export_lib export_output exporter extenders
-    inputs mode_keys model_fn numpy_io pandas_io run_config training util""".split()  # noqa: SIM905
+    gc inputs mode_keys model_fn numpy_io pandas_io run_config training util""".split()  # noqa: SIM905
 
 
 @functools.cache
@@ -132,6 +137,9 @@ def rows(generation: int) -> dict[str, tuple[str, ...]]:
     for api in "v1", "v2":
         own[f"{api}.__version__"] = own[f"{api}.version.VERSION"] = version
         own[f"{api}.keras.__version__"] = keras_version
+    if generation == 1:  # Standalone Keras has the same classes, which work with any model.
+        own["v1.keras.wrappers"] = ("keras.wrappers",)
+        own["v1.keras.utils.HDF5Matrix"] = ("keras.utils:HDF5Matrix",)
     return _ROWS | own
 
 

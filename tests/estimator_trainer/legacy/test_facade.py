@@ -72,6 +72,37 @@ WORK_IN_1 = [
     "assert tf.compat.v2.estimator.DNNClassifier is v2.DNNClassifier",
     "assert tf.contrib.distribute.MirroredStrategy(num_gpus=0).num_replicas_in_sync == 1",
     "assert not hasattr(tf.contrib, 'nothing') and not hasattr(tf.estimator, 'nothing')",
+    "import tempfile; path = tempfile.mkdtemp() + '/model'\n"
+    "with tf.Graph().as_default(), tf.Session() as session:\n"
+    "    layer = tf.keras.layers.GRU(1); layer(tf.zeros([1, 1, 1]))\n"
+    "    assert layer.weights[0].name == 'gru/kernel:0'\n"
+    "    names = {w.op.name.replace('/', '/gru_cell/'): w for w in layer.weights}\n"
+    "    session.run(tf.global_variables_initializer()); kernel = layer.weights[0].eval()\n"
+    "    tf.train.Saver(names).save(session, path); layer.weights[0].load(kernel + 1)\n"
+    "    tf.train.Saver().restore(session, path)\n"
+    "    assert (layer.weights[0].eval() == kernel).all()",
+    "from unittest import mock; from tensorflow.python.ops import math_ops\n"
+    "for name in 'contrib.rnn.GRUCell', 'placeholder', 'python.ops.math_ops.add_n':\n"
+    "    with mock.patch(f'tensorflow.{name}') as fake: assert eval(f'tf.{name}') is fake\n"
+    "    assert not isinstance(eval(f'tf.{name}'), mock.Mock)\n"
+    "assert not isinstance(math_ops.add_n, mock.Mock)",
+    "import pickle\n"
+    "old = (b'ccopy_reg\\n_reconstructor\\n(ctensorflow.contrib.training.python.'\n"
+    "    b'training.hparam\\n'\n"
+    "    b'HParams\\nc__builtin__\\nobject\\nNtR'\n"
+    "    b'(dV_hparam_types\\n(dVa\\n(c__builtin__\\nlong\\n'\n"
+    "    b'I00\\ntssVa\\nI1\\nsb.')\n"
+    "assert pickle.loads(old).parse('a=2').values() == {'a': 2}\n"
+    "state = pickle._loads(b'ctensorflow.python.ops.rnn_cell_impl\\nLSTMStateTuple\\n.')\n"
+    "assert state is tf.nn.rnn_cell.LSTMStateTuple",
+    "import unittest\n"
+    "with unittest.TestCase().assertLogs('tensorflow') as logs, tf.Graph().as_default():\n"
+    "    tf.image.non_max_suppression_with_scores([[0., 0, 1, 1]], [1.], 1, soft_nms_sigma=.5)\n"
+    "assert any('Unlike TensorFlow 1.15: With soft_nms' in line for line in logs.output)",
+    "for kind in 'CollectiveAllReduceStrategy', 'ParameterServerStrategy':\n"
+    "    strategy = getattr(tf.contrib.distribute, kind)(num_gpus_per_worker=0)\n"
+    "    assert 'CPU' in strategy.extended.worker_devices[0]\n"
+    "assert tf.contrib.distribute.ParameterServerStrategy(2).num_replicas_in_sync == 2",
     "model = tf.keras.Sequential([tf.keras.layers.Dense(3, input_shape=[1], use_bias=False)])\n"
     "import numpy as np; model.set_weights([np.array([[0., 2, -1]])])\n"
     "assert model.predict_classes(np.array([[1.], [-1]])).tolist() == [1, 2]",
@@ -81,7 +112,7 @@ FAIL_IN_1 = {
     "import tensorflow.contrib.nothing": "ModuleNotFoundError: tensorflow.contrib.nothing is not",
     "from tensorflow.contrib.rnn.python.ops.rnn_cell import Nothing": "ImportError",
     "tf.contrib.tpu.InfeedQueue": "use_tpu=False",
-    "tf.keras.utils.HDF5Matrix": "h5py",
+    "tf.contrib.cudnn_rnn.CudnnParamsFormatConverterLSTM(1, 2, 3, num_proj=1)": "num_proj",
     "tf.estimator.BoostedTreesClassifier": "no longer has its kernels",
     "tf.contrib.estimator.boosted_trees_classifier_train_in_memory": "no longer has its kernels",
     "tf.optimizers": "--tensorflow=2",
@@ -96,6 +127,13 @@ WORK_IN_2 = [
     "assert tf.keras.layers.Dense.__module__.startswith('tf_keras')",
     "tf.keras.layers.DenseFeatures, tf.keras.optimizers.legacy.Adam(), tf.compat.v1.layers.dense",
     "from tensorflow.compat.v1.estimator.tpu import TPUEstimator",
+    "head = tf.estimator.RegressionHead(weight_column='w'); metrics = head.metrics([.5])\n"
+    "import numpy as np; assert metrics['label/mean'].name == 'label/mean'\n"
+    "batch = {'w': np.array([1, 3])}, np.float32([[1], [2]]), np.array([0, 0])\n"
+    "head.update_metrics(metrics, *batch, regularization_losses=[.5])\n"
+    "assert metrics['average_loss'].result() == 13 / 4\n"
+    "spec = head.create_estimator_spec(batch[0], 'train', *batch[1:], train_op_fn=lambda x: -x)\n"
+    "assert spec.train_op == -6.5",
     "import subprocess\n"
     "child = 'python -c \"import tensorflow as tf; print(tf.__version__)\"'\n"
     "assert subprocess.check_output(child, shell=True) == b'2.15.1\\n'",
