@@ -23,6 +23,7 @@ from estimator_trainer.checkpoints.restore import (
     warm_start,
 )
 from estimator_trainer.config.run_config import RunConfig, default_session_config
+from estimator_trainer.cpu import visible_cores
 from estimator_trainer.graph.keras_state import (
     USE_TF_KERAS,
     fresh_keras_names,
@@ -274,6 +275,9 @@ class RestoringSessionCreator(tf.train.SessionCreator):
         self._own_saver = has_own_saver(scaffold)
         self._config = tf.ConfigProto()
         self._config.CopyFrom(model.config.session_config or default_session_config())
+        if model.config.deterministic and not self._config.inter_op_parallelism_threads:
+            # The usual number. Once it is given, no timing decides where a step runs.
+            self._config.inter_op_parallelism_threads = visible_cores()
         if master and not self._config.device_filters:
             self._config.device_filters.extend(model.config.role.device_filters)
         if model.warm_start and not wait_for_chief and not checkpoint():

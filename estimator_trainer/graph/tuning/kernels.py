@@ -109,10 +109,17 @@ def _guarded(
     if (shape := op.inputs[image].shape).is_fully_defined():
         return onednn if np.all(np.array(shape.as_list()) >= least) else eigen
 
+    def is_fit(*inputs: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_all(tf.shape(inputs[image]) >= least)
+
+    return _either(is_fit, onednn, eigen)
+
+
+def _either(condition: Compute, if_true: Compute, if_false: Compute) -> Compute:
     def compute(*inputs: tf.Tensor) -> list[tf.Tensor]:
-        is_fit = tf.reduce_all(tf.shape(inputs[image]) >= least)
-        unfit, fit = zip(*(tf.raw_ops.Switch(data=x, pred=is_fit) for x in inputs), strict=True)
-        pairs = zip(tf.nest.flatten(eigen(*unfit)), tf.nest.flatten(onednn(*fit)), strict=True)
+        holds = condition(*inputs)
+        false, true = zip(*(tf.raw_ops.Switch(data=x, pred=holds) for x in inputs), strict=True)
+        pairs = zip(tf.nest.flatten(if_false(*false)), tf.nest.flatten(if_true(*true)), strict=True)
         return [tf.raw_ops.Merge(inputs=pair).output for pair in pairs]
 
     return compute
@@ -277,12 +284,13 @@ def _onednn_is_slow(convolution: _Convolution) -> bool:
 
 
 def _secs(session: BaseSession, op: tf.Operation) -> float:
-    start = time.perf_counter()
+    """Other processes lengthen the wall time, and this one's other threads the CPU time."""
+    wall, cpu = time.perf_counter(), time.process_time()
     session.run(op)
-    return time.perf_counter() - start
+    return min(time.perf_counter() - wall, time.process_time() - cpu)
 
 
-# Pooling, normalisation and slicing.
+# Pooling, normalisation, losses and slicing.
 
 
 def _pooling(op: tf.Operation) -> Replacement:
@@ -329,6 +337,33 @@ def _response_norm_gradient(op: tf.Operation) -> Replacement:
         return tf.reshape(upstream * tf.exp(-beta * tf.log(norm)) + image * through_norm, shape)
 
     return gradient if bias > 0 and alpha >= 0 and not _onednn_is_on() else None
+
+
+def _cross_entropy(op: tf.Operation) -> Replacement:
+    """TensorFlow's kernel takes each exponential twice, and one of the two without SIMD."""
+
+    def is_valid(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+        rows, classes = tf.unstack(tf.shape(logits, out_type=labels.dtype))
+        is_known = tf.reduce_all((labels >= 0) & (labels < classes))
+        return is_known & (rows > 0) & tf.equal(tf.size(labels, out_type=labels.dtype), rows)
+
+    def by_parts(logits: tf.Tensor, labels: tf.Tensor) -> list[tf.Tensor]:
+        places = tf.stack([tf.range(tf.size(labels, out_type=labels.dtype)), labels], 1)
+        largest = tf.reduce_max(logits, 1)
+        powers = tf.exp(logits - largest[:, None])
+        totals = tf.reduce_sum(powers, 1)
+        losses = tf.log(totals) - (tf.gather_nd(logits, places) - largest)
+        probabilities = powers * tf.reciprocal(totals)[:, None]
+        return [losses, tf.tensor_scatter_nd_sub(probabilities, places, tf.ones_like(totals))]
+
+    def as_written(logits: tf.Tensor, labels: tf.Tensor) -> Any:
+        return tf.raw_ops.SparseSoftmaxCrossEntropyWithLogits(features=logits, labels=labels)
+
+    logits, labels = op.inputs
+    if (logits.shape.rank, labels.shape.rank) != (2, 1) or not _is_large(logits):
+        return None
+    has_long_rows = (logits.shape.as_list()[1] or _UNKNOWN_SIZE) >= 64
+    return _either(is_valid, by_parts, as_written) if has_long_rows else None
 
 
 def _slice_gradient(op: tf.Operation) -> Replacement:
@@ -381,5 +416,6 @@ _CHOOSERS: dict[str, Callable[[tf.Operation], Replacement]] = {
     **dict.fromkeys(("MaxPool", "MaxPoolGrad", "AvgPool"), _pooling),
     "FusedBatchNormGradV3": _batch_norm_gradient,
     "LRNGrad": _response_norm_gradient,
+    "SparseSoftmaxCrossEntropyWithLogits": _cross_entropy,
     "StridedSliceGrad": _slice_gradient,
 }

@@ -87,6 +87,19 @@ def test_products_of_empty_tensors_are_zero(shape):
     compare(lambda x: tf.matmul(x, tf.linalg.matrix_transpose(x)), shape, batches=(0,))
 
 
+@pytest.mark.parametrize("dtype", [tf.int32, tf.int64])
+def test_cross_entropy_keeps_its_numbers_and_its_error_for_a_wrong_label(dtype):
+    def loss(logits, first=0):
+        labels = first + 7 * tf.cast(tf.range(tf.shape(logits)[0]), dtype)
+        return tf.nn.sparse_softmax_cross_entropy_with_logits(labels=labels, logits=9 * logits + 99)
+
+    assert "Exp" in compare(loss, [None, 500], batches=(0, 5))
+    with tf.Graph().as_default(), TunedSession() as session:
+        wrong = loss(tf.random_normal([20, 500]), first=400)
+        with pytest.raises(tf.errors.InvalidArgumentError, match="label value of 533"):
+            session.run(wrong)
+
+
 def test_ops_work_on_tensors_of_unknown_rank():
     def network(image, kernel):
         image = tf.placeholder_with_default(image, None)
