@@ -78,4 +78,4 @@ if __name__ == "__main__":
     for job in [jobs[0], *jobs]:
         start = time.process_time()
         results.append((run(*job), time.process_time() - start))
-    print(json.dumps(results[1:]))
+    print("\n" + json.dumps(results[1:]))  # synctoolbox leaves a line of dots unfinished.

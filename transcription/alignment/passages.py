@@ -187,15 +187,16 @@ def _best_path(
     parents: list[NDArray[np.int32]] = []
     count = 0
     for now, rewards, refunds, extra, pause_secs in zip(*events, strict=True):
-        jump = _JUMP_AFTER_PAUSE if pause_secs > _PAUSE_SECS else _JUMP
         beam[_VALUE] -= extra
         at = beam[_CHORD].astype(np.int64)
         moved, kinds = _moved(chords, beam, at, now, rewards + refunds)
         lateness = np.minimum((now - beam[_SINCE]) / _SPREAD_SECS, 1)
         beam[_VALUE] += (1 - lateness) * rewards[chords.pitches[at]].sum(axis=1)
         leading = max(moved[_VALUE].max(initial=-np.inf), beam[_VALUE].max(initial=-np.inf))
-        # While the best path explains what comes, jumps are not worth their time.
-        if extra > _FAINT and (jump < _JUMP or leading < best[_VALUE] + extra / 2):
+        # While the best path explains what comes, jumps are worth their time only after a pause.
+        is_lost, has_paused = leading < best[_VALUE] + extra / 2, pause_secs > _PAUSE_SECS
+        if extra > _FAINT and (is_lost or has_paused):
+            jump = _JUMP_AFTER_PAUSE if is_lost and has_paused else _JUMP
             born = _born(chords, now, rewards + refunds, best, jump)
             born[_VALUE] -= extra
             moved = np.concatenate([moved, born], axis=1)

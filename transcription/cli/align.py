@@ -13,12 +13,12 @@ from pathlib import Path
 from estimator_trainer.cli.command import run_command
 from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.data.files import file_id
-from estimator_trainer.data.workers import map_items
 from estimator_trainer.errors import UserError
 from estimator_trainer.writing import check_output_folder
 from transcription.alignment.aligner import align_evidence, is_midi, of_midi
 from transcription.alignment.evidence import of_recording
 from transcription.alignment.result import Alignment
+from transcription.cli.batch import count_failures
 from transcription.cli.model_flags import add_trained_model_flags, open_models
 from transcription.inference.output_files import (
     Destination,
@@ -65,12 +65,12 @@ def _run(args: Args) -> int:
     files = OutputFiles(destinations, settings, other_inputs=scores.values(), tag=ALIGNED_TAG)
     writing = threading.Lock()
 
-    def work(destination: Destination) -> str:
+    def work(destination: Destination) -> None:
         path = destination.recording
         if path not in scores:
             raise UserError(f"{path} has no score of the same name beside it: give --score.")
         score, origin = read(scores[path]), files.origin(destination)
-        if is_midi(path):
+        if transcriber is None or is_midi(path):
             evidence = of_midi(path)
         else:
             with open_recording(path) as source:
@@ -78,20 +78,12 @@ def _run(args: Args) -> int:
         alignment = align_evidence(score, evidence, str(path), origin)
         with writing:
             paths = [files.write(destination, *x) for x in _writers(alignment).items()]
-        return f"{path}, {alignment.summary()}. Wrote {', '.join(map(str, paths))}."
+        _log.info("%s, %s. Wrote %s.", path, alignment.summary(), ", ".join(map(str, paths)))
 
-    failures = 0
-    with contextlib.ExitStack() as stack:
-        if models:
-            transcriber = stack.enter_context(open_transcriber(models))
-        for result in map_items(work, destinations, "Aligning"):
-            if not isinstance(result, UserError):
-                _log.info("%s", result)
-            elif len(destinations) == 1:
-                raise result
-            else:
-                _log.error("%s", result)
-                failures += 1
+    with contextlib.ExitStack() as stack, contextlib.ExitStack() as loaded:
+        transcriber = loaded.enter_context(open_transcriber(models)) if models else None
+        threads = transcriber.best_threads if transcriber else 1
+        failures = count_failures(work, destinations, threads, stack)
     if failures:
         _log.error("%d of %d files could not be aligned.", failures, len(destinations))
     return 1 if failures else 0
