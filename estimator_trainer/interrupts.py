@@ -5,7 +5,7 @@ import signal
 import socket
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 _SAME_SIGNAL_SECS = 1.0
@@ -24,18 +24,33 @@ def is_interrupted() -> bool:
 
 
 @contextlib.contextmanager
+def handling_interrupts(handler: Callable[[int, object], None]) -> Iterator[dict[int, Any]]:
+    """Those signals go to `handler` during the block. It gives the handlers that they had.
+
+    A SIGHUP that is ignored, as under `nohup`, stays ignored.
+    """
+    earlier: dict[int, Any] = {}
+    for number in _SIGNALS:
+        if number.name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN:
+            earlier[number] = signal.signal(number, handler) or signal.SIG_DFL
+    try:
+        yield earlier
+    finally:
+        for restored, its_handler in earlier.items():
+            signal.signal(restored, its_handler)
+
+
+@contextlib.contextmanager
 def deferred_interrupts() -> Iterator[list[int]]:
     """Collects the first of those signals in the list, and delivers it at the end of the block.
 
     It then reaches the program's own handler if there is one. Otherwise SIGINT becomes
-    `KeyboardInterrupt`, and the others `SystemExit(128 + number)`. A second Ctrl-C is not deferred,
-    and a SIGHUP that is ignored, as under `nohup`, stays ignored.
+    `KeyboardInterrupt`, and the others `SystemExit(128 + number)`. A second Ctrl-C is not deferred.
     """
     received: list[int] = []
     if threading.current_thread() is not threading.main_thread():
         yield received
         return
-    earlier: dict[int, Any] = {}
     times: list[float] = []
 
     def defer(number: int, frame: object) -> None:
@@ -45,16 +60,8 @@ def deferred_interrupts() -> Iterator[list[int]]:
         if number == signal.SIGINT and times[-1] - times[0] > _SAME_SIGNAL_SECS:
             raise KeyboardInterrupt
 
-    for number in _SIGNALS:
-        if number.name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN:
-            continue
-        earlier[number] = signal.signal(number, defer) or signal.SIG_DFL
-    try:
-        with _noting_arrivals():
-            yield received
-    finally:
-        for restored, handler in earlier.items():
-            signal.signal(restored, handler)
+    with handling_interrupts(defer) as earlier, _noting_arrivals():
+        yield received
     if received:
         handler = earlier[received[0]]
         if callable(handler):

@@ -7,10 +7,11 @@ states, or at a video's first picture if that comes earlier.
 
 from __future__ import annotations
 
+import contextlib
 import io
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import av
 import numpy as np
@@ -29,8 +30,11 @@ __all__ = [
     "AudioInfo",
     "AudioSource",
     "Downmixer",
+    "LiveAudio",
+    "LiveResampler",
     "audio_info",
     "is_16_bit",
+    "open_live_pipe",
     "read_audio",
     "stream_audio",
     "wav_bytes",
@@ -55,6 +59,7 @@ _PADDING_SECS = 0.25
 _CANCELLED_POWER = 0.04
 # The power is estimated from every so many samples, and only once there are enough of those.
 _POWER_STRIDE, _MIN_POWER_SAMPLES = 61, 16
+_HELD_SAMPLES = 20  # At the lower rate: half of FFmpeg's filter, and its rounding.
 
 
 class AudioInfo(NamedTuple):
@@ -68,6 +73,13 @@ class AudioInfo(NamedTuple):
     @property
     def secs(self) -> float:
         return self.num_samples / self.sample_rate
+
+
+class LiveAudio(NamedTuple):
+    """Mono sound that is still coming in. Asking for the next of its `blocks` waits for it."""
+
+    sample_rate: int
+    blocks: Iterator[Samples]
 
 
 def audio_info(source: AudioSource) -> AudioInfo:
@@ -97,7 +109,7 @@ def is_16_bit(source: AudioSource) -> bool:
         return _is_16_bit(track)
 
 
-def stream_audio(source: AudioSource, sample_rate: int, *, live: bool = False) -> Iterator[Samples]:
+def stream_audio(source: AudioSource, sample_rate: int) -> Iterator[Samples]:
     """Consecutive blocks of a recording, averaged over its channels and resampled without delay.
 
     Damage that can be passed over, and channels that cancel, are logged as warnings.
@@ -106,23 +118,25 @@ def stream_audio(source: AudioSource, sample_rate: int, *, live: bool = False) -
         source: A path, a file's contents, or a file opened in binary mode. An open file is read
             from its start, by one stream at a time, and is left open.
         sample_rate: The rate of the blocks, in hertz.
-        live: Whether `source` is an open pipe, whose audio is wanted as soon as it comes. It is
-            read until it ends, whatever length its header states, and however long that takes.
 
     Raises:
         UserError: If the recording can't be read or decoded, or is past a limit.
     """
-    with open_track(source, live=live) as track:
+    with open_track(source) as track:
         _check_header(track)
-        # Where two files were joined, the rate may change.
-        for rate, blocks in itertools.groupby(_mono_blocks(track, live), lambda block: block[0]):
-            if rate == sample_rate:
-                yield from (samples for _, samples in blocks)
-                continue
-            resampler = soxr.ResampleStream(rate, sample_rate, 1, dtype="float32")
-            for _, samples in blocks:
-                yield resampler.resample_chunk(samples)
-            yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
+        yield from _resampled(_mono_blocks(track, live=False), sample_rate)
+
+
+@contextlib.contextmanager
+def open_live_pipe(pipe: BinaryIO) -> Iterator[LiveAudio]:
+    """The audio of an open `pipe`, as soon as it comes and at its own rate.
+
+    It is read until it ends, whatever length its header states, and however long that takes.
+    """
+    with open_track(pipe, live=True) as track:
+        _check_header(track)
+        rate = track.sample_rate
+        yield LiveAudio(rate, _resampled(_mono_blocks(track, live=True), rate))
 
 
 def read_audio(source: AudioSource, sample_rate: int) -> Samples:
@@ -173,6 +187,47 @@ class Downmixer:
             report_fault(self._name, "Its channels cancel each other, so only the first is used.")
             self._warned = True
         return first.astype(np.float32) / np.float32(full_scale)
+
+
+class LiveResampler:
+    """Resamples with a short filter. That of `stream_audio` holds back tens of milliseconds.
+
+    Attributes:
+        delay_secs: The most that it holds back. Times are not shifted.
+    """
+
+    def __init__(self, from_rate: int, to_rate: int) -> None:
+        self._rate = from_rate
+        self._resampler = (
+            av.AudioResampler("flt", "mono", to_rate) if from_rate != to_rate else None
+        )
+        self.delay_secs = _HELD_SAMPLES / min(from_rate, to_rate) if self._resampler else 0.0
+
+    def resample(self, samples: Samples, is_last: bool) -> Samples:
+        """What follows from the next mono `samples`."""
+        if not self._resampler:
+            return samples
+        frames = []
+        if len(samples):
+            frame = av.AudioFrame("flt", "mono", len(samples))
+            frame.planes[0].update(samples.tobytes())
+            frame.sample_rate = self._rate
+            frames += self._resampler.resample(frame)
+        if is_last:
+            frames += self._resampler.resample(None)
+        return np.concatenate([samples[:0], *(_channels(x, np.float32)[0] for x in frames)])
+
+
+def _resampled(mono: Iterator[tuple[int, Samples]], sample_rate: int) -> Iterator[Samples]:
+    # Where two files were joined, the rate may change.
+    for rate, blocks in itertools.groupby(mono, lambda block: block[0]):
+        if rate == sample_rate:
+            yield from (samples for _, samples in blocks)
+            continue
+        resampler = soxr.ResampleStream(rate, sample_rate, 1, dtype="float32")
+        for _, samples in blocks:
+            yield resampler.resample_chunk(samples)
+        yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
 
 
 def _mono_blocks(track: SoundTrack, live: bool) -> Iterator[tuple[int, Samples]]:

@@ -1,7 +1,7 @@
-"""The bundled models beside basic-pitch, through ONNX beside TensorFlow, and live beside a file.
+"""The bundled models beside basic-pitch, and through ONNX beside TensorFlow.
 
     scripts/run.sh python scripts/benchmarks/inference.py PAIRS [--basic_pitch=ENV/bin/basic-pitch]
-        [--models=fast,piano,any] [--parts=speed,forms,live]
+        [--models=fast,piano,any] [--parts=speed,forms]
 
 PAIRS is a folder of recordings with MIDI labels. A model is a bundled one's name, a run's folder or
 an export; `auto` is for speed alone. Times are the CPU seconds of whole processes. Each result is a
@@ -35,7 +35,6 @@ from transcription.models.runs import load_model
 from transcription.notes import Notes
 
 CLIP_SECS, CLIP_RATE, CLIP_RUNS = 30, 44_100, 5
-LIVE_RATE, LIVE_BLOCK = 16_000, 320
 # A child starts out with its parent's peak memory, so a small process stands between them.
 MEASURE = """
 import os, subprocess, sys
@@ -112,29 +111,8 @@ def forms(recordings: list[Path], args: argparse.Namespace) -> None:
         )
 
 
-def live(recordings: list[Path], args: argparse.Namespace) -> None:
-    for name in args.models:
-        found, delays = [], []
-        for path in recordings:
-            listener, samples = transcription.Listener(LIVE_RATE, name), read_audio(path, LIVE_RATE)
-            notes = []
-            for stop in range(LIVE_BLOCK, len(samples) + LIVE_BLOCK, LIVE_BLOCK):
-                heard = listener.feed(samples[stop - LIVE_BLOCK : stop])
-                delays += [stop / LIVE_RATE - onset.onset_secs for onset in heard.started]
-                notes += heard.finished
-            notes += listener.finish().finished
-            found.append(Notes(*map(np.array, zip(*notes, strict=True))))
-        from_files = [transcription.transcribe(path, run_dir=name) for path in recordings]
-        show(
-            model=name,
-            live_f1=mean_f1(recordings, found),
-            file_f1=mean_f1(recordings, from_files),
-            longest_delay_secs=max(delays),
-        )
-
-
 def main() -> None:
-    parts = {"speed": speed, "forms": forms, "live": live}
+    parts = {"speed": speed, "forms": forms}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pairs", type=Path)
     parser.add_argument("--basic_pitch")

@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 from estimator_trainer.audio.decode import AudioSource, audio_info
 from estimator_trainer.errors import UserError
 from transcription.models.family import Outputs
-from transcription.models.harmonic.decoding import _PEAK_MASS as PEAK_MASS
-from transcription.models.harmonic.decoding import _peaks as peaks
+from transcription.models.harmonic.decoding import PEAK_MASS, peaks
 from transcription.notes import MIN_PITCH, NUM_KEYS, Notes
 from transcription.transcriber import Transcriber
 

@@ -115,11 +115,15 @@ def open_trained_model(args: Args, run_dir: str | None, *, with_tensorflow: bool
     return dataclasses.replace(model, start_tensorflow=start)
 
 
+def has_own_weights(args: Args) -> bool:
+    """Whether a flag names a run, a checkpoint or an export."""
+    return any(getattr(args, flag) is not None for flag in _WEIGHTS_FLAGS)
+
+
 def open_models(args: Args, parts: bool = False) -> list[Model]:
     """What `open_transcriber` needs for those flags and `--run_dir`: two for `--model=auto`."""
-    has_own_weights = any(getattr(args, flag) is not None for flag in _WEIGHTS_FLAGS)
     models = []
-    for name in candidates(args.model, has_own_weights, parts):
+    for name in candidates(args.model, has_own_weights(args), parts):
         named = copy.copy(args)
         named.model = name
         models.append(open_trained_model(named, args.run_dir, with_tensorflow=False))

@@ -15,7 +15,12 @@ from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.errors import UserError
 from estimator_trainer.writing import check_output_folder
 from transcription.cli.batch import count_failures
-from transcription.cli.model_flags import add_trained_model_flags, open_models, open_trained_model
+from transcription.cli.model_flags import (
+    add_trained_model_flags,
+    has_own_weights,
+    open_models,
+    open_trained_model,
+)
 from transcription.inference.options import NOTE_ENDS, Options
 from transcription.inference.output_files import (
     Destination,
@@ -37,11 +42,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     flags = Flags(
         "onsets_frames_transcription_transcribe",
         "Transcribes recordings and videos to MIDI.\n"
-        "Given - for a file, it reads live audio from a pipe and prints a line for each note.\n"
-        "The default, --model=auto, chooses piano or any for each file. Live sound gets piano.",
+        "Given - or --microphone, it takes live sound and prints a line for each note.\n"
+        "The default, --model=auto, chooses piano or any for each file. Live sound gets live.",
         positional="FILE_OR_FOLDER...",
     )
-    flags.path("output_dir", None, "Write <stem>.mid here, not <file>.midi beside each input.")
+    flags.path("output_dir", None, "Write <stem>.mid here, not <file>.midi; or a live take.")
     flags.boolean("mirror_folders", False, "Repeat the inputs' subfolders in --output_dir.")
     flags.boolean(
         "skip_done", False, "Skip what was made from the same recording, model and flags."
@@ -50,7 +55,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     flags.boolean("save_pianoroll", False, "Also write a picture of the notes, as <MIDI stem>.png.")
     flags.boolean("save_csv", False, "Also write a table of the notes, as <MIDI stem>.notes.csv.")
     flags.string("transcribed_file_suffix", "", "Text to put before the MIDI file's extension.")
-    flags.choice("print_at", "onset", ("onset", "end"), "With -: when to print a note.")
+
+    flags.string("microphone", None, "Take live sound from this input: default, or part of a name.")
+    flags.string("midi_port", None, "Send live notes to this port: part of its name, or new.")
+    flags.string("midi_pipe", None, "Send live notes as MIDI bytes to a pipe, a device or -.")
+    flags.choice("print_at", "onset", ("onset", "end"), "When to print a live note.")
 
     flags.choice("note_ends", "sound", NOTE_ENDS, "End notes with their sound, or at key release.")
     flags.number("tuning", None, "The pitch of A4 in Hz, such as 415. By default it is estimated.")
@@ -73,12 +82,13 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(args: Args) -> int:
     options = Options.parse(**{x.name: getattr(args, x.name) for x in dataclasses.fields(Options)})
-    if "-" in args.positional:
+    if "-" in args.positional or args.microphone is not None:
         _listen(args, options)
         return 0
+    if args.midi_port is not None or args.midi_pipe is not None:
+        raise UserError("MIDI messages are for live sound. Give - or --microphone, and no files.")
     destinations = _destinations(args)
-    extensions = [".mid" if args.output_dir else ".midi"]
-    extensions += [extension for flag, extension in _EXTRAS.items() if getattr(args, flag)]
+    extensions = _extensions(args)
     models = open_models(args, options.parts)
     files = OutputFiles(destinations, settings=[*(x.fingerprint() for x in models), repr(options)])
 
@@ -112,18 +122,32 @@ def _run(args: Args) -> int:
 
 
 def _listen(args: Args, options: Options) -> None:
-    if len(args.positional) > 1:
-        raise UserError("- is live sound from standard input. Give it alone, without files.")
-    for flag in "output_dir", *_EXTRAS:
-        if getattr(args, flag):
-            raise UserError(
-                f"Live sound gives lines and no files, so leave out --{flag}. For files, keep "
-                "the sound too, with tee, and transcribe that."
-            )
-    from transcription.cli.listen import print_live_notes
+    if len(args.positional) + (args.microphone is not None) > 1:
+        raise UserError("Live sound comes from - or from --microphone. Give one, without files.")
+    for flag in _EXTRAS:
+        if getattr(args, flag) and args.output_dir is None:
+            raise UserError(f"Live sound is saved only in an --output_dir, so --{flag} needs one.")
+    from transcription.cli.listen import listen
+    from transcription.inference.live import LIVE_MODEL
 
+    if args.model is None and not has_own_weights(args):
+        args.model = LIVE_MODEL
     model = open_trained_model(args, args.run_dir, with_tensorflow=False)
-    print_live_notes(model, options, args.print_at)
+    settings = [model.fingerprint(), repr(options), "live"]
+
+    def save_notes(recording: Path, notes: Transcription) -> None:
+        destination = Destination(recording, recording.parent, recording.stem)
+        files = OutputFiles([destination], settings)
+        writers = _writers(dataclasses.replace(notes, origin=files.origin(destination)), recording)
+        paths = [files.write(destination, x, writers[x]) for x in _extensions(args)]
+        _log.info("Wrote %s (%d notes).", ", ".join(map(str, paths)), len(notes))
+
+    listen(args, model, options, save_notes)
+
+
+def _extensions(args: Args) -> list[str]:
+    extras = [extension for flag, extension in _EXTRAS.items() if getattr(args, flag)]
+    return [".mid" if args.output_dir else ".midi", *extras]
 
 
 def _destinations(args: Args) -> list[Destination]:

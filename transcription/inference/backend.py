@@ -18,7 +18,6 @@ from estimator_trainer.errors import UserError
 from transcription.models.family import Family, MissingWeightsError, Outputs
 from transcription.models.runs import Model
 
-_ONLY_FATAL_MESSAGES = 4
 _SETTINGS_KEPT = 4
 
 _Feeds = dict[str, NDArray[np.float32]]
@@ -108,18 +107,18 @@ class OnnxBackend:
     """
 
     def __init__(self, model: Model) -> None:
-        from transcription.models.onnx_graph import IS_LAST, NEXT, split_off
+        from transcription.models.onnx_graph import IS_LAST, NEXT, open_session, split_off
 
         self._family = family = model.family()
-        self._name = model.checkpoint
+        self._name = str(model.checkpoint)
         threads = usable_cores() if family.is_heavy else 1
         self.has_own_threads = threads > 1
         contents = model.to_onnx()
         if family.onnx_setting:
             first, contents = split_off(contents, family.onnx_setting)
-            derive = functools.partial(_derived_inputs, self._open(first, 1))
+            derive = functools.partial(_derived_inputs, open_session(first, 1, self._name))
             self._derived_inputs = functools.lru_cache(_SETTINGS_KEPT)(derive)
-        self._session = session = self._open(contents, threads)
+        self._session = session = open_session(contents, threads, self._name)
         if self.has_own_threads:
             _sessions_with_threads.add(session)
 
@@ -156,24 +155,6 @@ class OnnxBackend:
 
     def close(self) -> None:
         self._session = None
-
-    def _open(self, contents: bytes, threads: int) -> Any:
-        # ONNX Runtime sends telemetry unless this is set before it is imported.
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        # By default it takes a thread for each core of the machine, whatever the process may use.
-        options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        options.log_severity_level = _ONLY_FATAL_MESSAGES
-        onnxruntime.disable_telemetry_events()  # In case the program imported it before we did.
-        try:
-            return onnxruntime.InferenceSession(
-                contents, options, ["CPUExecutionProvider"], enable_fallback=False
-            )
-        except Exception as error:  # Its errors have no common class.
-            raise UserError(f"{self._name} can't be loaded. Export it again. {error}") from None
 
 
 def _derived_inputs(session: Any, setting: str, value: float) -> _Feeds:

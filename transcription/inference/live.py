@@ -1,39 +1,41 @@
 """Notes from live audio, such as a microphone's.
 
-The network gets each frame with the context that it would have in a file, and the family's own
-decoder reads the recent outputs again at each step. A note is reported once no later audio can
-change it.
+The network takes each frame as soon as its samples are there, and keeps its layers' state for the
+next. The featurizer and the decoder are those of files. An onset or an end is reported as soon as
+no later audio can change it.
 """
 
 from __future__ import annotations
 
 import dataclasses
 import os
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import soxr
 from numpy.typing import ArrayLike, NDArray
 
-from estimator_trainer.audio.decode import Downmixer
+from estimator_trainer.audio.decode import Downmixer, LiveResampler
 from estimator_trainer.errors import UserError
-from transcription.inference.backend import open_backend
+from transcription.inference.backend import Stream, open_backend
 from transcription.inference.options import Options
-from transcription.inference.result import Note, Transcription
+from transcription.inference.result import Note
+from transcription.midi.messages import messages_in_order
 from transcription.models.family import Outputs
 from transcription.models.runs import Model, load_model
 from transcription.notes import Notes
 from transcription.sources.recordings import channel_axis, check_sample_rate, float_samples
 
-_STEP_FRAMES = 6  # The network runs once this many are new, or more.
-# So many frames must follow an onset, and a note's end, before the decoder is sure of it.
-_ONSET_SETTLES_FRAMES, _END_SETTLES_FRAMES = 3.25, 20.25
-_RESAMPLER_DELAY_SECS = 0.05
-_LEAD_FRAMES = 32  # Outputs are kept from this long before the first note that still sounds.
-_LONGEST_NOTE_SECS = 60
-_ROUNDING_SECS = 1e-6
+if TYPE_CHECKING:
+    import mido
+
+#: The bundled model with the shortest delay.
+LIVE_MODEL = "live"
+
+# By so long after the option `end`, every note that ended before it is known to have.
+_ENDS_SETTLE_SECS = 0.5
 # A block with no longer axis than this could be either way round.
 _AMBIGUOUS_LENGTH = 8
+_NUM_PITCHES = 128
 
 
 class Onset(NamedTuple):
@@ -44,11 +46,34 @@ class Onset(NamedTuple):
     velocity: int
 
 
-class Heard(NamedTuple):
-    """What has become certain. Each note is in `started` once, and then or later in `finished`."""
+class PedalChange(NamedTuple):
+    """The sustain pedal goes down, or comes up."""
 
+    secs: float
+    is_down: bool
+
+
+class _HeardFields(NamedTuple):
     started: list[Onset]
     finished: list[Note]
+
+
+class Heard(_HeardFields):
+    """What has become certain. Each note is in `started` once, and then or later in `finished`.
+
+    Attributes:
+        pedal: The sustain pedal's changes. They go down and up in turn.
+        dropped: The notes that ended too soon for `min_note_duration_ms`, and so for `finished`.
+    """
+
+    def __init__(self, *fields: object) -> None:  # The tuple has only the first two.
+        self.pedal: list[PedalChange] = []
+        self.dropped: list[Note] = []
+
+    def midi_messages(self) -> list[mido.Message]:
+        """All of it as messages for a MIDI port, in the order in which to send them."""
+        ends = [(x.offset_secs, x.pitch) for x in (*self.finished, *self.dropped)]
+        return messages_in_order(self.started, ends, self.pedal)
 
 
 class Listener:
@@ -66,7 +91,7 @@ class Listener:
     def __init__(
         self,
         sample_rate: float,
-        model: str | os.PathLike[str] | Model = "bundled",
+        model: str | os.PathLike[str] | Model = LIVE_MODEL,
         options: Options | None = None,
     ) -> None:
         check_sample_rate(sample_rate)
@@ -79,28 +104,43 @@ class Listener:
             )
         if self._options.parts or model.hparams.get("predict_parts"):
             raise UserError("Live sound can't have parts. Record it, and transcribe the file.")
-        self._input = model.family().live_input(self._options.tuning)
-        self._family = family = model.family().with_hparams(self._options.hparams())
-        self._backend = open_backend(model)
-        self._chunking, self._look_ahead = family.chunking(), family.look_ahead_frames()
+        family = model.family()
+        self._input = family.live_input(self._options.tuning)
+        self._family = family = family.with_hparams(self._options.hparams())
+        self._decoder = family.live_decoder()
+        self._stream = Stream(open_backend(model), family)
+        self._resampler = LiveResampler(int(sample_rate), family.sample_rate)
         self._hop_samples = round(family.sample_rate / family.frames_per_second)
-        self._resampler = soxr.ResampleStream(sample_rate, family.sample_rate, 1, "float32", "HQ")
-        latency_frames = self._look_ahead + _STEP_FRAMES + _ONSET_SETTLES_FRAMES
-        self.delay_secs = latency_frames / family.frames_per_second + _RESAMPLER_DELAY_SECS
+        plan = self._stream.plan
+        frames = plan.rows_ahead + plan.lag + plan.fewest_frames - 1 + self._decoder.onset_frames
+        self.delay_secs = frames / family.frames_per_second + self._resampler.delay_secs
 
+        # Which notes are long enough is known only at their ends.
+        self._choice = dataclasses.replace(self._options, min_note_duration_ms=0)
+        if not family.featurizer().sustain:
+            self._choice = dataclasses.replace(self._choice, note_ends="keys")
         self._downmixer = Downmixer("The live audio")
         self._channel_axis, self._num_channels = 1, 0  # Of the last block that was unambiguous.
         self._is_over = False
-        self._samples = np.zeros(0, np.float32)  # From frame `_first_input` on.
-        self._outputs: Outputs = {}  # From frame `_first_output` up to `_computed`.
-        self._first_input = self._first_output = self._received = self._computed = 0
-        # All that started, ended, or both, before these times has been reported.
-        self._started_secs = self._ended_secs = self._closed_secs = 0.0
+        self._samples_per_row = sample_rate / family.frames_per_second  # At the caller's rate.
+        self._waiting: list[NDArray[np.float32]] = []  # Not yet resampled.
+        self._num_fed = 0
+        self._samples = np.zeros(0, np.float32)  # From row `_first_row` on.
+        self._first_row = self._heard_rows = self._frames = 0
+        self._rows_needed = plan.lag + 1 + plan.rows_ahead  # For the next step.
+        # For each pitch, the last onset that has been reported, and the last whose end has.
+        self._started_secs, self._finished_secs = np.full((2, _NUM_PITCHES), -1.0)
+        self._pedal = PedalChange(-1.0, False)
 
     @property
     def processed_secs(self) -> float:
         """How much of the audio has gone through the network."""
-        return self._received / self._family.frames_per_second
+        return self._heard_rows / self._family.frames_per_second
+
+    @property
+    def is_past_end(self) -> bool:
+        """Whether all that comes before the option `end` has been reported."""
+        return self.processed_secs > self._options.end + self.delay_secs + _ENDS_SETTLE_SECS
 
     def feed(self, samples: ArrayLike) -> Heard:
         """Takes the next `samples`, floats or integers, with one or two axes.
@@ -131,56 +171,66 @@ class Listener:
         if self._is_over:
             raise UserError("This Listener has finished. Make a new one for more sound.")
         self._is_over = is_last
-        self._samples = np.append(self._samples, self._resampler.resample_chunk(samples, is_last))
-        if is_last:
-            self._samples = np.pad(self._samples, (0, -len(self._samples) % self._hop_samples))
-        available = self._first_input + len(self._samples) // self._hop_samples
-        ready = available if is_last else available - self._look_ahead
-        events = Heard([], [])
-        while ready - self._computed >= (1 if is_last else _STEP_FRAMES):
-            self._compute(min(ready, self._computed + self._chunking.frames), available)
-            self._emit(events, is_end=is_last and self._computed == ready)
-        return events
+        self._waiting.append(samples)
+        self._num_fed += len(samples)
+        heard, plan = Heard([], []), self._stream.plan
+        if not is_last and self._num_fed < self._rows_needed * self._samples_per_row:
+            return heard
+        resampled = self._resampler.resample(np.concatenate(self._waiting), is_last)
+        self._samples, self._waiting = np.concatenate([self._samples, resampled]), []
+        if is_last:  # As in a file, the last row is never full.
+            missing = self._hop_samples - len(self._samples) % self._hop_samples
+            self._samples = np.pad(self._samples, (0, missing))
+        num_rows = self._first_row + len(self._samples) // self._hop_samples
+        ready = num_rows if is_last else num_rows - plan.rows_ahead
+        while self._frames < ready and (is_last or self._rows_needed <= num_rows):
+            stop = min(ready, self._frames + plan.chunking.frames)
+            ends_here = is_last and stop == ready
+            outputs = self._outputs(stop, min(stop + plan.rows_ahead, num_rows), ends_here)
+            if (notes := self._decoder.add(outputs, ends_here)) is not None:
+                self._report(self._choice.select(notes), heard, ends_here or self.is_past_end)
+            step = max(plan.fewest_frames, self._decoder.frames_wanted())
+            self._rows_needed = stop + step + plan.rows_ahead
+        return heard
 
-    def _compute(self, stop: int, available: int) -> None:
-        """Adds the outputs up to frame `stop`, and drops the samples that no later frame needs."""
-        first, last = self._first_input, min(stop + self._look_ahead, available)
-        rows = self._samples[: (last - first) * self._hop_samples].reshape(-1, self._hop_samples)
-        self._input.hear(rows[self._received - first :])
-        outputs = self._backend.outputs(self._input.spec(rows))
-        new = slice(self._computed - first, stop - first)
-        self._outputs = {
-            name: np.concatenate([self._outputs.get(name, values[:0]), values[new]])
-            for name, values in outputs.items()
-        }
-        self._received, self._computed = last, stop
-        self._first_input = max(stop - self._chunking.context, 0)
-        self._samples = self._samples[(self._first_input - first) * self._hop_samples :]
+    def _outputs(self, stop: int, num_rows: int, is_last: bool) -> Outputs:
+        """Gives the network the frames up to `stop`, and drops the rows that no later one needs."""
+        first, hop = self._first_row, self._hop_samples
+        rows = self._samples[: (num_rows - first) * hop].reshape(-1, hop)
+        self._input.hear(rows[self._heard_rows - first :])
+        frames = slice(self._frames - first, stop - first)
+        outputs = self._stream.outputs(self._input.spec(rows), frames, is_last)
+        self._heard_rows, self._frames = num_rows, stop
+        self._first_row = max(stop - self._stream.plan.chunking.context, 0)
+        self._samples = self._samples[(self._first_row - first) * hop :]
+        return outputs
 
-    def _emit(self, events: Heard, is_end: bool) -> None:
-        """Adds to `events` what has become certain, and drops outputs no longer needed."""
-        rate = self._family.frames_per_second
-        notes = self._family.decode([self._outputs]).shifted(self._first_output / rate)
-        # A note that still sounds may yet get long enough.
-        notes = dataclasses.replace(self._options, min_note_duration_ms=0).select(notes)
-        notes = notes.select(notes.onset_secs >= self._closed_secs - _ROUNDING_SECS)
-        onsets, offsets = notes.onset_secs, notes.offset_secs
-        started_secs = np.inf if is_end else (self._computed - _ONSET_SETTLES_FRAMES) / rate
-        ended_secs = np.inf if is_end else (self._computed - _END_SETTLES_FRAMES) / rate
-        has_ended = (offsets < ended_secs) | (onsets < ended_secs - _LONGEST_NOTE_SECS)
+    def _report(self, notes: Notes, heard: Heard, is_end: bool) -> None:
+        """Adds to `heard` what is certain in `notes`, and hasn't been reported."""
+        # What is still open was cut off at the option `end`, which by default is infinite.
+        open_secs = np.inf if is_end else self._options.end
+        onsets, pitches = notes.onset_secs, notes.pitches
+        for index in np.flatnonzero(onsets > self._started_secs[pitches]):
+            note = _note(notes, index)
+            heard.started.append(Onset(note.onset_secs, note.pitch, note.velocity))
+            self._started_secs[note.pitch] = note.onset_secs
+        has_ended = (notes.offset_secs < open_secs) & (onsets > self._finished_secs[pitches])
+        for index in np.flatnonzero(has_ended):
+            note = _note(notes, index)
+            is_kept = not self._options.min_note_duration_ms or self._is_kept(notes, index)
+            (heard.finished if is_kept else heard.dropped).append(note)
+            self._finished_secs[note.pitch] = note.onset_secs
+        for down, up in notes.pedal_secs.tolist():
+            for change in PedalChange(down, True), PedalChange(up, False):
+                is_next = change.is_down != self._pedal.is_down and change.secs > self._pedal.secs
+                if is_next and change.secs < open_secs:
+                    heard.pedal.append(change)
+                    self._pedal = change
 
-        started = notes.select((onsets >= self._started_secs) & (onsets < started_secs))
-        events.started.extend(Onset(x.onset_secs, x.pitch, x.velocity) for x in _listed(started))
-        finished = notes.select(has_ended & (offsets >= self._ended_secs))
-        events.finished.extend(_listed(self._options.select(finished)))
-
-        self._started_secs, self._ended_secs = started_secs, ended_secs
-        if not is_end:
-            self._closed_secs = onsets[~has_ended].min(initial=ended_secs)
-            done = max(int(self._closed_secs * rate) - _LEAD_FRAMES - self._first_output, 0)
-            self._outputs = {name: values[done:] for name, values in self._outputs.items()}
-            self._first_output += done
+    def _is_kept(self, notes: Notes, index: int) -> bool:
+        return len(self._options.select(notes.select(np.array([index])))) > 0
 
 
-def _listed(notes: Notes) -> list[Note]:
-    return list(Transcription(**vars(notes)))
+def _note(notes: Notes, index: int) -> Note:
+    columns = notes.onset_secs, notes.offset_secs, notes.pitches, notes.velocities
+    return Note(*(column.item(index) for column in columns))

@@ -23,6 +23,7 @@ Outputs = Mapping[str, NDArray[np.float32]]
 """A network's outputs for consecutive frames of one piece: each [frames, ...]."""
 
 _FEWEST_RECOMPUTED_FRAMES = 6
+_NOT_LIVE = "This model needs whole recordings. For live sound, use a bundled one."
 
 
 class MissingWeightsError(UserError):
@@ -37,6 +38,22 @@ class LiveInput(Protocol):
 
     def spec(self, rows: NDArray[np.float32]) -> NDArray[np.float32]:
         """The input for any consecutive `rows` that have been through `hear`."""
+
+
+class LiveDecoder(Protocol):
+    """Makes notes of outputs as they come, in flat memory."""
+
+    #: An onset is given by the time that the outputs reach this many frames past it.
+    onset_frames: float
+
+    def frames_wanted(self) -> int:
+        """How many frames it can take at once, to save work, and still give no onset later."""
+
+    def add(self, outputs: Outputs, is_last: bool) -> Notes | None:
+        """The recent notes and presses of the pedal, or `None` if there is no hurry to make them.
+
+        Each is given until it has been given with its end. An end that isn't certain is infinite.
+        """
 
 
 class Family(abc.ABC):
@@ -111,7 +128,11 @@ class Family(abc.ABC):
 
     def live_input(self, tuning_hz: float | None) -> LiveInput:
         """A new one, if the network can work on live sound. `tuning_hz` is A4, if that is given."""
-        raise UserError("This model needs whole recordings. For live sound, use a bundled one.")
+        raise UserError(_NOT_LIVE)
+
+    def live_decoder(self) -> LiveDecoder:
+        """A new one, if the network can work on live sound."""
+        raise UserError(_NOT_LIVE)
 
     def notes(self, blocks: Iterable[Outputs]) -> Notes:
         """The notes that `decode` finds in `blocks`, as their MIDI file holds them.

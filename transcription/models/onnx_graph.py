@@ -1,8 +1,9 @@
-"""Writing a network as an ONNX graph, a node at a time, with a checkpoint's weights."""
+"""Writing a network as an ONNX graph with a checkpoint's weights, and running it."""
 
 from __future__ import annotations
 
 import itertools
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 import onnx
 from numpy.typing import ArrayLike, NDArray
 
+from estimator_trainer.errors import UserError
 from transcription.models.chunks import Chunking
 from transcription.models.family import MissingWeightsError
 
@@ -22,6 +24,7 @@ NEXT = "next_"
 
 # ONNX Runtime refuses the newest ones, which are onnx's defaults.
 _OPSET, _IR_VERSION = 21, 10
+_ONLY_FATAL_MESSAGES = 4
 
 Array = NDArray[np.float32]
 Value = str
@@ -149,6 +152,26 @@ class OnnxGraph:
             name=name, dims=array.shape, data_type=data_type, raw_data=array.tobytes()
         )
         return name
+
+
+def open_session(contents: bytes, threads: int, name: str) -> Any:
+    """ONNX Runtime's session of a model, on the CPU. A message calls the model `name`."""
+    # ONNX Runtime sends telemetry unless this is set before it is imported.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    # By default it takes a thread for each core of the machine, whatever the process may use.
+    options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.log_severity_level = _ONLY_FATAL_MESSAGES
+    onnxruntime.disable_telemetry_events()  # In case the program imported it before we did.
+    try:
+        return onnxruntime.InferenceSession(
+            contents, options, ["CPUExecutionProvider"], enable_fallback=False
+        )
+    except Exception as error:  # Its errors have no common class.
+        raise UserError(f"{name} can't be loaded. Export it again. {error}") from None
 
 
 def split_off(contents: bytes, setting: str) -> tuple[bytes, bytes]:

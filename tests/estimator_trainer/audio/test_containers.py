@@ -19,8 +19,8 @@ from estimator_trainer.audio import decode
 from estimator_trainer.audio.decode import (
     AUDIO_SUFFIXES,
     audio_info,
+    open_live_pipe,
     read_audio,
-    stream_audio,
     wav_bytes,
 )
 from estimator_trainer.errors import UserError
@@ -217,7 +217,8 @@ def test_an_ogg_chain_whose_rate_channels_and_codec_change_is_read_whole(caplog)
 
 def live(contents):
     pipe = io.BufferedReader(Pipe(contents))
-    return np.concatenate(list(stream_audio(pipe, RATE, live=True)))
+    with open_live_pipe(pipe) as audio:
+        return np.concatenate(list(audio.blocks))
 
 
 def test_a_live_pipe_is_read_past_its_headers_length():

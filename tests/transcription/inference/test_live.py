@@ -1,24 +1,29 @@
+import os
 import signal
 import subprocess
 import sys
 import time
 import tracemalloc
 
+import mido
 import numpy as np
 import pytest
+import soundfile
 
 import estimator_trainer as et
 import transcription
 from estimator_trainer.audio.decode import wav_bytes
 from transcription.cli import transcribe as command
+from transcription.data.midi_reader import read_midi
 from transcription.metrics import piece_scores
-from transcription.models.harmonic.decoding import smooth_velocities
+from transcription.midi.origin import is_result
+from transcription.models.harmonic.decoding import OUTPUT_NAMES, smooth_velocities
 from transcription.models.runs import load_model
 from transcription.notes import Notes
 from transcription.synthesis.piano import AdditivePiano
 
 RATE = 16_000
-COMMAND = [sys.executable, "-m", "transcription.cli.transcribe", "--model=fast", "-"]
+COMMAND = [sys.executable, "-m", "transcription.cli.transcribe", "-"]
 
 
 @pytest.fixture(scope="module")
@@ -68,10 +73,10 @@ def test_smoothing_gives_live_sound_the_velocities_of_one_pass(samples):
 
 def test_an_onset_is_told_within_the_stated_delay_of_stereo_at_another_rate(samples):
     stereo = (np.repeat(samples, 3)[:, np.newaxis] * [20_000, 30_000]).astype(np.int16)
-    listener = transcription.Listener(3 * RATE, "live")
+    listener = transcription.Listener(3 * RATE)
     started, _ = listen(listener, np.array_split(stereo, len(stereo) // 240))
     delays = [given / (3 * RATE) - onset.onset_secs for onset, given in started]
-    assert len(delays) >= 22 and max(delays) <= listener.delay_secs < 0.4
+    assert len(delays) >= 22 and max(delays) <= listener.delay_secs + 0.005 < 0.125
 
 
 @pytest.mark.parametrize("gains", [[1], [1, 1], [1, -1]], ids=["mono", "stereo", "cancelling"])
@@ -117,31 +122,114 @@ def test_mistakes_are_named(tiny_run):
         listener.feed([0.0])
 
 
-def test_the_command_prints_a_note_while_its_pipe_is_still_open(samples):
-    contents = wav_bytes((samples * 32767).astype(np.int16), RATE)
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(COMMAND, **pipes) as process:
-        process.stdin.write(contents[: 2 * RATE * 3])
+@pytest.mark.parametrize("seed", range(6))
+def test_any_outputs_give_live_the_onsets_of_a_file_and_leave_nothing_on(seed, monkeypatch):
+    rng, frames = np.random.default_rng(seed), 400
+    outputs = {}
+    for name in OUTPUT_NAMES:
+        width = 1 if name in ("pedal_probs", "lift_probs") else 88
+        steps = 3 if name in ("onset_probs", "offset_probs", "release_probs", "lift_probs") else 9
+        noise = rng.normal(size=(frames + steps - 1, width))
+        smooth = np.lib.stride_tricks.sliding_window_view(noise, steps, 0).sum(2) / steps**0.5
+        outputs[name] = (1 / (1 + np.exp(-4 * (smooth - 2 * (steps == 3))))).astype(np.float32)
+    taken = 0
+
+    def next_outputs(stream, spec, new, is_last):
+        nonlocal taken
+        first, taken = taken, taken + new.stop - new.start
+        return {name: values[first:taken] for name, values in outputs.items()}
+
+    monkeypatch.setattr("transcription.inference.backend.Stream.outputs", next_outputs)
+    options = {"note_ends": ["sound", "keys"][seed % 2], "min_note_duration_ms": 100 * (seed > 3)}
+    listener = transcription.Listener(RATE, options=transcription.Options(**options))
+    heard = [listener.feed(np.zeros(512)) for _ in range(frames - 1)] + [listener.finish()]
+    on, is_down = played([x for each in heard for x in each.midi_messages()])
+    in_file = load_model("live").family().decode([outputs])
+    in_file = in_file.at_key_releases() if seed % 2 else in_file
+    assert sorted(on) == sorted(zip(in_file.pitches, in_file.velocities, strict=True))
+    assert is_down == [True, False] * len(in_file.pedal_secs) != []
+    pedal = [change.secs for each in heard for change in each.pedal]
+    np.testing.assert_allclose(pedal, in_file.pedal_secs.ravel())
+    ended = sorted(x for each in heard for x in (*each.finished, *each.dropped))
+    expected = sorted(zip(in_file.onset_secs, in_file.offset_secs, strict=True))
+    # A file's decoder knows of the pedal's future, and of notes that never get an end.
+    assert np.isclose([x[:2] for x in ended], expected).all(axis=1).mean() > 0.97
+
+
+def played(messages):
+    """Each note's pitch and velocity, and the pedal's moves. No key may be left or struck down."""
+    notes, is_down, sounding = [], [], set()
+    for message in messages:
+        if message.type == "control_change":
+            assert message.control == 64
+            is_down.append(message.value == 127)
+            continue
+        assert (message.note in sounding) == (message.type == "note_off")
+        sounding ^= {message.note}
+        if message.type == "note_on":
+            notes.append((message.note, message.velocity))
+    assert not sounding and is_down == [True, False] * (len(is_down) // 2)
+    return notes, is_down
+
+
+def as_wav(samples):
+    return wav_bytes((samples * 32767).astype(np.int16), RATE)
+
+
+def test_a_pipe_gets_the_listeners_notes_as_midi_and_the_take_replaces_no_file(samples, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "take1.mid").write_text("mine")
+    flags = [f"--midi_pipe={tmp_path / 'pipe'}", f"--output_dir={tmp_path}", "--print_at=end"]
+    cut = samples[: int(5.1 * RATE)]  # With a key and the pedal down.
+    reader = os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK)
+    lines = subprocess.check_output([*COMMAND, *flags], input=as_wav(cut), timeout=60)
+    sent = mido.parse_all(os.read(reader, 1 << 16))
+    os.close(reader)
+
+    listener, recorded = transcription.Listener(RATE), (cut * 32767).astype(np.int16)
+    heard = [listener.feed(recorded[at : at + 512]) for at in range(0, len(cut), 512)]
+    heard.append(listener.finish())
+    notes, is_down = played(sent)
+    assert notes == [onset[1:] for each in heard for onset in each.started]
+    assert is_down == [change.is_down for each in heard for change in each.pedal] != []
+    finished = [note for each in heard for note in each.finished]
+    assert len(finished) >= 11
+    printed = np.loadtxt(lines.splitlines(), delimiter=",", skiprows=1)
+    np.testing.assert_allclose(printed, finished, atol=1e-3)
+
+    assert (tmp_path / "take1.mid").read_text() == "mine" and is_result(tmp_path / "take2.mid")
+    np.testing.assert_array_equal(
+        soundfile.read(tmp_path / "take2.flac", dtype="int16")[0], recorded
+    )
+    saved = read_midi(tmp_path / "take2.mid").keys
+    assert piece_scores(as_notes(finished), saved)["scores/note_with_offsets_velocity_f1"] == 1
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_note_is_sent_while_the_pipe_is_open_and_an_interrupt_ends_it(samples, number, tmp_path):
+    arguments = [*COMMAND, "--midi_pipe=-", f"--output_dir={tmp_path}"]
+    with subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdin.write(as_wav(samples)[: int(2 * RATE * 2.3)])
         process.stdin.flush()
-        assert process.stdout.readline() == b"onset_secs,pitch,velocity\n"
-        secs, pitch, _ = map(float, process.stdout.readline().split(b","))
-        assert (round(secs, 1), pitch) == (0.5, 50)
-        time.sleep(1)  # So that Ctrl-C finds it waiting for sound, as with a microphone.
-        process.send_signal(signal.SIGINT)
+        first = process.stdout.read(3)
+        time.sleep(0.2)  # So that the signal finds it waiting for sound, as with a microphone.
+        process.send_signal(number)
         assert process.wait(60) == 0
+        notes, _ = played(mido.parse_all(first + process.stdout.read()))
+    assert notes[0][0] == 50 == read_midi(tmp_path / "take1.mid").keys.pitches[0]
+    assert soundfile.info(tmp_path / "take1.flac").duration == pytest.approx(2.3, abs=0.05)
 
 
-def test_the_commands_finished_notes_are_a_table_of_the_files_notes(samples):
-    contents = wav_bytes((samples * 32767).astype(np.int16), RATE)
-    lines = subprocess.check_output([*COMMAND, "--print_at=end"], input=contents).splitlines()
-    rows = [
-        (float(a), float(b), int(c), int(d)) for a, b, c, d in (x.split(b",") for x in lines[1:])
-    ]
-    in_file = transcription.transcribe(contents, model="fast")
-    assert piece_scores(in_file, as_notes(rows))["scores/note_f1"] > 0.95
-
-
-@pytest.mark.parametrize("extra", ["--output_dir=out", "--save_csv", "song.wav"])
-def test_live_sound_goes_with_no_files(extra, capsys):
-    assert command.main(["-", extra]) == 1
-    assert "ive sound" in capsys.readouterr().err
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["-", "song.wav"], "without files"),
+        (["-", "--microphone=default"], "Give one"),
+        (["-", "--save_csv"], "--output_dir"),
+        (["song.wav", "--midi_port=new"], "for live sound"),
+        (["--microphone=default", f"--midi_pipe={__file__}"], "no pipe or device"),
+    ],
+)
+def test_flags_that_do_not_suit_live_sound_are_named(flags, message, capsys):
+    assert command.main(flags) == 1
+    assert message in capsys.readouterr().err

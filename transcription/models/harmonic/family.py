@@ -48,6 +48,7 @@ from transcription.sources.piece import Piece
 _CHUNK_FRAMES = 448  # Longer ones outgrow the cache, and are slower.
 _CHUNK_REACHES = 10  # But the context must not be much of the work.
 _STREAMED_FRAMES = 128  # A chunk, where states make context needless.
+_LAG_PER_STEP = 16
 _STEM_REACH = 1
 
 _log = logging.getLogger(__name__)
@@ -86,7 +87,8 @@ class Harmonic(Family):
         rows_ahead = layout.rows_ahead(max(layout.WINDOW_SAMPLES), self.hparams.causal) - 1
         lag = _STEM_REACH + (0 if self.hparams.causal else self._spread())
         chunking = Chunking(max(_STREAMED_FRAMES, lag + 1), layout.LOOK_BACK_ROWS)
-        return Streaming(chunking, rows_ahead, lag)
+        # A few frames more are nothing beside a long lag, and save much of the work.
+        return Streaming(chunking, rows_ahead, lag, fewest_frames=1 + lag // _LAG_PER_STEP)
 
     def _spread(self) -> int:
         hp = self.hparams
@@ -104,9 +106,23 @@ class Harmonic(Family):
     def live_input(self, tuning_hz: float | None) -> HarmonicLiveInput:
         return HarmonicLiveInput(tuning_hz or self.hparams.tuning_hz)
 
+    def live_decoder(self) -> decoding.HarmonicLiveDecoder:
+        hp = self.hparams
+        return decoding.HarmonicLiveDecoder(
+            self._thresholds(), hp.predict_end_delay_ms / 1000, hp.predict_velocity_smoothing
+        )
+
     def decode(self, blocks: Iterable[Outputs]) -> Notes:
         hp = self.hparams
-        thresholds = decoding.Thresholds(
+        parts = self.parts if hp.predict_parts else ()
+        blocks = map(migrate_outputs, blocks)  # A caller may have run a TFLite export.
+        notes = decoding.decode(blocks, self._thresholds(), hp.predict_end_delay_ms / 1000, parts)
+        notes = smooth_velocities(notes, hp.predict_velocity_smoothing)
+        return notes if hp.apply_sustain else notes.at_key_releases()
+
+    def _thresholds(self) -> decoding.Thresholds:
+        hp = self.hparams
+        return decoding.Thresholds(
             onset=hp.predict_onset_threshold,
             frame=hp.predict_frame_threshold,
             offset=hp.predict_offset_threshold,
@@ -115,11 +131,6 @@ class Harmonic(Family):
             release=hp.predict_release_threshold,
             lift=hp.predict_lift_threshold,
         )
-        parts = self.parts if hp.predict_parts else ()
-        blocks = map(migrate_outputs, blocks)
-        notes = decoding.decode(blocks, thresholds, hp.predict_end_delay_ms / 1000, parts)
-        notes = smooth_velocities(notes, hp.predict_velocity_smoothing)
-        return notes if hp.apply_sustain else notes.at_key_releases()
 
 
 class HarmonicFeaturizer:

@@ -114,7 +114,9 @@ class _Network:
         weights = self._weights("harmonics", len(layout.HARMONICS) * stem_channels, self._channels)
         terms = self._across_keys(stem, layout.NUM_SEMITONES, layout.HARMONICS, weights)
         vectors = self._biases("keys", NUM_KEYS * self._channels).reshape(NUM_KEYS, -1)
-        return self._op("Add", self._sum(terms), vectors.T[:, np.newaxis])
+        x = self._op("Add", self._sum(terms), vectors.T[:, np.newaxis])
+        # A pool of one cell only takes it back into ONNX Runtime's own layout.
+        return self._op("MaxPool", x, kernel_shape=[1, 1]) if self._hparams.causal else x
 
     def _stem(self, features: Value, channels: int) -> Value:
         depth = len(_FEATURE_ORDER) * layout.BANDS_PER_SEMITONE
@@ -140,7 +142,7 @@ class _Network:
     ) -> tuple[Value, Value]:
         channels, width = self._channels, layout.SHARED_CHANNELS
         context = self._with_context(x, (channels, NUM_KEYS), dilation, self._steps_ahead)
-        x = self._present(context, channels, dilation)
+        x = self._present(x, context, channels, dilation)
         shared = self._across_time(x, self._weights(f"{name}/shared", channels, width))
         summary = self._op("MaxPool", shared, kernel_shape=[1, NUM_KEYS])
 
@@ -212,13 +214,15 @@ class _Network:
         self._graph.update(state, self._op("Slice", context, [-2 * dilation], [_END], [_TIME]))
         return context
 
-    def _present(self, context: Value, channels: int, dilation: int) -> Value:
-        """The frames that a layer computes, without their `context`.
+    def _present(self, x: Value, context: Value, channels: int, dilation: int) -> Value:
+        """The frames that a layer computes: `x`, or with look-ahead the middle of `context`.
 
         A slice would take the sums that follow out of ONNX Runtime's own layout.
         """
+        if self._hparams.causal:
+            return x
         taps = np.zeros((3, 1, 1, channels), np.float32)
-        taps[2 - self._steps_ahead] = 1
+        taps[1] = 1
         return self._convolve(context, taps, dilations=(dilation, 1), groups=channels)
 
     def _delayed(self, x: Value, size: _Size, later: Value) -> Value:
@@ -238,7 +242,7 @@ class _Network:
         channels = size[0]
         context = self._with_context(x, size, dilation, self._steps_ahead)
         change = self._op("Relu", self._dense(context, name, 3 * channels, channels, dilation))
-        return self._sum([change, self._present(context, channels, dilation)], size)
+        return self._sum([change, self._present(x, context, channels, dilation)], size)
 
     def _dense(self, x: Value, name: str, inputs: int, units: int, dilation: int = 0) -> Value:
         weights = self._weights(name, inputs, units)

@@ -44,7 +44,8 @@ _IN_TUNE_CENTS = 15
 _LEAST_AGREEMENT = 0.35
 
 _LEVEL_ROWS = round(600 * FRAMES_PER_SEC)  # The level is that of the last ten minutes.
-_TUNING_ROWS = MOST_WINDOWS * WINDOW_ROWS
+# It is measured again after so many rows, or once the new ones add this share to the energy.
+_ROWS_BETWEEN_LEVELS, _NEW_ENERGY = 32, 0.02
 _ROWS_BETWEEN_TUNINGS = 4 * WINDOW_ROWS
 # A pause is left out of the tuning's estimate, which thus outlasts it.
 _PAUSE_AMPLITUDE = LEVEL / 10
@@ -127,12 +128,17 @@ def estimate_cents(rows: Rows | NDArray[np.float32]) -> float:
     Each spectral peak is a point on a circle that is one semitone round. Their mean shows the
     tuning by its direction, and how well they agree by its length.
     """
-    size = WINDOW_ROWS * HOP_SAMPLES
     last = len(rows) - WINDOW_ROWS
     if last < 0:
         return 0.0
     starts = np.linspace(0, last, min(1 + last // WINDOW_ROWS, MOST_WINDOWS)).astype(int)
     windows = np.stack([rows[at : at + WINDOW_ROWS][:, :HOP_SAMPLES].ravel() for at in starts])
+    return _agreed_cents(_tuning_votes(windows))
+
+
+def _tuning_votes(windows: NDArray[np.float32]) -> NDArray[np.float64]:
+    """[windows, 3]: the sums of each one's points on the circle, x and y, and of their weights."""
+    size = windows.shape[1]
     low, high = (hertz * size // SAMPLE_RATE for hertz in _PEAKS_HZ)
     tapered = windows * np.hanning(size).astype(np.float32)
     spectra = np.abs(np.fft.rfft(tapered, norm="ortho")[:, low:high])
@@ -146,7 +152,14 @@ def estimate_cents(rows: Rows | NDArray[np.float32]) -> float:
     bins = low + 1 + peaks[1] + 0.5 * (below - above) / (below - 2 * level + above)
     semitones = 12 * np.log2(bins * SAMPLE_RATE / size / 440) - _SHARPNESS_CENTS / 100
     weights = np.exp(0.5 * level)
-    mean = np.sum(weights * np.exp(2j * np.pi * semitones)) / max(weights.sum(), 1e-30)
+    angles = 2 * np.pi * semitones
+    terms = weights * np.cos(angles), weights * np.sin(angles), weights
+    return np.column_stack([np.bincount(peaks[0], term, len(windows)) for term in terms])
+
+
+def _agreed_cents(votes: NDArray[np.float64]) -> float:
+    x, y, weight = votes.sum(axis=0)
+    mean = complex(x, y) / max(weight, 1e-30)
     cents = round(100 * float(np.angle(mean)) / (2 * np.pi))
     return float(cents if abs(mean) >= _LEAST_AGREEMENT and abs(cents) > _IN_TUNE_CENTS else 0)
 
@@ -163,20 +176,40 @@ class HarmonicLiveInput:
         self._cents = cents_of(tuning_hz or 440)
         self._amplitudes = np.zeros(0)
         self._level = leveller(np.zeros(1))
-        self._for_tuning = self._not_yet_for_tuning = np.zeros((0, HOP_SAMPLES), np.float32)
+        self._new_amplitudes: list[NDArray[np.float64]] = []
+        self._rows_left, self._energy_left = 0, 0.0  # Until the level is measured again.
+        self._votes = np.zeros((0, 3))
+        self._untuned: list[NDArray[np.float32]] = []
+        self._num_untuned = 0
 
     def hear(self, rows: NDArray[np.float32]) -> None:
-        self._amplitudes = np.append(self._amplitudes, row_amplitudes(rows))[-_LEVEL_ROWS:]
-        self._level = leveller(self._amplitudes)
-        if not self._estimates_tuning:
+        self._follow_level(row_amplitudes(rows))
+        if self._estimates_tuning:
+            self._follow_tuning(rows)
+
+    def _follow_level(self, amplitudes: NDArray[np.float64]) -> None:
+        self._new_amplitudes.append(amplitudes)
+        self._rows_left -= len(amplitudes)
+        self._energy_left -= float(amplitudes @ amplitudes)
+        if self._rows_left > 0 and self._energy_left >= 0:
             return
-        waiting = np.concatenate([self._not_yet_for_tuning, rows])
-        if len(waiting) >= _ROWS_BETWEEN_TUNINGS:
-            whole, waiting = np.split(waiting, [len(waiting) - len(waiting) % WINDOW_ROWS])
-            if row_amplitudes(self._level(whole)).max() > _PAUSE_AMPLITUDE:
-                self._for_tuning = np.concatenate([self._for_tuning, whole])[-_TUNING_ROWS:]
-                self._cents = estimate_cents(self._for_tuning)
-        self._not_yet_for_tuning = waiting
+        heard = np.concatenate([self._amplitudes, *self._new_amplitudes])[-_LEVEL_ROWS:]
+        self._amplitudes, self._new_amplitudes, self._level = heard, [], leveller(heard)
+        self._rows_left = _ROWS_BETWEEN_LEVELS
+        self._energy_left = _NEW_ENERGY * float(np.square(heard).sum())
+
+    def _follow_tuning(self, rows: NDArray[np.float32]) -> None:
+        self._untuned.append(rows.copy())
+        self._num_untuned += len(rows)
+        if self._num_untuned < _ROWS_BETWEEN_TUNINGS:
+            return
+        waiting = np.concatenate(self._untuned)
+        whole, rest = np.split(waiting, [len(waiting) - len(waiting) % WINDOW_ROWS])
+        self._untuned, self._num_untuned = [rest], len(rest)
+        if row_amplitudes(self._level(whole)).max() > _PAUSE_AMPLITUDE:
+            votes = _tuning_votes(whole.reshape(-1, WINDOW_ROWS * HOP_SAMPLES))
+            self._votes = np.concatenate([self._votes, votes])[-MOST_WINDOWS:]
+            self._cents = _agreed_cents(self._votes)
 
     def spec(self, rows: NDArray[np.float32]) -> NDArray[np.float32]:
         return with_tuning(self._level(rows), self._cents)
