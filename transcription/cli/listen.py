@@ -46,13 +46,15 @@ def listen(args: Args, model: Model, options: Options, save_notes: SaveNotes) ->
         None if args.output_dir is None else check_output_folder(args.output_dir, "--output_dir")
     )
     print_at = None if args.midi_pipe == "-" else args.print_at
-    interrupts: list[int] = []
+    stops: list[int] = []
 
     def stop(number: int, frame: object) -> None:
-        interrupts.append(number)
-        if args.microphone is None:  # Its reading must end. PyAV would swallow an exception.
-            with open(os.devnull, "rb") as nothing:
-                os.dup2(nothing.fileno(), sys.stdin.fileno())
+        if args.microphone is not None:
+            stops.append(number)
+            return
+        # What has been read is still transcribed. PyAV would swallow an exception.
+        with open(os.devnull, "rb") as nothing:
+            os.dup2(nothing.fileno(), sys.stdin.fileno())
 
     with contextlib.ExitStack() as stack:
         outputs = [stack.enter_context(output) for output in _midi_outputs(args)]
@@ -86,7 +88,7 @@ def listen(args: Args, model: Model, options: Options, save_notes: SaveNotes) ->
             try:
                 for block in _recorded(audio, take):
                     tell(listener.feed(block))
-                    if interrupts or listener.is_past_end:
+                    if stops or listener.is_past_end:
                         break
             finally:
                 tell(listener.finish())

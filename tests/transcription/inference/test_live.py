@@ -1,4 +1,6 @@
+import importlib.util
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,7 +14,7 @@ import soundfile
 
 import estimator_trainer as et
 import transcription
-from estimator_trainer.audio.decode import wav_bytes
+from estimator_trainer.audio.decode import read_audio, wav_bytes
 from transcription.cli import transcribe as command
 from transcription.data.midi_reader import read_midi
 from transcription.metrics import piece_scores
@@ -180,13 +182,16 @@ def test_a_pipe_gets_the_listeners_notes_as_midi_and_the_take_replaces_no_file(s
     os.mkfifo(tmp_path / "pipe")
     (tmp_path / "take1.mid").write_text("mine")
     flags = [f"--midi_pipe={tmp_path / 'pipe'}", f"--output_dir={tmp_path}", "--print_at=end"]
+    hparams = "predict_pedal_threshold=0.01"
+    flags.append(f"--hparams={hparams}")
     cut = samples[: int(5.1 * RATE)]  # With a key and the pedal down.
     reader = os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK)
     lines = subprocess.check_output([*COMMAND, *flags], input=as_wav(cut), timeout=60)
     sent = mido.parse_all(os.read(reader, 1 << 16))
     os.close(reader)
 
-    listener, recorded = transcription.Listener(RATE), (cut * 32767).astype(np.int16)
+    listener = transcription.Listener(RATE, load_model("live", hparams=hparams))
+    recorded = (cut * 32767).astype(np.int16)
     heard = [listener.feed(recorded[at : at + 512]) for at in range(0, len(cut), 512)]
     heard.append(listener.finish())
     notes, is_down = played(sent)
@@ -218,6 +223,41 @@ def test_a_note_is_sent_while_the_pipe_is_open_and_an_interrupt_ends_it(samples,
         notes, _ = played(mido.parse_all(first + process.stdout.read()))
     assert notes[0][0] == 50 == read_midi(tmp_path / "take1.mid").keys.pitches[0]
     assert soundfile.info(tmp_path / "take1.flac").duration == pytest.approx(2.3, abs=0.05)
+
+
+@pytest.mark.skipif(
+    not (shutil.which("jackd") and all(map(importlib.util.find_spec, ["rtmidi", "sounddevice"]))),
+    reason="needs the extra `live`, PortAudio and jackd",
+)
+def test_a_microphones_notes_reach_a_real_port(samples, tmp_path, monkeypatch):
+    """The microphone is an ALSA device that reads a file, and the port is of a JACK server."""
+    import rtmidi
+
+    stereo = np.repeat(read_audio(as_wav(samples), 44_100), 2)  # What this device claims to be.
+    stereo.tofile(tmp_path / "sound.raw")
+    (tmp_path / "alsa.conf").write_text(
+        "pcm.default { type null }\n"  # PortAudio aborts without one.
+        'pcm.studio { type file; slave.pcm { type null }; file "/dev/null"; '
+        f'infile "{tmp_path}/sound.raw" }}'
+    )
+    monkeypatch.setenv("ALSA_CONFIG_PATH", str(tmp_path / "alsa.conf"))
+    monkeypatch.setenv("JACK_DEFAULT_SERVER", f"test{os.getpid()}")
+    monkeypatch.setenv("JACK_NO_START_SERVER", "1")
+    monkeypatch.setenv("MIDO_BACKEND", "mido.backends.rtmidi/UNIX_JACK")
+    with subprocess.Popen(["jackd", "--no-realtime", "--sync", "-d", "dummy"]) as server:
+        try:
+            subprocess.run(["jack_wait", "--wait", "--timeout=30"], check=True)
+            daw = rtmidi.MidiIn(rtmidi.API_UNIX_JACK, "My DAW")
+            daw.open_virtual_port("in")
+            flags = ["--microphone=studio", "--midi_port=my daw", "--end=3"]
+            lines = subprocess.check_output([*COMMAND[:-1], *flags], timeout=60).splitlines()
+            received = [mido.Message.from_bytes(x) for x, _ in iter(daw.get_message, None)]
+            daw.delete()
+        finally:
+            server.terminate()
+    printed = np.loadtxt(lines, delimiter=",", skiprows=1)[:, 1:].tolist()
+    assert [list(note) for note in played(received)[0]] == printed
+    assert {50, 57, 64, 71, 78, 55, 62} <= {pitch for pitch, _ in printed}
 
 
 @pytest.mark.parametrize(
