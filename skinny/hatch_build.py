@@ -28,6 +28,7 @@ class Metadata(MetadataHookInterface):
         metadata["version"] = _FULL_PROJECT["version"]
         metadata["license"] = _FULL_PROJECT["license"]
         metadata["scripts"] = {x: _FULL_PROJECT["scripts"][x] for x in self.config["commands"]}
+        metadata["optional-dependencies"] = {"live": _FULL_PROJECT["optional-dependencies"]["live"]}
         metadata["dependencies"] = [
             line
             for line in _FULL_PROJECT["dependencies"]

@@ -7,6 +7,7 @@ from .alignment.result import Alignment as Alignment
 from .inference.live import Heard as Heard
 from .inference.live import Listener as Listener
 from .inference.live import Onset as Onset
+from .inference.live import PedalChange as PedalChange
 from .inference.options import Options as Options
 from .inference.result import Note as Note
 from .inference.result import Transcription as Transcription
