@@ -18,6 +18,7 @@ _ET = "estimator_trainer"
 _OWN = "estimator_trainer.legacy"
 _PYTHON = "tensorflow.python"
 _KERAS = "tf_keras.src"
+_CUDNN_OPS = "contrib.cudnn_rnn.python.ops.cudnn_rnn_ops"
 _ONLY_ROWS = (f"{_OWN}.layout:EMPTY",)
 _V1_ESTIMATOR = (f"{_ET}.canned.v1", _ET)
 _CELLS = (
@@ -49,6 +50,8 @@ _ROWS: dict[str, tuple[str, ...]] = {
     "v2.keras.estimator.model_to_estimator": (f"{_ET}:model_to_estimator",),
     "compat": ("tensorflow:compat",),
     "contrib": (f"{_OWN}.contrib",),
+    f"{_CUDNN_OPS}.CudnnGRU": (f"{_OWN}.contrib.cudnn_rnn:_FlatGRU",),
+    f"{_CUDNN_OPS}.CudnnLSTM": (f"{_OWN}.contrib.cudnn_rnn:_FlatLSTM",),
     "core": ("tensorflow.core",),
     "compiler": ("tensorflow.compiler",),
     "tools": ("tensorflow.tools",),
@@ -64,7 +67,7 @@ _ROWS: dict[str, tuple[str, ...]] = {
     "estimator.early_stopping": (f"{_ET}.experimental",),
     "estimator.hooks": (f"{_ET}.experimental", _ET),
     "estimator.tpu": (f"{_OWN}.tpu",),
-    "python": (_PYTHON,),
+    "python": (_PYTHON, f"{_PYTHON}.ops"),
     "python.debug": (f"{_PYTHON}.debug",),
     "python.feature_column.dense_features": (f"{_KERAS}.feature_column.dense_features",),
     "python.framework.ops": (f"{_PYTHON}.framework.ops", f"{_OWN}.dropped"),

@@ -363,9 +363,16 @@ class _CudnnRNN(tf.layers.Layer):
     def _run_layer(
         self, index: int, inputs: tf.Tensor, start: State, lengths: tf.Tensor | None
     ) -> tuple[tf.Tensor, State]:
-        gates, layer = self._gates, index // self.num_dirs
+        layer = index // self.num_dirs
         matrices = self._converter._tf_to_cudnn_weights(layer, *self._kernels[index])
         biases = self._converter._tf_to_cudnn_biases(*self._biases[index])
+        return self._run_gates(matrices, biases, inputs, start, lengths)
+
+    def _run_gates(
+        self, matrices: Tensors, biases: Tensors, inputs: tf.Tensor, start: State, lengths: Any
+    ) -> tuple[tf.Tensor, State]:
+        """One layer in one direction, from weights in cuDNN's form."""
+        gates = self._gates
         input_kernel = tf.transpose(tf.concat(matrices[:gates], 0))
         state_kernel = tf.transpose(tf.concat(matrices[gates:], 0))
         input_bias, state_bias = tf.concat(biases[:gates], 0), tf.concat(biases[gates:], 0)
@@ -431,3 +438,50 @@ class CudnnRNNRelu(_CudnnRNN):
 
     def _advance(self, state: State, from_inputs: tf.Tensor, from_state: tf.Tensor) -> State:
         return (tf.nn.relu(from_inputs + from_state),)
+
+
+class _WithFlatWeights:
+    """The classes of the module `cudnn_rnn_ops`, which standalone Keras calls. They have no
+    variables: a call gets every matrix and then every bias, in one vector.
+    """
+
+    _layer_cls: ClassVar[type[_CudnnRNN]]
+
+    def __init__(
+        self,
+        num_layers: int,
+        num_units: int,
+        input_size: int,
+        input_mode: str = CUDNN_INPUT_LINEAR_MODE,
+    ) -> None:
+        if num_layers != 1:
+            raise UserError("cudnn_rnn_ops takes num_layers=1. Use tf.contrib.cudnn_rnn's layers.")
+        _check_input_mode(input_mode, input_size, num_units)
+        self._layer = self._layer_cls(1, num_units, name="cudnn_rnn_ops")
+        self._depths = [input_size] * self._layer._gates + [num_units] * self._layer._gates
+
+    def _run(self, inputs: tf.Tensor, state: Tensors, params: tf.Tensor) -> Tensors:
+        units, count = self._layer.num_units, len(self._depths)
+        parts = tf.split(params, [units * depth for depth in self._depths] + [units] * count)
+        matrices = tuple(tf.reshape(part, [units, -1]) for part in parts[:count])
+        start = tuple(part[0] for part in reversed(state))
+        outputs, end = self._layer._run_gates(matrices, tuple(parts[count:]), inputs, start, None)
+        return outputs, *(part[None] for part in reversed(end))
+
+
+class _FlatLSTM(_WithFlatWeights):
+    _layer_cls = CudnnLSTM
+
+    def __call__(
+        self, input_data: Any, input_h: Any, input_c: Any, params: Any, is_training: bool = True
+    ) -> Tensors:
+        return self._run(input_data, (input_h, input_c), params)
+
+
+class _FlatGRU(_WithFlatWeights):
+    _layer_cls = CudnnGRU
+
+    def __call__(
+        self, input_data: Any, input_h: Any, params: Any, is_training: bool = True
+    ) -> Tensors:
+        return self._run(input_data, (input_h,), params)

@@ -81,6 +81,18 @@ WORK_IN_1 = [
     "    tf.train.Saver(names).save(session, path); layer.weights[0].load(kernel + 1)\n"
     "    tf.train.Saver().restore(session, path)\n"
     "    assert (layer.weights[0].eval() == kernel).all()",
+    "from tensorflow.python import ops, math_ops, state_ops, control_flow_ops\n"
+    "ops.convert_to_tensor, math_ops.cast, state_ops.assign, control_flow_ops.group",
+    "import keras, numpy as np; from keras.engine.saving import preprocess_weights_for_loading\n"
+    "for kind, options in ('LSTM', {}), ('GRU', {'reset_after': True}):\n"
+    "    keras.backend.clear_session(); x = keras.Input([4, 3])\n"
+    "    fused = getattr(keras.layers, f'CuDNN{kind}')(2, bias_initializer='normal')\n"
+    "    plain = getattr(keras.layers, kind)(2, recurrent_activation='sigmoid', **options)\n"
+    "    model = keras.Model(x, [fused(x), plain(x)])\n"
+    "    plain.set_weights(preprocess_weights_for_loading(plain, fused.get_weights()))\n"
+    "    found = model.predict(np.cos(np.arange(24)).reshape(2, 4, 3))\n"
+    "    np.testing.assert_allclose(*found, atol=1e-5)\n"
+    "keras.backend.clear_session()",
     "from unittest import mock; from tensorflow.python.ops import math_ops\n"
     "for name in 'contrib.rnn.GRUCell', 'placeholder', 'python.ops.math_ops.add_n':\n"
     "    with mock.patch(f'tensorflow.{name}') as fake: assert eval(f'tf.{name}') is fake\n"
