@@ -210,12 +210,12 @@ class Listener:
         # What is still open was cut off at the option `end`, which by default is infinite.
         open_secs = np.inf if is_end else self._options.end
         onsets, pitches = notes.onset_secs, notes.pitches
-        for index in np.flatnonzero(onsets > self._started_secs[pitches]):
+        for index in np.flatnonzero(onsets > self._started_secs[pitches]).tolist():
             note = _note(notes, index)
             heard.started.append(Onset(note.onset_secs, note.pitch, note.velocity))
             self._started_secs[note.pitch] = note.onset_secs
         has_ended = (notes.offset_secs < open_secs) & (onsets > self._finished_secs[pitches])
-        for index in np.flatnonzero(has_ended):
+        for index in np.flatnonzero(has_ended).tolist():
             note = _note(notes, index)
             is_kept = not self._options.min_note_duration_ms or self._is_kept(notes, index)
             (heard.finished if is_kept else heard.dropped).append(note)
@@ -233,4 +233,4 @@ class Listener:
 
 def _note(notes: Notes, index: int) -> Note:
     columns = notes.onset_secs, notes.offset_secs, notes.pitches, notes.velocities
-    return Note(*(column.item(index) for column in columns))
+    return Note(*(column[index].item() for column in columns))

@@ -11,6 +11,7 @@ import av
 import numpy as np
 import pytest
 import soundfile
+import soxr
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal
@@ -218,7 +219,8 @@ def test_an_ogg_chain_whose_rate_channels_and_codec_change_is_read_whole(caplog)
 def live(contents):
     pipe = io.BufferedReader(Pipe(contents))
     with open_live_pipe(pipe) as audio:
-        return np.concatenate(list(audio.blocks))
+        samples = np.concatenate(list(audio.blocks))
+    return soxr.resample(samples, audio.sample_rate, RATE) if audio.sample_rate != RATE else samples
 
 
 def test_a_live_pipe_is_read_past_its_headers_length():

@@ -120,10 +120,10 @@ class _Network:
 
     def _stem(self, features: Value, channels: int) -> Value:
         depth = len(_FEATURE_ORDER) * layout.BANDS_PER_SEMITONE
-        taps = self._weights("stem", 9 * depth, channels).reshape(9, len(_FEATURE_ORDER), -1)
-        taps = taps[:, _FEATURE_ORDER]
-        taps[:, : len(SPECTRUM_SIZES)] /= 2
-        taps = taps.reshape(3, 3, depth, channels)
+        stored = self._weights("stem", 9 * depth, channels).reshape(9, len(_FEATURE_ORDER), -1)
+        ordered = stored[:, _FEATURE_ORDER]
+        ordered[:, : len(SPECTRUM_SIZES)] /= 2
+        taps = ordered.reshape(3, 3, depth, channels)
         x = self._with_context(features, (depth, layout.NUM_SEMITONES), 1, steps_ahead=1)
         cut = depth - depth % _CHANNEL_BLOCK
         blocks, rest = (self._op("Slice", x, [a], [b], [1]) for a, b in ((0, cut), (cut, depth)))
