@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from transcription.midi.writer import PART_PROGRAMS
-from transcription.notation.voices import MAX_VOICES, Chord, voiced_chords
+from transcription.notation.voices import Chord, voiced_chords
 from transcription.notation.written import LOWER, UPPER, WrittenNotes
 from transcription.notes import MIN_PITCH, NUM_KEYS, Notes
 
@@ -79,7 +79,7 @@ def arrange(written: WrittenNotes, programs: Mapping[str, int], staves: int | No
         played = notes.select(own).at_key_releases()
         is_melody = _is_melody(played)
         if staves == 1 or (staves is None and _fits_one_staff(played, is_melody)):
-            chords = voiced_chords(written, own, 1 if is_melody else MAX_VOICES)
+            chords = voiced_chords(written, own, is_melody=is_melody)
             own_staves = [Staff(chords, _clefs(chords, steps, written, None))]
         else:
             hands = [voiced_chords(written, own[written.staves[own] == x]) for x in (UPPER, LOWER)]
@@ -143,6 +143,9 @@ def _clefs(
     middles = np.array([clef.middle + 7 * clef.octaves for clef in _CLEFS])
     ledger_lines = np.abs(outer[:, :, None] - middles).max(1) / 2 - 2
     costs = np.maximum(ledger_lines - 2, 0) ** 1.5
+    # Ledger lines towards the other staff are harder to read, and another clef is at hand.
+    is_inward = (outer.mean(1)[:, None] < middles) == [clef.sign == "G" for clef in _CLEFS]
+    costs *= 1 + is_inward
     if usual is None:
         return {0: _CLEFS[int((costs + 0.1 * np.maximum(ledger_lines, 0))[:, :2].sum(0).argmin())]}
     costs += [_UNUSUAL_CLEF * (clef.sign != usual.sign) for clef in _CLEFS]

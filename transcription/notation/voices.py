@@ -14,14 +14,15 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from transcription.notation.values import SHORTEST, on_grid
+from transcription.notation.values import EIGHTH, SHORTEST, on_grid
 from transcription.notation.written import QUARTER, WrittenNotes
+from transcription.notes import Notes
 
-#: Voices are numbered in this order. The bottom one has its stems down.
-TOP, BOTTOM, MIDDLE = range(3)
-MAX_VOICES = 3
+#: A staff's voices, with stems up and stems down. A third would collide with them.
+TOP, BOTTOM = range(2)
 _TOGETHER_SECS = 0.025
 _TRILL_NOTES = 4
+_SIXTEENTH = QUARTER // 4
 # The widest move by which a voice is recognised in a chord.
 _STEP_SEMITONES = 5
 
@@ -39,17 +40,19 @@ class Chord:
 
 
 def voiced_chords(
-    written: WrittenNotes, notes: NDArray[np.int64], max_voices: int = MAX_VOICES
+    written: WrittenNotes, notes: NDArray[np.int64], *, is_melody: bool = False
 ) -> list[Chord]:
     """The chords of the staff that has these `notes`, in order of their starts.
 
-    Where there would be over `max_voices`, a note joins a chord or cuts a held one short.
+    A melody has one voice. A note that finds no voice free joins a chord or cuts a held one short.
     """
     last = written.bars[-1].end
     starts = on_grid(written.positions[notes]).clip(0, last - SHORTEST)
     ends = on_grid(written.positions[notes] + written.lengths[notes]).clip(0, last)
     ends = np.where(ends > starts, ends, starts + SHORTEST)
     grace = written.grace[notes]
+    if is_melody:
+        grace, starts = _one_at_a_time(written.notes.select(notes), grace, starts)
     pitches: list[int] = written.notes.pitches.tolist()
 
     # A grace note with nothing to lead to is written as a short note.
@@ -59,11 +62,12 @@ def voiced_chords(
     trills = [run for run in runs.values() if _is_trill([pitches[note] for note in run])]
     in_trill = np.isin(notes, [note for run in trills for note in run])
     stranded = grace & (led_to > starts + QUARTER) & ~(in_trill & (starts > targets[0]))
-    ends = np.where(stranded, np.minimum(starts + QUARTER // 4, last), ends)
+    ends = np.where(stranded, np.minimum(starts + _SIXTEENTH, last), ends)
     real = ~grace | stranded
 
-    chords = _chords(notes[real], starts[real], ends[real], written.notes.pitches[notes[real]])
-    groups = list(_overlapping_groups(chords, pitches, max_voices))
+    ends = _plainer_ends(starts[real], ends[real], written.beat_positions)
+    chords = _chords(notes[real], starts[real], ends, written.notes.pitches[notes[real]])
+    groups = list(_overlapping_groups(chords, pitches, 1 if is_melody else 2))
     for group in groups:
         _order_voices(group, pitches)
     bar_starts = [bar.start for bar in written.bars]
@@ -71,6 +75,55 @@ def voiced_chords(
     chords = _part_voices([chord for group in groups for chord in group], pitches, set(bar_starts))
     _add_ornaments(chords, _grace_runs(written, notes[~real], starts[~real]), written, pitches)
     return chords
+
+
+def _one_at_a_time(
+    notes: Notes, grace: NDArray[np.bool_], starts: NDArray[np.int64]
+) -> tuple[NDArray[np.bool_], NDArray[np.int64]]:
+    """Of a melody's notes at one position, the longest stays and the others are grace notes.
+
+    A double stop stays a chord. Returns the new `grace` and `starts`.
+    """
+    onsets, offsets = notes.onset_secs, notes.offset_secs
+    order = np.lexsort((onsets - offsets, grace, starts))
+    positions, firsts = np.unique(starts[order], return_index=True)
+    main = order[firsts][np.searchsorted(positions, starts)]
+    overlap = np.minimum(offsets, offsets[main]) - np.maximum(onsets, onsets[main])
+    is_chord = (2 * overlap > offsets - onsets) & (np.abs(notes.pitches - notes.pitches[main]) > 2)
+    is_extra = ~grace & ~is_chord & (main != np.arange(len(notes)))
+    following = np.r_[positions[1:], positions[-1:]][np.searchsorted(positions, starts)]
+    leads_on = is_extra & (onsets > onsets[main]) & (following <= starts + QUARTER)
+    return grace | is_extra, np.where(leads_on, following, starts)
+
+
+def _plainer_ends(
+    starts: NDArray[np.int64], ends: NDArray[np.int64], beats: NDArray[np.int64]
+) -> NDArray[np.int64]:
+    """Moves the ends that tell a reader little, and cost a tuplet, a tie, a rest or a voice."""
+    if not len(starts):
+        return ends
+    struck, chord = np.unique(starts, return_inverse=True)
+    following = np.r_[struck[1:], beats[-1]][chord]
+    beat = np.searchsorted(beats, ends, "right") - 1
+    is_free = ~np.isin(ends, struck)
+    # No tuplet for the sake of an end, and no tie to a scrap of the next beat.
+    in_tuplet = np.isin(beat, np.searchsorted(beats, struck[struck % SHORTEST > 0], "right") - 1)
+    rounded = np.minimum(-(-ends // _SIXTEENTH) * _SIXTEENTH, np.r_[beats[1:], beats[-1]][beat])
+    rounded = np.where(ends <= following, np.minimum(rounded, following), rounded)
+    ends = np.where((ends % SHORTEST > 0) & ~in_tuplet, rounded, ends)
+    is_scrap = is_free & (starts < beats[beat]) & (ends - beats[beat] <= _SIXTEENTH)
+    ends = np.where(is_scrap, beats[beat], ends)
+    # A chord is released as one, if nothing else happens meanwhile.
+    longest = np.zeros(len(struck), np.int64)
+    np.maximum.at(longest, chord, np.where(ends <= following, ends, 0))
+    is_together = (ends < longest[chord]) & (longest[chord] - starts <= QUARTER)
+    ends = np.where(is_together, longest[chord], ends)
+    # A short note that is struck alone and overlaps the next is legato.
+    is_alone = np.bincount(chord)[chord] == 1
+    ends = np.where(is_alone & (ends - starts < QUARTER), np.minimum(ends, following), ends)
+    # A sixteenth between rests is a short eighth.
+    is_detached = (ends - starts == _SIXTEENTH) & (starts % EIGHTH == 0) & ~np.isin(starts, ends)
+    return np.where(is_detached & (following >= starts + EIGHTH), starts + EIGHTH, ends)
 
 
 def _chords(
@@ -132,16 +185,15 @@ def _order_voices(group: list[Chord], pitches: Sequence[int]) -> None:
     heights = defaultdict(list)
     for chord in group:
         heights[chord.voice].append(_height(chord, pitches))
-    from_top = sorted(heights, key=lambda voice: -sum(heights[voice]) / len(heights[voice]))
-    numbers = dict.fromkeys(from_top, MIDDLE) | {from_top[-1]: BOTTOM} | {from_top[0]: TOP}
+    top = max(heights, key=lambda voice: sum(heights[voice]) / len(heights[voice]))
     for chord in group:
-        chord.voice = numbers[chord.voice]
+        chord.voice = TOP if chord.voice == top else BOTTOM
 
 
 def _continue_voices(
     groups: list[list[Chord]], pitches: Sequence[int], bar_starts: Sequence[int]
 ) -> None:
-    """Puts a chord that sounds alone, in a bar with several voices, in the one it continues."""
+    """Puts a chord that sounds alone, in a bar with two voices, in the one it continues."""
     voiced, alone = defaultdict(list), defaultdict(list)
     for group in groups:
         for chord in group:
@@ -155,10 +207,8 @@ def _continue_voices(
         return abs(_height(chord, pitches) - _height(other, pitches)) + 4 * gap + 3 * differs
 
     for bar, others in voiced.items():
-        others = [other for other in others if other.voice != MIDDLE]
-        first = others[0].start if others else 0
-        before = [chord for chord in alone[bar] if chord.start < first]
-        for chord in [*reversed(before), *alone[bar][len(before) :]] if others else ():
+        before = [chord for chord in alone[bar] if chord.start < others[0].start]
+        for chord in [*reversed(before), *alone[bar][len(before) :]]:
             chord.voice = min(others, key=lambda other: unlikeness(chord, other)).voice
             others.append(chord)
 

@@ -105,6 +105,25 @@ def test_a_melody_over_an_accompaniment_keeps_its_voice_and_its_lengths():
     assert [x[:2] for x in read_notes(musicxml)] == sorted(x[:2] for x in melody + inner)
 
 
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ([(0, 0.5, "C5"), (0.25, 0.75, "D5"), (1, 1, "E5")], "[16 8.] 4"),
+        ([(0, 1, "C5"), (0, 0.5, "E5"), (1, 1, "D5")], "4 4"),
+        ([(0, 0.25, "C5"), (1, 2 * THIRD, "D5")], "8 r8 8. r16"),
+        ([(0, 1.125, "C5")], "4 r4"),
+    ],
+)
+def test_an_untidy_release_adds_no_voice_tie_or_tuplet(rows, expected):
+    assert upper_staff(score(rows, metres=[(2, 4)])) == expected
+
+
+def test_a_melody_has_no_chord_of_notes_that_were_sung_in_turn():
+    music = written([*line([1] * 12), (4, 1, "A4")])
+    music.notes.onset_secs[-1], music.notes.offset_secs[-1] = 1.9, 2.0
+    assert upper_staff(SheetMusic(music).to_musicxml()).startswith("4 4 4 4 g8 4 4")
+
+
 def test_an_upbeat_is_a_short_bar_and_a_late_entry_is_a_rest():
     assert upper_staff(score(line([0.5, 3], start=2.5), metres=[(3, 4)])) == "8 2."
     assert upper_staff(score(line([0.5, 2, 3], start=0.5), metres=[(3, 4)])) == "r8 8 2 2."
