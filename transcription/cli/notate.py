@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from estimator_trainer.audio.sources import AUDIO_SUFFIXES
 from estimator_trainer.cli.command import run_command
@@ -88,7 +89,7 @@ def _run(args: Args) -> int:
     def work(destination: Destination) -> None:
         source = destination.recording
         origin = files.origin(destination)
-        known = hints | {
+        known: dict[str, Any] = hints | {
             "title": source.stem.replace("_", " ") if args.title is None else args.title,
             "staves": args.staves and int(args.staves),
             "notation_model": args.notation_model,

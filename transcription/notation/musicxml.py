@@ -261,7 +261,8 @@ class _PartWriter:
             for order, notes in enumerate([*chord.graces, chord.notes], -len(chord.graces))
             for note in notes
         ]
-        earlier, current, shown = self._altered[staff], {}, {}
+        earlier, shown = self._altered[staff], {}
+        current: dict[int, int] = {}
         for _, _, note in sorted(struck):
             step, sharps = self._steps[note], self._sharps[note]
             in_key = (bar.key - (2 * step + 1) % 7 + 6) // 7
