@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer.checkpoints.files import checkpoint_shapes, find_checkpoint
+from estimator_trainer.checkpoints.keras_names import other_spelling
 from estimator_trainer.checkpoints.reader import CheckpointArrays
 from estimator_trainer.errors import UserError
 from estimator_trainer.logs import logger
@@ -143,10 +144,12 @@ def match_names(
     variables = list(variables)
     optional = _optional_names(variables[0].graph) if variables else set()
     slots = _slots_under_another_strategy(variables, shapes)
+    unclaimed = shapes.keys() - map(saved_name, variables)
     for variable in variables:
         name = saved_name(variable)
         candidates = [name] if name in shapes or not aliases else aliases(name)
         stored = next((other for other in candidates if other in shapes), slots.get(name))
+        stored = stored or other_spelling(name, unclaimed)
         if stored is None:
             missing[name in optional].append(name)
             continue

@@ -246,7 +246,7 @@ def graph_replace(
 def _copied(
     view: SubGraphView,
     replacements: Mapping[tf.Tensor, tf.Tensor] | None,
-    graph: tf.Graph | None,
+    graph: Any,
     dst_scope: str,
     src_scope: str,
     reuse_dst_scope: bool,
@@ -277,7 +277,7 @@ def _copied(
     # An op is younger than its inputs, except in a loop or after rerouting. Those come later.
     postponed = []
     for op in sorted(view.ops, key=lambda op: op._id):
-        inputs = []
+        inputs: list[tf.Tensor] = []
         for index, tensor in enumerate(op.inputs):
             if tensor.op in members and tensor not in tensors:
                 postponed.append((op, index, tensor))

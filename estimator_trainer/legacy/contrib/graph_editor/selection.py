@@ -127,7 +127,7 @@ def _selected(
             )
         elif graph is None:
             raise ValueError(f"To select by the pattern {arg!r}, pass graph= too.")
-        elif not getattr(arg, "pattern", arg).startswith(other_mark):
+        elif not re.compile(arg).pattern.startswith(other_mark):
             found += match(graph, arg)
     return _unique(found)
 

@@ -328,7 +328,9 @@ class ScheduledEmbeddingTrainingHelper(TrainingHelper):
         self._seed = seed
         self._scheduling_seed = scheduling_seed
 
-    def sample(self, time: tf.Tensor, outputs: Any, state: Any, name: str | None = None) -> Any:
+    def sample(
+        self, time: tf.Tensor, outputs: Any, state: Any = None, name: str | None = None
+    ) -> Any:
         chosen = _choose(self._sampling_probability, self.batch_size, self._scheduling_seed)
         return tf.where_v2(chosen, categorical_sample(outputs, seed=self._seed), -1)
 
@@ -371,7 +373,9 @@ class ScheduledOutputTrainingHelper(TrainingHelper):
         self._seed = seed
         self._next_inputs_fn = next_inputs_fn
 
-    def sample(self, time: tf.Tensor, outputs: Any, state: Any, name: str | None = None) -> Any:
+    def sample(
+        self, time: tf.Tensor, outputs: Any, state: Any = None, name: str | None = None
+    ) -> Any:
         return tf.cast(_choose(self._sampling_probability, self.batch_size, self._seed), tf.int32)
 
     def next_inputs(

@@ -1,0 +1,14 @@
+import numpy as np
+import pytest
+import tensorflow.compat.v1 as tf
+
+from estimator_trainer.checkpoints.restore import load_arrays
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_recurrent_layers_weights_load_under_either_spelling(order):
+    own, stored = ("lstm/kernel", "lstm/lstm_cell/kernel")[::order]
+    with tf.Graph().as_default(), tf.Session() as session:
+        kernel = tf.get_variable(own, [2])
+        load_arrays(session, {stored: np.float32([3, 4])}, None, "the arrays")
+        assert session.run(kernel).tolist() == [3, 4]
