@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from importlib import resources
 
 from estimator_trainer.errors import UserError
@@ -23,6 +24,17 @@ _OPTIONS = {
     "svgRemoveXlink": True,
     "xmlIdChecksum": True,  # The same score gives the same pages.
 }
+# How many letters of the usual size fit across a page.
+_TITLE_LETTERS, _TITLE_PIXELS = 52, 570
+
+
+def _title_size(musicxml: str) -> dict[str, object]:
+    """Verovio sets a title on one line, so a long one needs smaller letters."""
+    title = re.search(r"<work-title>([^<]*)", musicxml)
+    if not title or len(title[1]) <= _TITLE_LETTERS:
+        return {}
+    size = _TITLE_PIXELS * _TITLE_LETTERS // len(title[1])
+    return {"svgCss": f"g.pgHead title + tspan tspan[font-size] {{font-size: {size}px}}"}
 
 
 def engrave(musicxml: str, **options: object) -> list[str]:
@@ -38,7 +50,7 @@ def engrave(musicxml: str, **options: object) -> list[str]:
     # Verovio's default path to its fonts is known only on the thread that imported it.
     toolkit = verovio.toolkit(False)
     toolkit.setResourcePath(str(resources.files("verovio") / "data"))
-    toolkit.setOptions(_OPTIONS | options)
+    toolkit.setOptions(_OPTIONS | _title_size(musicxml) | options)
     if not toolkit.loadData(musicxml):
         raise UserError("The score can't be engraved: it is not valid MusicXML.")
     return [toolkit.renderToSVG(page + 1) for page in range(toolkit.getPageCount())]

@@ -121,8 +121,9 @@ def _plainer_ends(
     # A short note that is struck alone and overlaps the next is legato.
     is_alone = np.bincount(chord)[chord] == 1
     ends = np.where(is_alone & (ends - starts < QUARTER), np.minimum(ends, following), ends)
-    # A sixteenth between rests is a short eighth.
-    is_detached = (ends - starts == _SIXTEENTH) & (starts % EIGHTH == 0) & ~np.isin(starts, ends)
+    # A sixteenth before a rest is a short eighth, unless it ends a run.
+    ends_run = np.isin(starts, ends[ends - starts < EIGHTH])
+    is_detached = (ends - starts == _SIXTEENTH) & (starts % EIGHTH == 0) & ~ends_run
     return np.where(is_detached & (following >= starts + EIGHTH), starts + EIGHTH, ends)
 
 
