@@ -195,7 +195,8 @@ def _continue_voices(
     groups: list[list[Chord]], pitches: Sequence[int], bar_starts: Sequence[int]
 ) -> None:
     """Puts a chord that sounds alone, in a bar with two voices, in the one it continues."""
-    voiced, alone = defaultdict(list), defaultdict(list)
+    voiced: dict[int, list[Chord]] = defaultdict(list)
+    alone: dict[int, list[Chord]] = defaultdict(list)
     for group in groups:
         for chord in group:
             bar = bisect.bisect(bar_starts, chord.start)
