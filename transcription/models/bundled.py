@@ -14,7 +14,7 @@ _FOLDER = Path(__file__).resolve().parents[1] / "bundled"
 AUTO = "auto"
 #: The network that `AUTO` chooses by.
 CHOOSER_FOLDER = _FOLDER / "chooser"
-#: The default wherever one model is needed, as for live sound.
+#: The default wherever one model is needed, as for the test.
 DEFAULT_MODEL = "piano"
 #: Each name, and the folder of its checkpoint.
 BUNDLED_MODELS = {name: _FOLDER / name for name in ("piano", "fast", "any", "live")}
