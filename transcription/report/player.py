@@ -1,4 +1,4 @@
-"""A page for a recording with no labels: it plays the recording and its notes under a piano roll.
+"""Pages that play: a recording and its notes, under a piano roll or another view of them.
 
 The recording goes into the page as MP3, a part at a time, so that memory stays flat. The notes are
 played by the browser.
@@ -13,25 +13,23 @@ import os
 from typing import IO, Any, NamedTuple
 
 import numpy as np
-import soundfile
 
 from estimator_trainer.audio.decode import audio_info
 from estimator_trainer.audio.sources import AudioSource, temporary_file
 from transcription.data.rows import Rows, spool
-from transcription.notes import Notes
+from transcription.notes import BEND_STEP_SECS, BentNotes, Notes
 from transcription.report.pages import write_page
 from transcription.sources.recordings import stream_part
 
 
 class _Quality(NamedTuple):
     sample_rate: int
-    #: libsndfile's scale, from 160 kbit/s at 0 to 8 at 1.
-    compression: float
+    bit_rate: int
 
 
-# 64 and 40 kbit/s. With less, an MP3 frame is too small to state the encoder's delay, and the
-# recording would sound 50 ms after its notes.
-_QUALITY, _LONG_QUALITY = _Quality(24_000, 0.63), _Quality(16_000, 0.79)
+_QUALITY, _LONG_QUALITY = _Quality(24_000, 64_000), _Quality(16_000, 40_000)
+# LAME's quick search. Its thorough one would take longer than transcribing does.
+_LAME_OPTIONS = {"compression_level": "7"}
 _LONG_SECS = 20 * 60
 _PEAK = 0.9
 _QUIETEST_PEAK = 0.01
@@ -42,62 +40,86 @@ _PART_BYTES = 3 << 20
 def write_player(
     path: str | os.PathLike[str],
     notes: Notes,
-    audio: AudioSource,
+    performance: AudioSource | Notes | None,
     *,
     title: str,
     span_secs: tuple[float, float],
+    template: str = "piano_roll.html",
+    **values: object,
 ) -> None:
-    """Writes the page to `path`, with the part of `audio` that lies within `span_secs`."""
+    """Writes a page that plays the `notes`, their `performance` or both.
+
+    Args:
+        path: The file.
+        notes: The browser synthesizes them, with their pitch bends.
+        performance: A recording, or the notes of a performed MIDI file, if there is either.
+        title: The page's heading.
+        span_secs: The part that it plays. Only a recording's may end at infinity.
+        template: One that extends `player.html`.
+        values: The template's own.
+    """
     start, end = span_secs
-    is_long = min(audio_info(audio).secs, end) - start > _LONG_SECS
+    piece = {"start": start, "end": end, "notes": _as_json(notes)}
+    write = functools.partial(write_page, path, template, title=title, piece=piece, **values)
+    if isinstance(performance, Notes):
+        piece["performed"] = _as_json(performance)
+    if performance is None or isinstance(performance, Notes):
+        return write(recording=None)
+    is_long = min(audio_info(performance).secs, end) - start > _LONG_SECS
     quality = _LONG_QUALITY if is_long else _QUALITY
-    blocks = stream_part(audio, quality.sample_rate, start, end)
+    blocks = stream_part(performance, quality.sample_rate, start, end)
     samples = spool(block.astype(np.float16) for block in blocks)
-    piece = _piece(notes, start, start + len(samples) / quality.sample_rate)
+    piece["end"] = start + len(samples) / quality.sample_rate
     with temporary_file() as mp3:
         _encode(samples, quality, mp3)
         mp3.seek(0)
         parts = iter(functools.partial(mp3.read, _PART_BYTES), b"")
-        recording = (base64.b64encode(part).decode() for part in parts)
-        write_page(path, "player.html", title=title, piece=piece, recording=recording)
+        return write(recording=(base64.b64encode(part).decode() for part in parts))
 
 
-def _piece(notes: Notes, start_secs: float, end_secs: float) -> dict[str, Any]:
-    """What the page's scripts get, as JSON."""
+def _as_json(notes: Notes) -> dict[str, Any]:
+    """What the scripts' `Timeline` takes."""
     notes = notes.select(np.argsort(notes.onset_secs, kind="stable"))
+    curves = notes.bend_cents if isinstance(notes, BentNotes) else None
     return {
-        "start": start_secs,
-        "end": end_secs,
         "onsets": notes.onset_secs.round(3).tolist(),
         "offsets": notes.offset_secs.round(3).tolist(),
         "pitches": notes.pitches.tolist(),
         "velocities": notes.velocities.tolist(),
         "pedal": notes.pedal_secs.round(3).tolist(),
+        "bends": [
+            np.rint(curve).astype(int).tolist() for curve in ([] if curves is None else curves)
+        ],
+        "bendStep": BEND_STEP_SECS,
     }
 
 
 def _encode(samples: Rows, quality: _Quality, mp3: IO[bytes]) -> None:
     """At a standard level, and at a constant bit rate, without which browsers seek inexactly."""
+    import av  # A page without a recording does without it.
+
     peak = max(float(np.abs(block).max(initial=0)) for block in samples.blocks())
     gain = np.float32(_PEAK / max(peak, _QUIETEST_PEAK))
     output = _CheckedOutput(mp3)
-    with soundfile.SoundFile(
-        output,
-        "w",
-        quality.sample_rate,
-        channels=1,
-        format="MP3",
-        bitrate_mode="CONSTANT",
-        compression_level=quality.compression,
-    ) as file:
-        for block in samples.blocks():
-            file.write(block.astype(np.float32) * gain)
+    with av.open(output, "w", format="mp3") as container:
+        stream = container.add_stream("libmp3lame", quality.sample_rate, _LAME_OPTIONS)
+        assert isinstance(stream, av.AudioStream)
+        stream.layout, stream.bit_rate = "mono", quality.bit_rate
+        # Firefox skips the encoder's delay only if the header has a name that it knows.
+        stream.metadata["encoder"] = "Lavc"
+        for block in filter(len, samples.blocks()):
+            frame = av.AudioFrame.from_ndarray(
+                block[None].astype(np.float32) * gain, "fltp", "mono"
+            )
+            frame.sample_rate = quality.sample_rate
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
     if output.error:
         raise output.error
 
 
 class _CheckedOutput(io.FileIO):
-    """Keeps a write's error, which libsndfile's callback would print as a traceback and ignore."""
+    """Keeps a write's error, which PyAV would also print as a traceback while it closes."""
 
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__(file.fileno(), "r+", closefd=False)

@@ -1,37 +1,19 @@
 import base64
-import html
 import io
-import json
 import re
-import shutil
-import subprocess
 
 import numpy as np
 import pytest
 import scipy.stats
 import soundfile
 
+from tests.transcription.browser import LAPTOP, PHONE, element
+from tests.transcription.scoring.test_comparison import AFTER, BEFORE, ODD, scorecard
+from transcription.cli import compare
 from transcription.notes import Notes
 from transcription.report import ScoredPiece, write_report
 
 ODD_NAME = '<img src=x onerror="document.title=1"> & $title </script> é.wav'
-# What a reader sees and does, run inside the page.
-VISIT = """<script>onload = () => {
-  const all = (query) => [...document.querySelectorAll(query)];
-  const column = (n) => all("#pieces tbody tr").map((row) => row.cells[n].textContent);
-  const seen = {title: document.title, images: document.images.length, names: column(0)};
-  const notes = all("#pieces button").find((button) => button.textContent == "Notes");
-  notes.click(); seen.rising = column(6);
-  notes.click(); seen.falling = column(6);
-  seen.links = all("#pieces a").every(
-    (link) => document.querySelector(link.hash + " bdi").textContent == link.textContent);
-  seen.drawn = ["hit", "missed", "false"].map(
-    (kind) => all("path." + kind).filter((path) => path.getTotalLength() > 0).length);
-  seen.secs = all("audio").map((audio) => Math.round(audio.duration));
-  seen.fetched = performance.getEntriesByType("resource").map((entry) => entry.name);
-  seen.fits = document.documentElement.scrollWidth <= innerWidth;
-  document.body.textContent = JSON.stringify(seen);
-}</script>"""
 
 
 def piece(name, count, missed=0, false=0, load_audio=None):
@@ -55,37 +37,104 @@ def report(tmp_path, pieces, title="Test"):
     return (tmp_path / "report.html").read_text("utf-8")
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs the system package chromium")
-def test_in_a_browser_names_stay_text_the_table_sorts_and_the_sounds_load(tmp_path):
+@pytest.fixture(scope="module")
+def pages(tmp_path_factory):
+    """A folder with a report, and a comparison of three systems."""
+    folder = tmp_path_factory.mktemp("pages")
     pieces = [
         piece("perfect", 100),
         piece(ODD_NAME, 30, missed=9, load_audio=tone_after_20_secs),
         piece("x" * 300, 9, false=1),
     ]
-    page = report(tmp_path, pieces, title=ODD_NAME)
-    (tmp_path / "visit.html").write_text(page.replace("</body>", VISIT + "</body>"), "utf-8")
-    flags = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
-    flags += ["--host-resolver-rules=MAP * ~NOTFOUND"]  # The page must work offline.
-    flags += [f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom"]
-    dom = subprocess.run(
-        ["chromium", *flags, (tmp_path / "visit.html").as_uri()],
-        capture_output=True,
-        check=True,
-        encoding="utf-8",
-        timeout=120,
-    ).stdout
-    assert json.loads(html.unescape(re.search(r"<body>({.*})", dom)[1])) == {
-        "title": ODD_NAME,
-        "images": 0,
-        "names": [ODD_NAME, "x" * 300, "perfect"],
-        "rising": ["9", "30", "100"],
-        "falling": ["100", "30", "9"],
-        "links": True,
-        "drawn": [3, 1, 1],
-        "secs": [10, 10],
-        "fetched": [],
-        "fits": True,
-    }
+    report(folder, pieces, title=ODD_NAME)
+    systems = enumerate([BEFORE, AFTER, dict.fromkeys(BEFORE, 20)])
+    runs = [scorecard(folder / str(number), hits, note=ODD * number) for number, hits in systems]
+    assert compare.main([*runs, f"--output_dir={folder}"]) == 0
+    return folder
+
+
+@pytest.mark.parametrize("name", ["report.html", "comparison.html"])
+def test_a_page_fits_any_screen_is_dark_on_request_and_loads_nothing(browser, pages, name):
+    for size, dark in (PHONE, True), ((768, 1024), False):
+        browser.open(pages / name, size, dark=dark)
+        assert browser.fits() and browser.is_dark() == dark
+        assert browser.value("document.images.length") == 0
+        assert browser.value("performance.getEntriesByType('resource').length") == 0
+
+
+def test_in_a_report_names_stay_text_the_table_sorts_and_the_sounds_load(browser, pages):
+    browser.open(pages / "report.html")
+    names = [ODD_NAME, "x" * 300, "perfect"]
+    assert browser.value("document.title") == ODD_NAME
+    assert browser.each("#pieces a") == names
+    assert browser.each("#pieces a", "document.querySelector(x.hash + ' bdi').innerText") == names
+    browser.tab_to("#pieces th:nth-child(7) button")
+    for order in ["9", "30", "100"], ["100", "30", "9"]:
+        browser.press("Enter")
+        assert browser.each("#pieces td:nth-child(7)") == order
+    drawn = [
+        browser.each(f"path.{x}", "x.getTotalLength() > 0") for x in ("hit", "missed", "false")
+    ]
+    assert list(map(sum, drawn)) == [3, 1, 1]
+    browser.wait_for("[...document.querySelectorAll('audio')].every((x) => x.readyState > 0)")
+    assert browser.each("audio", "Math.round(x.duration)") == [10, 10]
+
+
+def test_a_recall_bar_tells_its_counts_at_a_key_or_a_tap(browser, pages):
+    browser.open(pages / "report.html", PHONE)
+    browser.tab_to("#by-pitch .bars")
+    browser.press("ArrowRight")
+    assert browser.each("#by-pitch .note") == ["C3: 0 of 9 found"]
+    browser.click("#by-pitch .bars", across=0.9)
+    assert browser.each("#by-pitch .note") == ["C4: 130 of 130 found"]
+
+
+def test_zooming_a_reports_roll_keeps_the_passage(browser, pages):
+    browser.open(pages / "report.html", PHONE)
+    roll = "#piece-2 .scroll"
+    browser.value(f"{element(roll)}.scrollLeft = 4600")
+    middle = "[(x.scrollLeft + x.clientWidth / 2) / x.scrollWidth, x.scrollWidth]"
+    ((before, width),) = browser.each(roll, middle)
+    browser.value(f"{element('#zoom')}.focus()")
+    browser.press("Home")
+    browser.press("End")
+    assert browser.each(roll, middle)[0] == pytest.approx([before, 4 * width], rel=0.002)
+
+
+def test_in_a_comparison_a_click_or_a_key_picks_the_score_or_sorts(browser, pages):
+    def column(number):
+        return browser.each(f"section:not([hidden]) tbody tr > :nth-child({number + 1})")
+
+    browser.open(pages / "comparison.html", PHONE)
+    assert browser.each("select", "x.value") == ["scores/note_f1"]
+    browser.click('button[data-score="scores/note_recall"]')
+    assert browser.each("select", "x.value") == ["scores/note_recall"]
+    assert sorted(column(4)) == ["+0.1500", "+0.2000", "+0.3000", "-0.0500"]
+    assert ODD in column(0)
+    rising = ["0.2500", "0.5000", "0.6000", "0.9500"]
+    for order in rising, rising[::-1]:
+        browser.click("section:not([hidden]) th:nth-child(2) button")
+        assert column(1) == order
+    browser.value(f"{element('select')}.focus()")
+    browser.press("ArrowUp")
+    assert column(1) == ["1.0000"] * 4  # The score above recall is precision.
+
+
+@pytest.mark.parametrize("size", [PHONE, (LAPTOP[0], 300)])
+def test_each_heading_of_three_systems_stays_over_its_figures(browser, pages, size):
+    text_box = """(() => {
+      const range = document.createRange();
+      range.selectNodeContents(x.querySelector("b") ?? x);
+      return range.getBoundingClientRect().toJSON();
+    })()"""
+    browser.open(pages / "comparison.html", size)
+    browser.value(f"{element('#scores tr:nth-child(9)')}.scrollIntoView({{ block: 'center' }})")
+    headings = browser.each("#scores thead th", text_box)[1:]
+    figures = browser.each("#scores tr:nth-child(9) td", text_box)
+    assert len(headings) == 5
+    for heading, figure in zip(headings, figures, strict=True):
+        assert figure["left"] < heading["left"] + heading["width"] / 2 < figure["right"]
+        assert 0 <= heading["top"] < figure["top"]
 
 
 @pytest.mark.parametrize("hits", [(8, 10, 11, 13), (1, 20, 20, 20)])

@@ -1,4 +1,4 @@
-"""The player page, used with a real mouse and keyboard through Chromium's DevTools protocol."""
+"""The player page, used in two browsers with a real mouse and keyboard."""
 
 import base64
 import re
@@ -8,52 +8,24 @@ import pytest
 import soundfile
 
 from estimator_trainer.audio.decode import read_audio
-from tests.transcription.browser import chromium
+from tests.transcription.browser import LAPTOP, PHONE, element, sounds
 from transcription import Transcription
 from transcription.report import player
 
 ODD_NAME = '<img src=x onerror="document.title=1"> & $script $recording <script> é.wav'
 SECS, RATE = 60, 8000
-# Listens to what the page sends to the speakers, and to its audio element.
-LISTEN = """
-const connect = AudioNode.prototype.connect;
-AudioNode.prototype.connect = function (target) {
-  if (target instanceof AudioDestinationNode) {
-    window.synthEar = connect.call(this, new AnalyserNode(this.context, { fftSize: 4096 }));
-  }
-  return connect.call(this, target);
-};
-window.loudestHz = (ear) => {
-  const levels = new Float32Array(ear.frequencyBinCount);
-  ear.smoothingTimeConstant = 0;
-  ear.getFloatFrequencyData(levels);
-  const peak = Math.max(...levels);
-  return peak < -70 ? 0 : (levels.indexOf(peak) * ear.context.sampleRate) / ear.fftSize;
-};
-window.errors = [];
-addEventListener("error", (event) => errors.push(event.message));
-"""
-AUDIO = "document.querySelector('audio')"
+AUDIO = element("audio")
 
 
-def open_player(browser, *page_and_size):
-    browser.open(*page_and_size)
-    browser.wait_for(f"{AUDIO}?.readyState > 2 && {text_of('#clock')} !== ''")
+def open_player(browser, *page_and_size, **options):
+    browser.open(*page_and_size, **options)
+    browser.wait_for(f"{AUDIO}.readyState > 2 && {element('#clock')}.textContent !== ''")
 
 
-def text_of(query):
-    return f"document.querySelector({query!r}).textContent"
-
-
-def sounds(ear, hz):
-    return f"Math.abs(loudestHz({ear}) - {hz}) < 15"
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    with chromium(tmp_path_factory.mktemp("profile")) as tab:
-        tab.send("Page.addScriptToEvaluateOnNewDocument", source=LISTEN)
-        yield tab
+def pixels(left, top, width, height):
+    """The red, green and blue of each pixel in that part of the roll."""
+    data = f"{element('canvas')}.getContext('2d').getImageData({left}, {top}, {width}, {height})"
+    return f"Array.from({data}.data).filter((_, index) => index % 4 < 3)"
 
 
 @pytest.fixture(scope="module")
@@ -70,59 +42,114 @@ def page(tmp_path_factory):
     return folder / "page.html"
 
 
-@pytest.mark.parametrize("size", [(360, 640), (1366, 768)])
-def test_it_fits_the_screen_loads_nothing_else_and_keeps_the_name_as_text(browser, page, size):
-    open_player(browser, page, *size)
-    assert browser.value("document.title") == browser.value(text_of("h1")) == ODD_NAME
+@pytest.mark.parametrize(("size", "dark"), [(PHONE, True), (LAPTOP, False)])
+def test_it_fits_the_screen_loads_nothing_else_and_keeps_the_name_as_text(
+    browser, page, size, dark
+):
+    open_player(browser, page, size, dark=dark)
+    assert [browser.value("document.title")] == browser.each("h1") == [ODD_NAME]
     assert browser.value("document.images.length") == 0
     assert browser.value("performance.getEntriesByType('resource').length") == 0
-    root = "document.documentElement"
-    assert browser.value(f"[{root}.scrollWidth, {root}.scrollHeight]") == list(size)
-    assert browser.value(text_of("#facts")) == "100 notes"
-    assert browser.value(text_of("#clock")) == "0:10 / 1:00"
+    assert browser.each("html", "[x.scrollWidth, x.scrollHeight]") == [list(size)]
+    assert browser.each("#facts, #clock") == ["100 notes", "0:10 / 1:00"]
+    # A browser that didn't skip the encoder's delay would count it, and play 46 ms late.
+    assert browser.value(f"{AUDIO}.duration") == pytest.approx(50, abs=0.02)
+    assert browser.is_dark() == dark == (max(browser.value(pixels(0, 0, 1, 1))) < 64)
     assert not re.search(r"https?:", page.read_text())
 
 
 def test_it_plays_either_sound_or_both_from_where_one_clicks(browser, page):
-    open_player(browser, page, 1000, 600)
+    open_player(browser, page)
     browser.click("#play")
-    browser.wait_for(sounds("synthEar", 440))
+    browser.wait_for_sound(440)
     browser.value(
-        "window.recordingEar = new AnalyserNode(synthEar.context, { fftSize: 4096 });"
-        f"synthEar.context.createMediaElementSource({AUDIO}).connect(recordingEar)"
+        f"window.synthEar.context.createMediaElementSource({AUDIO}).connect("
+        "window.recordingEar = new AnalyserNode(window.synthEar.context, { fftSize: 4096 })) && 0"
     )
-    browser.wait_for(sounds("recordingEar", 1000))
+    browser.wait_for(sounds(1000, "recordingEar"))
 
     browser.click("#position", across=0.5)
-    browser.wait_for(f"{sounds('synthEar', 880)} && {sounds('recordingEar', 2000)}")
+    browser.wait_for(f"{sounds(880)} && {sounds(2000, 'recordingEar')}")
     browser.click("[value=recording]")
-    browser.wait_for(f"{sounds('synthEar', 0)} && {sounds('recordingEar', 2000)}")
+    browser.wait_for(f"{sounds(0)} && {sounds(2000, 'recordingEar')}")
     browser.click("[value=transcription]")
-    browser.wait_for(f"{sounds('synthEar', 880)} && {sounds('recordingEar', 0)}")
+    browser.wait_for(f"{sounds(880)} && {AUDIO}.muted")
     browser.click("#play")
-    browser.wait_for(f"{sounds('synthEar', 0)} && {text_of('#play')} === 'Play'")
-    assert browser.value("errors") == []
+    browser.wait_for(sounds(0))
+    browser.wait_for_text("#play", "Play")
+    assert browser.value("window.errors") == []
 
 
 def test_the_roll_seeks_on_a_click_and_follows_the_sound(browser, page):
-    # Where the playhead is drawn: the one red column of the roll's top row.
-    playhead = """(() => {
-      const canvas = document.querySelector("canvas");
-      const row = canvas.getContext("2d").getImageData(0, 0, canvas.width, 1).data;
-      return row.findIndex((red, i) => i % 4 == 0 && red > row[i + 2] + 100) / row.length;
-    })()"""
-    open_player(browser, page, 1000, 600)
+    open_player(browser, page)
+    width = browser.each("canvas", "x.width")[0]
+    # Where the playhead is drawn: the one orange column of the roll's top row.
+    is_orange = "(red, i, row) => i % 3 == 0 && red > row[i + 2] + 100"
+    playhead = f"{pixels(0, 0, width, 1)}.findIndex({is_orange}) / {3 * width}"
     browser.click("canvas", across=0.8)
     browser.wait_for(f"Math.abs({playhead} - 0.8) < 0.005")
     clicked_secs = browser.value(f"{AUDIO}.currentTime")
     assert 7.5 < clicked_secs < 8.5  # 90 pixels a second, past the keys.
+    browser.press(" ")
+    browser.wait_for(f"{AUDIO}.currentTime > {clicked_secs} && Math.abs({playhead} - 0.35) < 0.05")
+    browser.press(" ")
+    assert browser.value(f"{AUDIO}.paused") and browser.value("window.errors") == []
+
+
+@pytest.mark.parametrize("control", ["#speed [value='0.5']", "[value=recording]", "#zoom-in"])
+def test_space_and_the_arrows_work_after_using_any_control(browser, page, control):
+    open_player(browser, page)
+    browser.click(control)
+    chosen = browser.each(":checked", "x.value")
     browser.press("ArrowRight")
-    assert browser.value(f"{AUDIO}.currentTime") == pytest.approx(clicked_secs + 5, abs=0.01)
-    browser.press(" ")
-    browser.wait_for(f"{AUDIO}.currentTime > {clicked_secs + 6}")
-    assert 0.3 < browser.value(playhead) < 0.4
-    browser.press(" ")
-    assert browser.value(f"{AUDIO}.paused") and browser.value("errors") == []
+    assert browser.value(f"{AUDIO}.currentTime") == pytest.approx(5, abs=0.01)
+    for is_paused in False, True:
+        browser.press(" ")
+        assert browser.value(f"{AUDIO}.paused") == is_paused
+    assert browser.each(":checked", "x.value") == chosen
+    assert "Space plays and pauses" in browser.value("document.body.innerText")
+
+
+@pytest.mark.parametrize("leaving", ["0", "window.addEventListener('unload', () => {})"])
+def test_after_going_back_it_plays_at_the_speed_that_it_shows(browser, page, leaving):
+    """With an unload handler, a browser loads the page afresh and then restores its controls."""
+    open_player(browser, page)
+    browser.tab_to("#speed input")
+    browser.press("ArrowUp")
+    browser.wait_for(f"{AUDIO}.playbackRate === 0.75")
+    browser.value(leaving)
+    (other := page.with_name("other.html")).write_text("<p>Elsewhere")
+    browser.navigate(other.as_uri())
+    browser.back()
+    browser.wait_for(f"{element('#speed :checked')}?.value === '0.75'")
+    browser.wait_for(f"{AUDIO}.playbackRate === 0.75")
+
+
+def test_a_line_names_the_notes_that_sound_at_a_tap_or_a_key(browser, tmp_path):
+    onsets, pitches = np.array([1, 1.01, 2]), np.array([64, 60, 70])
+    notes = Transcription(onsets, onsets + 0.8, pitches, np.full(3, 90))
+    notes.write_report(tmp_path / "page.html", np.zeros(4 * RATE), RATE)
+    open_player(browser, tmp_path / "page.html", PHONE)
+    browser.wait_for_text("#status", "Sounding: nothing")
+    for key, names in ("ArrowRight", "C4 E4"), ("ArrowRight", "A#4"), ("ArrowLeft", "C4 E4"):
+        browser.press(key, shift=True)
+        browser.wait_for_text("#status", f"Sounding: {names}")
+    browser.click("canvas", across=0.53)
+    browser.wait_for_text("#status", "Sounding: A#4")
+
+
+def test_pitch_bends_are_drawn_and_heard(browser, tmp_path):
+    """A5 is sung two semitones sharp, which is B5, for a minute."""
+    columns = map(np.array, ([0.0], [SECS], [81], [90]))
+    notes = Transcription(*columns, bend_cents=[np.full(100 * SECS, 200, np.float32)])
+    notes.write_report(tmp_path / "page.html", np.zeros(SECS * RATE), RATE)
+    open_player(browser, tmp_path / "page.html")
+    height = browser.each("canvas", "x.height")[0]
+    red, _, blue = np.reshape(browser.value(pixels(100, 0, 1, height)), (-1, 3)).T
+    bar, curve = np.flatnonzero(blue > red + 50), np.flatnonzero(red > blue + 50)
+    assert (bar.mean() - curve.mean()) / (len(bar) + 1) == pytest.approx(2, abs=0.2)
+    browser.click("#play")
+    browser.wait_for_sound(988)
 
 
 @pytest.mark.parametrize("long_secs", [1, 1000])

@@ -7,7 +7,6 @@ import scipy.stats
 
 from estimator_trainer import RunRecord
 from estimator_trainer.runs.figures import write_figures
-from tests.transcription.browser import chromium
 from transcription.cli import compare
 from transcription.metrics import mean_scores
 from transcription.notes import Notes
@@ -105,33 +104,3 @@ def test_a_damaged_result_gets_one_line(runs, tmp_path, capsys, file, content, m
     assert compare.main([runs[0], str(tmp_path)]) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
-
-
-def test_in_a_browser_a_click_picks_the_score_or_sorts_and_names_stay_text(runs, tmp_path):
-    assert compare.main([*runs, f"--output_dir={tmp_path}"]) == 0
-    shown = "section:not([hidden])"
-
-    def column(number):
-        rows = f"[...document.querySelectorAll('{shown} tbody tr')]"
-        return browser.value(f"{rows}.map((row) => row.cells[{number}].innerText.trim())")
-
-    with chromium(tmp_path / "profile") as browser:
-        for width, height in (360, 640), (1366, 768):
-            browser.open(tmp_path / "comparison.html", width, height)
-            assert browser.value("document.documentElement.scrollWidth") <= width
-            assert browser.value("score.value") == "scores/note_f1"
-            browser.click('button[data-score="scores/note_recall"]')
-            assert browser.value("score.value") == "scores/note_recall"
-            assert column(3) == ["-0.0500", "+0.1500", "+0.2000", "+0.3000"]
-            assert column(0)[1] == ODD
-            browser.click(f"{shown} th:nth-child(2) button")
-            assert column(1) == ["0.2500", "0.5000", "0.6000", "0.9500"]
-            browser.click(f"{shown} th:nth-child(2) button")
-            assert column(1) == ["0.9500", "0.6000", "0.5000", "0.2500"]
-            browser.value("score.focus()")
-            browser.send(
-                "Input.dispatchKeyEvent", type="rawKeyDown", key="ArrowUp", windowsVirtualKeyCode=38
-            )
-            assert column(1) == ["1.0000"] * 4  # The score above recall is precision.
-            assert browser.value("document.images.length") == 0
-            assert browser.value("performance.getEntriesByType('resource').length") == 0

@@ -1,11 +1,55 @@
-// The player page's controls. The audio element is the one clock: the roll and the synthesizer
-// follow it, also while it is muted.
+// A playing page's controls. There is one clock, which the view and the synthesizers follow: the
+// audio element, also while it is muted. The page's own script then defines `view`, which has:
+//   draw(secs), reveal(secs), zoom(factor, secs), describe(secs): the text for the status line,
+//   and step(secs, direction): where an arrow key leads.
 
-const audio = byId("recording");
+// Stands in for the audio element where there is no recording.
+class Stopwatch extends EventTarget {
+  paused = true;
+  #secs = 0;
+  #since = 0;
+  #rate = 1;
+
+  get duration() {
+    return piece.end - piece.start;
+  }
+
+  get currentTime() {
+    const running = this.paused ? 0 : ((performance.now() - this.#since) / 1000) * this.#rate;
+    return Math.min(this.#secs + running, this.duration);
+  }
+
+  set currentTime(secs) {
+    [this.#secs, this.#since] = [secs, performance.now()];
+  }
+
+  get playbackRate() {
+    return this.#rate;
+  }
+
+  set playbackRate(rate) {
+    [this.currentTime, this.#rate] = [this.currentTime, rate];
+  }
+
+  get ended() {
+    return this.currentTime >= this.duration;
+  }
+
+  async play() {
+    [this.currentTime, this.paused] = [this.ended ? 0 : this.currentTime, false];
+    this.dispatchEvent(new Event("playing"));
+  }
+
+  pause() {
+    [this.currentTime, this.paused] = [this.currentTime, true];
+    this.dispatchEvent(new Event("pause"));
+  }
+}
+
+const audio = byId("recording") ?? new Stopwatch();
 const now = () => piece.start + audio.currentTime;
-const roll = new Roll(byId("roll"));
-let synthesizer = null; // Browsers allow sound only after a click.
-let drag = null;
+const chosen = (name) => document.querySelector(`#${name} :checked`)?.value;
+let synthesizers = null; // Browsers allow sound only after a click.
 let isDrawPending = false;
 
 function loadRecording() {
@@ -19,91 +63,79 @@ function loadRecording() {
   audio.src = URL.createObjectURL(new Blob(parts, { type: "audio/mpeg" }));
 }
 
+function setText(id, text) {
+  if (byId(id).textContent !== text) byId(id).textContent = text;
+}
+
 function redraw() {
   if (isDrawPending) return;
   isDrawPending = true;
   requestAnimationFrame(() => {
     isDrawPending = false;
-    if (!audio.paused && !drag) roll.follow(now());
-    roll.draw(now());
+    view.draw(now());
     byId("position").value = now();
     byId("position").ariaValueText = clock(now());
-    byId("clock").textContent = `${clock(now())} / ${clock(piece.end)}`;
-    byId("play").textContent = audio.paused ? "Play" : "Pause";
+    byId("status").ariaLive = audio.paused ? "polite" : "off"; // Or it would talk over the music.
+    setText("status", view.describe(now()));
+    setText("clock", `${clock(now())} / ${clock(piece.end)}`);
+    setText("play", audio.paused ? "Play" : "Pause");
     if (!audio.paused) redraw();
   });
 }
 
+// It reads the controls each time, since after Back a browser restores them without any event.
 function sound() {
-  const heard = document.querySelector("#hear :checked").value;
+  const [heard, speed] = [chosen("hear") ?? "both", Number(chosen("speed"))];
+  if (audio.playbackRate !== speed) audio.playbackRate = speed;
+  if (audio.ended && !audio.paused) audio.pause();
   audio.muted = heard === "transcription";
-  if (audio.paused || audio.seeking || heard === "recording") synthesizer?.silence();
-  else synthesizer?.follow(now(), audio.playbackRate);
+  for (const [name, synthesizer] of Object.entries(synthesizers ?? {})) {
+    if (audio.paused || audio.seeking || ![name, "both"].includes(heard)) synthesizer.silence();
+    else synthesizer.follow(now(), speed);
+  }
 }
 
 function seek(secs) {
   const target = clamp(secs, piece.start, piece.end);
   audio.currentTime = target - piece.start;
-  synthesizer?.silence();
-  if (!roll.shows(target)) roll.follow(target);
+  for (const synthesizer of Object.values(synthesizers ?? {})) synthesizer.silence();
+  view.reveal(target);
   redraw();
 }
 
-function playOrPause() {
-  synthesizer ??= new Synthesizer();
-  synthesizer.context.resume();
-  if (audio.paused) audio.play().catch(() => {}); // The error event tells of what matters.
-  else audio.pause();
+function play() {
+  if (!synthesizers) {
+    const context = new AudioContext();
+    synthesizers = { transcription: new Synthesizer(context, notes) };
+    if (piece.performed) {
+      synthesizers.recording = new Synthesizer(context, new Timeline(piece.performed));
+    }
+  }
+  synthesizers.transcription.context.resume();
+  audio.play().catch(() => {}); // The error event tells of what matters.
 }
 
+const playOrPause = () => (audio.paused ? play() : audio.pause());
+
 function zoom(factor) {
-  const centre = roll.shows(now()) ? now() : roll.leftSecs + roll.shownSecs / 3;
-  roll.pixelsPerSec = clamp(roll.pixelsPerSec * factor, 4, 600);
-  roll.follow(centre);
+  view.zoom(factor, now());
   redraw();
 }
 
 byId("play").onclick = playOrPause;
 byId("position").oninput = (event) => seek(event.target.valueAsNumber);
-byId("hear").onchange = sound;
-byId("speed").onchange = (event) => (audio.playbackRate = Number(event.target.value));
-byId("zoom-in").onclick = () => zoom(1.5);
-byId("zoom-out").onclick = () => zoom(1 / 1.5);
+byId("zoom-in").onclick = () => zoom(1.25);
+byId("zoom-out").onclick = () => zoom(1 / 1.25);
+document.onchange = sound;
 
-roll.canvas.onpointerdown = (event) => {
-  if (event.button !== 0) return;
-  drag = { x: event.offsetX, leftSecs: roll.leftSecs, hasMoved: false };
-  roll.canvas.setPointerCapture(event.pointerId);
-};
-roll.canvas.onpointermove = (event) => {
-  const note = roll.noteAt(event.offsetX, event.offsetY);
-  roll.canvas.title = note ? `${pitchName(note.pitch)}, velocity ${note.velocity}` : "";
-  if (drag && (drag.hasMoved ||= Math.abs(event.offsetX - drag.x) > 6)) {
-    roll.scrollTo(drag.leftSecs - (event.offsetX - drag.x) / roll.pixelsPerSec);
-    redraw();
-  }
-};
-roll.canvas.onpointerup = (event) => {
-  if (drag && !drag.hasMoved) seek(roll.secsAt(event.offsetX));
-  // While it plays the roll follows the sound, so dragging it takes the sound along.
-  else if (drag && !audio.paused) seek(roll.leftSecs + roll.shownSecs / 3);
-  drag = null;
-};
-roll.canvas.onpointercancel = () => (drag = null);
-roll.canvas.onwheel = (event) => {
-  if (event.ctrlKey) return; // The browser's own zoom.
+// Space and the left and right arrows never go to a control. Those have Enter, and up and down.
+document.onkeydown = document.onkeyup = (event) => {
+  const direction = { ArrowLeft: -1, ArrowRight: 1, " ": 0 }[event.key];
+  if (direction === undefined || event.altKey || event.ctrlKey || event.metaKey) return;
   event.preventDefault();
-  roll.scrollTo(roll.leftSecs + (event.deltaX || event.deltaY) / roll.pixelsPerSec);
-  redraw();
-};
-
-document.onkeydown = (event) => {
-  if (event.altKey || event.ctrlKey || event.metaKey) return;
-  const step = { ArrowLeft: -5, ArrowRight: 5 }[event.key];
-  if (event.key === " " && !event.target.matches("button, select")) playOrPause();
-  else if (step && !event.target.matches("[type=radio], select")) seek(now() + step);
-  else return;
-  event.preventDefault();
+  if (event.type === "keyup") return;
+  if (direction) seek((event.shiftKey ? notes : view).step(now(), direction));
+  else if (!event.repeat) playOrPause();
 };
 
 for (const name of ["playing", "pause", "seeked", "ratechange"]) {
@@ -114,12 +146,14 @@ for (const name of ["playing", "pause", "seeked", "ratechange"]) {
 }
 audio.onerror = () => {
   const isEmpty = piece.end === piece.start;
-  byId("problem").textContent = isEmpty ? "The recording is empty." : "This browser can't play MP3.";
+  setText("problem", isEmpty ? "The recording is empty." : "This browser can't play MP3.");
 };
+addEventListener("pagehide", () => {
+  audio.pause();
+  sound();
+});
+addEventListener("pageshow", redraw);
 
 Object.assign(byId("position"), { min: piece.start, max: piece.end });
-const count = piece.pitches.length;
-byId("facts").textContent = `${count.toLocaleString("en")} note${count === 1 ? "" : "s"}`;
-new ResizeObserver(redraw).observe(roll.canvas);
 setInterval(sound, 50);
-loadRecording();
+if (byId("recording")) loadRecording();

@@ -1,4 +1,4 @@
-// The player page's notes, and the names of pitches and times.
+// A playing page's notes, and the names of pitches and times.
 // Times are seconds in the whole recording.
 "use strict";
 
@@ -17,21 +17,43 @@ function clock(secs) {
   return `${top}:${two(whole % 60)}`;
 }
 
-// The notes are in order of onset. With the latest offset so far beside each, a search finds those
-// of any stretch of time, so a long piece costs no more to draw or play than a short one.
-const latestOffsets = [];
-for (const offset of piece.offsets) latestOffsets.push(Math.max(offset, latestOffsets.at(-1) ?? 0));
-
-function* notesBetween(from, to) {
-  let [first, beyond] = [0, latestOffsets.length];
+// The first index below `count` that passes the test, which all later ones pass too, or `count`.
+function search(count, passes) {
+  let [first, beyond] = [0, count];
   while (first < beyond) {
     const middle = (first + beyond) >> 1;
-    if (latestOffsets[middle] > from) beyond = middle;
+    if (passes(middle)) beyond = middle;
     else first = middle + 1;
   }
-  for (let index = first; piece.onsets[index] < to; index++) {
-    const [onset, offset] = [piece.onsets[index], piece.offsets[index]];
-    const [pitch, velocity] = [piece.pitches[index], piece.velocities[index]];
-    if (offset > from) yield { index, onset, offset, pitch, velocity };
+  return first;
+}
+
+// Notes in order of onset. With the latest offset so far beside each, a search finds those of any
+// stretch of time, so a long piece costs no more to draw or play than a short one.
+class Timeline {
+  constructor(columns) {
+    Object.assign(this, columns);
+    let latest = 0;
+    this.latestOffsets = this.offsets.map((offset) => (latest = Math.max(latest, offset)));
+  }
+
+  *between(from, to) {
+    const first = search(this.onsets.length, (index) => this.latestOffsets[index] > from);
+    for (let index = first; this.onsets[index] <= to; index++) {
+      const [onset, offset] = [this.onsets[index], this.offsets[index]];
+      const [pitch, velocity] = [this.pitches?.[index], this.velocities?.[index]];
+      const bend = this.bends?.[index]?.length ? this.bends[index] : null;
+      if (offset > from) yield { index, onset, offset, pitch, velocity, bend };
+    }
+  }
+
+  // A moment just within the next chord or the one before, or `secs` if there is none.
+  step(secs, direction) {
+    const { onsets } = this;
+    const gap = direction > 0 ? 0.01 : -0.07;
+    const index = search(onsets.length, (at) => onsets[at] > secs + gap) - (direction < 0);
+    return index in onsets ? Math.min(onsets[index] + 0.03, this.offsets[index] - 0.002) : secs;
   }
 }
+
+const notes = new Timeline(piece.notes);

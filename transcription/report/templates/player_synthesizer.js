@@ -1,12 +1,13 @@
-// Plays the piece's notes with Web Audio, in step with a clock that it is given.
+// Plays a `Timeline` of notes with Web Audio, in step with a clock that it is given.
 
 class Synthesizer {
   static AHEAD_SECS = 0.4;
   static TOLERATED_DRIFT_SECS = 0.04;
   static RELEASE_SECS = 0.03;
 
-  constructor() {
-    this.context = new AudioContext();
+  constructor(context, notes) {
+    this.context = context;
+    this.notes = notes;
     // Many notes at once would otherwise clip.
     this.output = new DynamicsCompressorNode(this.context, { threshold: -10, ratio: 12 });
     this.output.connect(this.context.destination);
@@ -16,7 +17,7 @@ class Synthesizer {
     this.anchor = null; // A time in the piece, and the context's time at which it sounds.
   }
 
-  // Schedules the notes that are about to sound. Call it often while the audio element plays.
+  // Schedules the notes that are about to sound. Call it often while the clock runs.
   follow(secs, speed) {
     // The audio element's time is that of what is being heard, and the context's runs ahead of it.
     const contextSecs = this.context.currentTime - (this.context.outputLatency ?? 0);
@@ -30,7 +31,7 @@ class Synthesizer {
     for (const [index, voice] of this.voices) {
       if (voice.offset < secs - 1) this.voices.delete(index);
     }
-    for (const note of notesBetween(secs, secs + Synthesizer.AHEAD_SECS * speed)) {
+    for (const note of this.notes.between(secs, secs + Synthesizer.AHEAD_SECS * speed)) {
       if (!this.voices.has(note.index)) this.voices.set(note.index, this.strike(note));
     }
   }
@@ -50,14 +51,19 @@ class Synthesizer {
   }
 
   // A note that began before the place where playing started joins in as far as it has decayed.
-  strike({ onset, offset, pitch, velocity }) {
+  strike({ onset, offset, pitch, velocity, bend }) {
     const struck = this.contextTime(onset);
     const start = Math.max(struck, this.context.currentTime);
     const end = Math.max(this.contextTime(offset), start + 0.02);
-    const decaySecs = 1.2 * 2 ** ((60 - pitch) / 24);
+    const decaySecs = bend ? 10 : 1.2 * 2 ** ((60 - pitch) / 24); // What bends is no piano.
     const level = 0.3 * (velocity / 127) ** 1.5 * Math.exp((struck - start) / decaySecs);
     const frequency = 440 * 2 ** ((pitch - 69) / 12);
     const oscillator = new OscillatorNode(this.context, { frequency, periodicWave: this.wave });
+    if (bend) {
+      const stepSecs = this.notes.bendStep / this.anchor.speed;
+      const rest = bend.slice(Math.min(Math.round((start - struck) / stepSecs), bend.length - 1));
+      oscillator.detune.setValueCurveAtTime([...rest, rest.at(-1)], start, rest.length * stepSecs);
+    }
     const envelope = new GainNode(this.context, { gain: 0 });
     envelope.gain.setValueAtTime(0, start);
     envelope.gain.linearRampToValueAtTime(level, start + 0.005);
