@@ -16,6 +16,7 @@ from transcription.midi.origin import Origin, with_checksum
 from transcription.midi.writer import midi_bytes
 from transcription.notes import Notes
 from transcription.report.note_table import pitch_name
+from transcription.sources.recordings import Audio
 from transcription.sources.scores import Score
 
 
@@ -162,6 +163,17 @@ class Alignment:
         )
         header = f"bar passage start_secs end_secs tempo velocity {' '.join(counted)}"
         self._write_table(path, header, rows)
+
+    def write_report(
+        self,
+        path: str | os.PathLike[str],
+        performance: Audio | Notes,
+        sample_rate: float | None = None,
+    ) -> None:
+        """Writes the practice page to `path`. It plays the `performance` that `align` was given."""
+        from transcription.alignment.practice_page import write_practice_page
+
+        write_practice_page(os.path.expanduser(path), self, performance, sample_rate)
 
     def _write_table(
         self, path: str | os.PathLike[str], header: str, rows: Iterable[list[str]]

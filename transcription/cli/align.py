@@ -26,7 +26,7 @@ from transcription.inference.output_files import (
     destinations_in,
     list_recordings,
 )
-from transcription.midi.origin import read_origin
+from transcription.midi.origin import append_origin, read_origin
 from transcription.sources.folders import loose_stem
 from transcription.sources.labels import ALIGNED_TAG, is_uncorrected
 from transcription.sources.recordings import open_recording
@@ -46,6 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     flags.path("score", None, "MusicXML or MIDI. By default, the one of each recording's name.")
     flags.path("output_dir", None, "Write here, and not <stem>.aligned.* beside each recording.")
+    flags.boolean("save_html", True, "Write the practice page, <stem>.html.")
     flags.path("run_dir", None, "The run whose newest checkpoint to listen with.")
     add_trained_model_flags(flags)
     return run_command(flags, _run, argv)
@@ -76,8 +77,9 @@ def _run(args: Args) -> int:
             with open_recording(path) as source:
                 evidence = of_recording(transcriber, source)
         alignment = align_evidence(score, evidence, str(path), origin)
+        writers = _writers(alignment, path, save_html=args.save_html)
         with writing:
-            paths = [files.write(destination, *x) for x in _writers(alignment).items()]
+            paths = [files.write(destination, *x) for x in writers.items()]
         _log.info("%s, %s. Wrote %s.", path, alignment.summary(), ", ".join(map(str, paths)))
 
     with contextlib.ExitStack() as stack, contextlib.ExitStack() as loaded:
@@ -118,11 +120,18 @@ def _scores_beside(recordings: Iterable[Path]) -> dict[Path, Path]:
     return {path: score for path in recordings if (score := next(choices(path), None))}
 
 
-def _writers(alignment: Alignment) -> dict[str, Callable[[Path], None]]:
+def _writers(
+    alignment: Alignment, performance: Path, *, save_html: bool
+) -> dict[str, Callable[[Path], None]]:
+    def write_page(path: Path) -> None:
+        alignment.write_report(path, performance)
+        append_origin(path, alignment.origin)
+
     return {
         ".mid": alignment.write_midi,
         ".practice.csv": alignment.write_csv,
         ".bars.csv": alignment.write_bars_csv,
+        **({".html": write_page} if save_html else {}),
     }
 
 

@@ -61,7 +61,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     flags.boolean("parts", False, "Write voice, bass and other, or a MIDI file's tracks, apart.")
     flags.choice("staves", None, ("1", "2"), "For every part. By default a melody gets one.")
     flags.boolean("quantize", False, "Move the MIDI file's notes to where they are written.")
-    flags.boolean("save_html", True, "Engrave the page to print.")
+    flags.boolean("save_html", True, "Engrave the page, which plays and prints.")
     flags.path("notation_model", None, "A run of your own that reads rhythm, hands and spelling.")
 
     flags.string("start", None, "Where to start, in seconds or as 1:30.")
@@ -100,7 +100,7 @@ def _run(args: Args) -> int:
             sheet = notate(_read_midi(source, options), **known)
         sheet = dataclasses.replace(sheet, origin=origin)
         with writing:
-            writers = _writers(sheet, args).items()
+            writers = _writers(sheet, source, args).items()
             paths = [files.write(destination, extension, make) for extension, make in writers]
         if not len(sheet.written.notes):
             _log.warning("No notes were found in %s, so its score is empty.", source)
@@ -142,7 +142,7 @@ def _read_midi(path: Path, options: Options) -> Performed:
     return Performed(options.select(performed.notes), programs)
 
 
-def _writers(sheet: SheetMusic, args: Args) -> dict[str, Callable[[Path], None]]:
+def _writers(sheet: SheetMusic, source: Path, args: Args) -> dict[str, Callable[[Path], None]]:
     def marked(write: Callable[[Path], None]) -> Callable[[Path], None]:
         def write_with_origin(path: Path) -> None:
             write(path)
@@ -150,9 +150,11 @@ def _writers(sheet: SheetMusic, args: Args) -> dict[str, Callable[[Path], None]]
 
         return write_with_origin
 
+    audio = None if _is_midi(source) else source
+    page = marked(lambda path: sheet.write_html(path, audio))
     return {
         ".musicxml": marked(sheet.write_musicxml),
-        **({".html": marked(sheet.write_html)} if args.save_html else {}),
+        **({".html": page} if args.save_html else {}),
         ".mid": lambda path: sheet.write_midi(path, quantize=args.quantize),
     }
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -22,11 +23,13 @@ from transcription.notation.hints import parse_hints
 from transcription.notation.markings import tempos
 from transcription.notation.musicxml import Score, plain_text, write_score
 from transcription.notation.performed import HANDS, Performed, read_performed
+from transcription.notation.printable import of_written
 from transcription.notation.reading import write_down
 from transcription.notation.staves import Part, arrange
 from transcription.notation.written import LOWER, UPPER, WrittenNotes
 from transcription.notes import Notes
-from transcription.report.pages import write_page
+from transcription.report.score_page import PlayedBar, PlayedHead, write_score_page
+from transcription.sources.recordings import Audio, open_recording
 
 
 def notate(
@@ -143,10 +146,36 @@ class SheetMusic:
         with atomic_write(os.path.expanduser(path)) as file:
             file.write(self.to_musicxml().encode())
 
-    def write_html(self, path: str | os.PathLike[str]) -> None:
-        """Writes a web page to `path`, which a browser prints or saves as a PDF."""
-        title, pages = plain_text(self.title) or "Sheet music", self.to_svg_pages()
-        write_page(os.path.expanduser(path), "sheet_music.html", title=title, pages=pages)
+    def write_html(
+        self,
+        path: str | os.PathLike[str],
+        audio: Audio | None = None,
+        sample_rate: float | None = None,
+    ) -> None:
+        """Writes a web page on which the score follows the sound, and which a browser prints.
+
+        Args:
+            path: The HTML file to write.
+            audio: The recording, in any form that `transcribe` takes, to put in the page. Without
+                it the browser plays the notes.
+            sample_rate: Its rate, if it is an array.
+        """
+        score, numbers = of_written(self.written, self._score)
+        bars = []
+        for index, number in numbers.items():
+            start = max(float(self.written.secs_at(self.written.bars[index].start)), 0)
+            bars.append(PlayedBar(score.bar_ids[index], start, f"Bar {number}"))
+        recording = nullcontext() if audio is None else open_recording(audio, sample_rate)
+        with recording as source:
+            write_score_page(
+                os.path.expanduser(path),
+                engrave(score.document),
+                bars,
+                [PlayedHead(name, *secs) for name, secs in self.played_secs().items()],
+                self.written.notes,
+                source,
+                title=plain_text(self.title) or "Sheet music",
+            )
 
     def write_midi(self, path: str | os.PathLike[str], *, quantize: bool = False) -> None:
         """Writes MIDI to `path`, with a tempo map, signatures and a track for each hand or part."""

@@ -45,7 +45,7 @@ def test_a_midi_file_becomes_a_score_a_page_and_midi_as_the_user_describes_it(tm
     assert texts(score, "work-title") + texts(score, "fifths") == ["Valse & Co", "-1"]
     melody = [(at, pitch) for at, _, pitch in read_notes(score.read_text()) if pitch > 60]
     assert melody == list(enumerate(TUNE))
-    assert page.read_text().count('class="note"') >= 34
+    assert page.read_text().count('id="note-') >= 34
     downbeats = pretty_midi.PrettyMIDI(str(midi)).get_downbeats()
     np.testing.assert_allclose(downbeats[1:9], 1 + 1.8 * np.arange(8), atol=0.002)
 
