@@ -39,3 +39,12 @@ def test_bends_count_from_a_stated_tuning():
 def test_silence_is_not_bent():
     [curve] = measure_curves(wav_bytes(np.zeros(RATE, np.int16), RATE), whole_notes([60]))
     assert not curve.any()
+
+
+def test_a_curve_does_not_depend_on_notes_at_other_times():
+    audio = recording({60: VIBRATO})
+    onsets, offsets = np.array([3.0, 0.0, 2.004]), np.array([3.005, 2.0, 2.6])
+    notes = Notes(onsets, offsets, np.full(3, 60), np.full(3, 80))
+    for index, curve in enumerate(measure_curves(audio, notes)):
+        [alone] = measure_curves(audio, notes.select([index]))
+        np.testing.assert_allclose(curve, alone, atol=0.01)
