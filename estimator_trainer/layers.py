@@ -257,8 +257,60 @@ def bidirectional_lstm(
 
 def _scan(cell: Cell, inputs: tf.Tensor) -> tf.Tensor:
     projected = cell.project(tf.transpose(inputs, [1, 0, 2]))
-    states = tf.scan(cell.advance, projected, cell.zero_state(tf.shape(inputs)[0]))
-    return tf.transpose(states[-1], [1, 0, 2])
+    start = cell.zero_state(tf.shape(inputs)[0])
+
+    @tf.custom_gradient
+    def scan_lstm(projected: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Any]:
+        states = tf.scan(cell.advance, projected, start)
+        return states[-1], lambda upstream: _lstm_gradients(upstream, projected, kernel, *states)
+
+    if type(cell) is LSTMCell:  # A subclass may advance in another way.
+        outputs = scan_lstm(projected, cell._kernel)
+    else:
+        outputs = tf.scan(cell.advance, projected, start)[-1]
+    return tf.transpose(outputs, [1, 0, 2])
+
+
+def _lstm_gradients(
+    upstream: tf.Tensor,
+    projected: tf.Tensor,
+    kernel: tf.Tensor,
+    cells: tf.Tensor,
+    outputs: tf.Tensor,
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Backpropagation through time, to `projected` and `kernel`. Sequences are time-major.
+
+    The automatic gradient transposes the kernel and adds to its gradient at every step. Here all
+    that does not depend on the later step is done once, outside the loop.
+    """
+    units = kernel.shape[0]
+    old_cells, old_outputs = (tf.pad(x, [(1, 0), (0, 0), (0, 0)])[:-1] for x in (cells, outputs))
+    enter, candidate, forget, leave = tf.split(
+        projected + matmul_last_axis(old_outputs, kernel), 4, 2
+    )
+    enter, forget, leave = map(tf.sigmoid, (enter, forget, leave))
+    candidate, squashed = tf.tanh(candidate), tf.tanh(cells)
+    # The slopes of the new cell by the first three gates, and of the output by the last.
+    slopes = [
+        tf.raw_ops.SigmoidGrad(y=enter, dy=candidate),
+        tf.raw_ops.TanhGrad(y=candidate, dy=enter),
+        tf.raw_ops.SigmoidGrad(y=forget, dy=old_cells),
+        tf.raw_ops.SigmoidGrad(y=leave, dy=squashed),
+    ]
+    transposed = tf.transpose(kernel)
+
+    def retreat(later: State, now: State) -> State:
+        (later_gates, later_cell), (output, through_output, gate_slopes, kept) = later, now
+        output += tf.matmul(later_gates, transposed)
+        cell = later_cell + output * through_output
+        return tf.concat([cell, cell, cell, output], 1) * gate_slopes, cell * kept
+
+    upstream = tf.convert_to_tensor(upstream)  # That of a gather is sparse.
+    steps = upstream, tf.raw_ops.TanhGrad(y=squashed, dy=leave), tf.concat(slopes, 2), forget
+    end = tuple(tf.zeros([tf.shape(cells)[1], size], cells.dtype) for size in (4 * units, units))
+    gates, _ = tf.scan(retreat, steps, end, reverse=True)
+    rows = tf.reshape(old_outputs, [-1, units]), tf.reshape(gates, [-1, 4 * units])
+    return gates, tf.matmul(*rows, transpose_a=True)
 
 
 def _reversed(sequences: tf.Tensor, lengths: tf.Tensor | None) -> tf.Tensor:

@@ -95,3 +95,18 @@ def test_gru_equals_a_numpy_loop_in_both_directions(session):
         both = run(forward, sequence[:length]), run(backward, sequence[:length][::-1])[::-1]
         np.testing.assert_allclose(row[:length], np.hstack(both), atol=1e-5)
         assert not row[length:].any()
+
+
+def test_an_lstms_first_and_second_derivatives_are_the_automatic_ones(session):
+    class Automatic(layers.LSTMCell):
+        """A subclass is differentiated by TensorFlow."""
+
+    inputs, derivatives = tf.constant(X), []
+    for kind in layers.LSTMCell, Automatic:
+        with tf.variable_scope("shared", reuse=tf.AUTO_REUSE):
+            outputs = layers.rnn(kind(3, 4, tf.float32, "cell"), inputs, tf.constant([5, 3]))
+        first = tf.gradients(tf.sin(outputs), [inputs, *tf.trainable_variables()])
+        derivatives.append(first + tf.gradients(tf.square(first[0]), tf.trainable_variables()))
+    weights_of(session)
+    for ours, automatic in zip(*session.run(derivatives), strict=True):
+        np.testing.assert_allclose(ours, automatic, atol=1e-4)

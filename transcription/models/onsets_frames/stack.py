@@ -203,20 +203,41 @@ def convolve(images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     rows = tf.pad(rows, [(0, 0), (1, tiles * TILE - length + 1), (0, 0)])
     starts = tf.range(batch)[:, tf.newaxis] * tf.shape(rows)[1] + tf.range(tiles) * TILE
     indices = tf.range(SPAN)[:, tf.newaxis] + tf.reshape(starts, [-1])
-    # Not along axis 0, whose gradient is sparse.
-    spans = tf.gather(tf.reshape(rows, [1, -1, bins * channels]), indices, axis=1)
+    spans = _gather_rows(tf.reshape(rows, [-1, bins * channels]), indices)
 
-    inputs = tf.matmul(winograd.INPUT_TRANSFORM, tf.reshape(spans, [SPAN, -1]))
+    inputs = _transform(winograd.INPUT_TRANSFORM, spans)
     inputs = tf.unstack(tf.reshape(inputs, [SPAN, -1, 1, bins, channels]))
     kernels = tf.matmul(winograd.KERNEL_TRANSFORM, tf.reshape(kernel, [TAPS, -1]))
     kernels = tf.unstack(tf.reshape(kernels, [SPAN, 1, -1, channels, filters]))
     products = list(map(convolve_plainly, inputs, kernels))
-    outputs = tf.matmul(winograd.OUTPUT_TRANSFORM, tf.reshape(tf.stack(products), [SPAN, -1]))
+    outputs = _transform(winograd.OUTPUT_TRANSFORM, tf.stack(products))
 
-    outputs = tf.transpose(tf.reshape(outputs, [TILE, -1, bins * filters]), [1, 0, 2])
-    outputs = tf.reshape(outputs, [batch, -1, bins * filters])
-    outputs = tf.slice(outputs, [0, 0, 0], [-1, length, -1])
+    # The outputs are [TILE, batch, tiles]: this puts them in order, less the padding.
+    times = tf.range(length)
+    indices = (times % TILE * batch + tf.range(batch)[:, tf.newaxis]) * tiles + times // TILE
+    outputs = _gather_rows(tf.reshape(outputs, [-1, bins * filters]), indices)
     return tf.reshape(outputs, [batch, length, bins, filters])
+
+
+def _transform(matrix: np.ndarray, values: tf.Tensor) -> tf.Tensor:
+    """`matrix` times `values` along their first axis. A product that transposes is slower."""
+
+    @tf.custom_gradient
+    def forward(rows: tf.Tensor) -> tuple[tf.Tensor, Callable]:
+        return tf.matmul(matrix, rows), lambda grad: tf.matmul(matrix.T, grad)
+
+    return forward(tf.reshape(values, [matrix.shape[1], -1]))
+
+
+def _gather_rows(rows: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
+    """`tf.gather` with a dense gradient."""
+
+    @tf.custom_gradient
+    def forward(rows: tf.Tensor) -> tuple[tf.Tensor, Callable]:
+        count = tf.shape(rows)[0]
+        return tf.gather(rows, indices), lambda grad: tf.unsorted_segment_sum(grad, indices, count)
+
+    return forward(rows)
 
 
 def max_pool(images: tf.Tensor, pool: int) -> tf.Tensor:
