@@ -10,6 +10,15 @@ from tensorflow.python.feature_column import feature_column_v2 as protocol
 from estimator_trainer.canned.heads.tensors import weight_key
 from estimator_trainer.errors import UserError
 
+# Given one value of each of its parents, such a column gives at most one id, and no weight.
+_ID_FOR_EACH_VALUE = (
+    protocol.CrossedColumn,
+    protocol.HashedCategoricalColumn,
+    protocol.IdentityCategoricalColumn,
+    protocol.VocabularyFileCategoricalColumn,
+    protocol.VocabularyListCategoricalColumn,
+)
+
 
 def checked_columns(columns: Any, argument: str = "feature_columns") -> list[Any]:
     """The columns, in the order of their names, which is their order in a network's input."""
@@ -40,6 +49,7 @@ class Features:
                 "them, keyed by the names that the feature columns read."
             )
         self.raw = dict(features)  # A network may add to it, for its head.
+        self._inputs = dict(features)
         self._cache = protocol.FeatureTransformationCache(features)
         self._state = _ColumnState()
 
@@ -92,8 +102,11 @@ class Features:
             for column in columns:
                 if is_categorical(column):
                     table = _variable(column, "weights", [column.num_buckets, units], None, zeros)
-                    ids, strengths = self.categories(column)
-                    term = tf.nn.safe_embedding_lookup_sparse(table, ids, strengths, combiner)
+                    if self._is_single(column):
+                        term = self._single_lookup(table, column)
+                    else:
+                        ids, strengths = self.categories(column)
+                        term = tf.nn.safe_embedding_lookup_sparse(table, ids, strengths, combiner)
                 else:
                     values = self.dense(column)
                     table = _variable(column, "weights", [values.shape[1], units], None, zeros)
@@ -111,6 +124,13 @@ class Features:
                 "Wrap it in an embedding_column or an indicator_column."
             )
         column.create_state(self._state)
+        if (
+            type(column) is protocol.EmbeddingColumn
+            and (column.ckpt_to_load_from, column.max_norm) == (None, None)
+            and self._is_single(column.categorical_column)
+        ):
+            table = self._state.get_variable(column, "embedding_weights")
+            return self._single_lookup(table, column.categorical_column)
         values = column.get_dense_tensor(self._cache, self._state)
         return tf.reshape(values, [tf.shape(values)[0], column.variable_shape.num_elements()])
 
@@ -118,6 +138,36 @@ class Features:
         """[batch, any]: the ids of one categorical column, and their weights if it has any."""
         ids, strengths = column.get_sparse_tensors(self._cache, self._state)
         return _as_matrix(ids), None if strengths is None else _as_matrix(strengths)
+
+    def _is_single(self, source: Any) -> bool:
+        """Whether a column, or a feature by its key, has at most one value for each example."""
+        if isinstance(source, str):
+            feature = self._inputs.get(source)
+            shape = feature.shape if isinstance(feature, tf.Tensor) else tf.TensorShape(None)
+            return shape.rank in (1, 2) and shape[1:].num_elements() == 1
+        if type(source) is protocol.BucketizedColumn:
+            numeric = source.source_column
+            if tuple(numeric.shape) != (1,) or numeric.normalizer_fn:
+                return False
+            return self._is_single(numeric.key)
+        return type(source) in _ID_FOR_EACH_VALUE and all(map(self._is_single, source.parents))
+
+    def _single_lookup(self, table: Any, column: Any) -> tf.Tensor:
+        """`safe_embedding_lookup_sparse` of a column that `_is_single`, in a third of the ops."""
+        if type(column) is protocol.BucketizedColumn:
+            ids = tf.reshape(self._cache.get(column, self._state), [-1])
+            return tf.nn.embedding_lookup(table, ids, "div")
+        found, _ = self.categories(column)
+        ids = tf.raw_ops.SparseToDense(
+            sparse_indices=found.indices[:, 0],
+            output_shape=found.dense_shape[:1],
+            sparse_values=found.values,
+            default_value=tf.constant(-1, found.dtype),
+            validate_indices=False,
+        )
+        # As there, an example without an id reads row 0, which then gets a gradient of zero.
+        rows = tf.nn.embedding_lookup(table, tf.maximum(ids, 0), "div")
+        return tf.where(ids >= 0, rows, tf.zeros_like(rows))
 
 
 class _ColumnState:

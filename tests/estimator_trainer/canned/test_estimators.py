@@ -10,6 +10,7 @@ import pytest
 import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
+from estimator_trainer.canned.columns import Features
 
 fc = tf.feature_column
 X = np.random.RandomState(0).randn(8, 2).astype(np.float32)
@@ -85,3 +86,25 @@ def test_a_parsing_spec_has_the_features_the_label_and_the_weight():
 def test_a_mistake_in_the_arguments_names_its_cure(make, advice):
     with pytest.raises(et.UserError, match=advice):
         make()
+
+
+def test_columns_of_single_values_give_tensorflows_own_sums_and_gradients(session):
+    features = {"word": tf.constant(["a", "", "unknown", "a"]), "x": tf.constant([-1.0, 0, 2, 3])}
+    known = fc.categorical_column_with_vocabulary_list("word", ["b", "a"])
+    buckets = fc.bucketized_column(fc.numeric_column("x"), [0, 1])
+    hashed = fc.categorical_column_with_hash_bucket("word", 5)
+    ours, theirs = [], []
+    for column in known, hashed, buckets, fc.crossed_column([known, buckets], 7):
+        start = tf.constant_initializer(np.arange(1, 1 + 2 * column.num_buckets))
+        embedded = [fc.embedding_column(column, 2, initializer=start)]
+        for results in ours, theirs:
+            with tf.variable_scope(None, "side") as scope:
+                if results is ours:
+                    rows = Features(features).dense_input(embedded)
+                else:
+                    rows = fc.input_layer(features, embedded)
+            [gradient] = tf.gradients(tf.square(rows), scope.trainable_variables())
+            results += [rows, tf.convert_to_tensor(gradient)]
+    session.run([tf.global_variables_initializer(), tf.tables_initializer()])
+    for found, expected in zip(*session.run([ours, theirs]), strict=True):
+        np.testing.assert_array_equal(found, expected)
