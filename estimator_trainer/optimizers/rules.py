@@ -115,12 +115,12 @@ def _is_matrix(variable: tf.Variable) -> bool:
 def _orthogonalised(x: tf.Tensor) -> tf.Tensor:
     if x.shape[0] < x.shape[1]:
         return tf.transpose(_orthogonalised(tf.transpose(x)))
-    linear, cubic, quintic = _QUINTIC
-    identity = tf.eye(x.shape[1])
+    identity, quintic = tf.eye(x.shape[1]), tf.constant(_QUINTIC[2])
+    linear, cubic = _QUINTIC[0] * identity, _QUINTIC[1] * identity
     x *= tf.rsqrt(tf.reduce_sum(tf.square(x)) + 1e-24)
     for _ in range(_ROUNDS):
         gram = tf.matmul(x, x, transpose_a=True)
-        x = x @ (linear * identity + gram @ (cubic * identity + quintic * gram))
+        x = x @ (linear + gram @ (cubic + quintic * gram))
     return x
 
 

@@ -104,7 +104,9 @@ def create_train_op(
         if scope:
             summaries.scalar(f"{scope}/loss", loss)
         # Nothing may change a weight or the step while the forward or backward pass reads it.
-        with tf.control_dependencies([*waits, *(_values(gradient) for gradient, _ in pairs)]):
+        # They are grouped, or each of the optimizer's ops would get an edge from each gradient.
+        ready = tf.group([*waits, *(_values(gradient) for gradient, _ in pairs)])
+        with tf.control_dependencies([ready]):
             if sums or scale:
                 update = _apply_when_due(optimizer, pairs, sums, accumulate_steps, bool(scale))
             else:

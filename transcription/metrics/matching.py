@@ -7,7 +7,11 @@ a few such groups at a time yields the very same pairs.
 
 from __future__ import annotations
 
+import functools
+import importlib.util
+import sys
 from collections.abc import Iterator
+from types import ModuleType
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,12 +32,9 @@ def match_notes(reference: Notes, estimate: Notes, *, with_offsets: bool = False
 
     `with_offsets` also wants the ends within 50 ms or a fifth of the true note's length.
     """
-    # mir_eval takes a second to import, which transcribing should not pay.
-    from mir_eval import transcription
-
     pairs = [np.zeros((0, 2), np.int64)]
     for true, found in _independent_groups(reference, estimate):
-        matched = transcription.match_notes(
+        matched = _mir_eval_transcription().match_notes(
             *_intervals_and_hz(reference.select(true)),
             *_intervals_and_hz(estimate.select(found)),
             offset_ratio=0.2 if with_offsets else None,
@@ -63,6 +64,18 @@ def precision_recall_f1(hits: float, true: float, found: float) -> tuple[float, 
     if not hits:
         return 0.0, 0.0, 0.0
     return hits / found, hits / true, 2 * hits / (true + found)
+
+
+@functools.cache
+def _mir_eval_transcription() -> ModuleType:
+    """That module alone, under a name of our own: the package takes a second to import SciPy."""
+    spec = importlib.util.find_spec("mir_eval")
+    if spec is None or "mir_eval" in sys.modules:
+        return importlib.import_module("mir_eval.transcription")
+    package = ModuleType(f"{__name__}_mir_eval")
+    package.__path__ = list(spec.submodule_search_locations or ())
+    sys.modules[package.__name__] = package
+    return importlib.import_module(".transcription", package.__name__)
 
 
 def _intervals_and_hz(notes: Notes) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

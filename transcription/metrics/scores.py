@@ -78,10 +78,10 @@ def confidence_interval(values: Sequence[float]) -> tuple[float, float] | None:
 
     With a dozen values or fewer, a bootstrap's interval would be too narrow.
     """
-    from scipy import special  # Transcribing must work without SciPy.
-
     if len(values) < 2:
         return None
+    from scipy import special  # Transcribing must work without SciPy.
+
     error = np.std(values, ddof=1) / np.sqrt(len(values))
     margin = special.stdtrit(len(values) - 1, (1 + _CONFIDENCE) / 2) * error
     return float(np.mean(values) - margin), float(np.mean(values) + margin)

@@ -103,7 +103,8 @@ def map_chunks(
 ) -> Tensors:
     """`fn` over the `windows` of `inputs` [batch, frames, ...], joined along time again.
 
-    Its outputs are float32 and [batch, frames, ...]. Up to `at_once` chunks run in parallel.
+    It has no gradient. Its outputs are float32 and [batch, frames, ...].
+    Up to `at_once` chunks run in parallel.
     """
     # Known only once the loop's body is built, so the outputs leave the loop joined as one tensor.
     frame_shapes: dict[str, list[int]] = {}
@@ -122,6 +123,7 @@ def map_chunks(
         lambda index, parts: (index + 1, parts.write(index, step(starts[index]))),
         (0, tf.TensorArray(tf.float32, tf.size(starts), infer_shape=False)),
         parallel_iterations=at_once,
+        back_prop=False,  # Or the loop gets a stack for each tensor of its body.
     )
     widths = [math.prod(shape) for shape in frame_shapes.values()]
     joined = tf.transpose(tf.ensure_shape(parts.concat(), [None, None, sum(widths)]), [1, 0, 2])

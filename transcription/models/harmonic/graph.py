@@ -107,7 +107,15 @@ class HarmonicGraph(FamilyGraph[Harmonic]):
     def session_config(self, training: bool) -> tf.ConfigProto:
         # The ops are too small to gain from being split among threads: a tower a core is faster.
         threads = self._towers() if training else 1
-        return tf.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=threads)
+        config = tf.ConfigProto(
+            intra_op_parallelism_threads=1, inter_op_parallelism_threads=threads
+        )
+        # Only fusing speeds this graph up. The other passes would take seconds, at every start.
+        rewrites = config.graph_options.rewrite_options
+        rewrites.optimizers.extend(["pruning", "function", "remap"])
+        rewrites.meta_optimizer_iterations = rewrites.ONE
+        config.graph_options.optimizer_options.opt_level = tf.OptimizerOptions.L0
+        return config
 
     def training_model_fn(self, model_fn: Callable[..., Any]) -> Callable[..., Any]:
         towers = self._towers()
