@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from estimator_trainer.audio.sources import AudioSource
 from transcription.notes import Notes
-from transcription.report.engraved import Head, Mark, Measure, marked_sheet
+from transcription.report.engraved import Head, Mark, Measure, Sheet, marked_sheet
 from transcription.report.player import write_player
 
 _MARGIN_SECS = 0.5
@@ -65,7 +65,9 @@ def write_score_page(
     measures = {bar.id: Measure(at, added.get(bar.id, ())) for at, bar in enumerate(bars)}
     heads = sorted(heads, key=lambda head: head.start_secs)
     printed = {x.id: Head(at, x.place, marks.get(x.id)) for at, x in enumerate(heads)}
-    sheets, fonts, sheet_of = [], {}, {}
+    sheets: list[Sheet] = []
+    fonts: dict[str, str] = {}
+    sheet_of: dict[int, int] = {}
     for svg in svg_pages:
         if (sheet := marked_sheet(svg, measures, printed)).measures:
             sheet_of |= dict.fromkeys(sheet.measures, len(sheets))

@@ -145,8 +145,11 @@ for (const name of ["playing", "pause", "seeked", "ratechange"]) {
   });
 }
 audio.onerror = () => {
-  const isEmpty = piece.end === piece.start;
-  setText("problem", isEmpty ? "The recording is empty." : "This browser can't play MP3.");
+  // Firefox reports a missing sound device as an error in decoding.
+  const problem = audio.error.code === MediaError.MEDIA_ERR_SRC_NOT_SUPPORTED
+    ? "This browser can't play MP3."
+    : "The sound can't be played. Check the speakers or headphones, and reload the page.";
+  setText("problem", piece.end === piece.start ? "The recording is empty." : problem);
 };
 addEventListener("pagehide", () => {
   audio.pause();
