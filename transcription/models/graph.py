@@ -98,6 +98,19 @@ class FamilyGraph(abc.ABC, Generic[SomeFamily]):
         return model_fn
 
 
+def quick_to_start(config: tf.ConfigProto) -> tf.ConfigProto:
+    """`config`, set on a CPU to optimise a graph only by fusing its ops.
+
+    TensorFlow's other passes take seconds at every start, and speed up none of our networks.
+    """
+    if not tf.config.get_visible_devices("GPU"):
+        rewrites = config.graph_options.rewrite_options
+        rewrites.optimizers.extend(["pruning", "function", "remap"])
+        rewrites.meta_optimizer_iterations = rewrites.ONE
+        config.graph_options.optimizer_options.opt_level = tf.OptimizerOptions.L0
+    return config
+
+
 def map_chunks(
     fn: Callable[[tf.Tensor], Tensors], inputs: tf.Tensor, chunking: Chunking, at_once: int = 1
 ) -> Tensors:

@@ -14,7 +14,7 @@ import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
 from estimator_trainer.cpu import usable_cores
-from transcription.models.graph import FamilyGraph, Tensors
+from transcription.models.graph import FamilyGraph, Tensors, quick_to_start
 from transcription.models.harmonic import checkpoints, waveform
 from transcription.models.harmonic.family import Harmonic
 from transcription.models.harmonic.layout import PEDAL_HEADS, part_heads
@@ -107,15 +107,9 @@ class HarmonicGraph(FamilyGraph[Harmonic]):
     def session_config(self, training: bool) -> tf.ConfigProto:
         # The ops are too small to gain from being split among threads: a tower a core is faster.
         threads = self._towers() if training else 1
-        config = tf.ConfigProto(
-            intra_op_parallelism_threads=1, inter_op_parallelism_threads=threads
+        return quick_to_start(
+            tf.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=threads)
         )
-        # Only fusing speeds this graph up. The other passes would take seconds, at every start.
-        rewrites = config.graph_options.rewrite_options
-        rewrites.optimizers.extend(["pruning", "function", "remap"])
-        rewrites.meta_optimizer_iterations = rewrites.ONE
-        config.graph_options.optimizer_options.opt_level = tf.OptimizerOptions.L0
-        return config
 
     def training_model_fn(self, model_fn: Callable[..., Any]) -> Callable[..., Any]:
         towers = self._towers()

@@ -110,7 +110,7 @@ def _stem(features: tf.Tensor, batch: tf.Tensor, hparams: HParams) -> tf.Tensor:
 
 
 def _harmonics(stem: tf.Tensor, channels: int) -> tf.Tensor:
-    partials = tf.concat(pitch_shifts(stem, HARMONICS, NUM_SEMITONES), 0)
+    partials = _as_channels(pitch_shifts(stem, HARMONICS, NUM_SEMITONES), stem.shape[0])
     return tf.matmul(partials, _weights("harmonics", partials.shape[0], channels), transpose_a=True)
 
 
@@ -129,9 +129,9 @@ def _block(
     sharing = _weights("shared", channels, SHARED_CHANNELS)
     shared = tf.matmul(sharing, x, transpose_a=True, transpose_b=True)
     summary = tf.reduce_max(tf.reshape(shared, [-1, NUM_KEYS]), 1, keepdims=True)
-    everywhere = tf.reshape(tf.tile(summary, [1, NUM_KEYS]), [SHARED_CHANNELS, -1])
+    everywhere = tf.tile(summary, [1, NUM_KEYS])
     intervals = relatives(dilation, hparams.hand_dilation)
-    others = tf.concat([*pitch_shifts(shared, intervals, NUM_KEYS), everywhere], 0)
+    others = _as_channels([*pitch_shifts(shared, intervals, NUM_KEYS), everywhere], SHARED_CHANNELS)
 
     sizes = [channels, channels, channels, others.shape[0]]
     *own, foreign = tf.split(_weights("hidden", sum(sizes), channels, _RELU_GAIN), sizes)
@@ -283,10 +283,23 @@ def convolve_in_time(
 
 
 def pitch_shifts(x: tf.Tensor, semitones: Sequence[int], num_pitches: int) -> list[tf.Tensor]:
-    """For each interval, what [channels, cells] holds that far from each of the 88 keys."""
+    """For each interval, what [channels, cells] holds that far from each key, in rows of 88."""
     below, above = -min(semitones), max(semitones) + NUM_KEYS - num_pitches
-    padded = tf.pad(tf.reshape(x, [-1, num_pitches]), [[0, 0], [below, above]])
-    return [
-        tf.reshape(tf.slice(padded, [0, below + shift], [-1, NUM_KEYS]), [x.shape[0], -1])
-        for shift in semitones
-    ]
+    starts, spare = [below + shift for shift in semitones], below + num_pitches + above - NUM_KEYS
+
+    # The automatic gradient works out each padding with a dozen ops, which slows every start.
+    @tf.custom_gradient
+    def cut(padded: tf.Tensor) -> tuple[list[tf.Tensor], Callable[..., tf.Tensor]]:
+        def gradient(*dys: tf.Tensor) -> tf.Tensor:
+            pairs = zip(dys, starts, strict=True)
+            return tf.add_n([tf.pad(dy, [[0, 0], [start, spare - start]]) for dy, start in pairs])
+
+        size = tf.constant([-1, NUM_KEYS])
+        return [tf.slice(padded, [0, start], size) for start in starts], gradient
+
+    return cut(tf.pad(tf.reshape(x, [-1, num_pitches]), [[0, 0], [below, above]]))
+
+
+def _as_channels(groups: Sequence[tf.Tensor], channels: int) -> tf.Tensor:
+    """Joins groups of so many `channels`, in rows of 88, to [all channels, cells]."""
+    return tf.reshape(tf.stack(groups), [len(groups) * channels, -1])

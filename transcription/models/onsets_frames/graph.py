@@ -20,7 +20,7 @@ from estimator_trainer.errors import UserError
 from transcription.data.input_fn import Features
 from transcription.data.stored import decode_notes
 from transcription.metrics import streaming
-from transcription.models.graph import FamilyGraph, Tensors
+from transcription.models.graph import FamilyGraph, Tensors, quick_to_start
 from transcription.models.onsets_frames import checkpoints
 from transcription.models.onsets_frames.family import OnsetsFrames
 from transcription.models.onsets_frames.generations import Generation
@@ -103,7 +103,7 @@ class OnsetsFramesGraph(FamilyGraph[OnsetsFrames]):
         config = default_session_config()
         if not training or usable_cores() <= _STACKS:
             config.intra_op_parallelism_threads = 1
-        return config
+        return quick_to_start(config)
 
     def _dtype(self, training: bool) -> tf.DType:
         if self.portable:
