@@ -315,17 +315,19 @@ def _track(
 
     if name:
         yield mido.MetaMessage("track_name", name=name)
-    rows = np.concatenate(
-        [
-            np.stack(np.broadcast_arrays(tempo.ticks(secs), *values), 1, dtype=np.int32)
-            for secs, *values in events
-        ]
-    )
-    rows = rows[np.argsort(rows[:, 0], kind="stable")]
-    rows[:, 0] = np.diff(rows[:, 0], prepend=0)
-    for block in np.array_split(rows, len(rows) // 10_000 + 1):
-        deltas, *columns = block.T.tolist()
-        for delta, message in zip(deltas, map(encoded, *columns), strict=True):
+    groups = [
+        (
+            tempo.ticks(secs).astype(np.int32),
+            np.stack(np.broadcast_arrays(secs, *values)[1:], 1, dtype=np.int16),
+        )
+        for secs, *values in events
+    ]
+    ticks, rows = map(np.concatenate, zip(*groups, strict=True))
+    del groups
+    now = 0
+    for block in np.array_split(np.argsort(ticks, kind="stable"), len(ticks) // 10_000 + 1):
+        deltas, now = np.diff(ticks[block], prepend=now).tolist(), ticks[block[-1]]
+        for delta, message in zip(deltas, map(encoded, *rows[block].T.tolist()), strict=True):
             message.time = delta
             yield message
 

@@ -36,7 +36,7 @@ def save_notes_csv(
     if notes.parts is not None:
         columns["part"] = notes.parts
     if (curves := curves_of(notes)) is not None:
-        columns["bend_cents"] = ([round(cents) for cents in curve.tolist()] for curve in curves)
+        columns["bend_cents"] = (np.rint(curve).astype(int).tolist() for curve in curves)
     if origin is not None:
         written = Notes(onsets, offsets, notes.pitches, notes.velocities)
         columns[origin._replace(notes=notes_hash(written)).text()] = [""] * len(notes)

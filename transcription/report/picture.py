@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import functools
 import io
 import math
 import os
@@ -118,6 +119,7 @@ def _top(pitch: int) -> int:
     return _FLOOR - (pitch - MIN_PITCH + 1) * _KEY_HEIGHT
 
 
+@functools.cache
 def _shade(velocity: int) -> tuple[int, ...]:
     ends = zip(ImageColor.getrgb(_SOFT), ImageColor.getrgb(_LOUD), strict=True)
     return tuple(round(soft + (loud - soft) * velocity / 127) for soft, loud in ends)
