@@ -140,6 +140,7 @@ def _spliced(op: tf.Operation, node: tf.NodeDef, compute: kernels.Compute) -> It
         results = tf.nest.flatten(compute(*inputs))
         last = (tf.identity_n(results) if len(results) > 1 else [tf.identity(results[0])])[0].op
     sources = dict(zip((tensor.op.name for tensor in inputs), node.input, strict=False))
+    data = [tensor.op.name for tensor in inputs if tensor.dtype.is_floating]
     controls = node.input[len(inputs) :]
     prefix = f"{node.name}/tuned-kernel/"
     for part in scratch.as_graph_def().node:
@@ -149,8 +150,11 @@ def _spliced(op: tf.Operation, node: tf.NodeDef, compute: kernels.Compute) -> It
             part.attr["T"].type = part.attr["dtype"].type
             del part.attr["dtype"], part.attr["shape"]
             part.input[:] = [sources[part.name], *controls]
+            if part.name in data:
+                # Or the constants would wait for the op before it, which a feed should cut off.
+                part.attr["_grappler_do_not_remove"].b = True
         elif not part.input:  # A constant must join the loop or the branch that `node` is in.
-            part.input.append(f"^{prefix}{inputs[0].op.name}")
+            part.input.append(f"^{prefix}{data[0]}")
         part.name = node.name if part.name == last.name else prefix + part.name
         part.device = node.device
         yield part

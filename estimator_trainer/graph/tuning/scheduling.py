@@ -21,6 +21,7 @@ _TRIAL_SPACING = 4
 _LEAST_GAIN, _CLEAR_LOSS = 0.95, 1.3
 
 _PYTHON_OPS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
+_STATEFUL_CALLS = {"StatefulPartitionedCall", "While", "If", "Case"}
 # Where glibc's fenv_t has the SSE control register, and that register's bits for denormals.
 _MXCSR, _FLUSH_DENORMALS = 7, 0x8040
 _Environment = ctypes.c_uint32 * 8
@@ -34,9 +35,14 @@ class Schedule:
     Args:
         ops: What the step fetches.
         is_free: Whether the program has left the choice to us.
+        shares_functions: Whether a function's kernels are the same ones either way. If not, each
+            way would have its own copy of the random streams in it.
     """
 
-    def __init__(self, ops: Iterable[tf.Operation], is_free: bool) -> None:
+    def __init__(
+        self, ops: Iterable[tf.Operation], is_free: bool, *, shares_functions: bool = True
+    ) -> None:
+        self._needs_pool = _PYTHON_OPS if shares_functions else _PYTHON_OPS | _STATEFUL_CALLS
         self._ops = list(ops)
         self._is_free = is_free and _IS_SUPPORTED
         self._reads_iterator: bool | None = None
@@ -74,7 +80,7 @@ class Schedule:
             kinds = _kinds_needed(self._ops)
             self._reads_iterator = any(kind.startswith("IteratorGetNext") for kind in kinds)
             # A program's Python may rely on having a thread of its own.
-            self._is_free = kinds.isdisjoint(_PYTHON_OPS)
+            self._is_free = kinds.isdisjoint(self._needs_pool)
         self._trial = {False: [], True: []}
 
     def _judge(self, trial: dict[bool, list[float]]) -> None:

@@ -25,6 +25,7 @@ _ELEMENTS = (tf.Tensor, tf.Operation, tf.Variable, str)
 _DICTS = (dict, collections.OrderedDict)
 _PLAIN_VALUES = (np.ndarray, np.generic, list, tuple, float, int, str, bytes)
 _CALLING_THREAD = -1
+_ONEDNN_FAILURE = "Operation received an exception"
 
 
 class _Tuning(BaseSession):
@@ -81,6 +82,16 @@ class _Tuning(BaseSession):
                 self._plans.clear()
             self._plans[key] = _Plan.of(self._graph, leaves, list(feeds), self._may_schedule)
         return results
+
+    def _do_call(self, function: Callable[..., Any], *args: Any) -> Any:
+        """oneDNN reports a wrong shape as "aborted", which a MonitoredSession retries for ever."""
+        try:
+            return super()._do_call(function, *args)
+        except tf.errors.AbortedError as error:
+            if _ONEDNN_FAILURE not in error.message:
+                raise
+            message = f"{error.message}\nCheck that the shapes of this op's inputs fit each other."
+            raise tf.errors.InvalidArgumentError(error.node_def, error.op, message) from None
 
     def _run_plan(self, plan: "_Plan", arrays: dict[Any, Any], in_caller: bool) -> Any:
         options = _options_for_calling_thread() if in_caller else None
@@ -217,6 +228,7 @@ class _ScheduledCallable:
         self._schedule = Schedule(
             (session.graph.get_operation_by_name(name.partition(":")[0]) for name in names),
             session._may_schedule and not options.run_options.ByteSize(),
+            shares_functions=False,
         )
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

@@ -125,7 +125,7 @@ def _dense_adam(group: tf.Operation) -> list[tf.NodeDef]:
     )
     zero = node("zero", "ZerosLike", [beta1], T=tf.float32)  # The rate has the bias correction.
     waits_for = {other for op in (group, *match.ops) for other in op.control_inputs} - {*match.ops}
-    # Anything else that ran a part of the update would now run it a second time.
+    # Anything else that uses a part of the update would see the whole of it done.
     changes = [op for op in match.ops if "Assign" in op.type or "Scatter" in op.type]
     for op in *changes, first.op, second.op:
         users = {*op._control_outputs, *(user for x in op.outputs for user in x.consumers())}
@@ -139,7 +139,17 @@ def _dense_adam(group: tf.Operation) -> list[tf.NodeDef]:
     )
     adam.attr["use_locking"].b = is_resource or update.get_attr("use_locking")
     last = tf.NodeDef(name=group.name, op="NoOp", input=[f"^{adam.name}"], device=group.device)
-    return [count, dense, zero, adam, last]
+    return [count, dense, zero, adam, *(_waiting_for(adam, op) for op in changes), last]
+
+
+def _waiting_for(adam: tf.NodeDef, change: tf.Operation) -> tf.NodeDef:
+    """Stands in for `change`, which a fetch or a later op would otherwise run a second time."""
+    node = tf.NodeDef(name=change.name, op="NoOp", input=[f"^{adam.name}"], device=change.device)
+    if change.outputs:
+        node.op = "RefIdentity"
+        node.attr["T"].type = tf.float32.as_datatype_enum
+        node.input.insert(0, change.inputs[0].name)
+    return node
 
 
 def _control_input(op: tf.Operation, *kinds: str) -> tf.Operation:

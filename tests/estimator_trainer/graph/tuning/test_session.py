@@ -36,11 +36,15 @@ def test_each_step_runs_once_and_keeps_its_place_in_every_stream(graph):
     assert results[1][-1][:3] == [STEPS, STEPS - 1, 2 * STEPS - 2]
 
 
-def test_a_callable_runs_each_step_once_and_keeps_its_random_stream():
+@pytest.mark.parametrize("is_in_function", [False, True])
+def test_a_callable_runs_each_step_once_and_keeps_its_random_stream(is_in_function):
+    def draw():
+        return tf.random_uniform([], seed=1)
+
     count = tf.Variable(0)
-    options = config_pb2.CallableOptions(
-        fetch=[count.assign_add(1).value().name, tf.random_uniform([], seed=1).name]
-    )
+    function = tf.function(draw, experimental_attributes={"_noinline": True})
+    number = function() if is_in_function else draw()
+    options = config_pb2.CallableOptions(fetch=[count.assign_add(1).value().name, number.name])
     results = []
     for kind in tf.Session, TunedSession:
         with kind() as session:
@@ -131,3 +135,28 @@ def test_onednn_stays_off_for_a_user_who_switched_it_off(monkeypatch):
             session.run(product, {x: np.ones((128, 128))}, options, metadata)
             kinds.append({node.op for node in metadata.partition_graphs[0].node})
     assert kinds[1] == kinds[0]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: tf.nn.conv2d(x, np.ones((3, 3, 16, 16), np.float32), 1, "SAME"),
+        lambda x: tf.nn.max_pool(x, 2, 2, "SAME"),
+        lambda x: tf.gradients(tf.sin(x[:, 1:]), x)[0],
+    ],
+)
+def test_feeding_an_inner_tensor_cuts_off_what_computes_it(function):
+    count = tf.Variable(0.0)
+    image = count.assign_add(1) * tf.placeholder(tf.float32, [None, 12, 12, 16])
+    output, feeds = function(image), {image: np.ones((2, 12, 12, 16))}
+    with tf.Session() as plain, TunedSession() as tuned:
+        tuned.run(count.initializer)
+        np.testing.assert_allclose(tuned.run(output, feeds), plain.run(output, feeds), 1e-5)
+        assert tuned.run(count) == 0
+
+
+def test_a_wrong_shape_is_an_invalid_argument_and_not_a_reason_to_retry():
+    x = tf.placeholder(tf.float32, [None, 12, 12, 16])
+    y = tf.nn.conv2d_transpose(x, tf.ones([3, 3, 16, 16]), [4, 24, 24, 16], 2)
+    with TunedSession() as session, pytest.raises(tf.errors.InvalidArgumentError):
+        session.run(y, {x: np.ones((3, 12, 12, 16))})

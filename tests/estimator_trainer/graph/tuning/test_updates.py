@@ -57,3 +57,17 @@ def test_a_handwritten_update_of_a_large_variable_is_fused():
         return tf.group(mean.assign(new_mean), table.assign(new_table))
 
     assert "_XlaRun" in train(rms_prop, (2**13, 2**7), is_resource=True)
+
+
+@pytest.mark.parametrize("is_resource", [False, True])
+def test_checks_that_are_added_after_the_first_step_do_not_repeat_adam(is_resource):
+    results = []
+    for kind in tf.Session, TunedSession:
+        with tf.Graph().as_default(), kind() as session:
+            table = tf.Variable(tf.ones([512, 32]), use_resource=is_resource)
+            step = adam(tf.gradients(tf.sin(tf.gather(table, [1, 1, 2])), [table])[0], table)
+            session.run(tf.global_variables_initializer())
+            session.run([step, tf.add_check_numerics_ops()])
+            results.append(session.run(tf.global_variables()))
+    for theirs, ours in zip(*results, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-5)
