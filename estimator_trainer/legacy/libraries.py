@@ -12,7 +12,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import Any
 
-from estimator_trainer.errors import UserError
+from estimator_trainer.errors import UserError, excerpt
 
 FOLDER_VARIABLE = "ESTIMATOR_TRAINER_LIBRARIES"
 """The folder of libraries, for child processes."""
@@ -43,6 +43,7 @@ _DEFAULTS = {
 _END_OF_TIME = {1: "2020-01-08", 2: "2024-03-08"}
 _FORMAT_VERSION = 2
 _MANIFEST = "libraries.json"
+_ARCHIVES = (".whl", ".zip", ".tar", ".tar.bz2", ".tar.gz", ".tar.xz", ".tgz")
 # If the first is already loaded, the others are taken from the environment too, to match it.
 _BUILT_ON = {"numpy": ("scipy", "sklearn"), "scipy": ("sklearn",)}
 
@@ -70,7 +71,12 @@ def provide(generation: int, wanted: Sequence[str] = (), beside: Path | None = N
     lines = sorted({*earlier, *(line for item in wanted for line in _requirements(item))})
     python = sys.prefix, sys.version
     key = _FORMAT_VERSION, python, _DEFAULTS[generation], _END_OF_TIME[generation], lines
-    name = hashlib.sha256(repr(key).encode()).hexdigest()[:16]
+    digest = hashlib.sha256(repr(key).encode())
+    for line in lines:
+        if os.path.isabs(line) and os.path.isfile(line):  # A wheel may have been built again.
+            status = os.stat(line)
+            digest.update(repr((status.st_mtime_ns, status.st_size)).encode())
+    name = digest.hexdigest()[:16]
     folder = (cache_folder() / "libraries").resolve() / name
     if not _is_usable(folder):
         try:
@@ -129,8 +135,12 @@ def _install(folder: Path, generation: int, lines: list[str]) -> None:
 
 
 def _requirements(item: str) -> Iterator[str]:
-    path = Path(item).expanduser()
-    if path.suffix in (".txt", ".in", ".pip") and "://" not in item:
+    path = Path(os.path.expanduser(item))
+    # A file such as `requirements` or `environment.yml` must not be looked for in the index.
+    is_text = path.suffix.lower() in (".txt", ".in", ".pip") or os.path.isfile(path)
+    if item.partition("=")[0] in INDEX_OPTIONS.values():
+        yield item
+    elif is_text and "://" not in item and not item.endswith(_ARCHIVES):
         yield from _read_requirements(path, ())
     else:
         yield _requirement(item.strip(), Path())
@@ -166,12 +176,12 @@ def _read_requirements(path: Path, parents: tuple[Path, ...]) -> Iterator[str]:
 
 def _requirement(text: str, folder: Path) -> str:
     """`text`, with any path in it made absolute."""
+    if text.startswith("-"):  # It would reach uv as an option.
+        raise UserError(f"{excerpt(text)} is not a requirement. Remove it.")
     name, _, url = (part.strip() for part in text.partition(" @ "))
     if url.startswith("file://") and not Path(url.removeprefix("file://")).exists():
         return name  # conda's `pip freeze` gives the folder in which a package was built.
-    if text.startswith((".", "/")) or (
-        text.endswith((".whl", ".tar.gz", ".zip")) and ":" not in text
-    ):
+    if text.startswith((".", "/")) or (text.endswith(_ARCHIVES) and ":" not in text):
         return str((folder / text).resolve())
     return text
 

@@ -41,6 +41,10 @@ _OLD_BUILD = """
 [extra-build-dependencies]
 "{name}" = ["setuptools<70", "zombie-imp; python_version >= '3.12'"]
 """
+_STORAGE_PROBLEM = re.compile(
+    "No space left on device|Disk quota exceeded|Read-only file system|Failed to initialize cache"
+    r"|Permission denied(?= \(os error)"
+)
 _PYTHON = "Python {}.{}".format(*sys.version_info)
 
 
@@ -68,7 +72,7 @@ class _Demand:
 
 
 class _Failure(Exception):
-    """uv could not do it, for a reason other than the network."""
+    """uv could not do it, for a reason other than the network or the disk."""
 
 
 def install(
@@ -396,6 +400,7 @@ class _Uv:
             self._run(*arguments)  # A recent source needs a recent setuptools.
 
     def _run(self, *arguments: str, text: str = "") -> str:
+        environment = self._environment
         done = subprocess.run(
             [uv.find_uv_bin(), "pip", *arguments, *self._options, "--color=never"],
             input=text,
@@ -403,7 +408,7 @@ class _Uv:
             encoding="utf-8",
             errors="replace",
             cwd=self._scratch,
-            env=self._environment,
+            env=environment,
         )
         if done.returncode == 0:
             return done.stdout
@@ -413,6 +418,13 @@ class _Uv:
                 "Cannot reach the package index, to install the libraries for old programs. "
                 "Connect and run this again: they are downloaded only once."
             )
+        if problem := _STORAGE_PROBLEM.search(reason):
+            # uv's own cache may be on another disk than ours.
+            own_cache = str(self._scratch / "uv")
+            if environment.get("UV_CACHE_DIR") == own_cache:
+                raise OSError(None, problem[0])
+            self._environment = environment | {"UV_CACHE_DIR": own_cache}
+            return self._run(*arguments, text=text)
         raise _Failure(reason[:200])
 
 

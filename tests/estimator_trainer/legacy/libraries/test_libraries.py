@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from estimator_trainer.errors import UserError
 from estimator_trainer.legacy import libraries
 
 HERE = Path(__file__).parent
@@ -138,10 +139,15 @@ def test_cached_libraries_need_no_index_and_others_say_so_in_one_line(launch, tm
         ("", "needs a library"),
         ("nowhere.txt", "no requirements file nowhere.txt"),
         ("keras=2.2.4", "'keras=2.2.4' is not a requirement"),
+        ("NOWHERE.TXT", "no requirements file NOWHERE.TXT"),
+        ("environment.yml", "'name: old' is not a requirement"),
+        ("requirements", "'--target=elsewhere' is not a requirement"),
     ],
 )
-def test_a_wrong_requirement_gives_one_line(launch, wanted, words):
-    result = launch(f"--with={wanted}", "-c", "")
+def test_a_wrong_requirement_gives_one_line(launch, tmp_path, wanted, words):
+    (tmp_path / "environment.yml").write_text("name: old")
+    (tmp_path / "requirements").write_text("-e --target=elsewhere")
+    result = launch(f"--with={wanted}", "-c", "", cwd=tmp_path)
     assert result.returncode == 2
     assert words in result.stderr
     assert result.stderr.count("\n") == 1
@@ -156,6 +162,32 @@ def test_installs_at_once_or_after_an_interrupted_one_give_one_whole_folder(monk
         first, second = threads.map(libraries.provide, [1, 1])
     assert [first] == [second] == list(parent.iterdir())
     assert (first / "numpy/__init__.py").exists()
+
+
+def test_a_wheel_that_was_built_again_is_installed_again(monkeypatch, tmp_path):
+    monkeypatch.setattr(libraries, "_DEFAULTS", {1: libraries._DEFAULTS[1][1:2]})
+    monkeypatch.setenv("ESTIMATOR_TRAINER_CACHE", str(tmp_path))
+    wheel = tmp_path / "own-1-py3-none-any.whl"
+    for code in "old = 1", "newer = 2":
+        with zipfile.ZipFile(wheel, "w") as archive:
+            archive.writestr("own.py", code)
+            archive.writestr(
+                "own-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: own\nVersion: 1"
+            )
+            archive.writestr("own-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
+            archive.writestr("own-1.dist-info/RECORD", "")
+        assert (libraries.provide(1, [str(wheel)]) / "own.py").read_text() == code
+
+
+def test_a_full_disk_is_named_and_not_taken_for_a_missing_release(monkeypatch, tmp_path):
+    full = tmp_path / "uv"
+    full.write_text("#!/bin/sh\necho 'error: No space left on device (os error 28)' >&2; exit 2")
+    full.chmod(0o755)
+    monkeypatch.setattr("uv.find_uv_bin", lambda: str(full))
+    monkeypatch.setenv("ESTIMATOR_TRAINER_CACHE", str(tmp_path))
+    with pytest.raises(UserError, match=r"No space left on device\. Set ESTIMATOR_TRAINER_CACHE"):
+        libraries.provide(1)
+    assert not any((tmp_path / "libraries").iterdir())
 
 
 def test_an_old_colab_notebook_runs_after_one_cell(tmp_path):
