@@ -63,6 +63,8 @@ class Features:
         """[batch, width]: the dense `columns` side by side."""
         if not protocol.is_feature_column_v2(columns):
             return tf.feature_column.input_layer(self.raw, columns)
+        # The name of a column of tf.contrib can depend on the run that is being restored.
+        columns = sorted(columns, key=lambda column: column.name)
         with tf.variable_scope(scope):
             return tf.concat([self.dense(column) for column in columns], 1)
 

@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer.checkpoints.files import checkpoint_shapes, find_checkpoint
-from estimator_trainer.checkpoints.keras_names import other_spelling
+from estimator_trainer.checkpoints.keras_names import other_spellings
 from estimator_trainer.checkpoints.reader import CheckpointArrays
 from estimator_trainer.errors import UserError
 from estimator_trainer.logs import logger
@@ -108,21 +108,33 @@ class Restorer:
                     read = tf.train.NewCheckpointReader(save_path).get_tensor
                     _assign(sess, variables, names, read)
                     return
-            if slots and (feeds := self._renaming_feeds(sess.graph, slots)):
-                ops = self._saver.saver_def
-                sess.run(ops.restore_op_name, {ops.filename_tensor_name: save_path, **feeds})
+            if slots and restore_renamed(self._saver, sess, save_path, slots):
                 return
         self._saver.restore(sess, save_path)
 
-    def _renaming_feeds(self, graph: tf.Graph, names: Mapping[str, str]) -> dict[Any, list[str]]:
-        """The feeds that make the Saver's restore ops read the variables by other `names`."""
-        feeds = {}
-        for op in graph.get_tensor_by_name(self._saver.saver_def.filename_tensor_name).consumers():
-            if op.type == "RestoreV2":
-                own = [name.decode() for name in op.inputs[1].op.get_attr("value").string_val]
-                if (stored := [names.get(name, name) for name in own]) != own:
-                    feeds[op.inputs[1]] = stored
-        return feeds
+
+def names_to_restore(saver: tf.train.Saver, graph: tf.Graph) -> dict[tf.Tensor, list[str]]:
+    """The names that each of a Saver's restore ops reads, by the tensor that holds them."""
+    return {
+        op.inputs[1]: [name.decode() for name in op.inputs[1].op.get_attr("value").string_val]
+        for op in graph.get_tensor_by_name(saver.saver_def.filename_tensor_name).consumers()
+        if op.type == "RestoreV2"
+    }
+
+
+def restore_renamed(
+    saver: tf.train.Saver, session: tf.Session, checkpoint: str, names: Mapping[str, str]
+) -> bool:
+    """Restores, reading some variables by other `names`. False if that concerns none of them."""
+    feeds = {
+        tensor: [names.get(name, name) for name in own]
+        for tensor, own in names_to_restore(saver, session.graph).items()
+        if any(name in names for name in own)
+    }
+    if feeds:
+        ops = saver.saver_def
+        session.run(ops.restore_op_name, {ops.filename_tensor_name: checkpoint, **feeds})
+    return bool(feeds)
 
 
 def load_arrays(session: tf.Session, arrays: Arrays, aliases: Aliases | None, source: str) -> None:
@@ -144,12 +156,14 @@ def match_names(
     variables = list(variables)
     optional = _optional_names(variables[0].graph) if variables else set()
     slots = _slots_under_another_strategy(variables, shapes)
-    unclaimed = shapes.keys() - map(saved_name, variables)
+    own = set(map(saved_name, variables))
+    spellings = other_spellings(variables[0].graph, own, shapes) if variables else {}
     for variable in variables:
         name = saved_name(variable)
         candidates = [name] if name in shapes or not aliases else aliases(name)
         stored = next((other for other in candidates if other in shapes), slots.get(name))
-        stored = stored or other_spelling(name, unclaimed)
+        if stored in (None, name):
+            stored = spellings.get(name, stored)
         if stored is None:
             missing[name in optional].append(name)
             continue

@@ -1,6 +1,7 @@
 """`Estimator`, a thin front over training, evaluation, prediction and export."""
 
 import copy
+import dataclasses
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -151,7 +152,7 @@ class Estimator:
             name: Tells this evaluation's summaries from those on other data.
             output_dir: Where the summaries go. The default is `eval_dir(name)`.
         """
-        model = self._definition
+        model = dataclasses.replace(self._definition, checkpoint=checkpoint_path)
         checkpoint = chosen_checkpoint(model, checkpoint_path, "evaluate")
         folder = os.fspath(output_dir or self.eval_dir(name))
         evaluation = Evaluation(model, input_fn, steps, checked_hooks(hooks), folder, checkpoint)

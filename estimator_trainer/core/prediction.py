@@ -1,6 +1,7 @@
 """Prediction: over an `input_fn`, or with a model that stays loaded."""
 
 import copy
+import dataclasses
 import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,6 +11,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from estimator_trainer.checkpoints.files import checkpoint_shapes, find_checkpoint
+from estimator_trainer.checkpoints.keras_names import other_spellings
 from estimator_trainer.checkpoints.restore import (
     Aliases,
     Arrays,
@@ -50,7 +52,7 @@ def predict(
 ) -> Iterator[Any]:
     """Yields the predictions for each batch of `input_fn`, or for each example."""
     checkpoint = chosen_checkpoint(model, checkpoint_path, "predict")
-    with model.new_graph() as graph:
+    with dataclasses.replace(model, checkpoint=checkpoint).new_graph() as graph:
         batch = as_batch(model.input(input_fn, ModeKeys.PREDICT))
         if not _can_end(graph):
             logger().warning(
@@ -99,8 +101,9 @@ class Predictor:
             own_params: Any = copy.deepcopy({} if params is None else params)
             return call_model_fn(model_fn, features, labels, mode, own_params, config)
 
-        model = ModelDefinition(config or RunConfig(), bound_model_fn)
         source = weights if isinstance(weights, Mapping) else find_checkpoint(weights)
+        checkpoint = source if isinstance(source, str) else None
+        model = ModelDefinition(config or RunConfig(), bound_model_fn, checkpoint=checkpoint)
         with model.new_graph():
             self._features = _placeholders(signature)
             spec = model.spec(self._features, None, ModeKeys.PREDICT)
@@ -195,8 +198,10 @@ def _read_needed(checkpoint: str, aliases: Aliases | None) -> Arrays:
     """What `checkpoint` holds of the default graph's variables, under any of their names."""
     names = [saved_name(variable) for variable in tf.global_variables()]
     wanted = {*names, *(alias for name in names for alias in (aliases(name) if aliases else ()))}
+    stored = checkpoint_shapes(checkpoint).keys()
+    wanted |= {*other_spellings(tf.get_default_graph(), names, stored).values()}
     reader = tf.train.NewCheckpointReader(checkpoint)
-    return {name: reader.get_tensor(name) for name in wanted & {*checkpoint_shapes(checkpoint)}}
+    return {name: reader.get_tensor(name) for name in wanted & stored}
 
 
 def _can_end(graph: tf.Graph) -> bool:

@@ -1,6 +1,7 @@
 """From a checkpoint to a SavedModel, in a folder named by the time, and on to TFLite."""
 
 import contextlib
+import dataclasses
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -48,6 +49,7 @@ def export(
             f"{list(_TAGS)}. Pass a function that returns a ServingInputReceiver."
         )
     checkpoint = _checkpoint_to_export(model, checkpoint_path)
+    model = dataclasses.replace(model, checkpoint=checkpoint)
     folder = next_export(base_dir)
     with plain_errors(base_dir), draft_of(folder) as draft:
         builder = tf.saved_model.Builder(draft)

@@ -39,7 +39,7 @@ InputFn = Callable[..., Any]
 
 _MODEL_FN_ARGUMENTS = ("features", "labels", "mode", "params", "config")
 # A collection whose key is no string stays out of the saved graph.
-_CONFIG = ("estimator_trainer", "config")
+_MODEL = ("estimator_trainer", "model")
 
 
 class InputContext(tf.distribute.InputContext):
@@ -85,6 +85,7 @@ class ModelDefinition:
         call_model_fn: Takes features, labels, mode and config.
         call_input_fn: Takes an `input_fn`, the mode and, if it names it, `input_context`.
         create_global_step: Takes the graph.
+        checkpoint: The checkpoint that the caller has named, in the place of the run's latest.
     """
 
     config: RunConfig
@@ -93,6 +94,7 @@ class ModelDefinition:
     create_global_step: Callable[[tf.Graph], Any] = tf.train.create_global_step
     warm_start: WarmStartSettings | None = None
     aliases: Aliases | None = None
+    checkpoint: str | os.PathLike[str] | None = None
 
     @contextlib.contextmanager
     def new_graph(
@@ -104,7 +106,7 @@ class ModelDefinition:
         seed = self.config.tf_random_seed
         with tf.Graph().as_default() as graph, graph.device(device), fresh_keras_names(), scope():
             graph.seed = 0 if seed is None and self.config.deterministic else seed
-            graph.add_to_collection(_CONFIG, self.config)
+            graph.add_to_collection(_MODEL, self)
             self.create_global_step(graph)
             yield graph
 
@@ -152,7 +154,19 @@ def input_context_for(
 
 def current_config() -> RunConfig | None:
     """The config of the run that the default graph belongs to, if it belongs to one."""
-    return next(iter(tf.get_collection(_CONFIG)), None)
+    return next((model.config for model in tf.get_collection(_MODEL)), None)
+
+
+def current_checkpoint() -> str | None:
+    """The checkpoint whose weights the default graph is being built for, if there is one."""
+    for model in tf.get_collection(_MODEL):
+        if model.checkpoint:
+            return find_checkpoint(model.checkpoint)
+        latest = latest_checkpoint(model.config.model_dir) if model.config.model_dir else None
+        if latest or not model.warm_start:
+            return latest
+        return find_checkpoint(model.warm_start.ckpt_to_initialize_from)
+    return None
 
 
 def argument_names(function: Callable[..., Any]) -> list[str]:

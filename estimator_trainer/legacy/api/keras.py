@@ -13,14 +13,19 @@ from tf_keras.src.engine import base_layer, base_layer_v1
 from tf_keras.src.layers.normalization import batch_normalization
 from tf_keras.src.premade_models import linear, wide_deep
 from tf_keras.src.preprocessing import image
-from tf_keras.src.saving.legacy import save, serialization
+from tf_keras.src.saving.legacy import hdf5_format, save, serialization
 from tf_keras.src.utils import generic_utils
+
+from estimator_trainer.checkpoints.keras_names import note_other_name, other_spellings
 
 from .arguments import Function, adapt, replace, replacing, take_old_arguments
 
 # tf-keras swapped the axes of these, and moved their centre.
 _IMAGE_FUNCTIONS = """apply_affine_transform apply_brightness_shift random_brightness
     random_rotation random_shear random_shift random_zoom"""
+name_in_tf_keras = generic_utils.to_snake_case
+"""The automatic name that tf-keras itself gives a class's first layer."""
+_load_by_name = hdf5_format.load_weights_from_hdf5_group_by_name
 
 
 def restore() -> None:
@@ -39,6 +44,7 @@ def restore() -> None:
     replace(tf_keras.regularizers.L1, l1)
     replace(tf_keras.regularizers.L2, l2)
     wide_deep.WideDeepModel.call = _mean_of_wide_and_deep
+    hdf5_format.load_weights_from_hdf5_group_by_name = _load_by_either_name
     _restore_metrics()
     _restore_early_stopping()
     _restore_variables()
@@ -58,7 +64,23 @@ _ORIGINALS: dict[tuple[types.ModuleType, str], Any] = {}
 def _to_snake_case(name: str) -> str:
     """A layer's automatic name. A capital before a digit began a word: `conv_lst_m2d`."""
     words = re.sub("(?<=[a-z])(?=[A-Z])", "_", re.sub("(.)([A-Z][a-z0-9]+)", r"\1_\2", name))
-    return ("private" if words.startswith("_") else "") + words.lower()
+    old = ("private" if words.startswith("_") else "") + words.lower()
+    note_other_name(old, name_in_tf_keras(name))
+    return old
+
+
+def _load_by_either_name(f: Any, model: Any, *args: Any, **kwargs: Any) -> None:
+    """A layer that tf-keras saved under its own automatic name must not be passed over."""
+    stored = hdf5_format.load_attributes_from_hdf5_group(f, "layer_names")
+    layers = {layer.name: layer for layer in model.layers}
+    names = other_spellings(tf.get_default_graph(), layers, stored)
+    try:
+        for name, other in names.items():
+            layers[name]._name = other
+        _load_by_name(f, model, *args, **kwargs)
+    finally:
+        for name in names:
+            layers[name]._name = name
 
 
 def _logits_behind(output: Any, from_logits: bool, op_type: str, _: str) -> tuple[Any, bool]:

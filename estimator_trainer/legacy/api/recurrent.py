@@ -2,17 +2,25 @@
 
 import contextlib
 import functools
+import os
 import types
+from collections.abc import Iterator
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 import tf_keras
-from tensorflow.python.training.saving.saveable_object_util import op_list_to_dict
 from tf_keras.src import backend
 from tf_keras.src.layers import serialization
 from tf_keras.src.layers.rnn import base_rnn, gru_v1, lstm_v1, stacked_rnn_cells
 
-from estimator_trainer.checkpoints.keras_names import other_spelling
+from estimator_trainer.checkpoints.files import checkpoint_shapes
+from estimator_trainer.checkpoints.keras_names import (
+    note_other_name,
+    other_spellings,
+    renamed,
+)
+from estimator_trainer.checkpoints.restore import names_to_restore, restore_renamed
+from estimator_trainer.logs import logger
 
 from .arguments import take_old_arguments
 
@@ -43,17 +51,41 @@ class PeepholeLSTMCell(lstm_v1.LSTMCell):
 def restore() -> None:
     # These two modules open a name scope only to build a cell in it.
     unscoped = types.SimpleNamespace(**vars(backend))
-    unscoped.name_scope = contextlib.nullcontext
+    unscoped.name_scope = _no_cell_scope
     base_rnn.backend = stacked_rnn_cells.backend = unscoped
     # tf-keras chose version 2's classes for saved models when it was imported.
     serialization.ALL_MODULES += (gru_v1, lstm_v1)
     for kind in gru_v1.GRU, gru_v1.GRUCell, lstm_v1.LSTM, lstm_v1.LSTMCell:
         take_old_arguments(kind, inserted={"recurrent_dropout": "implementation"})
     take_old_arguments(tf_keras.layers.ConvLSTM2D, "return_state")
-    _restore_from_names_with_cells()
+    _restore_from_other_spellings()
 
 
-def _restore_from_names_with_cells() -> None:
+@contextlib.contextmanager
+def _no_cell_scope(cell: str) -> Iterator[None]:
+    """Opens no name scope, and records the name that each variable would have had in one."""
+    if tf.executing_eagerly():
+        yield
+        return
+    graph = tf.get_default_graph()
+    outer = graph.get_name_scope()
+
+    def create(next_creator: Any, **options: Any) -> Any:
+        inner = graph.get_name_scope().removeprefix(outer).strip("/")
+        variable = next_creator(**options)
+        # The creator of a stack of cells gets here before that of the cell.
+        cells = vars(variable).setdefault("_cell_scopes", [])
+        cells.append(cell)
+        layers = renamed(graph, [outer, *cells])
+        parts = [layers[outer], *map(layers.get, cells), inner, options.get("name") or "Variable"]
+        note_other_name(variable.name.removesuffix(":0"), "/".join(filter(None, parts)))
+        return variable
+
+    with tf.variable_creator_scope(create):
+        yield
+
+
+def _restore_from_other_spellings() -> None:
     """Lets a `Saver` read what tf-keras wrote under its own names, as `lstm/lstm_cell/kernel`."""
     restore_by_name = tf.train.Saver.restore
 
@@ -62,23 +94,15 @@ def _restore_from_names_with_cells() -> None:
         try:
             restore_by_name(self, sess, save_path)
         except tf.errors.NotFoundError:
-            reader = tf.train.load_checkpoint(save_path)
-            stored = reader.get_variable_to_shape_map()
-            wanted = self._var_list
-            if not isinstance(wanted, dict):
-                wanted = op_list_to_dict(wanted or [], convert_variable_to_tensor=False)
-            keys = {
-                name: name if name in stored else other_spelling(name, stored) for name in wanted
-            }
-            is_plain = all(isinstance(each, tf.Variable) for each in wanted.values())
-            if not (wanted and is_plain and all(keys.values())):
+            if tf.executing_eagerly():
                 raise
-            sess.run(
-                [variable.initializer for variable in wanted.values()],
-                {
-                    variable.initializer.inputs[1]: reader.get_tensor(keys[name])
-                    for name, variable in wanted.items()
-                },
-            )
+            path = os.fsdecode(save_path)
+            stored = checkpoint_shapes(path)
+            wanted = {name for own in names_to_restore(self, sess.graph).values() for name in own}
+            names = other_spellings(sess.graph, wanted, stored)
+            if wanted - {*names, *stored} or not restore_renamed(self, sess, path, names):
+                raise
+            name, key = min(names.items())
+            logger().warning("%s has tf-keras's names: %s was read as %s.", path, key, name)
 
     tf.train.Saver.restore = restore

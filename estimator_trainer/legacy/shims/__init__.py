@@ -32,6 +32,8 @@ _SHIMS = {
     "scipy.signal": "science:restore_scipy_signal",
     "sklearn.preprocessing": "science:restore_one_hot_encoder",
     "google.protobuf.descriptor": "stored:allow_descriptors",
+    "keras.engine.network": "keras_2:note_automatic_names",
+    "keras.engine.saving": "keras_2:read_files_of_tf_keras",
     "keras.utils.generic_utils": "stored:explain_old_lambdas",
     "tf_keras.src.utils.generic_utils": "stored:explain_old_lambdas",
     "pickle": "dotted_names:restore_pickle",

@@ -9,6 +9,7 @@ from tensorflow.python.feature_column import feature_column_v2 as core
 
 from .._tf_slim import tf_slim
 from .feature_column import create_feature_spec_for_parsing
+from .stored_layout import has_first_layout
 
 __all__ = [
     "check_feature_columns",
@@ -97,6 +98,7 @@ def weighted_sum_from_feature_columns(
                     ids, id_weights = column._get_sparse_tensors(features)
                     weights = zeros("weights", column.num_buckets)
                     combiner = getattr(column, "combiner", "sum")
+                    combiner = combiner or ("sum" if has_first_layout() else "mean")
                     terms.append(
                         tf.nn.safe_embedding_lookup_sparse(weights, ids, id_weights, combiner)
                     )
@@ -129,6 +131,12 @@ def parse_feature_columns_from_examples(
     spec = create_feature_spec_for_parsing(columns)
     features = tf.parse_example(serialized, spec, name, example_names)
     return features | transform_features(features, columns)
+
+
+def is_order_by_name(columns: Iterable[Any]) -> bool:
+    """Whether `tf.feature_column` puts these columns in the same order as contrib."""
+    names = [column.name for column in _in_order(columns)]
+    return names == sorted(names)
 
 
 def _in_order(columns: Iterable[Any]) -> list[Any]:

@@ -11,6 +11,8 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 from tensorflow.python.feature_column import feature_column_v2 as core
 
+from .stored_layout import has_first_layout
+
 __all__ = [
     "SPARSE_FEATURE_CROSS_DEFAULT_HASH_KEY",
     "bucketized_column",
@@ -46,7 +48,7 @@ class OneHotColumn(core.IndicatorColumn):
 
     @property
     def name(self) -> str:
-        return f"{self.categorical_column.name}_one_hot"
+        return super().name if has_first_layout() else f"{self.categorical_column.name}_one_hot"
 
 
 class CrossedColumn(core.CrossedColumn):
@@ -264,7 +266,7 @@ def make_place_holder_tensors_for_base_features(feature_columns: Any) -> dict[st
 
 
 def _with_combiner(column: Any, combiner: str | None) -> Any:
-    column.combiner = combiner or "mean"
+    column.combiner = combiner
     return _marked(column)
 
 

@@ -60,6 +60,8 @@ class Estimator:
         self.config = config or RunConfig()
         if model_dir is not None:
             self.config = self.config.replace(model_dir=model_dir)
+        if not self.config.checkpoint_save_graph_def:  # The graph tells the columns' layout.
+            self.config = self.config.replace(checkpoint_save_graph_def=True)
         self.config = self.as_estimator().config
 
     @property

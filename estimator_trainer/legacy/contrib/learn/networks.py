@@ -15,6 +15,7 @@ import estimator_trainer as et
 
 from .._tf_slim import tf_slim
 from ..layers import column_layers
+from ..layers.stored_layout import has_first_layout
 from .heads import Head
 from .model_fn import ModeKeys, ModelFnOps
 
@@ -41,7 +42,7 @@ class Deep:
     ) -> tf.Tensor:
         partitioner = _partitioner(config, self.min_slice_bytes)
         with tf.variable_scope("input_from_feature_columns", partitioner=partitioner) as scope:
-            if _are_from_contrib(self.columns):
+            if _has_contrib_layout(self.columns, is_ordered=True):
                 net = column_layers.input_from_feature_columns(features, self.columns, scope=scope)
             else:
                 net = tf.feature_column.input_layer(features, self.columns)
@@ -74,7 +75,7 @@ class Wide:
     def logits(
         self, features: Mapping[str, Any], width: int, mode: str, config: et.RunConfig
     ) -> tf.Tensor:
-        if not _are_from_contrib(self.columns):
+        if not _has_contrib_layout(self.columns, is_ordered=False):
             return tf.feature_column.linear_model(features, self.columns, width)
         scope = tf.get_variable_scope()
         return column_layers.weighted_sum_from_feature_columns(
@@ -145,9 +146,11 @@ def _partitioner(config: et.RunConfig, min_slice_bytes: int | None = None) -> An
     return tf.min_max_variable_partitioner(servers, 0, min_slice_bytes or _MIN_SLICE_BYTES)
 
 
-def _are_from_contrib(columns: Sequence[Any]) -> bool:
+def _has_contrib_layout(columns: Sequence[Any], *, is_ordered: bool) -> bool:
     """One column of `tf.feature_column` gives the whole layer that module's order and names."""
-    return all(hasattr(column, "is_from_contrib") for column in columns)
+    if all(hasattr(column, "is_from_contrib") for column in columns):
+        return True
+    return has_first_layout(must_know=is_ordered and not column_layers.is_order_by_name(columns))
 
 
 def _optimize(part: Deep | Wide, loss: tf.Tensor, rate: float, optimizer: Any, counts: bool) -> Any:
