@@ -175,6 +175,8 @@ class Features:
 class _ColumnState:
     """Keeps what columns ask to have kept: variables, and lookup tables."""
 
+    _trainable = True  # TensorFlow Hub's columns read this.
+
     def __init__(self) -> None:
         self._kept: dict[tuple[Any, str], Any] = {}
 

@@ -1,8 +1,8 @@
 """The command: which files to read, and from where a program starts."""
 
 import contextlib
-import io
 import logging
+import os
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
@@ -34,17 +34,22 @@ def _read(arguments: list[str], findings: Findings) -> set[Path]:
         raise UserError("--check needs a program, -m and a module, or a folder.")
     if arguments[0] == "-m":
         return {_read_module(arguments[1], arguments[2:], findings)}
-    if not all(Path(path).is_dir() or path.endswith(".py") for path in arguments[1:]) or (
-        len(arguments) == 1 and not Path(arguments[0]).is_dir()
-    ):
-        program = _existing(arguments[0])
-        if program.is_dir():
-            raise UserError(f"{arguments[0]} is a folder, and only a program takes flags.")
-        reader = Reader(Finder(program.parent), findings, arguments[1:])
-        reader.read_program(Module("__main__", program))
-        reader.read_the_rest()
-        return {program}
-    return {file for path in arguments for file in _read_every_file(_existing(path), findings)}
+    first = _existing(arguments[0])
+    if first.suffix == ".ipynb":
+        raise UserError(f"--check reads no notebooks. Export {arguments[0]} as a .py file first.")
+    if first.is_dir() or (arguments[1:] and all(map(_holds_source, arguments[1:]))):
+        return {file for path in arguments for file in _read_every_file(_existing(path), findings)}
+    reader = Reader(Finder(first.parent), findings, arguments[1:])
+    reader.read_program(Module("__main__", first))
+    reader.read_the_rest()
+    return {first}
+
+
+def _holds_source(argument: str) -> bool:
+    """Whether an argument is more to check, and not one of the program's own."""
+    if os.path.isdir(argument):
+        return any(_files_in(Path(argument)))
+    return argument.endswith(".py") and not argument.startswith("-")
 
 
 def _read_module(name: str, arguments: list[str], findings: Findings) -> Path:
@@ -101,10 +106,11 @@ def _files_in(folder: Path) -> Iterator[Path]:
 @contextlib.contextmanager
 def _libraries_silenced() -> Iterator[None]:
     logging.disable()
+    nowhere = open(os.devnull, "w")  # noqa: SIM115  Libraries keep hold of it.
     with (
         warnings.catch_warnings(action="ignore"),
-        contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO())),
-        contextlib.redirect_stderr(io.TextIOWrapper(io.BytesIO())),
+        contextlib.redirect_stdout(nowhere),
+        contextlib.redirect_stderr(nowhere),
     ):
         yield
 

@@ -86,9 +86,10 @@ def is_namespace(value: Value) -> bool:
     return isinstance(value, Known) and issubclass(type(value.value), ModuleType | type)
 
 
-def as_path(value: Value) -> str | None:
-    is_path = isinstance(value, Known) and isinstance(value.value, str | PurePath)
-    return os.fspath(value.value) if is_path and isinstance(value, Known) else None
+def as_text(value: Value) -> str | None:
+    if isinstance(value, Known) and isinstance(value.value, str | PurePath):
+        return os.fspath(value.value)
+    return None
 
 
 class CommandLine:

@@ -7,6 +7,7 @@ import contextlib
 import dataclasses
 import operator
 import os
+import pkgutil
 from collections.abc import Iterator, Mapping, Sequence
 from types import ModuleType
 
@@ -233,6 +234,9 @@ class Evaluator(abc.ABC):
                     constants.compute(self._environment.__setitem__, key, value)
                 elif isinstance(owner, Known) and owner.name == "sys.modules":
                     self._finder.has_unknown_folders = True
+                elif ast.unparse(target.value) == "globals()":
+                    names = place.scope.module.scope.names
+                    place.scope.module.scope.forget_constants(set(names) - {"__name__", "__file__"})
 
     def _set_attribute(self, owner: Value, name: str, value: Value, place: Place) -> None:
         if place.reach == Reach.NEVER:
@@ -300,8 +304,12 @@ class Evaluator(abc.ABC):
         if name in _IMPORTERS:
             return self._import_by_call(arguments, named, node, place)
         if name in _PATH_EDITS and place.reach:
-            self._finder.add_folder(constants.as_path(arguments[-1] if arguments else None))
+            self._finder.add_folder(constants.as_text(arguments[-1] if arguments else None))
             return None
+        if name in ("builtins.open", "io.open"):
+            mode = constants.as_text(named.get("mode", arguments[1] if arguments[1:] else None))
+            if mode and "U" in mode:
+                self._fail(ValueError("open has no mode U any more. Leave the U out."), node, place)
         if name in ("builtins.globals", "builtins.eval"):
             self._mention(module, place.reach)
         if name.startswith(_CALL_BACK):
@@ -345,7 +353,7 @@ class Evaluator(abc.ABC):
     def _import_by_call(
         self, arguments: list[Value], named: Mapping[str, Value], node: ast.Call, place: Place
     ) -> Value:
-        name = constants.as_path(arguments[0] if arguments else None)
+        name = constants.as_text(arguments[0] if arguments else None)
         if name and not name.startswith(".") and len(arguments) == 1 and not named:
             self._import(name, node, place)
         elif place.reach and (file := place.scope.module.file):
@@ -355,7 +363,10 @@ class Evaluator(abc.ABC):
         return None
 
     def _modules_named_in(self, module: Module) -> Iterator[str]:
-        """The modules of the same package that the strings in `module` name."""
+        """A package's own submodules, and those of the same project that its strings name."""
+        for submodule in pkgutil.iter_modules(module.folders or []):
+            if submodule.name != "__main__":
+                yield f"{module.name}.{submodule.name}"
         prefix = f"{module.name.partition('.')[0]}."
         for node in ast.walk(module.tree or ast.Pass()):
             if isinstance(node, ast.Constant) and str(node.value).startswith(prefix):
@@ -381,6 +392,7 @@ class Evaluator(abc.ABC):
                 break
         if file := place.scope.module.file:
             text = str(error).strip().partition("\n")[0]
+            text += "" if text.endswith((".", "?")) else "."
             self._findings.add_failure(file, getattr(node, "lineno", 1), text, reach, name)
 
 

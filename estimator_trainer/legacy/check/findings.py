@@ -5,7 +5,7 @@ import dataclasses
 import enum
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sized
 from pathlib import Path
 
 from estimator_trainer.legacy.check import originals
@@ -64,15 +64,16 @@ class Findings:
         """Prints the findings and the verdict. Returns the exit status."""
         by_kind = collections.defaultdict(list)
         for finding, kind in sorted(self._kinds.items()):
-            if kind == Kind.NOT_REACHED:  # There is nothing to do, so the advice goes.
+            if kind >= Kind.FAILED_THEN:  # Moving here changed nothing, so the advice goes.
                 finding = dataclasses.replace(finding, text=re.split(r"(?<=\.) ", finding.text)[0])
             by_kind[kind].append(finding)
         for kind, findings in sorted(by_kind.items()):
             print(_HEADINGS[kind].format(release=originals.RELEASES[self.generation]) + ":")
             print(*_lines(findings, named_files), "", sep="\n")
         if self.unfollowed:
-            places = ", ".join(f"{_shown(file)}:{line}" for file, line in sorted(self.unfollowed))
-            print(f"Not followed: imports by a computed name, at {places}.")
+            (file, line), *others = sorted(self.unfollowed)
+            place = f"{_shown(file)}:{line}"
+            print(f"Not followed: an import by a computed name, at {place}.{_more(others)}")
 
         failing, doubtful = by_kind[Kind.WILL_FAIL], by_kind[Kind.MAY_FAIL]
         is_own = any(finding.file in named_files for finding in doubtful)
@@ -100,10 +101,13 @@ def _lines(findings: list[_Finding], named_files: Collection[Path]) -> list[str]
     for finding in findings:
         alike[finding if finding.file in named_files else finding.text].append(finding)
     return [
-        f"{_shown(first.file)}:{first.line}: {first.text}"
-        + (f" (And at {_count(len(others), 'more line')}.)" if others else "")
+        f"{_shown(first.file)}:{first.line}: {first.text}{_more(others)}"
         for first, *others in alike.values()
     ]
+
+
+def _more(others: Sized) -> str:
+    return f" (And at {_count(len(others), 'more line')}.)" if len(others) else ""
 
 
 def _shown(file: Path) -> str:

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from estimator_trainer.legacy import python2
-from estimator_trainer.legacy.check import constants, libraries
+from estimator_trainer.legacy.check import libraries
 from estimator_trainer.legacy.check.expressions import Evaluator, Guard, Place
 from estimator_trainer.legacy.check.findings import Findings
 from estimator_trainer.legacy.check.values import (
@@ -93,9 +93,8 @@ class Reader(Evaluator):
 
     def _run(self, function: Function, arguments: Sequence[Value], place: Place) -> Value:
         self._mention(function, place.reach)
-        if place.reach < Reach.SURELY or place.guards:
-            return None
-        self._read_function(function, arguments, Reach.SURELY)
+        if place.reach == Reach.SURELY and not place.guards:
+            self._read_function(function, arguments, Reach.SURELY)
         return self._results.get(function.node)
 
     def _read_function(self, function: Function, arguments: Sequence[Value], reach: Reach) -> None:
@@ -112,10 +111,11 @@ class Reader(Evaluator):
         place = Place(scope, reach)
         if isinstance(node, ast.Lambda):
             place.results.append(self._hand_over(node.body, place))
-        else:
-            self._block(node.body, place)
+        elif self._block(node.body, place):
+            place.results.append(None)  # It can run off its end.
         if len(place.results) == 1:
-            self._results[node] = _changeable(place.results[0])
+            (result,) = place.results  # A subclass may override a method.
+            self._results[node] = _changeable(result) if function.receiver else result
 
     def _import(self, name: str, node: ast.AST, place: Place) -> Value:
         parent_name, _, own_name = name.rpartition(".")
@@ -192,7 +192,9 @@ class Reader(Evaluator):
             case ast.If():
                 return self._if(node, place)
             case ast.For() | ast.AsyncFor() | ast.While():
+                returns_before = len(place.results)
                 self._loop(node, place)
+                return Reach.MAYBE if len(place.results) > returns_before else place.reach
             case ast.With() | ast.AsyncWith():
                 for item in node.items:
                     self._evaluate(item.context_expr, place)
@@ -318,26 +320,20 @@ class Reader(Evaluator):
         return min(Reach.MAYBE, max(each.end for each in outcomes))
 
     def _loop(self, node: ast.For | ast.AsyncFor | ast.While, place: Place) -> None:
-        names = place.scope.names
         assigned = {
             each.id
             for each in ast.walk(node)
             if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)
         }
 
-        def forget_constants() -> None:
-            names.update(
-                {name: None for name in assigned if constants.is_constant(names.get(name))}
-            )
-
-        forget_constants()
+        place.scope.forget_constants(assigned)
         if isinstance(node, ast.While):
             self._evaluate(node.test, place)
         else:
             self._hand_over(node.iter, place)
             self._assign(node.target, None, place)
         self._block(node.body, place)
-        forget_constants()
+        place.scope.forget_constants(assigned)
         self._block(node.orelse, place.at_most(Reach.MAYBE))
 
     def _try(self, node: ast.Try | ast.TryStar, place: Place) -> Reach:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import dataclasses
 import enum
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,11 @@ class Scope:
     parent: Scope | None = None
     names: dict[str, Value] = dataclasses.field(default_factory=dict)
     is_class: bool = False
+
+    def forget_constants(self, names: Iterable[str]) -> None:
+        for name in names:
+            if isinstance(value := self.names.get(name), Known) and not value.name:
+                self.names[name] = None
 
 
 @dataclasses.dataclass(eq=False)

@@ -40,6 +40,7 @@ _RENAMED = {
     "unicode_": "numpy:str_",
     "warnings": "warnings",
 }
+_GAVE_LISTS = ("atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays", "gradient", "meshgrid")
 # These are written for today's NumPy.
 _CURRENT_CALLERS = ("matplotlib.", "numba.", "numpy.", "pandas.", "scipy.", "sklearn.")
 
@@ -64,6 +65,8 @@ def restore(np: Any) -> None:
         setattr(np, name, _taking_ragged_lists(getattr(np, name)))
     for name in "column_stack", "dstack", "hstack", "stack", "vstack":
         setattr(np, name, _taking_generators(getattr(np, name)))
+    for name in _GAVE_LISTS:
+        setattr(np, name, _giving_lists(getattr(np, name)))
     np.fromstring = _taking_bytes(np.fromstring, np.frombuffer)
     np.linspace = _taking_float_count(np.linspace)
     np.issubdtype = _taking_python_types_as_kinds(np)
@@ -103,6 +106,20 @@ def _taking_generators(stack: Callable[..., Any]) -> Callable[..., Any]:
         if args and isinstance(args[0], Iterable) and not hasattr(args[0], "__getitem__"):
             args = (list(args[0]), *args[1:])
         return stack(*args, **options)
+
+    return old
+
+
+def _giving_lists(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Several arrays came as a list, which programs extend, assign to or pass to `np.block`."""
+
+    @functools.wraps(function)
+    def old(*args: Any, **options: Any) -> Any:
+        result = function(*args, **options)
+        if type(result) is not tuple:
+            return result
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        return result if caller.startswith(_CURRENT_CALLERS) else list(result)
 
     return old
 

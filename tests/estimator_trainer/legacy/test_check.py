@@ -70,7 +70,17 @@ if __name__ == "__main__":
     "not_imported.py": "import tensorflow.nothing\n",
 }
 PACKAGE = {
-    "tool/__init__.py": "open('ran', 'w')\nfrom .parts import *\n",
+    "tool/__init__.py": "open('ran', 'w')\nfrom .parts import *\nfrom . import plugins\n",
+    "tool/plugins/__init__.py": """\
+import pkgutil
+FOR_EDITORS = True
+globals()["FOR_EDITORS".upper()] = False
+if FOR_EDITORS:
+    import cv2  # may: opencv
+for each in pkgutil.iter_modules(__path__):
+    __import__(each.name, globals(), level=1)
+""",
+    "tool/plugins/old.py": "open('a', 'rU')  # may: mode U\n",
     "tool/parts.py": """\
 REGISTRY = {}
 def register(function):

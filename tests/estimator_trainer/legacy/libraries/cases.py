@@ -190,6 +190,25 @@ def case_old_pickles_load():
     return scaler.transform(X[:, 1]), linear.predict(X[:, 1]), table.loc[7, "a"], array
 
 
+def case_several_arrays_come_as_a_list():
+    grid = np.meshgrid([1, 2], [3, 4])
+    grid[0] = grid[0] * 2
+    return np.block(grid), type(np.broadcast_arrays([1, 2], 3)).__name__
+
+
+def case_a_column_asks_whether_to_train_as_tensorflow_hub_does():
+    asked = []
+
+    class Column(type(tf.feature_column.numeric_column("x"))):
+        def create_state(self, state_manager):
+            asked.append(state_manager._trainable)
+
+    estimator = tf.estimator.DNNRegressor([1], [Column("x", (1,), None, tf.float32, None)])
+    with tf.Graph().as_default():
+        estimator.model_fn({"x": tf.ones([2, 1])}, None, "infer", estimator.config)
+    return asked
+
+
 def result(case):
     try:
         return case()
