@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import tensorflow.compat.v1 as tf
+from tensorflow.python.client import pywrap_tf_session
 
 __all__ = [
     "RegisterShape",
@@ -11,6 +12,7 @@ __all__ = [
     "experimental_list_devices",
     "is_sequence",
     "matrix",
+    "register_dense_tensor_like_type",
     "scalar",
     "vector",
 ]
@@ -39,6 +41,16 @@ def matrix(rows: int | None, cols: int | None) -> tf.TensorShape:
 
 def is_sequence(seq: Any) -> bool:
     return tf.nest.is_nested(seq)
+
+
+def register_dense_tensor_like_type(tensor_type: type) -> None:
+    """No effect: ops take any type that has a conversion function, which such a type also had."""
+
+
+def try_evaluate(graph: Any, output: Any) -> Any:
+    """A tensor's value, if constant folding finds it. A graph's handle must now be opened first."""
+    with graph.get() as opened:
+        return pywrap_tf_session.TF_TryEvaluateConstant_wrapper(opened, output)
 
 
 def RegisterShape(op_type: str) -> Callable[[Any], Any]:

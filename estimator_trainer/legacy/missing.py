@@ -40,9 +40,7 @@ ADVICE: dict[str, str] = {
     "keras.experimental.export_saved_model": "Use tf.keras.models.save_model.",
     "keras.experimental.load_from_saved_model": "Use tf.keras.models.load_model.",
     "keras.mixed_precision.experimental": "Use tf.compat.v2.keras.mixed_precision.",
-    "keras.utils.HDF5Matrix": "Read the file with h5py.",
     "keras.utils.multi_gpu_model": "Build the model under tf.distribute.MirroredStrategy.",
-    "keras.wrappers": "Use the package scikeras.",
 }
 
 # The name on PyPI of libraries that old programs often import.

@@ -1,6 +1,7 @@
 """The command: which files to read, and from where a program starts."""
 
 import contextlib
+import gc
 import logging
 import os
 import sys
@@ -117,4 +118,7 @@ def _libraries_silenced() -> Iterator[None]:
 
 if __name__ == "__main__":
     sys.setrecursionlimit(20_000)  # Each of the program's calls takes a dozen of ours.
-    sys.exit(main(sys.argv[1:]))
+    gc.disable()  # The syntax trees are millions of objects, and none becomes garbage.
+    status = main(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

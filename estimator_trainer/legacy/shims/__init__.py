@@ -107,7 +107,7 @@ class _Mender:
     """An import finder that leaves the finding to the others, and steps in for the loading."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name not in _shims and not name.endswith("_pb2"):
+        if name not in _shims and not name.endswith(("_pb2", ".prefer_static")):
             return None
         others = sys.meta_path[sys.meta_path.index(self) + 1 :]
         spec = next(filter(None, (x.find_spec(name, path, target) for x in others)), None)
@@ -117,6 +117,12 @@ class _Mender:
             from estimator_trainer.legacy.shims import stored
 
             stored.load_old_protoc_output(spec)
+        elif (
+            spec and spec.origin and name == "tensorflow_probability.python.internal.prefer_static"
+        ):
+            from estimator_trainer.legacy.shims import installed
+
+            spec.loader = installed.PreferStaticLoader(name, spec.origin)
         return spec
 
 

@@ -1,8 +1,33 @@
 """Fitting current libraries to the process that the launcher has set up."""
 
+import functools
+import re
+import types
+from collections.abc import Callable
+from importlib.machinery import SourceFileLoader
 from typing import Any
 
 from estimator_trainer.legacy import libraries
+
+
+class PreferStaticLoader(SourceFileLoader):
+    """TensorFlow Probability refuses to load once `tf.ones` or the like gains an argument.
+
+    This skips that comparison, and has its own versions of those ops get only what a caller passed.
+    """
+
+    def get_code(self, fullname: str) -> types.CodeType:
+        source = self.get_data(self.path).decode()
+        source = re.sub(r"if original_spec != \w+:", "if False:", source)
+        source = source.replace("\nimport decorator\n", f"\nimport {__name__} as decorator\n")
+        return compile(source, self.path, "exec", dont_inherit=True)
+
+
+def decorator(caller: Callable[..., Any]) -> Callable[..., Any]:
+    """As the package of that name, but fills in no defaults."""
+    return lambda function: functools.wraps(function)(
+        lambda *args, **options: caller(function, *args, **options)
+    )
 
 
 def show_libraries(pkg_resources: Any) -> None:

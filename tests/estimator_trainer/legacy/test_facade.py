@@ -59,6 +59,11 @@ WORK_IN_1 = [
     "from tensorflow.python.estimator.export.export import ServingInputReceiver",
     "from tensorflow_estimator import estimator; assert estimator is tf.estimator",
     "from tensorflow_estimator.python.estimator.tpu.tpu_estimator import TPUEstimator",
+    "from tensorflow.python.tpu import tpu_config, tpu_estimator\n"
+    "assert tpu_config.TPUConfig is tf.estimator.tpu.TPUConfig and tpu_estimator.TPUEstimator",
+    "assert tf.compat.v2.enable_v2_behavior is tf.enable_v2_behavior",
+    "from tensorflow.python import pywrap_tensorflow as c_api; x = tf.constant(2) + 1\n"
+    "assert c_api.TF_TryEvaluateConstant_wrapper(x.graph._c_graph, x._as_tf_output()) == 3",
     "from tensorflow.core.framework import summary_pb2; assert summary_pb2.Summary is tf.Summary",
     "from tensorflow.keras.layers import *; Dense(2).apply(tf.zeros([1, 2]))",
     "from tensorflow.python.keras.layers import Dense; assert Dense is tf.keras.layers.Dense",

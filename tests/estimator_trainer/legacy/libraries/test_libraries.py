@@ -236,3 +236,19 @@ import keras
     assert result.stdout == "1 (2,) (4, 4)\n", result.stderr
     assert "results can differ: keras, numpy." in result.stderr
     assert "ImportError: Another Keras is already loaded" in result.stderr
+
+
+def test_tensorflow_probability_loads_though_an_op_has_gained_an_argument(launch, tmp_path):
+    folder = tmp_path / "tensorflow_probability/python/internal"
+    folder.mkdir(parents=True)
+    (folder / "prefer_static.py").write_text(
+        "from inspect import getfullargspec\n"
+        "import decorator\n"
+        "def todays(n, name=None, layout=None): pass\n"
+        "def own(n, name=None): return [1] * n\n"
+        "original_spec, own_spec = getfullargspec(todays), getfullargspec(own)\n"
+        "if original_spec != own_spec: raise ValueError\n"
+        "ones = decorator.decorator(lambda _, *args, **named: own(*args, **named))(todays)\n"
+    )
+    program = "from tensorflow_probability.python.internal.prefer_static import *; print(ones(2))"
+    assert launch("-c", program, cwd=tmp_path).stdout == "[1, 1]\n"
