@@ -79,7 +79,7 @@ class Features:
                         "sequence_numeric_column, or an embedding_column or indicator_column of a "
                         "sequence_categorical_column."
                     )
-                column.create_state(self._state)
+                self._state.create(column)
                 values, length = column.get_sequence_dense_tensor(self._cache, self._state)
                 shape = [*tf.unstack(tf.shape(values)[:2]), column.variable_shape.num_elements()]
                 parts.append(tf.reshape(values, shape))
@@ -125,7 +125,7 @@ class Features:
                 f"The column {column.name!r} is categorical, and a network takes dense columns. "
                 "Wrap it in an embedding_column or an indicator_column."
             )
-        column.create_state(self._state)
+        self._state.create(column)
         if (
             type(column) is protocol.EmbeddingColumn
             and (column.ckpt_to_load_from, column.max_norm) == (None, None)
@@ -180,6 +180,11 @@ class _ColumnState:
     def __init__(self) -> None:
         self._kept: dict[tuple[Any, str], Any] = {}
 
+    def create(self, column: Any) -> None:
+        """Has `column` make its variables, which a TensorFlow Hub module does without asking us."""
+        with _scope(column):
+            column.create_state(self)
+
     def create_variable(
         self,
         feature_column: Any,
@@ -190,7 +195,7 @@ class _ColumnState:
         use_resource: bool = True,
         initializer: Any = None,
     ) -> Any:
-        variable = _variable(feature_column, name, shape, dtype, initializer, trainable)
+        variable = tf.get_variable(name, shape, dtype, initializer, trainable=trainable)
         self._kept[feature_column, name] = variable
         return variable
 
@@ -213,11 +218,13 @@ def _is_column(value: Any) -> bool:
     return hasattr(value, "_is_v2_column") or hasattr(value, "_parse_example_spec")
 
 
-def _variable(
-    column: Any, name: str, shape: Any, dtype: Any, initializer: Any, trainable: bool = True
-) -> Any:
-    with tf.variable_scope(re.sub(r"[^A-Za-z0-9_.\-]", "_", column.name)):
-        return tf.get_variable(name, shape, dtype, initializer, trainable=trainable)
+def _scope(column: Any) -> Any:
+    return tf.variable_scope(re.sub(r"[^A-Za-z0-9_.\-]", "_", column.name))
+
+
+def _variable(column: Any, name: str, shape: Any, dtype: Any, initializer: Any) -> Any:
+    with _scope(column):
+        return tf.get_variable(name, shape, dtype, initializer)
 
 
 def _as_matrix(values: tf.SparseTensor) -> tf.SparseTensor:

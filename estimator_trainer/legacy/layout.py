@@ -69,10 +69,16 @@ _ROWS: dict[str, tuple[str, ...]] = {
     "estimator.hooks": (f"{_ET}.experimental", _ET),
     "estimator.tpu": (f"{_OWN}.tpu",),
     "python": (_PYTHON, f"{_PYTHON}.ops"),
+    "python.autograph.core.naming": (f"{_PYTHON}.autograph.pyct.naming",),
+    "python.autograph.pyct.compiler": (f"{_PYTHON}.autograph.pyct.loader",),
     "python.debug": (f"{_PYTHON}.debug",),
     "python.feature_column.dense_features": (f"{_KERAS}.feature_column.dense_features",),
     "python.framework.ops": (f"{_PYTHON}.framework.ops", f"{_OWN}.dropped"),
     "python.framework.tensor_shape": (f"{_PYTHON}.framework.tensor_shape", f"{_OWN}.dropped"),
+    "python.framework.type_spec": (
+        f"{_PYTHON}.framework.type_spec",
+        f"{_PYTHON}.framework.type_spec_registry",
+    ),
     "python.keras.engine": (f"{_KERAS}.engine", "tf_keras.api._v1.keras.layers", "tf_keras"),
     "python.keras.optimizer_v2": (f"{_KERAS}.optimizers.legacy", f"{_KERAS}.optimizers.schedules"),
     "python.keras.utils.tf_utils": (

@@ -34,6 +34,8 @@ _TENSORFLOW = re.compile(
 )
 # Backports of modules that are in the standard library now.
 _BACKPORTS = {"argparse", "dataclasses", "enum34", "functools32", "futures", "pathlib", "typing"}
+# Earlier releases install anywhere, but build code objects as an older Python did.
+_FIRST_THAT_RUNS = {"cloudpickle": Version("2.2.1")}
 _LAST_KERAS_OF_ITS_OWN = Version("2.3.1")  # From 2.4 to 2.15, `keras` was `tf.keras`.
 _FIRST_BUILDS_FOR_NUMPY_2 = datetime.date(2024, 3, 30)
 # What an old `setup.py` takes for granted.
@@ -263,6 +265,8 @@ class _Selection:
         if own and not default and specifier.contains(own.version, prereleases=True):
             return None
         release = self._nearest(name, specifier, demand.time)
+        if release.version < (first := _FIRST_THAT_RUNS.get(name, release.version)):
+            return self._nearest(name, SpecifierSet(f"=={first}"), demand.time)
         if name == "keras" and release.version.major > 2 and own and own.version in specifier:
             return self._nearest(name, SpecifierSet(f"=={own.version}"), demand.time)
         if default and release.version not in specifier and release.version <= usual.version:

@@ -204,10 +204,10 @@ class Evaluator(abc.ABC):
     def _member(self, module: Module, name: str, node: ast.AST, place: Place) -> Value:
         if name in module.scope.names:
             return module.scope.names[name]
-        if module.folders is not None:
+        for package in module, *module.starred:  # A package may load its submodules lazily.
             with contextlib.suppress(ImportError):
-                self._finder.find(f"{module.name}.{name}")
-                return self._import(f"{module.name}.{name}", node, place)
+                self._finder.find(f"{package.name}.{name}")
+                return self._import(f"{package.name}.{name}", node, place)
         is_complete = module.tree and not (module.has_hidden_names or module.is_loading)
         if is_complete and not hasattr(ModuleType(""), name) and not name.startswith("__"):
             self._fail(AttributeError(f"{module.name} has no {name}."), node, place)
@@ -235,8 +235,16 @@ class Evaluator(abc.ABC):
                 elif isinstance(owner, Known) and owner.name == "sys.modules":
                     self._finder.has_unknown_folders = True
                 elif ast.unparse(target.value) == "globals()":
-                    names = place.scope.module.scope.names
-                    place.scope.module.scope.forget_constants(set(names) - {"__name__", "__file__"})
+                    self._set_hidden_name(target, place)
+
+    def _set_hidden_name(self, node: ast.AST, place: Place) -> None:
+        """After `globals()[name] = ...`, with which packages also load the submodules they list."""
+        module = place.scope.module
+        module.scope.forget_constants(set(module.scope.names) - {"__name__", "__file__"})
+        submodules = {each.name for each in pkgutil.iter_modules(module.folders or [])}
+        for text in ast.walk(module.tree or node):
+            if isinstance(text, ast.Constant) and text.value in submodules:
+                self._import(f"{module.name}.{text.value!s}", node, place.at_most(Reach.MAYBE))
 
     def _set_attribute(self, owner: Value, name: str, value: Value, place: Place) -> None:
         if place.reach == Reach.NEVER:

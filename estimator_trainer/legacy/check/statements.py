@@ -256,6 +256,8 @@ class Reader(Evaluator):
                     if not name.startswith("__"):
                         names[name] = libraries.attribute(module, name)
         elif isinstance(module, Module):
+            if module.has_hidden_names:
+                place.scope.module.starred.append(module)
             listed = module.scope.names.get("__all__")
             for name, value in list(module.scope.names.items()):
                 is_listed = not isinstance(listed, Known) or name in listed.value

@@ -53,6 +53,8 @@ class Module:
     has_hidden_names: bool = False
     """Whether it may hold names that its source does not spell out."""
     is_loading: bool = False
+    starred: list[Module] = dataclasses.field(default_factory=list)
+    """The packages with hidden names from which it imports `*`."""
 
     def __post_init__(self) -> None:
         self.scope = Scope(self)

@@ -41,10 +41,16 @@ _SHIMS = {
     "mock.mock": "dotted_names:restore_mock",
     "yaml": "stored:restore_yaml",
     "pkg_resources": "installed:show_libraries",
+    "tensorflow.python.saved_model.nested_structure_coder": "installed:restore_type_spec_tables",
+    "gast": "installed:restore_gast",
     "tf_slim": "installed:complete_tf_slim",
 }
 # These change what a call gives, and had changed by the time of TensorFlow 2.15.
-_SHIMS_FOR_TENSORFLOW_1 = {"h5py": "stored:restore_h5py", "pandas": "pandas_0:restore"}
+_SHIMS_FOR_TENSORFLOW_1 = {
+    "skimage.transform": "science:restore_skimage_warps",
+    "h5py": "stored:restore_h5py",
+    "pandas": "pandas_0:restore",
+}
 
 # A module that is gone, and the one that has its names now.
 _MOVED = {

@@ -68,3 +68,18 @@ def restore_pillow_drawing(drawing: Any) -> None:
         return self.textbbox((0, 0), text, font)[2:]
 
     add(drawing.ImageDraw, "textsize", textsize)
+
+
+def restore_skimage_warps(transform: Any) -> None:
+    """A boolean mask was interpolated as floats, like any other image."""
+
+    def taking_masks(warp: Any) -> Any:
+        @functools.wraps(warp)
+        def old(image: Any, *args: Any, **options: Any) -> Any:
+            is_mask = getattr(image, "dtype", None) == "bool"
+            return warp(image.astype(float) if is_mask else image, *args, **options)
+
+        return old
+
+    for name in "rescale", "resize", "rotate", "warp":
+        setattr(transform, name, taking_masks(getattr(transform, name)))

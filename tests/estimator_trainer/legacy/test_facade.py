@@ -61,6 +61,13 @@ WORK_IN_1 = [
     "from tensorflow_estimator.python.estimator.tpu.tpu_estimator import TPUEstimator",
     "from tensorflow.python.tpu import tpu_config, tpu_estimator\n"
     "assert tpu_config.TPUConfig is tf.estimator.tpu.TPUConfig and tpu_estimator.TPUEstimator",
+    "from tensorflow.python.framework.type_spec import _NAME_TO_TYPE_SPEC as specs, register\n"
+    "assert specs['tf.TensorSpec'] is tf.TensorSpec",
+    "import gast; from tensorflow.python.autograph.pyct import gast_util\n"
+    "assert isinstance(gast.parse('1').body[0].value, gast.Num) and not gast_util.GAST2",
+    "from tensorflow.python.saved_model.nested_structure_coder import _TypeSpecCodec as codec\n"
+    "codec.TYPE_SPEC_CLASS_FROM_PROTO[7] = codec.TYPE_SPEC_CLASS_TO_PROTO[int] = 7",
+    "from tensorflow.python.autograph.core import naming; naming.Namer",
     "assert tf.compat.v2.enable_v2_behavior is tf.enable_v2_behavior",
     "from tensorflow.python import pywrap_tensorflow as c_api; x = tf.constant(2) + 1\n"
     "assert c_api.TF_TryEvaluateConstant_wrapper(x.graph._c_graph, x._as_tf_output()) == 3",

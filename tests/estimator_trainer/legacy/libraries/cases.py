@@ -196,12 +196,12 @@ def case_several_arrays_come_as_a_list():
     return np.block(grid), type(np.broadcast_arrays([1, 2], 3)).__name__
 
 
-def case_a_column_asks_whether_to_train_as_tensorflow_hub_does():
+def case_a_column_makes_its_own_variables_as_tensorflow_hub_does():
     asked = []
 
     class Column(type(tf.feature_column.numeric_column("x"))):
         def create_state(self, state_manager):
-            asked.append(state_manager._trainable)
+            asked.extend([state_manager._trainable, tf.get_variable("own", []).name])
 
     estimator = tf.estimator.DNNRegressor([1], [Column("x", (1,), None, tf.float32, None)])
     with tf.Graph().as_default():

@@ -29,7 +29,7 @@ numpy==1.16.4
 pywin32==227; sys_platform == "never"
 six @ file:///no/such/build/six_1605205327372/work
 """
-BASE = "pandas==0.25.3\ntabulate==0.8.3\nenum34==1.1.6\nPillow==6.2.2\n"
+BASE = "pandas==0.25.3\ntabulate==0.8.3\nenum34==1.1.6\nPillow==6.2.2\ncloudpickle==1.1.1\n"
 SHOW = """
 import importlib.metadata, importlib.util, multiprocessing, subprocess, sys
 def versions():
@@ -41,6 +41,8 @@ if __name__ == "__main__":
         print(versions(), pool.apply(versions), flush=True)
     subprocess.run(["python", "-c", "import tabulate; print(tabulate.__version__)"])
     print(importlib.metadata.version("tensorflow")[0])
+    import cloudpickle
+    assert cloudpickle.loads(cloudpickle.dumps(lambda: 1))() == 1
     from PIL import Image
     print(*Image.frombytes("L", (2, 1), bytes([0, 100])).resize((4, 1)).tobytes())
 """
@@ -252,3 +254,12 @@ def test_tensorflow_probability_loads_though_an_op_has_gained_an_argument(launch
     )
     program = "from tensorflow_probability.python.internal.prefer_static import *; print(ones(2))"
     assert launch("-c", program, cwd=tmp_path).stdout == "[1, 1]\n"
+
+
+def test_scikit_image_is_given_a_boolean_mask_as_floats(launch, tmp_path):
+    (tmp_path / "skimage").mkdir()
+    (tmp_path / "skimage/transform.py").write_text(
+        "rescale = resize = rotate = warp = lambda image, shape: image.dtype"
+    )
+    program = "import numpy, skimage.transform as t; print(t.resize(numpy.eye(2) > 0, (4, 4)))"
+    assert launch("-c", program, cwd=tmp_path).stdout == "float64\n"
