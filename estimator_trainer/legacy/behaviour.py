@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 import tf_keras
 from numpy.typing import NDArray
+from tensorflow.python.ops import resource_variable_ops
 from tf_keras.src.engine import base_layer_v1
 
 from estimator_trainer.cli.runtime import keep_freed_memory
@@ -43,6 +44,7 @@ def start(generation: int) -> None:
         _disable_v2_behaviour()
         _take_whole_floats_as_sizes()
         _take_variable_arguments_in_the_old_order()
+        resource_variable_ops.BaseResourceVariable.initialized_value = _initialized_value
         _restore_keras_methods()
         api.restore()
         # tf-keras would say so at every layer, of a program that is not going to be rewritten.
@@ -76,6 +78,13 @@ def _take_variable_arguments_in_the_old_order() -> None:
         return create(kind, **dict(zip(_VARIABLE_ARGUMENTS, args, strict=False)), **kwargs)
 
     tf.Variable._variable_call = classmethod(create_by_names)
+
+
+def _initialized_value(variable: Any) -> tf.Tensor:
+    """For starting one variable from another. Only reference variables still have it."""
+    with tf.init_scope():
+        is_ready = tf.is_variable_initialized(variable)
+        return tf.cond(is_ready, variable.read_value, lambda: variable.initial_value)
 
 
 def _restore_keras_methods() -> None:

@@ -25,6 +25,7 @@ _SHIMS = {
     "PIL.Image": "science:restore_pillow",
     "PIL.ImageDraw": "science:restore_pillow_drawing",
     "PIL.ImageFont": "science:restore_pillow_fonts",
+    "imageio.plugins.pillow": "science:restore_imageio_floats",
     "scipy": "science:restore_scipy",
     "scipy.integrate": "science:restore_scipy_integrate",
     "scipy.misc": "scipy_images:restore_misc",

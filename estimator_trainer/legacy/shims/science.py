@@ -1,4 +1,4 @@
-"""Names and arguments that SciPy, scikit-learn and Pillow have dropped."""
+"""Names and arguments that SciPy, scikit-learn and the image libraries have dropped."""
 
 import functools
 from typing import Any
@@ -83,3 +83,20 @@ def restore_skimage_warps(transform: Any) -> None:
 
     for name in "rescale", "resize", "rotate", "warp":
         setattr(transform, name, taking_masks(getattr(transform, name)))
+
+
+def restore_imageio_floats(pillow: Any) -> None:
+    """An image of floats was scaled to bytes as it was written."""
+    from imageio.core.util import image_as_uint
+
+    if not hasattr(pillow, "PillowPlugin"):  # A release that still does so.
+        return
+    write = pillow.PillowPlugin.write
+
+    @functools.wraps(write)
+    def old(plugin: Any, ndimage: Any, **options: Any) -> Any:
+        if hasattr(ndimage, "dtype") and ndimage.dtype.kind == "f":
+            ndimage = image_as_uint(ndimage, bitdepth=8)
+        return write(plugin, ndimage, **options)
+
+    pillow.PillowPlugin.write = old

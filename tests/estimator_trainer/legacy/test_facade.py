@@ -68,6 +68,9 @@ WORK_IN_1 = [
     "from tensorflow.python.saved_model.nested_structure_coder import _TypeSpecCodec as codec\n"
     "codec.TYPE_SPEC_CLASS_FROM_PROTO[7] = codec.TYPE_SPEC_CLASS_TO_PROTO[int] = 7",
     "from tensorflow.python.autograph.core import naming; naming.Namer",
+    "first = tf.Variable(2.0, use_resource=True)\n"
+    "second = tf.Variable(first.initialized_value() * 3)\n"
+    "with tf.Session() as s: s.run(second.initializer); assert s.run(second) == 6",
     "assert tf.compat.v2.enable_v2_behavior is tf.enable_v2_behavior",
     "from tensorflow.python import pywrap_tensorflow as c_api; x = tf.constant(2) + 1\n"
     "assert c_api.TF_TryEvaluateConstant_wrapper(x.graph._c_graph, x._as_tf_output()) == 3",

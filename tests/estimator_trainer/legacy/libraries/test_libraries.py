@@ -263,3 +263,13 @@ def test_scikit_image_is_given_a_boolean_mask_as_floats(launch, tmp_path):
     )
     program = "import numpy, skimage.transform as t; print(t.resize(numpy.eye(2) > 0, (4, 4)))"
     assert launch("-c", program, cwd=tmp_path).stdout == "float64\n"
+
+
+def test_imageio_writes_an_image_of_floats_as_bytes(launch, tmp_path):
+    program = """
+import imageio.v2 as imageio, numpy
+imageio.imwrite("a.png", numpy.array([[[0, 0.2, 1]]]))
+print(imageio.imread("a.png").tolist())
+"""
+    result = launch("--with=imageio==2.33.0", "-c", program, cwd=tmp_path)
+    assert result.stdout == "[[[0, 51, 255]]]\n", result.stderr
