@@ -1,4 +1,4 @@
-"""Standalone Keras on the files that tf-keras wrote, as `import keras` did in release 5ae4005.
+"""Standalone Keras on the files that tf-keras wrote, as `import keras` did in release 0.2.0.
 
 Its unnamed layers count from `dense_1`, and tf-keras's from `dense`.
 """

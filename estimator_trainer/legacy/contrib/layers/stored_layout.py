@@ -1,6 +1,6 @@
 """Which layout of feature columns a stored run was trained with.
 
-Layout 2 is TensorFlow 1.15's, and a graph that has it carries a mark. Runs of release 5ae4005 have
+Layout 2 is TensorFlow 1.15's, and a graph that has it carries a mark. Runs of release 0.2.0 have
 layout 1, and keep it when they are resumed, since their weights depend on it:
 
 - `contrib.learn` orders and names `tf.feature_column`'s columns as it does contrib's own.
@@ -44,7 +44,7 @@ def has_first_layout(*, must_know: bool = False) -> bool:
     if layout is None:
         problem = (
             f"{checkpoint} has no .meta file or graph.pbtxt to tell how its feature columns are "
-            f"laid out. Put one back, or set {_CHOICE_VARIABLE} to 1 if release 5ae4005 of "
+            f"laid out. Put one back, or set {_CHOICE_VARIABLE} to 1 if release 0.2.0 of "
             "estimator-trainer trained it, and otherwise to 2."
         )
         if must_know:
