@@ -20,8 +20,7 @@ from xml.etree.ElementTree import Element
 _MEI = "http://www.music-encoding.org/ns/mei"
 _ID = "{http://www.w3.org/XML/1998/namespace}id"
 _MAX_MEMORY_BYTES = 4 << 30
-_STEPS = {"c": 0, "d": 2, "e": 4, "f": 5, "g": 7, "a": 9, "b": 11}
-_ACCIDENTALS = {"s": 1, "f": -1, "ss": 2, "x": 2, "ff": -2, "ns": 1, "nf": -1, "xs": 3, "tf": -3}
+_STEPS = {"C": 0, "D": 2, "E": 4, "F": 5, "G": 7, "A": 9, "B": 11}
 _ORNAMENTS = ("trill", "mordent", "turn", "ornam")
 _TREMOLOS = ("bTrem", "fTrem")
 
@@ -34,7 +33,8 @@ def read(document: bytes) -> dict[str, Any]:
         return {"error": f"is not valid XML ({error})"}
     if root.tag != "score-partwise":
         return {"error": "is not a MusicXML score in the usual, partwise form"}
-    _draw_ties(root)
+    _write_out(root)
+    pitches = _pitches_by_new_id(root)
     mei = _loaded(ElementTree.tostring(root, "unicode"), "xml").getMEI()
     tree = ElementTree.fromstring(mei)
     toolkit = _loaded(_without_leads(tree), "mei")
@@ -46,7 +46,7 @@ def read(document: bytes) -> dict[str, Any]:
         ends |= dict.fromkeys(moment.get("off", ()), now)
     for element in tree.iter():
         element.tag = element.tag.removeprefix(f"{{{_MEI}}}")
-    notes, bars = _notes_and_bars(tree, starts, ends)
+    notes, bars = _notes_and_bars(tree, pitches, starts, ends)
     return {"notes": notes, "bars": bars, "jumps": _jumps(tree), "mei": mei}
 
 
@@ -61,12 +61,47 @@ def _loaded(text: str, form: str) -> Any:
     return toolkit
 
 
-def _draw_ties(root: Element) -> None:
-    """Verovio knows a tie by its curve, `tied`. Some programs write only its sound, `tie`."""
+def _write_out(root: Element) -> None:
+    """Changes what Verovio would read by its look, and not by its sound."""
+    # It would put a sign in place of a repeated bar's notes.
+    for attributes in root.iter("attributes"):
+        attributes[:] = [x for x in attributes if x.tag != "measure-style"]
     for note in root.iter("note"):
+        # It knows a tie by its curve, `tied`. Some programs write only its sound, `tie`.
         if (ties := note.findall("tie")) and note.find("notations/tied") is None:
             notations = ElementTree.SubElement(note, "notations")
             notations.extend(Element("tied", type=tie.get("type", "")) for tie in ties)
+        # It takes any small note for a cue, which is not played.
+        for kind in note.findall("type[@size='cue']") if note.find("cue") is None else ():
+            del kind.attrib["size"]
+
+
+def _pitches_by_new_id(root: Element) -> dict[str, tuple[int, str]]:
+    """Gives each pitched note an id, and returns its sounding MIDI number and its name.
+
+    Verovio keeps only a part's first transposition, though a player may change instruments.
+    """
+    found: dict[str, tuple[int, str]] = {}
+    for part in root.iter("part"):
+        shifts: dict[str | None, int] = {}  # By staff. None is for all the others.
+        for element in part.iter():
+            if element.tag == "transpose":
+                shift = _number(element, "chromatic") + 12 * _number(element, "octave-change")
+                staff = element.get("number")
+                shifts = (shifts if staff else {}) | {staff: shift}
+            elif element.tag == "note" and (pitch := element.find("pitch")) is not None:
+                letter = pitch.findtext("step", "").strip().upper()
+                alter, octave = _number(pitch, "alter"), _number(pitch, "octave")
+                shift = shifts.get(element.findtext("staff", "1").strip(), shifts.get(None, 0))
+                name = "" if shift else f"{letter}{'#' * alter}{'b' * -alter}{octave}"
+                element.set("id", new_id := f"pitched-{len(found)}")
+                found[new_id] = 12 * (octave + 1) + _STEPS[letter] + alter + shift, name
+    return found
+
+
+def _number(parent: Element, tag: str) -> int:
+    """To the nearest whole number, and 0 if it is absent."""
+    return round(min(max(float(parent.findtext(tag) or 0), -128), 128))
 
 
 def _without_leads(tree: Element) -> str:
@@ -79,7 +114,10 @@ def _without_leads(tree: Element) -> str:
 
 
 def _notes_and_bars(
-    tree: Element, starts: dict[str, tuple[float, float]], ends: dict[str, tuple[float, float]]
+    tree: Element,
+    pitches: dict[str, tuple[int, str]],
+    starts: dict[str, tuple[float, float]],
+    ends: dict[str, tuple[float, float]],
 ) -> tuple[list[list[Any]], list[list[Any]]]:
     """Rows of the fields of `ScoreNotes` and of `Bars`."""
     tied_to = {_target(x, "startid"): _target(x, "endid") for x in tree.iter("tie")}
@@ -87,12 +125,9 @@ def _notes_and_bars(
     ornamented = {_target(x, "startid") for tag in _ORNAMENTS for x in tree.iter(tag)}
     notes: list[list[Any]] = []
     bars: list[list[Any]] = []
-    semitones: dict[str | None, int] = {}
     beat, lengths = 1.0, []
     length = 4.0
     for element in tree.iter():
-        if element.tag == "staffDef" and element.get("trans.semi"):
-            semitones[element.get("n")] = int(element.attrib["trans.semi"])
         count, unit = (element.get(x, element.get(f"meter.{x}", "")) for x in ("count", "unit"))
         if count.isdigit() and unit.isdigit() and int(unit):
             beat, length = beat_quarters(int(count), int(unit)), 4 * int(count) / int(unit)
@@ -110,17 +145,17 @@ def _notes_and_bars(
                 for note, around in reversed(written):
                     name = note.attrib[_ID]
                     start = following = starts.get(name, following)
-                    if name in continuations or not _is_played(note, around):
+                    if name in continuations or name not in pitches or not _is_played(note, around):
                         continue
                     chain = list(itertools.islice(_tied(name, tied_to), 256))
                     end = max(ends.get(x, start) for x in chain)
                     is_ornamented = any(
                         x.tag in _TREMOLOS or x.get(_ID) in ornamented for x in [note, *around]
                     )
-                    (pitch, spelling), shift = _pitch(note), semitones.get(staff.get("n"), 0)
+                    pitch, spelling = pitches[name]
                     place = [int(staff.get("n", 1)), len(bars) - 1]
-                    texts = " ".join(chain), "" if shift else spelling
-                    notes.append([*start, *end, pitch + shift, *place, is_ornamented, *texts])
+                    texts = " ".join(chain), spelling
+                    notes.append([*start, *end, pitch, *place, is_ornamented, *texts])
     # A short bar at the start, or after another short one, is an upbeat.
     is_after_short = True
     for (bar, next_bar), length in zip(itertools.pairwise(bars), lengths, strict=False):
@@ -146,20 +181,9 @@ def _notes_in(parent: Element, *around: Element) -> Iterator[tuple[Element, tupl
 
 
 def _is_played(note: Element, around: tuple[Element, ...]) -> bool:
-    """Drums have no pitch, and cues are someone else's."""
+    """Cues are someone else's. Tablature has no note names, and mostly doubles a staff."""
     is_cue = any(x.get("cue") == "true" and not x.get("grace") for x in [note, *around])
-    return note.get("pname") in _STEPS and not is_cue
-
-
-def _pitch(note: Element) -> tuple[int, str]:
-    """Its MIDI number and its name."""
-    marks = [note, *note.iter("accid")]
-    accidentals = (x.get(name) for name in ("accid.ges", "accid") for x in marks)
-    octave = int(note.get("oct.ges") or note.get("oct", "4"))
-    accidental = _ACCIDENTALS.get(next(filter(None, accidentals), ""), 0)
-    letter = note.attrib["pname"]
-    name = f"{letter.upper()}{'#' * accidental}{'b' * -accidental}{octave}"
-    return 12 * (octave + 1) + _STEPS[letter] + accidental, name
+    return "pname" in note.attrib and not is_cue
 
 
 def _tied(name: str, tied_to: dict[str, str]) -> Iterator[str]:

@@ -95,6 +95,21 @@ def test_musicxml_gives_sounding_notes_with_ties_joined_and_its_repeats(tmp_path
     assert len(ids) == 11 + 5 and all(f'id="{x}"' in picture for x in ids)
 
 
+def test_repeat_signs_small_notes_and_a_change_of_instrument_are_read_as_they_sound(tmp_path):
+    same_again = '<measure-style><measure-repeat type="start">1</measure-repeat></measure-style>'
+    in_c = "<transpose><chromatic>0</chromatic><octave-change>-1</octave-change></transpose>"
+    small = note("E4", 1).replace("<type>", '<type size="cue">')
+    bars = [
+        start(IN_B_FLAT) + note("D4", 2),
+        f"<attributes>{same_again}</attributes>" + note("D4", 2),
+        f"<attributes>{in_c}</attributes>" + note("D4", 1) + small,
+    ]
+    # As Windows programs save it.
+    (tmp_path / "a.XML").write_text(document(bars).replace("><", ">\r\n<"), "utf-8-sig")
+    notes = read_score(tmp_path / "a.XML").notes
+    assert np.c_[notes.positions, notes.pitches].tolist() == [[0, 60], [2, 60], [4, 50], [5, 52]]
+
+
 def test_a_compressed_score_in_utf_16_is_read(tmp_path):
     text = document(SHORT, head='<?xml version="1.0" encoding="UTF-16"?>')
     with zipfile.ZipFile(tmp_path / "a.MXL", "w", zipfile.ZIP_DEFLATED) as archive:
