@@ -5,6 +5,6 @@ The `streaming` module wraps these functions for a graph; it alone imports Tenso
 """
 
 from transcription.metrics.matching import match_notes
-from transcription.metrics.scores import SCORE_NAMES, mean_scores, piece_scores
+from transcription.metrics.scores import SCORE_NAMES, labelled_notes, mean_scores, piece_scores
 
-__all__ = ["SCORE_NAMES", "match_notes", "mean_scores", "piece_scores"]
+__all__ = ["SCORE_NAMES", "labelled_notes", "match_notes", "mean_scores", "piece_scores"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -41,22 +42,41 @@ SCORE_NAMES = (
 def piece_scores(reference: Notes, estimate: Notes) -> dict[str, float]:
     """The figures in `SCORE_NAMES`. As in mir_eval, they are 0 if either side has no notes.
 
-    Those of the pedal and of velocity are NaN if `reference` has none to compare with.
+    Those of the pedal and of velocity are NaN if `reference` has none to compare with. Its
+    `unlabelled` regions are left out on both sides.
     """
     reference, estimate = reference.on_keyboard(), estimate.on_keyboard()
-    figures = _note_figures(reference, estimate)
+    figures = _note_figures(*labelled_notes(reference, estimate))
+    true, found = labelled_notes(reference, estimate, with_offsets=True)
+    if len(reference.unlabelled):
+        figures = _note_figures(true, found) | {"note": figures["note"]}
     if not has_velocities(reference):
         figures["note_with_offsets_velocity"] = _UNDEFINED
     values = [value for kind in _SCORED_NOTES for value in figures[kind]]
-    true, found = _sounding_cells(reference), _sounding_cells(estimate)
-    hits = true + found - _sounding_cells(reference, estimate)
-    values += precision_recall_f1(hits, true, found)
-    by_keys = match_notes(
-        reference.at_key_releases(), estimate.at_key_releases(), with_offsets=True
-    )
-    values += precision_recall_f1(len(by_keys), len(reference), len(estimate))
+    values += _frame_figures(reference, estimate)
+    by_keys = match_notes(true.at_key_releases(), found.at_key_releases(), with_offsets=True)
+    values += precision_recall_f1(len(by_keys), len(true), len(found))
     values.append(_pedal_accuracy(reference, estimate))
     return dict(zip(SCORE_NAMES, values, strict=True))
+
+
+def labelled_notes(
+    reference: Notes, estimate: Notes, *, with_offsets: bool = False
+) -> tuple[Notes, Notes]:
+    """Both sides, less the notes that start in one of `reference`'s `unlabelled` regions.
+
+    `with_offsets` also leaves out the true notes that end in one. An estimate that matches a true
+    note stays or goes with it, on whichever side of a region's edge it is.
+    """
+    if not len(reference.unlabelled):
+        return reference, estimate
+    is_known = reference.is_labelled()
+    if with_offsets:
+        is_known &= dataclasses.replace(reference, onset_secs=reference.offset_secs).is_labelled()
+    is_kept = dataclasses.replace(estimate, unlabelled=reference.unlabelled).is_labelled()
+    true, found = match_notes(reference, estimate).T
+    is_kept[found] = is_known[true]
+    return reference.select(is_known), estimate.select(is_kept)
 
 
 def has_velocities(notes: Notes) -> bool:
@@ -151,15 +171,39 @@ def _note_figures(reference: Notes, estimate: Notes) -> dict[str, tuple[float, f
 
 
 def _pedal_accuracy(reference: Notes, estimate: Notes) -> float:
-    """The share of the time, up to the last true note's end, in which the two pedals agree."""
+    """The share of the time, up to the last true note's end, in which the two pedals agree.
+
+    Stretches in which every key is unlabelled don't count.
+    """
     end_secs = reference.offset_secs.max(initial=0)
     if not (end_secs and (reference.pedal_secs[:, 0] < end_secs).any()):
         return math.nan
     if not len(estimate):
         return 0.0
-    # They start alike, so each change of either one begins or ends a disagreement.
-    changes = np.sort(np.r_[reference.pedal_secs.ravel(), estimate.pedal_secs.ravel()])
-    return 1 - float(np.diff(changes.clip(0, end_secs).reshape(-1, 2)).sum() / end_secs)
+    regions = reference.unlabelled
+    gaps = regions[(regions[:, 2] <= MIN_PITCH) & (regions[:, 3] >= MIN_PITCH + NUM_KEYS - 1), :2]
+    spans = reference.pedal_secs, estimate.pedal_secs, gaps
+    edges = np.unique(np.r_[0, end_secs, np.concatenate(spans, axis=None)].clip(0, end_secs))
+    is_true, is_found, is_gap = (
+        np.sort(starts).searchsorted(edges[:-1], "right")
+        > np.sort(ends).searchsorted(edges[:-1], "right")
+        for starts, ends in map(np.transpose, spans)
+    )
+    secs = np.diff(edges) * ~is_gap
+    return 1 - float(secs[is_true != is_found].sum() / secs.sum()) if secs.any() else math.nan
+
+
+def _frame_figures(reference: Notes, estimate: Notes) -> tuple[float, float, float]:
+    """The cells outside the unlabelled regions are those that a side adds to the regions' own."""
+    starts, ends, lowest, highest = reference.unlabelled.T
+    keys = MIN_PITCH + np.arange(NUM_KEYS)
+    region, key = np.nonzero((lowest[:, None] <= keys) & (keys <= highest[:, None]))
+    unknown = Notes(starts[region], ends[region], keys[key], np.ones_like(key))
+    true, found, either = (
+        _sounding_cells(unknown, *sides) - _sounding_cells(unknown)
+        for sides in ([reference], [estimate], [reference, estimate])
+    )
+    return precision_recall_f1(true + found - either, true, found)
 
 
 def _sounding_cells(*sides: Notes) -> int:

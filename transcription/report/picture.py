@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image, ImageColor, ImageDraw
 
 from estimator_trainer.writing import atomic_write
-from transcription.metrics import match_notes
+from transcription.metrics import labelled_notes, match_notes
 from transcription.notes import MIN_PITCH, NUM_KEYS, Notes
 from transcription.report.note_table import clock, pitch_name
 from transcription.report.pages import render_fragment
@@ -44,7 +44,7 @@ class MatchedNotes(NamedTuple):
 
 def matched_notes(reference: Notes, estimate: Notes) -> MatchedNotes:
     """Sorts the notes of `reference` and `estimate` by the matching behind `scores/note_f1`."""
-    reference, estimate = reference.on_keyboard(), estimate.on_keyboard()
+    reference, estimate = labelled_notes(reference.on_keyboard(), estimate.on_keyboard())
     found, hits = match_notes(reference, estimate).T
     return MatchedNotes(
         reference.select(found),

@@ -11,7 +11,7 @@ import numpy as np
 import estimator_trainer as et
 from estimator_trainer.runs.figures import print_figures
 from transcription.data.corpus import load_corpus
-from transcription.metrics import match_notes, mean_scores, piece_scores
+from transcription.metrics import labelled_notes, match_notes, mean_scores, piece_scores
 from transcription.models.family import Family, Outputs
 from transcription.models.runs import Model
 from transcription.notes import Notes
@@ -64,8 +64,9 @@ def _mean_f1(
 ) -> float:
     changed = family.with_hparams(thresholds)
     scores = []
-    for outputs, reference in pieces:
-        estimate = changed.notes([outputs])
+    for outputs, labels in pieces:
+        decoded = changed.notes([outputs])
+        reference, estimate = labelled_notes(labels, decoded, with_offsets=with_offsets)
         hits = len(match_notes(reference, estimate, with_offsets=with_offsets))
         scores.append(2 * hits / max(len(reference) + len(estimate), 1))
     return float(np.mean(scores))

@@ -172,3 +172,22 @@ def test_key_releases_and_the_pedal_are_scored_apart_from_the_sound():
     assert scores["scores/note_with_offsets_f1"] == 1
     assert scores["scores/note_with_key_releases_f1"] == 0.5
     assert scores["scores/pedal_accuracy"] == 0.75
+
+
+def test_nothing_in_an_unlabelled_region_counts_and_everything_outside_does():
+    sure = [(0, 1, 60, 50), (1, 2, 62, 70), (8, 9, 60, 90)]
+    reference = replace(
+        notes_from([*sure, (2, 3, 64, 60), (3, 4, 67, 60), (5, 6, 72, 60)]),
+        pedal_secs=np.array([[0.0, 1.0]]),
+        # A wrong note for a written one, the rest of a faint note, and a doubtful stretch.
+        unlabelled=np.array([[1.9, 3.1, 64, 65], [3.06, 4.3, 67, 67], [5, 7, 0, 127]]),
+    )
+    heard = [*sure, (2, 3, 65, 60), (3, 3.2, 67, 60), (6, 6.5, 40, 60)]
+    estimate = replace(notes_from(heard), pedal_secs=np.array([[0.0, 1.0], [5.5, 6.5]]))
+    assert piece_scores(reference, estimate) == pytest.approx(dict.fromkeys(SCORE_NAMES, 1))
+    estimate = replace(notes_from([*heard, (2, 3, 66, 60)]), pedal_secs=np.array([[4.0, 8.0]]))
+    scores = piece_scores(reference, estimate)
+    assert figures(scores, "note")[:2] == [4 / 5, 1]
+    assert figures(scores, "note_with_offsets")[:2] == [3 / 4, 1]
+    assert figures(scores, "frame")[:2] == [306 / 406, 1]
+    assert scores["scores/pedal_accuracy"] == pytest.approx(1 - 3 / 7)
