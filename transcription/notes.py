@@ -29,7 +29,7 @@ class Notes:
     long each note's key was held, if that is known and the pedal may have made the note longer.
     `parts` names the part that each note belongs to, such as "voice", if that is known.
     `unlabelled` is [regions, 4]: the start, the end, and the lowest and highest pitch of each
-    region where these notes may be wrong or incomplete. Training must learn nothing there.
+    region where these notes may be wrong or incomplete. Training and scoring leave it out.
     """
 
     onset_secs: NDArray[np.float64]
@@ -116,6 +116,21 @@ class BentNotes(Notes):
 def curves_of(notes: Notes) -> Sequence[Curve] | None:
     """The notes' pitch curves, if they have any."""
     return notes.bend_cents if isinstance(notes, BentNotes) else None
+
+
+def within(
+    secs: NDArray[np.float64],
+    pitches: NDArray[np.int64],
+    at_secs: NDArray[np.float64],
+    at_pitches: NDArray[np.int64],
+    reach_secs: NDArray[np.float64] | float,
+) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
+    """(order, first, stop): `order[first[i]:stop[i]]` are the onsets near the `i`-th place."""
+    apart_secs = 1e6
+    keys, wanted = pitches * apart_secs + secs, at_pitches * apart_secs + at_secs
+    order = np.argsort(keys, kind="stable")
+    first = np.searchsorted(keys[order], wanted - reach_secs)
+    return order, first, np.searchsorted(keys[order], wanted + reach_secs, "right")
 
 
 def hertz(pitch: ArrayLike, a4_hz: float = 440) -> NDArray[np.float64]:

@@ -15,18 +15,17 @@ from numpy.typing import NDArray
 
 from estimator_trainer.audio.sources import source_name
 from estimator_trainer.errors import UserError
-from transcription.alignment.evidence import Evidence, of_notes, of_recording
+from transcription.alignment.evidence import Evidence, of_midi, of_notes, of_recording
 from transcription.alignment.labels import labels_of
 from transcription.alignment.matching import Matches, match_notes
 from transcription.alignment.passages import Chords, Passage, find_passages, likeliest_transposition
 from transcription.alignment.result import AlignedBar, AlignedNote, Alignment
 from transcription.alignment.verdicts import Verdicts, judge
 from transcription.midi.origin import Origin, Recording, notes_hash
-from transcription.midi.reader import MIDI_SUFFIXES, MidiFile
+from transcription.midi.reader import is_midi
 from transcription.models.configs import Config
 from transcription.models.runs import Overrides
 from transcription.notes import Notes
-from transcription.sources.piece import clean_labels
 from transcription.sources.recordings import Audio, open_recording
 from transcription.sources.scores import Score, read_score
 from transcription.transcriber import load_transcriber
@@ -74,14 +73,6 @@ def align(
     transcriber = load_transcriber(model, run_dir, checkpoint_path, config, hparams)
     with open_recording(performance, sample_rate) as source:
         return align_evidence(score, of_recording(transcriber, source), source_name(source), origin)
-
-
-def is_midi(path: Path) -> bool:
-    return path.suffix.lower() in MIDI_SUFFIXES
-
-
-def of_midi(path: Path) -> Evidence:
-    return of_notes(clean_labels(MidiFile.read(path).performance(), drums=False)[0].notes())
 
 
 def align_evidence(score: Score, evidence: Evidence, name: str, origin: Origin) -> Alignment:

@@ -6,15 +6,18 @@ A *candidate* is a possible onset. Its *strength*, from 0 to 1, is the network's
 from __future__ import annotations
 
 import dataclasses
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from estimator_trainer.audio.decode import AudioSource, audio_info
 from estimator_trainer.errors import UserError
+from transcription.midi.reader import MidiFile
 from transcription.models.family import Outputs
 from transcription.models.harmonic.decoding import PEAK_MASS, peaks
-from transcription.notes import MIN_PITCH, NUM_KEYS, Notes
+from transcription.notes import MIN_PITCH, NUM_KEYS, Notes, within
+from transcription.sources.piece import clean_labels
 from transcription.transcriber import Transcriber
 
 _WEAKEST = 0.02
@@ -64,9 +67,14 @@ class Evidence:
 
 
 def of_notes(notes: Notes) -> Evidence:
-    """Of performed MIDI."""
+    """Of notes that are known to be what was played."""
     notes = notes.select(np.argsort(notes.onset_secs, kind="stable"))
     return Evidence(notes, np.ones(len(notes)), float(notes.offset_secs.max(initial=0)))
+
+
+def of_midi(path: Path) -> Evidence:
+    """Of a performed MIDI file, less its drums."""
+    return of_notes(clean_labels(MidiFile.read(path).performance(), drums=False)[0].notes())
 
 
 def of_recording(transcriber: Transcriber, source: AudioSource) -> Evidence:
@@ -112,18 +120,3 @@ def _strengths(
     return onsets[rows[:, None] + np.arange(-1, 2), keys[:, None]].sum(axis=1) / (
         _LEVELS * PEAK_MASS
     )
-
-
-def within(
-    secs: NDArray[np.float64],
-    pitches: NDArray[np.int64],
-    at_secs: NDArray[np.float64],
-    at_pitches: NDArray[np.int64],
-    reach_secs: NDArray[np.float64] | float,
-) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
-    """(order, first, stop): `order[first[i]:stop[i]]` are the onsets near the `i`-th place."""
-    apart_secs = 1e6
-    keys, wanted = pitches * apart_secs + secs, at_pitches * apart_secs + at_secs
-    order = np.argsort(keys, kind="stable")
-    first = np.searchsorted(keys[order], wanted - reach_secs)
-    return order, first, np.searchsorted(keys[order], wanted + reach_secs, "right")

@@ -9,10 +9,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from transcription.alignment.evidence import Evidence, within
+from transcription.alignment.evidence import Evidence
 from transcription.alignment.matching import Matches
 from transcription.alignment.verdicts import PLAYED, Verdicts
-from transcription.notes import Notes
+from transcription.notes import Notes, within
 
 # An onset's label reaches this far to either side.
 _ONSET_SECS = 0.06

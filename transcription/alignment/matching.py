@@ -13,8 +13,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from transcription.alignment.evidence import Evidence, within
+from transcription.alignment.evidence import Evidence
 from transcription.alignment.passages import Chords, Passage
+from transcription.notes import within
 from transcription.sources.scores import Score
 
 _ROUNDS = 3

@@ -14,15 +14,15 @@ import numpy as np
 
 from estimator_trainer.audio.sources import AudioSource, source_name
 from estimator_trainer.errors import UserError
+from transcription.alignment.evidence import of_midi
 from transcription.alignment.verdicts import ADDED, MISSED, UNSURE, WRONG
-from transcription.midi.reader import MIDI_SUFFIXES, MidiFile
+from transcription.midi.reader import is_midi
 from transcription.notation.engraving import engrave_apart
 from transcription.notation.printable import Printable, of_score
 from transcription.notes import Notes
 from transcription.report.engraved import Mark
 from transcription.report.note_table import clock
 from transcription.report.score_page import PlayedBar, PlayedHead, write_score_page
-from transcription.sources.piece import clean_labels
 from transcription.sources.recordings import Audio, open_recording
 
 if TYPE_CHECKING:
@@ -81,9 +81,8 @@ def write_practice_page(
         )
         if isinstance(performance, Notes):
             heard, title = performance, "The performance"
-        elif file and file.suffix.lower() in MIDI_SUFFIXES:
-            keys = clean_labels(MidiFile.read(file).performance(), drums=False)[0]
-            heard, title = keys.notes(), file.name
+        elif file and is_midi(file):
+            heard, title = of_midi(file).candidates, file.name
         else:
             heard = stack.enter_context(open_recording(performance, sample_rate))
             title = os.path.basename(source_name(heard))

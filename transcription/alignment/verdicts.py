@@ -11,8 +11,9 @@ import dataclasses
 import numpy as np
 from numpy.typing import NDArray
 
-from transcription.alignment.evidence import Evidence, within
+from transcription.alignment.evidence import Evidence
 from transcription.alignment.matching import Matches, first_come, pairs_within
+from transcription.notes import within
 from transcription.sources.scores import Score
 
 PLAYED, MISSED, WRONG, ADDED, UNSURE, ORNAMENT = VERDICTS = (

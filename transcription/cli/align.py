@@ -7,16 +7,16 @@ import functools
 import logging
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from estimator_trainer.cli.command import run_command
 from estimator_trainer.cli.flags import Args, Flags
-from estimator_trainer.data.files import file_id
+from estimator_trainer.data.files import file_id, find_files
 from estimator_trainer.errors import UserError
 from estimator_trainer.writing import check_output_folder
-from transcription.alignment.aligner import align_evidence, is_midi, of_midi
-from transcription.alignment.evidence import of_recording
+from transcription.alignment.aligner import align_evidence
+from transcription.alignment.evidence import of_midi, of_recording
 from transcription.alignment.result import Alignment
 from transcription.cli.batch import count_failures
 from transcription.cli.model_flags import add_trained_model_flags, open_models
@@ -26,8 +26,9 @@ from transcription.inference.output_files import (
     destinations_in,
     list_recordings,
 )
-from transcription.midi.origin import append_origin, read_origin
-from transcription.sources.folders import loose_stem
+from transcription.midi.origin import append_origin, is_result, read_origin
+from transcription.midi.reader import is_midi
+from transcription.sources.folders import loose_stem, pair_scores
 from transcription.sources.labels import ALIGNED_TAG, is_uncorrected
 from transcription.sources.recordings import open_recording
 from transcription.sources.scores import SCORE_SUFFIXES, read_score
@@ -60,7 +61,7 @@ def _run(args: Args) -> int:
         scores = dict.fromkeys(recordings, Path(args.score))
         read(Path(args.score))  # A bad score is one mistake, not one for each recording.
     else:
-        scores = _scores_beside(recordings)
+        scores = _scores_named_alike(recordings, args.positional)
     models = [] if all(map(is_midi, recordings)) else open_models(args)
     settings = [model.fingerprint() for model in models]
     files = OutputFiles(destinations, settings, other_inputs=scores.values(), tag=ALIGNED_TAG)
@@ -69,7 +70,7 @@ def _run(args: Args) -> int:
     def work(destination: Destination) -> None:
         path = destination.recording
         if path not in scores:
-            raise UserError(f"{path} has no score of the same name beside it: give --score.")
+            raise UserError(f"{path} has no score of the same name, or several: give --score.")
         score, origin = read(scores[path]), files.origin(destination)
         if transcriber is None or is_midi(path):
             evidence = of_midi(path)
@@ -99,25 +100,30 @@ def _destinations(args: Args) -> list[Destination]:
     return destinations_in({path: top / sub for path, sub in subfolders.items()})
 
 
-def _scores_beside(recordings: Iterable[Path]) -> dict[Path, Path]:
-    """The score of each recording that has one of its stem. MusicXML goes before MIDI."""
+def _scores_named_alike(performances: list[Path], arguments: Sequence[str]) -> dict[Path, Path]:
+    """The score of each that has one of its stem, beside it or in the folders that were named."""
+    paths = {x for folder in {path.parent for path in performances} for x in folder.glob("*")}
+    for folder in filter(Path.is_dir, map(Path, arguments)):
+        paths.update(find_files(folder, SCORE_SUFFIXES))
+    stems = {loose_stem(path.stem) for path in performances}
+    named = (x for x in paths if x.suffix.lower() in SCORE_SUFFIXES and loose_stem(x.stem) in stems)
+    # MusicXML goes before MIDI, but an .xml file is as likely to be a camera's or a recorder's.
+    scores = sorted(
+        (path for path in named if not _is_ours(path)),
+        key=lambda x: (x.suffix.lower() == ".xml", is_midi(x), x),
+    )
+    played = set(map(file_id, filter(is_midi, performances)))
+    others = [path for path in scores if file_id(path) not in played]
+    found = pair_scores(filter(is_midi, performances), others)
+    return found | pair_scores((path for path in performances if not is_midi(path)), scores)
 
-    @functools.cache
-    def by_stem(folder: Path) -> dict[str, list[Path]]:
-        found: dict[str, list[Path]] = {}
-        paths = (x for x in folder.glob("*") if x.suffix.lower() in SCORE_SUFFIXES)
-        # An .xml file is as likely to be a camera's or a recorder's.
-        for path in sorted(paths, key=lambda x: (x.suffix.lower() == ".xml", is_midi(x), x)):
-            found.setdefault(loose_stem(path.stem), []).append(path)
-        return found
 
-    def choices(recording: Path) -> Iterator[Path]:
-        for path in by_stem(recording.parent).get(loose_stem(recording.stem), ()):
-            is_ours = (origin := read_origin(path)) and (origin.score or is_uncorrected(path))
-            if file_id(path) != file_id(recording) and not (is_midi(path) and is_ours):
-                yield path
-
-    return {path: score for path in recordings if (score := next(choices(path), None))}
+def _is_ours(path: Path) -> bool:
+    """Our own notes would only confirm themselves, and then pass for labels."""
+    if not is_midi(path):
+        return is_result(path)
+    origin = read_origin(path)
+    return origin is not None and (bool(origin.score) or is_uncorrected(path))
 
 
 def _writers(

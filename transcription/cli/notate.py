@@ -26,7 +26,7 @@ from transcription.inference.output_files import (
     list_recordings,
 )
 from transcription.midi.origin import Recording, append_origin, is_result, read_origin
-from transcription.midi.reader import MIDI_SUFFIXES
+from transcription.midi.reader import MIDI_SUFFIXES, is_midi
 from transcription.notation.hints import parse_hints
 from transcription.notation.performed import Performed, read_performed
 from transcription.notation.sheet import SheetMusic, notate
@@ -80,7 +80,7 @@ def _run(args: Args) -> int:
     options = Options.parse(**{name: getattr(args, name) for name in _OPTIONS})
     settings = ["notate", repr(parse_hints(**hints)), repr(options), args.title, args.staves]
     destinations = _destinations(args)
-    has_audio = not all(_is_midi(destination.recording) for destination in destinations)
+    has_audio = not all(is_midi(destination.recording) for destination in destinations)
     models = open_models(args, options.parts) if has_audio else []
     settings += [args.quantize, args.notation_model, *(model.fingerprint() for model in models)]
     files = OutputFiles(destinations, settings, tag="notated")
@@ -94,7 +94,7 @@ def _run(args: Args) -> int:
             "staves": args.staves and int(args.staves),
             "notation_model": args.notation_model,
         }
-        if transcriber and not _is_midi(source):
+        if transcriber and not is_midi(source):
             sheet = transcriber.transcribe(source, options=options).notate(**known)
         else:
             sheet = notate(_read_midi(source, options), **known)
@@ -119,16 +119,12 @@ def _run(args: Args) -> int:
     return 1 if failures else 0
 
 
-def _is_midi(path: Path) -> bool:
-    return path.suffix.lower() in MIDI_SUFFIXES
-
-
 def _destinations(args: Args) -> list[Destination]:
     top = check_output_folder(args.output_dir, "--output_dir")
     found = list_recordings(args.positional, AUDIO_SUFFIXES | MIDI_SUFFIXES)
     # A folder may hold what we made of another input. That input is notated, and not both.
     named, sources = set(map(Path, args.positional)), {Recording(x).path_hash: x for x in found}
-    for path in [x for x in found if _is_midi(x) and x not in named and is_result(x)]:
+    for path in [x for x in found if is_midi(x) and x not in named and is_result(x)]:
         if (origin := read_origin(path)) and sources.get(origin.path, path) != path:
             del found[path]
     return destinations_in(
@@ -150,7 +146,7 @@ def _writers(sheet: SheetMusic, source: Path, args: Args) -> dict[str, Callable[
 
         return write_with_origin
 
-    audio = None if _is_midi(source) else source
+    audio = None if is_midi(source) else source
     page = marked(lambda path: sheet.write_html(path, audio))
     return {
         ".musicxml": marked(sheet.write_musicxml),

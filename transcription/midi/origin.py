@@ -85,6 +85,10 @@ class Recording:
             return False
         if origin.settings != _hash(settings):
             return origin.settings == _ledger_job(self.real_path, settings, output)
+        return self.is_unchanged_since(origin)
+
+    def is_unchanged_since(self, origin: Origin) -> bool:
+        """Whether it holds the very sound that the result was made from."""
         is_untouched = self.has_path_of(origin) and origin.stat == self._stat_hash()
         return is_untouched or self._has_audio_of(origin)
 

@@ -13,6 +13,7 @@ import struct
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,6 +59,11 @@ _DEFAULT_MICROS_PER_BEAT = 500_000
 _INSTANT_SECS = 1e-10
 # Added to the instrument of a note that a bend ends, since no pedal holds it past that.
 _WITHOUT_PEDAL = 16 * 256
+
+
+def is_midi(path: Path) -> bool:
+    """Whether `path` is named as a MIDI file is."""
+    return path.suffix.lower() in MIDI_SUFFIXES
 
 
 class _DamagedError(Exception):

@@ -9,16 +9,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from estimator_trainer.audio.sources import AUDIO_SUFFIXES, LOSSLESS_SUFFIXES, VIDEO_SUFFIXES
-from transcription.midi.origin import Recording, is_result, read_origin
+from transcription.midi.origin import Origin, Recording, is_result, read_origin
+from transcription.midi.reader import is_midi
 from transcription.sources.labels import (
-    ALIGNED_TAG,
     LABEL_SUFFIXES,
     MUSICXML_SUFFIXES,
     FilePair,
+    is_in_time,
     is_table,
     is_uncorrected,
     label_stem,
     score_problem,
+    untagged,
 )
 from transcription.sources.note_tables import is_note_table
 
@@ -39,40 +41,30 @@ def pair_files(paths: Iterable[Path]) -> Pairing:
     A recording takes the labels beside it. Failing that, it takes those of its stem whose path
     differs in one folder, as `midi/2004` does from `audio/2004`, unless that would be a guess. MIDI
     goes before a table. A result of ours is no label until someone has corrected it. Of a recording
-    in several formats, a lossless one is used. An aligned score goes before all other labels, and
-    belongs to the recording that it was aligned to, in whichever folder that is.
+    in several formats, a lossless one is used. An aligned score goes before labels that are out
+    of time, and belongs to the recording that it was aligned to, in whichever folder that is.
     """
     paths = sorted(set(paths))
     recordings = [path for path in paths if path.suffix.lower() in AUDIO_SUFFIXES]
     labels = [path for path in paths if path.suffix.lower() in LABEL_SUFFIXES]
     origins = {path: x for path in labels if (x := read_origin(path)) and x.score}
     labels = [path for path in labels if path not in origins]
-    # Of two, the one that someone has corrected counts. The tables of an alignment are no labels.
-    aligned = sorted((path for path in origins if not is_table(path)), key=is_result)
     other_texts = {path for path in labels if is_table(path) and not is_note_table(path)}
     results = set(filter(is_uncorrected, labels))
     labels = [path for path in labels if path not in other_texts and path not in results]
 
     matcher = _Matcher(recordings)
-    sources = {Recording(path).path_hash: path for path in paths} if aligned else {}
-    by_place = {_place(path): path for path in sorted(recordings, key=_loss, reverse=True)}
-    moved = []
-    for path in aligned:
-        beside = by_place.get((path.parent, path.stem.removesuffix(f".{ALIGNED_TAG}")))
-        if (source := sources.get(origins[path].path, beside)) is None:
-            moved.append(path)
-        elif source.suffix.lower() in AUDIO_SUFFIXES:  # Otherwise the performance was MIDI.
-            matcher.add(source, path)
-    matcher.match(moved, loose_stem)
-    scored = {_place(pair.audio) for pair in matcher.pairs}
-    labels = [path for path in labels if _place(path) not in scored]
     matcher.match(labels, str)
     # Letter case and the encoding of accents are overlooked only where that is needed.
     matcher.match(labels, loose_stem)
-    pairs = sorted(matcher.pairs, key=lambda pair: pair.audio)
-    reasons = dict(matcher.reasons)
+    plain, reasons = list(matcher.pairs), dict(matcher.reasons)
+    # An editor may have dropped the origin, and then only the name tells.
+    used = {pair.labels for pair in plain}
+    origins |= {path: Origin() for path in labels if path != untagged(path) and path not in used}
+    aligned = [path for path in origins if not is_table(path)]
+    pairs, placed, left_out = _with_aligned(plain, paths, {path: origins[path] for path in aligned})
     matcher.match(sorted(results), loose_stem)
-    for pair in matcher.pairs[len(pairs) :]:
+    for pair in matcher.pairs[len(plain) :]:
         reasons[pair.audio] = (
             f"{pair.labels} is our own unedited transcription: to use it as labels, "
             "list the pair in a CSV file with the columns audio_filename and midi_filename"
@@ -82,7 +74,7 @@ def pair_files(paths: Iterable[Path]) -> Pairing:
     # MAPS has a table beside each MIDI file, and that is no fault.
     stems = {loose_stem(pair.audio.stem) for pair in pairs}
     spare = {path for path in labels if is_table(path) and loose_stem(label_stem(path)) in stems}
-    unpaired = sorted({*recordings, *labels, *aligned} - paired - spare)
+    unpaired = sorted({*recordings, *labels, *aligned} - paired - spare - used - placed)
     texts = {_place(text): text for text in other_texts}
     for path in recordings:
         if text := texts.get(_place(path)):
@@ -92,9 +84,82 @@ def pair_files(paths: Iterable[Path]) -> Pairing:
         scores = filter(Path.is_file, map(path.with_suffix, sorted(MUSICXML_SUFFIXES)))
         if problem := next(map(score_problem, scores), None):
             reasons[path] = problem
-    for path in set(aligned) - paired:
-        reasons.setdefault(path, "an aligned score: name its recording's folder too, after a comma")
-    return Pairing(pairs, unpaired, reasons)
+    for path in set(aligned) - placed:
+        reasons[path] = "an aligned score: name its recording's folder too, after a comma"
+    reasons |= left_out
+    return Pairing(pairs, unpaired, {path: reasons[path] for path in unpaired if path in reasons})
+
+
+def pair_scores(performances: Iterable[Path], scores: list[Path]) -> dict[Path, Path]:
+    """The score of each performance that has one, found as labels are. Earlier ones go first."""
+    performances = list(performances)
+    matcher = _Matcher(performances)
+    matcher.match(scores, str)
+    matcher.match(scores, loose_stem)
+    found = {_place(pair.audio): pair.labels for pair in matcher.pairs}
+    return {path: found[_place(path)] for path in performances if _place(path) in found}
+
+
+def _with_aligned(
+    plain: list[FilePair], paths: list[Path], origins: dict[Path, Origin]
+) -> tuple[list[FilePair], set[Path], dict[Path, str]]:
+    """The `plain` pairs, with the aligned scores in `origins` added or in the place of scores.
+
+    Also returns those whose performance was found, and why each recording was left out.
+    """
+    pairs = {_place(pair.audio): pair for pair in plain}
+    sources = _aligned_sources(paths, origins) if origins else {}
+    choices = defaultdict(list)
+    for path, source in sources.items():
+        if source.suffix.lower() in AUDIO_SUFFIXES:  # Otherwise the performance was MIDI.
+            choices[_place(source)].append(FilePair(source, path))
+    left_out = {}
+
+    def is_stale(pair: FilePair) -> bool:
+        recording, origin = Recording(pair.audio), origins[pair.labels]
+        is_replaced = recording.has_path_of(origin) and not recording.is_unchanged_since(origin)
+        return is_replaced and is_result(pair.labels)
+
+    for place, found in choices.items():
+        # Of two, the one that someone has corrected counts.
+        best = min(found, key=lambda x: (is_stale(x), is_result(x.labels), _loss(x.audio)))
+        is_corrected = origins[best.labels].score and not is_result(best.labels)
+        if place in pairs and not is_corrected and is_in_time(pairs[place].labels, best.labels):
+            continue
+        pairs[place] = best
+        if is_stale(best):
+            reason = f"it has changed since {best.labels.name} was made: align it again"
+            left_out[pairs.pop(place).audio] = reason
+    # A recording that aligning refused, or that came later, must not get its score as labels.
+    midi = [pair for pair in plain if is_midi(pair.labels)] if choices else []
+    totals = Counter(pair.labels.parent for pair in midi)
+    scores = Counter(pair.labels.parent for pair in midi if pairs.get(_place(pair.audio)) != pair)
+    for pair in midi:
+        folder, place = pair.labels.parent, _place(pair.audio)
+        if place not in choices and 2 * scores[folder] > totals[folder]:
+            reason = f"most MIDI files beside {pair.labels.name} are scores: align this one too"
+            left_out[pairs.pop(place).audio] = reason
+    return sorted(pairs.values(), key=lambda pair: pair.audio), set(sources), left_out
+
+
+def _aligned_sources(paths: list[Path], origins: dict[Path, Origin]) -> dict[Path, Path]:
+    """The performance of each aligned score: where it was, or else the one of its name."""
+    recordings = [path for path in paths if path.suffix.lower() in AUDIO_SUFFIXES]
+    by_path = {Recording(path).path_hash: path for path in paths}
+    by_place = {_place(path): path for path in sorted(recordings, key=_loss, reverse=True)}
+    sources, moved = {}, {}
+    for path, origin in origins.items():
+        old, beside = by_path.get(origin.path), by_place.get(_place(untagged(path)))
+        # The two may have been renamed, and another recording given the old name.
+        if old and beside and not Recording(old).is_unchanged_since(origin):
+            old = None
+        if source := old or beside:
+            sources[path] = source
+        else:
+            moved[untagged(path)] = path
+    found = pair_scores(recordings, list(moved))
+    best_last = sorted(found, key=_loss, reverse=True)
+    return sources | {moved[found[recording]]: recording for recording in best_last}
 
 
 def loose_stem(stem: str) -> str:
@@ -119,7 +184,7 @@ class _Matcher:
             candidates = labels_by_stem.get(stem, {})
             beside = recordings.keys() & candidates.keys()
             for folder in beside:
-                self.add(recordings.pop(folder), candidates.pop(folder))
+                self._add(recordings.pop(folder), candidates.pop(folder))
             self._match_across_folders(recordings.values(), candidates.values())
 
     def _match_across_folders(self, recordings: Iterable[Path], labels: Iterable[Path]) -> None:
@@ -139,7 +204,7 @@ class _Matcher:
             elif found and (claims[found[0]] > 1 or self._is_of_other_set(recording, found[0])):
                 self.reasons[recording] = f"ambiguous: {found[0]} may be another recording's"
             elif found:
-                self.add(recording, found[0])
+                self._add(recording, found[0])
 
     def _is_of_other_set(self, recording: Path, label: Path) -> bool:
         """As `chopin/01.mid` is for `bach/01.wav`, if there are recordings in `chopin` too."""
@@ -155,10 +220,7 @@ class _Matcher:
                 found[key(stem)].setdefault(folder, path)
         return found
 
-    def add(self, recording: Path, label: Path) -> None:
-        """Pairs them, unless the recording has labels already."""
-        if _place(recording) in self._taken:
-            return
+    def _add(self, recording: Path, label: Path) -> None:
         self.pairs.append(FilePair(recording, label))
         self._taken.update([_place(recording), _place(label)])
         self.reasons.pop(recording, None)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,8 @@ from estimator_trainer.data.tables import read_text
 from estimator_trainer.errors import UserError
 from transcription.midi.origin import is_result, notes_hash, read_origin
 from transcription.midi.performance import Performance
-from transcription.midi.reader import MIDI_SUFFIXES, MidiFile
+from transcription.midi.reader import MIDI_SUFFIXES, MidiFile, is_midi
+from transcription.notes import within
 from transcription.sources.note_tables import (
     MAX_TABLE_MEGABYTES,
     NOTE_TABLE_SUFFIXES,
@@ -25,6 +27,9 @@ LABEL_SUFFIXES = MIDI_SUFFIXES | NOTE_TABLE_SUFFIXES
 MUSICXML_SUFFIXES = frozenset({".musicxml", ".mxl", ".xml"})
 #: `a.aligned.mid` is the score of `a.wav` at its times.
 ALIGNED_TAG = "aligned"
+_ALIGNED_ENDING = re.compile(rf"(\.{ALIGNED_TAG}\d*)+$")
+# Labels are in time if they have this share of an aligned score's onsets, to within this time.
+_IN_TIME_SHARE, _IN_TIME_SECS = 0.9, 0.08
 _BASS_PROGRAMS = range(32, 40)
 
 
@@ -37,6 +42,12 @@ def label_stem(path: Path) -> str:
     """The stem of the recording that `path` is about: `a` for `a.mid` and for `a.notes.csv`."""
     has_our_ending = is_table(path) and path.stem.lower().endswith(".notes")
     return Path(path.stem).stem if has_our_ending else path.stem
+
+
+def untagged(path: Path) -> Path:
+    """`a.mid` for `a.aligned.mid`. Any other path stays as it is."""
+    stem = _ALIGNED_ENDING.sub("", path.stem)
+    return path.with_name(stem + path.suffix) if is_midi(path) else path
 
 
 def score_problem(path: str | os.PathLike[str]) -> str | None:
@@ -73,6 +84,19 @@ def is_uncorrected(path: Path) -> bool:
         return is_result(path) or origin.notes == notes_hash(read_labels(path).keys)
     except UserError:  # Reading it as labels will say why.
         return False
+
+
+def is_in_time(labels: Path, aligned: Path) -> bool:
+    """Whether `labels` have their notes where aligning heard them, and so are not a score."""
+    try:
+        true, heard = read_labels(labels).keys, read_labels(aligned).keys
+    except UserError:
+        return False
+    heard = heard.select(heard.is_labelled())
+    _, first, stop = within(
+        true.onset_secs, true.pitches, heard.onset_secs, heard.pitches, _IN_TIME_SECS
+    )
+    return bool((stop > first).sum() >= _IN_TIME_SHARE * max(len(heard), 1))
 
 
 @dataclasses.dataclass(frozen=True)

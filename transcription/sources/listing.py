@@ -22,11 +22,11 @@ from estimator_trainer.errors import UserError
 from transcription.midi.reader import MIDI_SUFFIXES
 from transcription.sources.folders import PAIRED_SUFFIXES, loose_stem, pair_files
 from transcription.sources.labels import (
-    ALIGNED_TAG,
     LABEL_SUFFIXES,
     FilePair,
     label_stem,
     score_problem,
+    untagged,
 )
 from transcription.sources.metadata import METADATA_SUFFIXES, read_metadata, split_name
 from transcription.sources.piece import PieceRef
@@ -112,7 +112,10 @@ def _files_of_split(pattern: str, folders: list[Path], split: str | None) -> lis
     files = [path for folder in folders for path in find_files(folder, PAIRED_SUFFIXES)]
     if split is None:
         return files
-    known = published_splits(files) | _listed_splits(folders, files)
+    # An aligned score is in the split of the name that it is made from.
+    names = {path: untagged(path) for path in files}
+    plain = list(names.values())
+    known = published_splits(plain) | _listed_splits(folders, plain)
     splits = sorted({known[path] for path in known if path.suffix.lower() in AUDIO_SUFFIXES})
     if len(splits) < 2 or splits == ["omitted", "test"]:  # Test data, named outright.
         return files
@@ -123,7 +126,7 @@ def _files_of_split(pattern: str, folders: list[Path], split: str | None) -> lis
         )
     _log.info("Of %s, the %s split is used.", pattern, split)
     # What belongs to no split must not be both trained and tested on.
-    return [path for path in files if known.get(path, "train") == split]
+    return [path for path in files if known.get(names[path], "train") == split]
 
 
 def _listed_splits(folders: list[Path], files: list[Path]) -> dict[Path, str]:
@@ -166,11 +169,11 @@ def _is_half_of_pair(path: Path) -> bool:
 
 def _labels_beside(recordings: list[Path]) -> Iterator[Path]:
     stems = {(path.parent, loose_stem(path.stem)) for path in recordings}
-    stems |= {(folder, f"{stem}.{ALIGNED_TAG}") for folder, stem in stems}
     for folder in {folder for folder, _ in stems}:
         for path in folder.iterdir():
             is_label = path.suffix.lower() in LABEL_SUFFIXES
-            if is_label and (folder, loose_stem(label_stem(path))) in stems:
+            names = (loose_stem(label_stem(x)) for x in (path, untagged(path)))
+            if is_label and any((folder, name) in stems for name in names):
                 yield path
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import dataclasses
+import itertools
 import shutil
 
 import mido
@@ -12,7 +13,7 @@ import tensorflow.compat.v1 as tf
 
 from estimator_trainer.data.tfrecord import framed
 from estimator_trainer.errors import UserError
-from transcription.cli import align, transcribe
+from transcription.cli import align, notate, transcribe
 from transcription.creation.mixes import mix
 from transcription.creation.parts import Cutting, Preprocessor, labels_sequence, new_record
 from transcription.data.corpus import load_corpus
@@ -57,6 +58,64 @@ def test_a_folder_that_is_refused_for_its_scores_is_taken_once_aligned(
     moved = shutil.copytree(aligned, tmp_path / "moved")
     for path in aligned, moved, moved / "*.wav":
         assert pairs_in(path) == ([("take.wav", "take.aligned.mid")], [])
+
+
+def test_true_labels_stay_in_use_unless_the_aligned_score_was_corrected(
+    recorded, aligned, tmp_path
+):
+    folder = shutil.copytree(aligned, tmp_path / "data")
+    write_midi(folder / "take.mid", recorded[1].shifted(-0.03))
+    assert pairs_in(folder) == ([("take.wav", "take.mid")], [])
+    midi = mido.MidiFile(folder / "take.aligned.mid")
+    next(x for track in midi.tracks for x in track if x.type == "note_on").velocity = 1
+    midi.save(folder / "take.aligned.mid")
+    assert pairs_in(folder) == ([("take.wav", "take.aligned.mid")], [])
+
+
+def test_an_aligned_score_that_an_editor_saved_without_its_text_still_goes_first(
+    recorded, tmp_path
+):
+    folder = shutil.copytree(recorded[0], tmp_path / "data")
+    write_midi(folder / "take.aligned.mid", recorded[1])
+    assert pairs_in(folder) == ([("take.wav", "take.aligned.mid")], [])
+
+
+def test_a_score_that_was_not_aligned_is_left_out_among_those_that_were(aligned, tmp_path):
+    for stem, ending in itertools.product("abc", [".wav", ".mid", ".aligned.mid"]):
+        shutil.copy(aligned / f"take{ending}", tmp_path / f"{stem}{ending}")
+    (tmp_path / "c.aligned.mid").unlink()
+    assert pairs_in(tmp_path)[0] == [("a.wav", "a.aligned.mid"), ("b.wav", "b.aligned.mid")]
+    assert "c.mid are scores: align this one too" in list_pieces(tmp_path).unpaired_lines()[0]
+
+
+def test_an_aligned_score_is_in_its_recordings_split(aligned, tmp_path):
+    for stem, ending in itertools.product("ab", [".wav", ".mid", ".aligned.mid"]):
+        shutil.copy(aligned / f"take{ending}", tmp_path / f"{stem}{ending}")
+    rows = "split,audio_filename,midi_filename\ntrain,a.wav,a.mid\ntest,b.wav,b.mid\n"
+    (tmp_path / "pieces.csv").write_text(rows)
+    for split, name in ("train", "a.aligned.mid"), ("test", "b.aligned.mid"):
+        listing = list_pieces(tmp_path, split)
+        assert ([x.labels.name for x in listing.refs], listing.unpaired) == ([name], [])
+
+
+def test_scores_are_found_as_labels_are_and_a_new_take_never_gets_an_old_ones(recorded, tmp_path):
+    audio, flags = tmp_path / "audio", ["--model=fast", "--nosave_html"]
+    for folder, name in (audio, "take.wav"), (tmp_path / "midi", "take.mid"):
+        folder.mkdir()
+        shutil.copy(recorded[0] / name, folder)
+    # Our own sheet music of it is no score.
+    assert notate.main([str(audio), f"--output_dir={audio}", *flags]) == 0
+    for _ in range(2):
+        assert align.main([str(tmp_path), *flags]) == 0
+    assert "wrong" in (audio / "take.aligned.practice.csv").read_text()
+    assert pairs_in(tmp_path) == ([("take.wav", "take.aligned.mid")], [])
+
+    (audio / "take.wav").rename(tmp_path / "old.wav")
+    soundfile.write(audio / "take.wav", np.zeros(1600), 16_000)
+    with pytest.raises(UserError, match=r"changed since take\.aligned\.mid was made"):
+        list_pieces(tmp_path)
+    (audio / "take.aligned.mid").rename(tmp_path / "old.aligned.mid")
+    assert ("old.wav", "old.aligned.mid") in pairs_in(tmp_path)[0]
 
 
 def test_musicxml_given_as_labels_points_to_the_command(recorded, tmp_path):
