@@ -29,7 +29,7 @@ from transcription.inference.output_files import (
 from transcription.midi.origin import append_origin, is_result, read_origin
 from transcription.midi.reader import is_midi
 from transcription.sources.folders import loose_stem, pair_scores
-from transcription.sources.labels import ALIGNED_TAG, is_uncorrected
+from transcription.sources.labels import ALIGNED_TAG, MUSICXML_SUFFIXES, is_uncorrected
 from transcription.sources.recordings import open_recording
 from transcription.sources.scores import SCORE_SUFFIXES, read_score
 from transcription.transcriber import open_transcriber
@@ -94,6 +94,9 @@ def _run(args: Args) -> int:
 
 def _destinations(args: Args) -> list[Destination]:
     subfolders = list_recordings(args.positional)
+    for path in subfolders:
+        if path.suffix.lower() in MUSICXML_SUFFIXES:
+            raise UserError(f"{path} is a score: give it as --score, and name only performances.")
     if args.output_dir is None:
         return destinations_in({path: path.parent for path in subfolders}, f".{ALIGNED_TAG}")
     top = check_output_folder(args.output_dir, "--output_dir")

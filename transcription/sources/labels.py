@@ -28,8 +28,9 @@ MUSICXML_SUFFIXES = frozenset({".musicxml", ".mxl", ".xml"})
 #: `a.aligned.mid` is the score of `a.wav` at its times.
 ALIGNED_TAG = "aligned"
 _ALIGNED_ENDING = re.compile(rf"(\.{ALIGNED_TAG}\d*)+$")
-# Labels are in time if they have this share of an aligned score's onsets, to within this time.
-_IN_TIME_SHARE, _IN_TIME_SECS = 0.9, 0.08
+# Labels are in time if they have these shares of an aligned score's onsets, within these seconds.
+# The second allows for slow attacks, but not for drift.
+_IN_TIME = (0.5, 0.06), (0.9, 0.2)
 _BASS_PROGRAMS = range(32, 40)
 
 
@@ -93,10 +94,13 @@ def is_in_time(labels: Path, aligned: Path) -> bool:
     except UserError:
         return False
     heard = heard.select(heard.is_labelled())
-    _, first, stop = within(
-        true.onset_secs, true.pitches, heard.onset_secs, heard.pitches, _IN_TIME_SECS
-    )
-    return bool((stop > first).sum() >= _IN_TIME_SHARE * max(len(heard), 1))
+    onsets = true.onset_secs, true.pitches, heard.onset_secs, heard.pitches
+
+    def share_within(secs: float) -> float:
+        _, first, stop = within(*onsets, secs)
+        return np.count_nonzero(stop > first) / max(len(heard), 1)
+
+    return all(share_within(secs) >= share for share, secs in _IN_TIME)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -126,6 +126,11 @@ def test_musicxml_given_as_labels_points_to_the_command(recorded, tmp_path):
             list_pieces(path)
 
 
+def test_a_score_named_as_a_performance_points_to_the_flag(recorded, tmp_path, capsys):
+    assert align.main([str(tmp_path / "a.mxl"), str(recorded[0] / "take.wav")]) == 1
+    assert "a.mxl is a score: give it as --score" in capsys.readouterr().err
+
+
 def test_the_tables_name_the_wrong_note_and_its_bar(aligned):
     notes, bars = (
         list(csv.DictReader((aligned / f"take.aligned.{name}.csv").read_text().splitlines()))
