@@ -6,7 +6,6 @@ made consistent over the piece. The second is told those, and gives everything e
 
 from __future__ import annotations
 
-import itertools
 import math
 
 import numpy as np
@@ -15,9 +14,10 @@ from numpy.typing import NDArray
 from estimator_trainer.errors import UserError
 from estimator_trainer.storage import Place
 from transcription.notation.model import classes, decoding
+from transcription.notation.model.barring import Bars, Clock
 from transcription.notation.model.classes import BEAT, LENGTHS, METRES, UNITS, Ints
 from transcription.notation.model.decoding import Logits, Section, log_softmax
-from transcription.notation.model.features import Chords, Features, Floats, Known, group
+from transcription.notation.model.features import Chords, Features, Known, group
 from transcription.notation.model.onnx_form import load_network
 from transcription.notation.written import QUARTER, UPPER, Bar, Hints, Metre, WrittenNotes
 from transcription.notes import Notes
@@ -98,62 +98,34 @@ def _written(
     is_ornament = np.minimum.reduceat(graceful, chords.lowest)
     played_beats = np.diff(chords.secs, prepend=chords.secs[0]) / periods
 
-    # Each bar's line in steps, and its section.
-    steps, lines, of_bar = np.zeros(len(chords), np.int64), [0], list[Section]()
+    steps, bars = np.zeros(len(chords), np.int64), Bars()
     for section in _sections(logits, known.metres, hints):
-        if of_bar:  # The bar that the last section's final downbeat began is this one's.
-            del lines[-1], of_bar[-1]
         found = decoding.rhythm(
             logits, section, is_ornament, played_beats, is_regular=hints.metre is not None
         )
-        steps[section.chords] = lines[-1] + found.steps
-        lines += [lines[-1] + line for line in found.bar_lines[1:]]
-        of_bar += [section] * (len(found.bar_lines) - 1)
-
+        steps[section.chords] = bars.add(section, found.bar_lines) + found.steps
     starts, grace = _with_grace_notes(chords, steps, graceful > _GRACE_FROM)
-    clock = _Clock(starts[~grace], chords.notes.onset_secs[~grace], periods)
+    clock = Clock(starts[~grace], chords.notes.onset_secs[~grace], periods)
     if hints.downbeat_secs is not None:
-        shift = _rebar(lines, of_bar, clock, hints.downbeat_secs)
-        steps, starts = steps + shift, starts + shift
-        clock.steps += shift
-    while lines[-1] <= starts.max() + LENGTHS[-1]:
-        lines.append(lines[-1] + of_bar[-1].metre.beats * BEAT)
-        of_bar.append(of_bar[-1])
-    of_beat = [x for x, n in zip(of_bar, np.diff(lines) // BEAT, strict=True) for _ in range(n)]
-    ends = np.where(grace, starts, _ends(logits, chords.notes, starts, grace, of_beat, clock))
+        shift = bars.move_to(hints.downbeat_secs, clock)
+        steps, starts, clock.steps = steps + shift, starts + shift, clock.steps + shift
 
-    first = int(np.searchsorted(lines, starts.min(), "right")) - 1
-    last = int(np.searchsorted(lines, ends.max()))
-    lines, of_bar = lines[first : last + 1], of_bar[first:last]
-    beat_steps = np.arange(lines[0], lines[-1] + 1, BEAT)
-    beat_ticks = [x.metre.beat_ticks for x in of_beat[lines[0] // BEAT : lines[-1] // BEAT]]
-    beat_positions = np.cumsum([0, *beat_ticks])
-
-    def ticks(at: Ints) -> Ints:
-        return np.rint(np.interp(at, beat_steps, beat_positions)).astype(np.int64)
-
-    middles = np.searchsorted(steps, np.add(lines[:-1], lines[1:]) // 2).clip(max=len(steps) - 1)
-    bars = tuple(
-        Bar(int(start), _with_beats(section.metre, int(length) // BEAT), int(key))
-        for start, length, section, key in zip(
-            ticks(np.array(lines[:-1])), np.diff(lines), of_bar, known.keys[middles], strict=True
-        )
-    )
-    plain = classes.plain_spellings(chords.notes.pitches, known.keys[chords.of_note])
-    spellings = plain + 12 * (logits["spelling"].argmax(axis=1) - 1)
-    spellings = np.where((spellings < -15) | (spellings > 19), plain, spellings)
-    staves = UPPER + logits["staff"].argmax(axis=1)
+    bars.cover(starts.min(), starts.max() + LENGTHS[-1] + 1)
+    ends = _ends(logits, chords.notes.pitches, starts, grace, bars.grid())
+    bars.cover(starts.min(), ends.max())
+    middles = np.searchsorted(steps, np.add(bars.lines[:-1], bars.lines[1:]) // 2)
+    keys = known.keys[middles.clip(max=len(steps) - 1)].tolist()
     back = np.argsort(chords.order)
     return WrittenNotes(
         notes,
-        ticks(starts)[back],
-        (ticks(ends) - ticks(starts))[back],
-        grace[back],
-        staves[back],
-        spellings[back],
-        bars,
-        beat_positions,
-        clock.secs_at(beat_steps),
+        positions=bars.ticks_at(starts)[back],
+        lengths=(bars.ticks_at(ends) - bars.ticks_at(starts))[back],
+        grace=grace[back],
+        staves=(UPPER + logits["staff"].argmax(axis=1))[back],
+        spellings=_spellings(logits, chords.notes.pitches, known.keys[chords.of_note])[back],
+        bars=tuple(map(Bar, bars.ticks_at(bars.lines).tolist(), bars.metres(), keys)),
+        beat_positions=bars.ticks_at(bars.beat_steps()),
+        beat_secs=clock.secs_at(bars.beat_steps()),
     )
 
 
@@ -168,13 +140,6 @@ def _sections(logits: Logits, metres: Ints, hints: Hints) -> list[Section]:
         is_kept = (divisions >= (hints.shortest_ticks or QUARTER // 32)) & (divisions % 1 == 0)
         sections.append(Section(chords, metre, phases[is_kept | (phases == 0)]))
     return sections
-
-
-def _with_beats(metre: Metre, beats: int) -> Metre:
-    """The signature of a bar with so many of the beats of `metre`."""
-    if metre.compound:
-        return Metre(3 * beats, metre.denominator)
-    return Metre(beats, metre.denominator)
 
 
 def _with_grace_notes(
@@ -194,72 +159,20 @@ def _with_grace_notes(
     return starts, grace
 
 
-class _Clock:
-    """When steps were played, from notes' `steps` and onsets, and the first and last period."""
-
-    _FAR = 1_000_000
-
-    def __init__(self, steps: Ints, onset_secs: Floats, periods: Floats) -> None:
-        order = np.lexsort((onset_secs, steps))
-        steps, first, counts = np.unique(steps[order], return_index=True, return_counts=True)
-        medians = sum(onset_secs[order][first + (counts - x) // 2] for x in (0, 1)) / 2
-        secs = np.maximum.accumulate(medians) + 1e-7 * np.arange(len(steps))
-        self.steps = np.r_[steps[0] - self._FAR * BEAT, steps, steps[-1] + self._FAR * BEAT]
-        self.secs = np.r_[
-            secs[0] - self._FAR * periods[0], secs, secs[-1] + self._FAR * periods[-1]
-        ]
-
-    def secs_at(self, steps: Ints) -> Floats:
-        return np.interp(steps, self.steps, self.secs)
-
-    def steps_at(self, secs: Floats) -> Floats:
-        return np.interp(secs, self.secs, self.steps)
-
-
-def _rebar(lines: list[int], of_bar: list[Section], clock: _Clock, downbeat_secs: float) -> int:
-    """Puts a bar line at `downbeat_secs`, and returns the steps by which all notes must move.
-
-    The bars follow from there until the first change of metre.
-    """
-    at = max(float(clock.steps_at(np.array(downbeat_secs))), 0)
-    index = min(int(np.searchsorted(lines, at, "right")), len(of_bar)) - 1
-    section, lengths = of_bar[index], np.diff(lines)
-    bar = section.metre.beats * BEAT
-    changes = (
-        i for i in range(index + 1, len(of_bar)) if of_bar[i] is not section or lengths[i] != bar
-    )
-    change = next((i for i in changes if lines[i] > at + BEAT), len(of_bar))
-    target = round(at / BEAT) * BEAT
-    # If a chord between two beats is meant, the beats were found in the wrong places.
-    nearest = int(clock.steps[np.abs(clock.steps - at).argmin()])
-    is_plain = nearest % (BEAT // (3 if section.metre.compound else 2)) == 0
-    if change == len(of_bar) and is_plain and 2 * abs(nearest - at) < abs(target - at):
-        target = nearest
-    shift = -target % bar
-    moved = list(range(0, lines[change] + shift, bar))
-    rest = [line + shift for line in lines[change:]] if change < len(of_bar) else [moved[-1] + bar]
-    lines[:], of_bar[:] = moved + rest, [section] * len(moved) + of_bar[change:]
-    return shift
-
-
 def _ends(
-    logits: Logits,
-    notes: Notes,
-    starts: Ints,
-    grace: NDArray[np.bool_],
-    of_beat: list[Section],
-    clock: _Clock,
+    logits: Logits, pitches: Ints, starts: Ints, grace: NDArray[np.bool_], grid: NDArray[np.bool_]
 ) -> Ints:
-    is_onset = np.zeros(len(of_beat) * BEAT, np.bool_)
-    is_onset[starts] = True
-    may_end, beat = np.zeros((len(of_beat), BEAT), np.bool_), 0
-    for _, run in itertools.groupby(of_beat, id):
-        section, *others = run
-        may_end[beat : (beat := beat + 1 + len(others)), section.phases] = True
-    ends = starts + decoding.lengths(logits, starts, is_onset, may_end.ravel())
+    ends = starts + ~grace * decoding.lengths(logits, starts, grid)
     # A note ends, at the latest, where its key is struck again.
-    order = np.lexsort((starts, notes.pitches))
+    order = np.lexsort((starts, pitches))
     order = order[~grace[order]]
-    again = (np.diff(notes.pitches[order]) == 0) & (np.diff(starts[order]) > 0)
+    again = (np.diff(pitches[order]) == 0) & (np.diff(starts[order]) > 0)
     ends[order[:-1][again]] = np.minimum(ends[order[:-1][again]], starts[order[1:][again]])
     return ends
+
+
+def _spellings(logits: Logits, pitches: Ints, keys: Ints) -> Ints:
+    plain = classes.plain_spellings(pitches, keys)
+    spellings = plain + 12 * (logits["spelling"].argmax(axis=1) - 1)
+    sharps = (spellings + 1) // 7
+    return np.where(np.abs(sharps) > 2, plain, spellings)

@@ -22,14 +22,15 @@ Logits = Mapping[str, Array]
 
 _BLOCK = 8  # Metre, tempo and key are tracked in blocks of so many chords.
 _WINDOW, _HOP = 192, 64
-_PULSE_WEIGHT = 0.5
-_METRE_BIAS = np.zeros(len(METRES))
+_PULSE_WEIGHT = 0.65  # The tempogram's share of the say on metre and period.
 _METRE_CHANGE = 150.0
-_KEY_CHANGE = 200.0
-_TEMPO_CHANGE = 12.0  # For each of `LOG_PERIODS` that is passed.
+_KEY_CHANGE = 100.0
+_HOME_KEY_BONUS, _DOMINANT_COST = 1.5, 1.0  # For each chord.
+_ENDING_CHORDS = 32
+_TEMPO_CHANGE = 25.0  # For each of `LOG_PERIODS` that is passed.
 _IRREGULAR_BAR = 16.0
-_BEAT_WEIGHT, _PHASE_WEIGHT = 0.5, 0.7
-_SPAN_WEIGHT = 0.7
+_BEAT_WEIGHT, _PHASE_WEIGHT = 0.35, 0.7
+_SPAN_WEIGHT = 1.0
 _GAPS_TRIED = 12
 _TEMPO_HINT_OCTAVES = 0.2
 _LONGEST_REST_BARS = 32
@@ -71,7 +72,7 @@ def metres_and_periods(
     read = log_softmax(logits["period"].reshape(count, len(METRES), -1))
     read += log_softmax(logits["metre"])[:, :, None]
     pulse = logits["pulse"][np.arange(count) // _HOP]
-    joint = (1 - _PULSE_WEIGHT) * read + _PULSE_WEIGHT * pulse + _METRE_BIAS[:, None]
+    joint = (1 - _PULSE_WEIGHT) * read + _PULSE_WEIGHT * pulse
     if tempo:
         joint -= 0.5 * ((LOG_PERIODS - np.log(60 / tempo)) / np.log(2) / _TEMPO_HINT_OCTAVES) ** 2
     if metre is None:
@@ -87,7 +88,12 @@ def metres_and_periods(
 
 def key_signatures(logits: Logits) -> Ints:
     """Each chord's. Of six sharps and six flats, it has what is nearer the rest of the piece."""
-    scores = np.log(np.exp(log_softmax(logits["key"])) + 0.02)
+    scores = np.log(np.exp(log_softmax(logits["key"])) + 0.01)
+    # A piece starts and ends in its home key, and keeps that signature through most modulations.
+    ends = np.concatenate([scores[:_ENDING_CHORDS], scores[-_ENDING_CHORDS:]])
+    home = (scores.mean(axis=0) + 0.5 * ends.mean(axis=0)).argmax()
+    scores[:, home] += _HOME_KEY_BONUS
+    scores[:, (home + 1) % 12] -= _DOMINANT_COST
     keys = (_track(scores, _KEY_CHANGE * (1 - np.eye(12))) + 5) % 12 - 5
     return np.where((keys == 6) & (keys[keys != 6].sum() <= 0), -6, keys)
 
@@ -180,17 +186,17 @@ def rhythm(
     return Rhythm(np.array(steps), bar_lines)
 
 
-def lengths(
-    logits: Logits, starts: Ints, is_onset: NDArray[np.bool_], may_end: NDArray[np.bool_]
-) -> Ints:
-    """The steps that each note lasts. The two masks have an entry for each step of the piece."""
+def lengths(logits: Logits, starts: Ints, grid: NDArray[np.bool_]) -> Ints:
+    """The steps that each note lasts. `grid` says for each step whether a note may end on it."""
+    is_onset = np.zeros(len(grid), np.bool_)
+    is_onset[starts] = True
     ends = starts[:, None] + LENGTHS[1:]
     counts = np.cumsum(is_onset, dtype=np.int32)
     spans = counts[ends - 1] - counts[starts, None] + 1
     spans = np.where(spans >= classes.MOST_SPAN, classes.MOST_SPAN, spans * is_onset[ends])
     by_span = np.take_along_axis(log_softmax(logits["span"]), spans, axis=1)
     scores = logits["value"][:, 1:] + _SPAN_WEIGHT * by_span
-    return LENGTHS[1:][np.where(may_end[ends], scores, -np.inf).argmax(axis=1)]
+    return LENGTHS[1:][np.where(grid[ends], scores, -np.inf).argmax(axis=1)]
 
 
 def _place_scores(logits: Logits, section: Section) -> Array:

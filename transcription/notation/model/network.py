@@ -70,23 +70,20 @@ def model_fn(features: Tensors, labels: Tensors, mode: str, params: et.HParams) 
     losses, metrics = {}, {}
     for name, weight in _LOSS_WEIGHTS.items():
         scores = tf.reshape(logits[name], [-1, logits[name].shape[-1]])
-        is_taught = tf.reshape(labels[name], [-1]) >= 0
-        scores = tf.boolean_mask(scores, is_taught)
-        targets = tf.boolean_mask(tf.reshape(labels[name], [-1]), is_taught)
-        if name == "period":
-            errors = tf.nn.softmax_cross_entropy_with_logits_v2(tf.gather(_blur(), targets), scores)
-        else:
-            errors = tf.nn.sparse_softmax_cross_entropy_with_logits(labels=targets, logits=scores)
-        losses[name] = weight * tf.reduce_sum(errors) / tf.cast(tf.size(errors) + 1, tf.float32)
+        targets = tf.reshape(labels[name], [-1])
+        shares = tf.one_hot(targets, scores.shape[-1])
+        losses[name] = weight * _cross_entropy(
+            shares @ _blur() if name == "period" else shares, scores
+        )
         if mode == et.ModeKeys.EVAL:
             misses = tf.abs(tf.argmax(scores, 1, output_type=tf.int32) - targets)
-            metrics[f"accuracy/{name}"] = tf.metrics.mean(misses <= int(name == "period"))
+            is_right = tf.cast(misses <= int(name == "period"), tf.float32)
+            metrics[f"accuracy/{name}"] = tf.metrics.mean(is_right, tf.reduce_sum(shares, 1))
     # A passage's target is the share of its chords in each metre and period.
     shares = tf.reduce_mean(tf.one_hot(labels["pulse"], CHORD_HEADS["period"]), 1)
     shares = et.layers.matmul_last_axis(tf.reshape(shares, tf.shape(logits["pulse"])), _blur())
-    guesses = tf.nn.log_softmax(tf.reshape(logits["pulse"], [-1, CHORD_HEADS["period"]]))
-    errors = -tf.reduce_sum(tf.reshape(shares, tf.shape(guesses)) * guesses, 1)
-    losses["pulse"] = _PULSE_WEIGHT * tf.reduce_mean(errors)
+    flat = (tf.reshape(x, [-1, CHORD_HEADS["period"]]) for x in (shares, logits["pulse"]))
+    losses["pulse"] = _PULSE_WEIGHT * _cross_entropy(*flat)
     for name, value in losses.items():
         et.summaries.scalar(f"losses/{name}", value)
     loss = tf.add_n(list(losses.values()))
@@ -105,6 +102,11 @@ def session_config() -> tf.ConfigProto:
     config.intra_op_parallelism_threads = 1
     config.inter_op_parallelism_threads = min(et.cpu.usable_cores(), 4)
     return config
+
+
+def _cross_entropy(shares: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+    """The mean over the rows that are taught. The others' `shares` are all 0."""
+    return tf.reduce_sum(shares * tf.nn.log_softmax(logits)) / (-1 - tf.reduce_sum(shares))
 
 
 def _swapped(x: tf.Tensor) -> tf.Tensor:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from onnx import TensorProto
 
 import estimator_trainer as et
 from estimator_trainer.storage import Place
-from transcription.models.onnx_graph import OnnxGraph, Value, Weights
+from transcription.models.onnx_graph import OnnxGraph, Value, Weights, open_session
 from transcription.notation.model.classes import CHORD_HEADS, LOG_PERIODS, METRES, NOTE_HEADS
 from transcription.notation.model.features import (
     CHORD_WIDTH,
@@ -27,15 +27,9 @@ class Network:
     """A checkpoint's network, which computes on the caller's thread."""
 
     def __init__(self, trained: et.Trained) -> None:
-        # ONNX Runtime sends telemetry unless this is set before it is imported.
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
         weights = Weights(et.CheckpointArrays(trained.checkpoint))
         contents = _Builder(weights, trained.hparams).graph.serialized({})
-        self._session = onnxruntime.InferenceSession(contents, options, ["CPUExecutionProvider"])
+        self._session = open_session(contents, 1, trained.checkpoint)
 
     def __call__(self, chords: Chords, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """The logits of each head, as `network.network` gives them for one example."""
@@ -69,8 +63,7 @@ class _Builder:
         hidden = hparams["head_units"]
 
         def gathered(rows: Value, name: str, axis: str) -> Value:
-            int64 = 7
-            return op("Gather", rows, op("Cast", graph.input(name, [axis]), to=int64))
+            return op("Gather", rows, op("Cast", graph.input(name, [axis]), to=TensorProto.INT64))
 
         notes = graph.input("notes", ["notes", NOTE_WIDTH])
         notes = op("Relu", dense(notes, "notes/input", NOTE_WIDTH, small))
