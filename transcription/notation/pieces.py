@@ -6,6 +6,7 @@ Positions and values are in quarter notes, and times in seconds. What is not kno
 from __future__ import annotations
 
 import functools
+import itertools
 import re
 import tarfile
 from collections.abc import Callable, Iterator, Mapping
@@ -60,10 +61,12 @@ def read_pieces(path: str | Path) -> Iterator[Piece]:
     if not path.exists():
         raise UserError(f"{path} does not exist.")
     files = sorted(path.rglob("[!.]*")) if path.is_dir() else [path]
-    on_disk = {file: functools.partial(read_text, file, _MAX_MEGABYTES) for file in files}
+    on_disk: dict[Path, Callable[[], str]] = {
+        file: functools.partial(read_text, file, _MAX_MEGABYTES) for file in files
+    }
     archives = (_members(file) for file in files if ".tar" in file.suffixes[-2:])
     count = 0
-    for tables in (on_disk, *archives):
+    for tables in itertools.chain([on_disk], archives):
         for file in sorted(tables):
             if file.name.endswith(_NOTES) and not file.name.startswith("."):
                 count += 1
@@ -95,7 +98,8 @@ def _piece(file: Path, tables: Mapping[Path, Callable[[], str]]) -> Piece:
     beats_file, pedal_file = file.with_name(name + _BEATS), file.with_name(name + _PEDAL)
     if beats_file not in tables:
         raise UserError(f"{file} has no {beats_file.name} beside it. Add that, or remove both.")
-    optional = dict.fromkeys(("onset", "offset", "velocity", "position", "value"), parse_number)
+    numbers = "onset", "offset", "velocity", "position", "value"
+    optional: dict[str, _Parser] = dict.fromkeys(numbers, parse_number)
     optional |= {"staff": _whole(1, 9), "spelling": _spelling}
     notes = _table(file, tables[file](), {"pitch": _whole(0, 127)}, optional)
     beats = _table(

@@ -28,6 +28,7 @@ _SLOWEST, _FASTEST = 15, 400
 _MOST_BEATS = 24
 _GRACE_FROM = 0.6
 _TRILL_GAP_SECS = 0.2
+_JOINED_SECS, _SECOND_COST = 0.05, 3.0
 
 
 def write_down(notes: Notes, hints: Hints = _NO_HINTS, model: Place | None = None) -> WrittenNotes:
@@ -98,6 +99,8 @@ def _written(
     is_ornament = np.minimum.reduceat(graceful, chords.lowest)
     played_beats = np.diff(chords.secs, prepend=chords.secs[0]) / periods
 
+    logits["gap"][1:, 0] -= _SECOND_COST * _moves_by_step(chords) * (1 - is_ornament[1:])
+
     steps, bars = np.zeros(len(chords), np.int64), Bars()
     for section in _sections(logits, known.metres, hints):
         found = decoding.rhythm(
@@ -140,6 +143,12 @@ def _sections(logits: Logits, metres: Ints, hints: Hints) -> list[Section]:
         is_kept = (divisions >= (hints.shortest_ticks or QUARTER // 32)) & (divisions % 1 == 0)
         sections.append(Section(chords, metre, phases[is_kept | (phases == 0)]))
     return sections
+
+
+def _moves_by_step(chords: Chords) -> NDArray[np.bool_]:
+    """Whether each chord's top note is a second from the one before, and too late to join it."""
+    moves = np.abs(np.diff(chords.notes.pitches[chords.highest]))
+    return (moves > 0) & (moves <= 2) & (np.diff(chords.secs) > _JOINED_SECS)
 
 
 def _with_grace_notes(

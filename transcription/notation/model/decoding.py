@@ -27,6 +27,7 @@ _METRE_CHANGE = 150.0
 _KEY_CHANGE = 100.0
 _HOME_KEY_BONUS, _DOMINANT_COST = 1.5, 1.0  # For each chord.
 _ENDING_CHORDS = 32
+_PLAINNESS = 6.0  # Favours 4/4 and few sharps or flats, where a few notes say little.
 _TEMPO_CHANGE = 25.0  # For each of `LOG_PERIODS` that is passed.
 _IRREGULAR_BAR = 16.0
 _BEAT_WEIGHT, _PHASE_WEIGHT = 0.35, 0.7
@@ -77,7 +78,9 @@ def metres_and_periods(
         joint -= 0.5 * ((LOG_PERIODS - np.log(60 / tempo)) / np.log(2) / _TEMPO_HINT_OCTAVES) ** 2
     if metre is None:
         shares = np.exp(log_softmax(joint.reshape(count, -1))).reshape(joint.shape).sum(axis=2)
-        metres = _track(np.log(shares + 0.02), _METRE_CHANGE * (1 - np.eye(len(METRES))))
+        scores = np.log(shares + 0.02)
+        scores[0, METRES.index((4, False))] += _PLAINNESS
+        metres = _track(scores, _METRE_CHANGE * (1 - np.eye(len(METRES))))
     else:
         metres = np.full(count, metre)
     periods = np.exp(log_softmax(joint[np.arange(count), metres])) + 1e-3
@@ -89,6 +92,7 @@ def metres_and_periods(
 def key_signatures(logits: Logits) -> Ints:
     """Each chord's. Of six sharps and six flats, it has what is nearer the rest of the piece."""
     scores = np.log(np.exp(log_softmax(logits["key"])) + 0.01)
+    scores[0] -= _PLAINNESS / 2 * np.minimum(np.arange(12), 12 - np.arange(12))
     # A piece starts and ends in its home key, and keeps that signature through most modulations.
     ends = np.concatenate([scores[:_ENDING_CHORDS], scores[-_ENDING_CHORDS:]])
     home = (scores.mean(axis=0) + 0.5 * ends.mean(axis=0)).argmax()
@@ -101,7 +105,7 @@ def key_signatures(logits: Logits) -> Ints:
 def sections(logits: Logits, metres: Ints) -> list[tuple[slice, int]]:
     """The runs of chords in one of `metres`, each of which ends on the next one's downbeat."""
     downbeats = log_softmax(logits["phase"])[:, 0] + log_softmax(logits["beat"])[:, 0]
-    changes = np.flatnonzero(np.diff(metres)) + 1
+    changes: list[int] = (np.flatnonzero(np.diff(metres)) + 1).tolist()
     edges = [0]
     for change in changes:
         first = max(change - _BLOCK, edges[-1])

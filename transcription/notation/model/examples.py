@@ -97,8 +97,8 @@ def training_batch(
             passage = playing.transcribed(rng, passage, rng.uniform(0.2, 1.3))
         if rng.random() < 0.1:  # A recording may start and stop anywhere.
             passage = dataclasses.replace(passage, opens=True, closes=True)
-        told = rng.random(2) < [_TOLD_METRE_SHARE, _TOLD_KEY_SHARE]
-        examples.append(_example(rng, passage, *told, most_chords=hparams.passage_chords))
+        tells_metre, tells_key = rng.random(2) < [_TOLD_METRE_SHARE, _TOLD_KEY_SHARE]
+        examples.append(_example(rng, passage, tells_metre, tells_key, hparams.passage_chords))
     return _batch(examples)
 
 
@@ -144,10 +144,12 @@ def _example(
 
     periods = metres * len(classes.LOG_PERIODS) + nearest(classes.LOG_PERIODS, log_periods)
     phases = nearest(classes.PHASES, middles["step"] % BEAT)
-    plain = classes.plain_spellings(chords.notes.pitches, keys[chords.of_note])
+    plain = classes.plain_spellings(
+        chords.notes.pitches, np.nan_to_num(keys[chords.of_note]).astype(np.int64)
+    )
     spellings = (notes["spelling"] - plain) / 12 + 1
     has_value = is_placed & (notes["value"] > 0)
-    labels = {
+    labels: Arrays = {
         "phase": _label(phases, has_place),
         "gap": _gaps(notes, chords, middles["step"], has_place),
         "beat": _label(middles["beat"], has_place & np.isfinite(middles["metre"])),
@@ -164,7 +166,8 @@ def _example(
         "grace": _label(np.where(is_placed, 0, notes["grace"]), True),
     }
     features = Features(chords, passage.opens, passage.closes)
-    inputs = features.inputs(known) | {"tempograms": features.tempograms([slice(most_chords)])}
+    inputs: Arrays = {"tempograms": features.tempograms([slice(most_chords)])}
+    inputs |= features.inputs(known)
     inputs |= {"lowest": chords.lowest, "highest": chords.highest, "of_note": chords.of_note}
     kept = min(most_chords or len(chords), len(chords))
     per_note = {"notes", "of_note", *classes.NOTE_HEADS}

@@ -118,7 +118,8 @@ class Features:
         degrees = np.zeros((len(chords.notes), 12), np.float32)
         if known.keys is not None:
             degrees = _one_hot((7 * chords.notes.pitches - known.keys[chords.of_note]) % 12, 12)
-        lengths, rhythm = np.zeros((len(chords.notes), 2)), np.zeros((len(chords), 39))
+        lengths: Array = np.zeros((len(chords.notes), 2), np.float32)
+        rhythm: Array = np.zeros((len(chords), 39), np.float32)
         if known.metres is not None and known.log_periods is not None:
             periods = np.exp(known.log_periods)
             held = self._durations / periods[chords.of_note]
@@ -148,7 +149,7 @@ class Features:
             *(np.log(self._longest), np.log(self._after), self._changes[:, 1]),
             np.maximum.reduceat(self._accents, chords.lowest),
         )
-        traits = traits - moving_mean(traits, 16)
+        traits -= moving_mean(traits, 16)
         traits /= traits.std(axis=0) + 0.1
         later = np.arange(len(chords))[:, None] + _PAIRED
         is_pair, later = later < len(chords), np.minimum(later, len(chords) - 1)
@@ -260,7 +261,7 @@ def _mean_between(values: NDArray[np.generic], start: int, stop: int) -> Floats:
     return ((sums[last] - sums[first]).T / np.maximum(last - first, 1)).T
 
 
-def _soft_bins(values: NDArray[np.number], centres: Floats) -> Array:
+def _soft_bins(values: Floats | Ints, centres: Floats) -> Array:
     """Shares each value between the two nearest of `centres`."""
     places = np.interp(values, centres, np.arange(len(centres))).astype(np.float32)
     return np.maximum(1 - np.abs(places[:, None] - np.arange(len(centres), dtype=np.float32)), 0)

@@ -22,6 +22,9 @@ from transcription.notation.model.features import (
 )
 from transcription.notation.model.weights import find_weights
 
+# Chords are read in chunks, which keeps an hour's work in the processor's cache.
+_CHUNK, _CONTEXT = 1024, 64
+
 
 class Network:
     """A checkpoint's network, which computes on the caller's thread."""
@@ -33,14 +36,28 @@ class Network:
 
     def __call__(self, chords: Chords, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """The logits of each head, as `network.network` gives them for one example."""
-        indices = {
-            x: getattr(chords, x).astype(np.float32) for x in ("lowest", "highest", "of_note")
-        }
         rows = inputs.get("tempograms", np.zeros(0, np.float32)).reshape(-1, TEMPOGRAM_SHAPE[1])
-        *outputs, pulse = self._session.run(None, {**inputs, **indices, "tempograms": rows})
-        logits = {"pulse": pulse.reshape(-1, len(LOG_PERIODS), 2, len(METRES)).max(axis=2).mT}
-        for joined, sizes in zip(outputs, (CHORD_HEADS, NOTE_HEADS), strict=True):
-            parts = np.split(joined, np.cumsum([*sizes.values()])[:-1], axis=1)
+        of_chords, of_notes, pulses = [], [], []
+        first_notes = np.append(chords.lowest, len(chords.notes))
+        for start in range(0, len(chords), _CHUNK):
+            stop = min(start + _CHUNK, len(chords))
+            first, last = max(start - _CONTEXT, 0), min(stop + _CONTEXT, len(chords))
+            low, high = first_notes[[first, last]]
+            feeds = {
+                "chords": inputs["chords"][first:last],
+                "notes": inputs["notes"][low:high],
+                "lowest": (chords.lowest[first:last] - low).astype(np.float32),
+                "highest": (chords.highest[first:last] - low).astype(np.float32),
+                "of_note": (chords.of_note[low:high] - first).astype(np.float32),
+                "tempograms": rows[:0] if start else rows,
+            }
+            chord_heads, note_heads, pulse = self._session.run(None, feeds)
+            of_chords.append(chord_heads[start - first : stop - first])
+            of_notes.append(note_heads[first_notes[start] - low : first_notes[stop] - low])
+            pulses.append(pulse)
+        logits = {"pulse": pulses[0].reshape(-1, len(LOG_PERIODS), 2, len(METRES)).max(axis=2).mT}
+        for chunks, sizes in (of_chords, CHORD_HEADS), (of_notes, NOTE_HEADS):
+            parts = np.split(np.concatenate(chunks), np.cumsum([*sizes.values()])[:-1], axis=1)
             logits.update(zip(sizes, parts, strict=True))
         return logits
 

@@ -279,7 +279,7 @@ def _ornamented(rng: Rng, notes: Table) -> Table:
     return np.concatenate(added)
 
 
-def _wander(rng: Rng, places: NDArray[np.number], period: float) -> Floats:
+def _wander(rng: Rng, places: Floats | Ints, period: float) -> Floats:
     """A random curve of about unit deviation at `places`, which turns every `period`."""
     turns = (places - (places.min() if len(places) else 0)) / period + rng.random()
     knots = rng.normal(0, 1.2, int(turns.max(initial=0)) + 2)
