@@ -143,7 +143,7 @@ def install(python, *wheels):
 def test_the_sdist_and_the_wheel_hold_the_code_weights_pages_and_licences(dist, name):
     files = [path for package in PACKAGES for path in (ROOT / package).rglob("*") if path.is_file()]
     wanted = {x.relative_to(ROOT).as_posix() for x in files if "__pycache__" not in x.parts}
-    wanted |= {"LICENSE", "model-card.md"}
+    wanted |= {"LICENSE", "model-card.md", "notation.md"}
     with tarfile.open(*dist.glob(f"{name}-*.tar.gz")) as sdist:
         in_sdist = sdist.getnames()
     for held in in_sdist, zipfile.ZipFile(wheel(dist, name)).namelist():

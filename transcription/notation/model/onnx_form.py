@@ -11,6 +11,7 @@ from onnx import TensorProto
 
 import estimator_trainer as et
 from estimator_trainer.storage import Place
+from transcription.models.chunks import Chunking, windows
 from transcription.models.onnx_graph import OnnxGraph, Value, Weights, open_session
 from transcription.notation.model.classes import CHORD_HEADS, LOG_PERIODS, METRES, NOTE_HEADS
 from transcription.notation.model.features import (
@@ -23,7 +24,7 @@ from transcription.notation.model.features import (
 from transcription.notation.model.weights import find_weights
 
 # Chords are read in chunks, which keeps an hour's work in the processor's cache.
-_CHUNK, _CONTEXT = 1024, 64
+_CHUNKING = Chunking(frames=1024, context=64)
 
 
 class Network:
@@ -39,9 +40,9 @@ class Network:
         rows = inputs.get("tempograms", np.zeros(0, np.float32)).reshape(-1, TEMPOGRAM_SHAPE[1])
         of_chords, of_notes, pulses = [], [], []
         first_notes = np.append(chords.lowest, len(chords.notes))
-        for start in range(0, len(chords), _CHUNK):
-            stop = min(start + _CHUNK, len(chords))
-            first, last = max(start - _CONTEXT, 0), min(stop + _CONTEXT, len(chords))
+        for read, kept in windows(len(chords), _CHUNKING):
+            first, last, _ = read.indices(len(chords))
+            start, stop = first + kept.start, min(first + kept.stop, last)
             low, high = first_notes[[first, last]]
             feeds = {
                 "chords": inputs["chords"][first:last],
@@ -52,7 +53,7 @@ class Network:
                 "tempograms": rows[:0] if start else rows,
             }
             chord_heads, note_heads, pulse = self._session.run(None, feeds)
-            of_chords.append(chord_heads[start - first : stop - first])
+            of_chords.append(chord_heads[kept])
             of_notes.append(note_heads[first_notes[start] - low : first_notes[stop] - low])
             pulses.append(pulse)
         logits = {"pulse": pulses[0].reshape(-1, len(LOG_PERIODS), 2, len(METRES)).max(axis=2).mT}
