@@ -101,11 +101,13 @@ def _written(
 
     logits["gap"][1:, 0] -= _SECOND_COST * _moves_by_step(chords) * (1 - is_ornament[1:])
 
-    steps, bars = np.zeros(len(chords), np.int64), Bars()
+    steps, bars, is_told = np.zeros(len(chords), np.int64), Bars(), hints.metre is not None
     for section in _sections(logits, known.metres, hints):
-        found = decoding.rhythm(
-            logits, section, is_ornament, played_beats, is_regular=hints.metre is not None
-        )
+        found = decoding.rhythm(logits, section, is_ornament, played_beats, is_regular=is_told)
+        metre = section.metre
+        if not is_told and metre.beats == 4 and decoding.slips_often(logits, section, found):
+            section = section._replace(metre=Metre(metre.numerator // 2, metre.denominator))
+            found = decoding.rhythm(logits, section, is_ornament, played_beats, is_regular=False)
         steps[section.chords] = bars.add(section, found.bar_lines) + found.steps
     starts, grace = _with_grace_notes(chords, steps, graceful > _GRACE_FROM)
     clock = Clock(starts[~grace], chords.notes.onset_secs[~grace], periods)

@@ -32,6 +32,9 @@ _TEMPO_CHANGE = 25.0  # For each of `LOG_PERIODS` that is passed.
 _IRREGULAR_BAR = 16.0
 _BEAT_WEIGHT, _PHASE_WEIGHT = 0.35, 0.7
 _SPAN_WEIGHT = 1.0
+_UPBEAT_COST = 2.0
+_BARS_PER_SLIP = 16
+_MOST_HURRY, _HURRY_COST = 1.7, 25.0  # How much faster than the tempo is free; for the log of more.
 _GAPS_TRIED = 12
 _TEMPO_HINT_OCTAVES = 0.2
 _LONGEST_REST_BARS = 32
@@ -117,6 +120,15 @@ def sections(logits: Logits, metres: Ints) -> list[tuple[slice, int]]:
     ]
 
 
+def slips_often(logits: Logits, section: Section, found: Rhythm) -> bool:
+    """Whether bars of four fit only with halves added or left out, so that two is the metre."""
+    added = np.diff(found.steps) - LENGTHS[logits["gap"][section.chords][1:].argmax(axis=1)]
+    bars = np.diff(found.bar_lines)
+    slips = np.abs(added).sum(where=np.isin(np.abs(added), [BEAT, 2 * BEAT])) / (2 * BEAT)
+    slips += np.sum(bars % (4 * BEAT) == 2 * BEAT)
+    return bool(slips * _BARS_PER_SLIP >= len(bars))
+
+
 def rhythm(
     logits: Logits,
     section: Section,
@@ -137,7 +149,7 @@ def rhythm(
     chords, beats, phases = section.chords, section.metre.beats, section.phases
     bar, places = beats * BEAT, (BEAT * np.arange(beats)[:, None] + phases).ravel()
     scores = _place_scores(logits, section) * (1 - is_ornament[chords, None].astype(np.float32))
-    scores[0, 1:] += _IMPOSSIBLE * (chords.start > 0)
+    scores[0, 1:] += _IMPOSSIBLE if chords.start else -_UPBEAT_COST
     scores[-1, 1:] += _IMPOSSIBLE * (chords.stop < len(is_ornament))
 
     # For each gap and place, the place before it. One more state, never reached, stands for none.
@@ -145,6 +157,9 @@ def rhythm(
     states[places] = np.arange(len(places))
     origins = states[(places - LENGTHS[:, None]) % bar]
     gap_scores = log_softmax(logits["gap"][chords])
+    # A player may wait as long as they like, but can't play a long gap in no time.
+    hurry = np.log((LENGTHS / BEAT + 0.15) / (played_beats[chords, None] + 0.15) / _MOST_HURRY)
+    gap_scores -= _HURRY_COST * np.maximum(hurry, 0)
     gap_scores[:, (origins == len(places)).all(axis=1)] = _IMPOSSIBLE
     # After a long rest the music may go on anywhere in the bar.
     is_long = gap_scores.argmax(axis=1) == len(LENGTHS) - 1
@@ -210,7 +225,9 @@ def _place_scores(logits: Logits, section: Section) -> Array:
         :, np.searchsorted(PHASES, section.phases)
     ]
     shares = np.exp(log_softmax(logits["beat"][section.chords]))
-    if (beats, section.metre.compound) not in METRES:
+    if beats == 2:  # The network may have been told of four.
+        shares = shares[:, :2] + shares[:, 2:4]
+    elif (beats, section.metre.compound) not in METRES:
         others = np.repeat((1 - shares[:, :1]) / 3, beats - 1, axis=1)
         shares = np.column_stack([shares[:, 0], np.maximum(others, 0)])
     scores = _BEAT_WEIGHT * np.log(shares[:, :beats, None] + 0.01) + _PHASE_WEIGHT * phases[:, None]

@@ -1,0 +1,141 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from estimator_trainer.errors import UserError
+from tests.transcription.notation.tunes import march, waltz
+from transcription.notation.reading import write_down
+from transcription.notation.written import QUARTER, Hints, Metre
+from transcription.notes import Notes
+
+
+def notes_at(onsets, pitches, secs=0.2):
+    onsets = np.array(onsets, float)
+    return Notes(onsets, onsets + secs, np.array(pitches, int), np.full(len(onsets), 64))
+
+
+def test_a_waltz_with_rubato_is_written_as_its_score():
+    tune = waltz()
+    written = write_down(tune.played(rubato=0.15))
+    positions, values, _, staves = tune.rows.T
+    assert {bar[1:] for bar in written.bars} == {(Metre(3, 4), 0)}
+    assert written.positions.tolist() == (positions * QUARTER).tolist()
+    assert np.mean(written.lengths == values * QUARTER) > 0.9
+    assert written.staves.tolist() == staves.tolist()
+    assert written.secs_at(written.positions) == pytest.approx(written.notes.onset_secs, abs=0.03)
+
+
+@pytest.mark.parametrize(("semitones", "key"), [(3, -3), (4, 4)])
+def test_notes_are_spelt_in_their_key(semitones, key):
+    written = write_down(march().played(transposed=semitones))
+    assert {bar.key for bar in written.bars} == {key}
+    assert set(written.spellings) == set(range(key - 1, key + 6))
+
+
+def test_an_upbeat_comes_at_the_end_of_the_first_bar():
+    tune = waltz()
+    written = write_down(tune.played().select(tune.rows[:, 0] >= 2))
+    assert written.positions.min() == 2 * QUARTER
+
+
+def test_changes_of_metre_and_key_are_found():
+    first, second = march(32).played(), waltz(48).played(transposed=4).shifted(64)
+    columns = ("onset_secs", "offset_secs", "pitches", "velocities")
+    both = Notes(*(np.append(getattr(first, x), getattr(second, x)) for x in columns))
+    bars = write_down(both).bars
+    assert (bars[0].metre.beats % 2, bars[0].key) == (0, 0)
+    assert (bars[-1].metre, bars[-1].key) == (Metre(3, 4), 4)
+
+
+@pytest.mark.parametrize("metre", [Metre(2, 2), Metre(6, 8), Metre(7, 8), Metre(1, 4)])
+def test_a_given_metre_and_key_hold_throughout(metre):
+    written = write_down(waltz().played(), Hints(metre=metre, key=-7))
+    assert {bar[1:] for bar in written.bars} == {(metre, -7)}
+
+
+@pytest.mark.parametrize("tempo", [60, 120])
+def test_a_rough_tempo_chooses_the_beat(tempo):
+    written = write_down(march().played(), Hints(tempo=1.1 * tempo))
+    assert 60 / np.median(np.diff(written.beat_secs)) == pytest.approx(tempo, rel=0.05)
+
+
+def test_a_given_downbeat_moves_all_the_bar_lines():
+    tune = waltz()
+    written = write_down(tune.played(), Hints(metre=Metre(3, 4), downbeat_secs=1.55))
+    assert written.positions.tolist() == ((tune.rows[:, 0] + 2) * QUARTER).tolist()
+
+
+def test_no_note_is_shorter_than_the_shortest_given():
+    written = write_down(waltz().played(), Hints(shortest_ticks=QUARTER, metre=Metre(3, 4)))
+    assert not (written.positions % QUARTER).any()
+    assert not (written.lengths % QUARTER).any()
+
+
+@pytest.mark.parametrize(
+    ("hints", "message"),
+    [
+        (Hints(metre=Metre(3, 5)), "3/5 is no metre"),
+        (Hints(key=9), "at most 7"),
+        (Hints(tempo=float("nan")), "from 15 to 400"),
+        (Hints(downbeat_secs=500), "outside the music"),
+    ],
+)
+def test_an_impossible_hint_is_refused(hints, message):
+    with pytest.raises(UserError, match=message):
+        write_down(waltz().played(), hints)
+
+
+def test_silence_is_one_empty_bar_and_one_note_starts_a_plain_one():
+    assert write_down(notes_at([], [])).bars == ((0, Metre(4, 4), 0),)
+    written = write_down(notes_at([3], [60], secs=1))
+    assert (written.positions.tolist(), written.bars[0]) == ([0], (0, Metre(4, 4), 0))
+
+
+@given(
+    st.lists(
+        st.tuples(st.sampled_from([0, 0.01, 0.06, 0.13, 0.4, 1.1, 7, 900]), st.integers(0, 127)),
+        min_size=1,
+        max_size=60,
+    ),
+    st.sampled_from([0, 0.05, 1, 60]),
+    st.builds(
+        Hints,
+        metre=st.sampled_from([None, None, Metre(9, 16), Metre(5, 8), Metre(3, 1)]),
+        tempo=st.sampled_from([None, 15, 400]),
+        downbeat_secs=st.sampled_from([None, 0, 0.7, 1]),
+        shortest_ticks=st.sampled_from([None, 30, 160, 1920]),
+    ),
+)
+def test_any_playing_gets_whole_bars_that_hold_its_notes_in_order(played, secs, hints):
+    gaps, pitches = zip(*played, strict=True)
+    notes = notes_at(1 + np.cumsum(gaps), pitches, secs)
+    written = write_down(notes, hints)
+    bars, main = written.bars, ~written.grace
+    assert [bar.start for bar in bars] == [0, *(bar.end for bar in bars[:-1])]
+    assert 0 <= written.positions.min() < bars[0].end
+    assert bars[-1].start < (written.positions + written.lengths).max() <= bars[-1].end
+    assert (written.lengths[main] > 0).all() and not written.lengths[~main].any()
+    assert (np.diff(written.positions[main]) >= 0).all()
+    beats = [x for bar in bars for x in range(bar.start, bar.end, bar.metre.beat_ticks)]
+    assert written.beat_positions.tolist() == [*beats, bars[-1].end]
+    assert (np.diff(written.beat_secs) > 0).all()
+    assert (7 * written.spellings % 12 == notes.pitches % 12).all()
+
+
+def test_it_needs_neither_tensorflow_nor_scipy():
+    program = """
+import sys
+sys.modules.update(tensorflow=None, scipy=None)
+from tests.transcription.notation.tunes import waltz
+from transcription.notation.reading import write_down
+print(write_down(waltz().played()).bars[0].metre)"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "3/4\n"
+
+
+def test_a_long_piece_keeps_its_bars_to_the_end():
+    tune = waltz(640)
+    assert write_down(tune.played()).positions.tolist() == (tune.rows[:, 0] * QUARTER).tolist()
