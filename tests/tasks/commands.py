@@ -124,6 +124,16 @@ TASKS = [
         rate_flag="--generator_lr={}",
     ),
 ]
+#: It has no run in `released.tar.xz`.
+NOTATION = dataclasses.replace(
+    EXAMPLE,
+    name="notation",
+    module="transcription.cli.notation_model",
+    train="train --data=tunes_a --run_dir={run} --max_steps={step}",
+    new_model="--hparams=note_units=2,width=4,layers=1,units=2,head_units=4,batch_size=2",
+    follow="evaluate --data=tunes_{data} --run_dir={run} --stop_when_trained",
+    score="test --data=tunes_{data} --run_dir={run}",
+)
 
 
 def joined(*words):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from tests.tasks.commands import EXAMPLE, joined, run_as_process
+from tests.transcription.notation.tunes import march, waltz
 
 
 @pytest.fixture(scope="session")
@@ -20,12 +21,14 @@ def releases(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def released(releases):
-    """The latest release's folder, with two tables of points whose class is the sign of x * y."""
+    """The latest release's folder, with two tunes, and two tables of points classed by x * y."""
     folder, rng = releases / "5ae4005", np.random.default_rng(0)
     for name in "ab":
         points = rng.normal(size=(400, 2))
         table = np.column_stack([points, points.prod(axis=1) > 0])
         np.savetxt(folder / f"table_{name}.csv", table, delimiter=",")
+    waltz(4).write(folder / "tunes_a", "waltz")
+    march(4).write(folder / "tunes_b", "march")
     return folder
 
 

@@ -1,4 +1,4 @@
-"""Transcription and the recipes are each a `Task`, so the promises of `test_runs.py` are theirs."""
+"""Each of our models is a `Task`, so the promises of `test_runs.py` are theirs."""
 
 import importlib
 import json
@@ -6,10 +6,10 @@ import json
 import pytest
 
 import estimator_trainer as et
-from tests.tasks.commands import TASKS
+from tests.tasks.commands import NOTATION, TASKS
 
 
-@pytest.mark.parametrize("task", TASKS, ids=lambda task: task.name)
+@pytest.mark.parametrize("task", [*TASKS, NOTATION], ids=lambda task: task.name)
 def test_a_task_trains_follows_and_tests_into_the_shared_layout(
     task, command, tmp_path, monkeypatch
 ):

@@ -1,0 +1,103 @@
+import json
+
+import numpy as np
+import pytest
+import tensorflow.compat.v1 as tf
+
+import estimator_trainer as et
+from tests.transcription.notation.tunes import march, waltz
+from transcription.cli.notation_model import main
+from transcription.notation.model import classes, examples, network
+from transcription.notation.model.features import Features, Known, group
+from transcription.notation.model.lstm import bidirectional_lstm
+from transcription.notation.model.onnx_form import load_network
+from transcription.notation.model.weights import default_hparams, find_weights
+from transcription.notation.reading import write_down
+
+
+@pytest.fixture
+def data(tmp_path):
+    waltz().write(tmp_path / "pieces", "waltz")
+    march().write(tmp_path / "pieces", "march", is_performed=True)
+    return str(tmp_path / "pieces")
+
+
+def test_the_lstms_gradient_agrees_with_finite_differences():
+    with tf.Graph().as_default(), tf.Session():
+        inputs = tf.constant(np.random.default_rng(0).normal(size=(4, 2, 3)), tf.float32)
+        outputs = bidirectional_lstm(inputs, 2, "lstm")
+        tf.global_variables_initializer().run()
+        kernel = tf.trainable_variables("lstm/backward/recurrent")[0]
+        gradients = tf.gradients(loss := tf.reduce_sum(tf.sin(3 * outputs)), [inputs, kernel])
+        for tensor, gradient in zip((inputs, kernel), gradients, strict=True):
+            value, losses = tensor.eval(), []
+            change = np.random.default_rng(1).normal(size=value.shape) * 1e-2
+            for moved in value + change, value - change, value:
+                if tensor is kernel:
+                    kernel.load(moved)
+                losses.append(loss.eval({} if tensor is kernel else {inputs: moved}))
+            expected = (losses[0] - losses[1]) / 2
+            assert np.sum(gradient.eval() * change) == pytest.approx(expected, rel=0.02, abs=1e-4)
+
+
+def test_onnx_runtime_gives_tensorflows_outputs():
+    chords, trained = group(march(4).played()), find_weights(None)
+    features = Features(chords)
+    inputs = features.inputs(Known()) | {"tempograms": features.tempograms([slice(None)])}
+    with tf.Graph().as_default(), tf.Session() as session:
+        tensors = {x: inputs[x][None] for x in ("notes", "chords")} | {
+            "tempograms": inputs["tempograms"],
+            **{"lowest": chords.lowest[None], "highest": chords.highest[None]},
+            "of_note": chords.of_note,
+        }
+        tensors = tf.nest.map_structure(tf.constant, tensors)
+        logits = network.network(tensors, et.HParams(**trained.hparams))
+        tf.train.Saver().restore(session, trained.checkpoint)
+        expected = session.run(logits)
+    for name, found in load_network(None)(chords, inputs).items():
+        np.testing.assert_allclose(found, expected[name].reshape(found.shape), atol=2e-3)
+
+
+def test_played_passages_keep_their_scores_labels(tmp_path):
+    waltz().write(tmp_path, "waltz")
+    hparams = default_hparams().parse("passage_chords=40,batch_size=16")
+    batch = examples.training_batch(examples.read_sources(str(tmp_path)), hparams, [1], 0)
+    inputs, labels = batch
+    taught = {name: set(values[values >= 0].tolist()) for name, values in labels.items()}
+    assert set(classes.PHASES[[*taught["phase"]]]) == {0, classes.BEAT // 2}
+    assert taught["beat"] == {0, 1, 2}
+    assert [classes.METRES[x] for x in taught["metre"]] == [(3, False)]
+    assert taught["spelling"] == {1}  # It stays diatonic in every key.
+    assert len(taught["key"]) > 2
+    assert all(np.isfinite(x).all() for x in inputs.values())
+
+
+def test_columns_that_a_piece_lacks_teach_nothing(tmp_path):
+    rows = "".join(f"{x / 2},{x / 2 + 0.4},{60 + x % 5},{x}\n" for x in range(30))
+    (tmp_path / "a.notes.csv").write_text("onset,offset,pitch,position\n" + rows)
+    (tmp_path / "a.beats.csv").write_text("position,beat,metre\n0,1,4/4\n1,2,4/4\n")
+    _, labels = examples.training_batch(
+        examples.read_sources(str(tmp_path)), default_hparams(), [1], 0
+    )
+    untaught = {name for name, values in labels.items() if (values < 0).all()}
+    assert untaught == {"key", "value", "span", "staff", "spelling"}
+
+
+def test_training_goes_on_from_the_bundled_weights_and_exports(data, tmp_path):
+    run, exported = tmp_path / "run", tmp_path / "exported"
+    flags = ["--warm_start_from=bundled", "--hparams=batch_size=2,passage_chords=16"]
+    assert main(["train", f"--data={data}", f"--run_dir={run}", "--max_steps=2", *flags]) == 0
+    assert main(["export", f"--checkpoint_path={run}", f"--output_dir={exported}"]) == 0
+    assert json.loads((exported / "run.json").read_text())["task"] == "notation"
+    before, after = (et.CheckpointArrays(find_weights(x).checkpoint) for x in (None, exported))
+    assert set(after) == set(before)
+    assert 0 < np.abs(after["notes/input/kernel"] - before["notes/input/kernel"]).max() < 0.01
+    assert write_down(waltz().played(), model=exported).bars[0].metre == (3, 4)
+
+
+@pytest.mark.parametrize(
+    ("hparams", "message"), [("source_weights=[1,2]", "each of the 1"), ("units=0", "above 0")]
+)
+def test_impossible_hparams_are_refused(data, tmp_path, capsys, hparams, message):
+    assert main(["train", f"--data={data}", f"--run_dir={tmp_path}/r", f"--hparams={hparams}"]) == 1
+    assert message in capsys.readouterr().err
