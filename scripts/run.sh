@@ -53,8 +53,10 @@ install() {
   rm -f "$stamp"
   "$venv/bin/pip" --version >/dev/null 2>&1 || "$python" -m venv "$venv"
   local pip=("$venv/bin/python" -m pip install --quiet --disable-pip-version-check --no-deps)
-  "${pip[@]}" --compile --requirement "$root/$lock"
+  "${pip[@]}" --no-compile --requirement "$root/$lock"
   "${pip[@]}" --no-build-isolation --editable "$root"
+  # pip compiles on one core. As there, a library's file that doesn't compile is no error.
+  "$venv/bin/python" -m compileall -qq -j0 -x '/tests?/' "$venv/lib" >/dev/null 2>&1 || true
   "$venv/bin/python" -m compileall -q "$root/estimator_trainer" "$root/transcription"
   rm "$unfinished"
   echo "$size $state" >"$stamp"
