@@ -155,10 +155,10 @@ class Features:
         return type(source) in _ID_FOR_EACH_VALUE and all(map(self._is_single, source.parents))
 
     def _single_lookup(self, table: Any, column: Any) -> tf.Tensor:
-        """`safe_embedding_lookup_sparse` of a column that `_is_single`, in a third of the ops."""
+        """`safe_embedding_lookup_sparse` of a column that `_is_single`, in far fewer ops."""
         if type(column) is protocol.BucketizedColumn:
             ids = tf.reshape(self._cache.get(column, self._state), [-1])
-            return tf.nn.embedding_lookup(table, ids, "div")
+            return _rows(table, ids)
         found, _ = self.categories(column)
         ids = tf.raw_ops.SparseToDense(
             sparse_indices=found.indices[:, 0],
@@ -168,7 +168,7 @@ class Features:
             validate_indices=False,
         )
         # As there, an example without an id reads row 0, which then gets a gradient of zero.
-        rows = tf.nn.embedding_lookup(table, tf.maximum(ids, 0), "div")
+        rows = _rows(table, tf.maximum(ids, 0))
         return tf.where(ids >= 0, rows, tf.zeros_like(rows))
 
 
@@ -225,6 +225,13 @@ def _scope(column: Any) -> Any:
 def _variable(column: Any, name: str, shape: Any, dtype: Any, initializer: Any) -> Any:
     with _scope(column):
         return tf.get_variable(name, shape, dtype, initializer)
+
+
+def _rows(table: Any, ids: tf.Tensor) -> tf.Tensor:
+    """Reads each row once. The gradient's norm, and so its clipping, would differ with repeats."""
+    distinct, places = tf.unique(ids)
+    rows = tf.nn.embedding_lookup(table, distinct, "div")
+    return tf.sparse.segment_sum(rows, places, tf.range(tf.size(places)))
 
 
 def _as_matrix(values: tf.SparseTensor) -> tf.SparseTensor:
