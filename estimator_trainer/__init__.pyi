@@ -5,6 +5,7 @@ from . import errors as errors
 from . import experimental as experimental
 from . import export as export
 from . import inputs as inputs
+from . import interrupts as interrupts
 from . import layers as layers
 from . import logs as logs
 from . import optimizers as optimizers

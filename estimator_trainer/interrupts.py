@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+__all__ = ["handling_interrupts"]
+
 _SAME_SIGNAL_SECS = 1.0
 # Windows has no SIGHUP, which is what a closed terminal sends.
 _TERMINATIONS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]

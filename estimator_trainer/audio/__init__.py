@@ -4,6 +4,7 @@
 __all__ = [
     "constant_q",
     "decode",
+    "devices",
     "effects",
     "faults",
     "sources",

@@ -32,6 +32,7 @@ __all__ = [
     "Downmixer",
     "LiveAudio",
     "LiveResampler",
+    "Samples",
     "audio_info",
     "is_16_bit",
     "open_live_pipe",

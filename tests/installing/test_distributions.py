@@ -197,6 +197,8 @@ def test_every_library_that_we_import_is_declared_with_a_lower_bound(dist):
     assert {canonicalize_name(x.name) for x in requirements} == bounded
     imported = set()
     for path in (path for package in PACKAGES for path in (ROOT / package).rglob("*.py")):
+        if path.parent.name == "shims":  # Each is used only if an old program brings its library.
+            continue
         for node in ast.walk(ast.parse(path.read_bytes())):
             if isinstance(node, ast.Import):
                 imported |= {alias.name.partition(".")[0] for alias in node.names}
