@@ -81,6 +81,7 @@ def test_recognised_checkpoint_gives_the_originals_probabilities_and_notes(origi
             assert read_notes(tmp_path / "out.mid") == expected
 
 
+@pytest.mark.slow
 def test_one_shot_test_prints_the_originals_figures(original, tmp_path, capsys):
     train_util.test(original / "train", tmp_path, original / "examples.tfrecord")
     printed = read_figures(capsys.readouterr().out)
@@ -91,6 +92,7 @@ def test_one_shot_test_prints_the_originals_figures(original, tmp_path, capsys):
         assert original_tags(original, "test") <= set(summaries(tmp_path))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "generation, overrides",
     [("2018-11", "clip_norm=0.05"), ("2022", "clip_norm=0.1,transform_audio=false")],
