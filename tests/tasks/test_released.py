@@ -108,6 +108,7 @@ def test_a_run_and_its_onnx_export_give_the_notes_that_they_gave(model, tmp_path
         np.testing.assert_allclose(now, then, atol=2e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("released", "task"), [("29365cc", HARMONIC)], indirect=["released"])
 def test_a_run_of_the_first_harmonic_network_starts_a_new_one(task, command, tmp_path):
     command("train", tmp_path, "--warm_start_from=runs/harmonic", step=1)

@@ -1,6 +1,8 @@
 import sys
 from pathlib import Path
 
+import pytest
+
 import estimator_trainer as et
 from estimator_trainer.distributed.local_cluster import main
 
@@ -42,6 +44,7 @@ sys.exit(3 if kind == "evaluator" else 0)
 """
 
 
+@pytest.mark.slow
 def test_synchronous_workers_average_their_shards_while_an_evaluator_follows(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     assert main(["--synchronous", sys.executable, "-c", PROGRAM, str(tmp_path)]) == 0

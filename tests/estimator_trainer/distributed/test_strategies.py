@@ -3,6 +3,7 @@
 import sys
 
 import numpy as np
+import pytest
 import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
@@ -41,6 +42,7 @@ et.train_and_evaluate(model, et.TrainSpec(input_fn, 40, [WaitForWorker()]), et.E
 """
 
 
+@pytest.mark.slow
 def test_two_workers_train_wide_and_deep_with_a_partitioned_embedding(tmp_path):
     command = [sys.executable, "-c", WIDE_AND_DEEP, str(tmp_path)]
     with LocalCluster(command, evaluator=False) as cluster:

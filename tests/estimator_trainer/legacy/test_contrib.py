@@ -47,6 +47,7 @@ def seen(launch, tmp_path_factory):
     return printed(launch(PROGRAMS / "contrib_uses.py", folder))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("program", ORIGINAL_FIGURES)
 def test_a_program_trains_resumes_and_evaluates_to_the_original_figures(launch, tmp_path, program):
     figures = printed(launch(PROGRAMS / program, tmp_path, 3, 6))

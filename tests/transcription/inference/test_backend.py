@@ -70,6 +70,7 @@ def test_both_forms_of_a_network_agree_for_any_hparams_and_chunks(seed, tmp_path
         np.testing.assert_allclose(np.concatenate([x[name] for x in chunks]), values, atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("config", "changes"),
     [

@@ -20,13 +20,13 @@ cases = types.SimpleNamespace(**runpy.run_path(HERE / "cases.py"))
 API = cases.Api(v1, et, contrib, tf_keras)
 
 
-def marks(name):
-    """Further kinds of recurrent cell, and version 1's estimators again as 2.15 had them."""
-    is_variant = name.endswith(("_rnn", "_gru")) or name.startswith("tf215/v1_")
-    return [pytest.mark.slow] if is_variant else []
+# The others are marked as slow.
+QUICK = {*list(cases.CASES)[::3], *(name for name in cases.CASES if name.endswith("_estimator"))}
 
 
-@pytest.mark.parametrize("name", [pytest.param(name, marks=marks(name)) for name in cases.CASES])
+@pytest.mark.parametrize(
+    "name", [pytest.param(x, marks=[] if x in QUICK else pytest.mark.slow) for x in cases.CASES]
+)
 def test_metrics_predictions_signatures_and_next_weights_are_the_originals(
     name, tmp_path, monkeypatch
 ):

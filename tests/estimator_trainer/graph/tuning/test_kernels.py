@@ -179,6 +179,7 @@ for batch in 1, 2:
 """
 
 
+@pytest.mark.slow
 @on_x86
 def test_an_old_program_never_runs_onednns_reference_code(tmp_path):
     program = f"import estimator_trainer.legacy as legacy; legacy.install()\n{_LONG_KERNELS}"

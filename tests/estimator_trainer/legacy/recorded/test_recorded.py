@@ -74,6 +74,7 @@ def unexplained(launch, script, *arguments):
     return {key: found[key] for key in found if not any(re.search(p, key) for p in EXPLAINED)}
 
 
+@pytest.mark.slow
 def test_public_names_have_the_signatures_of_tensorflow_1(launch):
     assert unexplained(launch, "signatures.py", "compare", API / "signatures.tsv") == {}
 

@@ -101,6 +101,7 @@ def test_a_named_folder_gets_the_figures_and_their_best_checkpoint(distill, mode
     assert list(et.summaries.read_metrics(str(tmp_path / "other"))) == [2]
 
 
+@pytest.mark.slow
 def test_exports_give_the_checkpoints_embedding_in_a_new_process(distill, modes, tmp_path):
     pytest.importorskip("ai_edge_litert", reason="needs the extra litert")
     student = {

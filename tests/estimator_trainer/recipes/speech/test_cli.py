@@ -70,6 +70,7 @@ def test_eval_and_infer_agree_and_keep_every_row(speech, run, tones, tmp_path, c
     assert "--output" in speech("infer", output=manifest, fails=True, **flags)
 
 
+@pytest.mark.slow
 def test_a_resumed_run_ends_where_an_undisturbed_one_does(speech, tones, tmp_path):
     hparams = QUICK.replace("warmup_steps=10", "warmup_steps=0")
     hparams += ",optimizer=adamax,lr_policy=warmup,num_epochs=10,augment_speed=true,iter_size=2"
@@ -96,6 +97,7 @@ def test_a_new_run_starts_from_anothers_weights(speech, run, tones, tmp_path):
     assert et.RunRecord.load(tmp_path / "same/train").hparams["warmup_steps"] == 200
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "hparams",
     [

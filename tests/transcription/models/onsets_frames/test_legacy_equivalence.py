@@ -120,6 +120,7 @@ def test_one_more_step_gives_the_originals_weights(shared, tmp_path, generation,
     assert original_tags(original, "train") - {"examples/sec", "global_step/sec"} <= set(written)
 
 
+@pytest.mark.slow
 def test_a_fresh_default_model_has_the_originals_variables(original):
     config = get_config(CONFIGS[original.name])
     graph = config.make_graph(config.hparams())
