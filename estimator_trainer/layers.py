@@ -5,6 +5,7 @@ the input's type outside `mixed_precision`.
 """
 
 import abc
+import functools
 import secrets
 import zlib
 from typing import Any
@@ -25,6 +26,7 @@ __all__ = [
     "dense",
     "dropout",
     "lstm",
+    "lstm_recurrence",
     "masked",
     "matmul_last_axis",
     "rnn",
@@ -32,6 +34,8 @@ __all__ = [
 ]
 
 State = tuple[tf.Tensor, ...]
+
+_loop = functools.partial(tf.scan, parallel_iterations=1)  # Each step needs the one before.
 
 
 def dense(
@@ -190,11 +194,7 @@ class LSTMCell(Cell):
         self._bias += tf.cast(np.repeat([0, 0, forget_bias, 0], units), dtype)
 
     def advance(self, state: State, projected: tf.Tensor) -> State:
-        cell, output = state
-        gates = projected + tf.matmul(output, self._kernel)
-        enter, candidate, forget, leave = tf.split(gates, 4, 1)
-        cell = cell * tf.sigmoid(forget) + tf.sigmoid(enter) * tf.tanh(candidate)
-        return cell, tf.sigmoid(leave) * tf.tanh(cell)
+        return _lstm_step(self._kernel, state, projected)[-2:]
 
 
 class GRUCell(Cell):
@@ -257,60 +257,79 @@ def bidirectional_lstm(
 
 def _scan(cell: Cell, inputs: tf.Tensor) -> tf.Tensor:
     projected = cell.project(tf.transpose(inputs, [1, 0, 2]))
-    start = cell.zero_state(tf.shape(inputs)[0])
-
-    @tf.custom_gradient
-    def scan_lstm(projected: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Any]:
-        states = tf.scan(cell.advance, projected, start)
-        return states[-1], lambda upstream: _lstm_gradients(upstream, projected, kernel, *states)
-
     if type(cell) is LSTMCell:  # A subclass may advance in another way.
-        outputs = scan_lstm(projected, cell._kernel)
+        outputs = lstm_recurrence(projected, cell._kernel)
     else:
-        outputs = tf.scan(cell.advance, projected, start)[-1]
+        outputs = tf.scan(cell.advance, projected, cell.zero_state(tf.shape(inputs)[0]))[-1]
     return tf.transpose(outputs, [1, 0, 2])
 
 
+def lstm_recurrence(projected: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    """The outputs [time, batch, units] of an LSTM whose inputs have been through `Cell.project`.
+
+    Args:
+        projected: [time, batch, 4 * units], with the gates in `LSTMCell`'s order.
+        kernel: [units, 4 * units]. To run several small LSTMs in one loop, which is faster, stack
+            their kernels, and their `projected` on axis 1.
+    """
+
+    @tf.custom_gradient
+    def recur(projected: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Any]:
+        zeros = tf.reduce_sum(projected[:0, ..., : kernel.shape[-2]], 0)  # Also with no steps.
+        steps = _loop(functools.partial(_lstm_step, kernel), projected, (zeros,) * 6)
+        return steps[-1], functools.partial(_lstm_gradients, kernel, zeros, steps)
+
+    return recur(projected, kernel)
+
+
+def _lstm_step(kernel: tf.Tensor, state: State, projected: tf.Tensor) -> State:
+    """The four gates, then the new cell and output. `state` ends with the old ones."""
+    *_, cell, output = state
+    enter, candidate, forget, leave = tf.split(projected + output @ kernel, 4, -1)
+    enter, forget, leave = map(tf.sigmoid, (enter, forget, leave))
+    candidate = tf.tanh(candidate)
+    cell = cell * forget + enter * candidate
+    return enter, candidate, forget, leave, cell, leave * tf.tanh(cell)
+
+
 def _lstm_gradients(
-    upstream: tf.Tensor,
-    projected: tf.Tensor,
-    kernel: tf.Tensor,
-    cells: tf.Tensor,
-    outputs: tf.Tensor,
+    kernel: tf.Tensor, zeros: tf.Tensor, steps: State, upstream: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Backpropagation through time, to `projected` and `kernel`. Sequences are time-major.
+    """Backpropagation through time, to `projected` and `kernel`, from all steps of `_lstm_step`.
 
     The automatic gradient transposes the kernel and adds to its gradient at every step. Here all
     that does not depend on the later step is done once, outside the loop.
     """
-    units = kernel.shape[0]
-    old_cells, old_outputs = (tf.pad(x, [(1, 0), (0, 0), (0, 0)])[:-1] for x in (cells, outputs))
-    enter, candidate, forget, leave = tf.split(
-        projected + matmul_last_axis(old_outputs, kernel), 4, 2
-    )
-    enter, forget, leave = map(tf.sigmoid, (enter, forget, leave))
-    candidate, squashed = tf.tanh(candidate), tf.tanh(cells)
-    # The slopes of the new cell by the first three gates, and of the output by the last.
-    slopes = [
+    enter, candidate, forget, leave, cells, outputs = steps
+    old_cells, old_outputs = (tf.concat([zeros[None], x], 0)[:-1] for x in (cells, outputs))
+    squashed, transposed = tf.tanh(cells), tf.linalg.matrix_transpose(kernel)
+    # The slopes of the output by the new cell, of that by three gates, and of the output by one.
+    slopes = (
+        tf.raw_ops.TanhGrad(y=squashed, dy=leave),
         tf.raw_ops.SigmoidGrad(y=enter, dy=candidate),
         tf.raw_ops.TanhGrad(y=candidate, dy=enter),
         tf.raw_ops.SigmoidGrad(y=forget, dy=old_cells),
         tf.raw_ops.SigmoidGrad(y=leave, dy=squashed),
-    ]
-    transposed = tf.transpose(kernel)
+    )
 
     def retreat(later: State, now: State) -> State:
-        (later_gates, later_cell), (output, through_output, gate_slopes, kept) = later, now
-        output += tf.matmul(later_gates, transposed)
-        cell = later_cell + output * through_output
-        return tf.concat([cell, cell, cell, output], 1) * gate_slopes, cell * kept
+        (later_gates, later_cell), (output, kept, by_cell, *by_gates, by_leave) = later, now
+        output += later_gates @ transposed
+        cell = later_cell + output * by_cell
+        return tf.concat([*(cell * x for x in by_gates), output * by_leave], -1), cell * kept
 
     upstream = tf.convert_to_tensor(upstream)  # That of a gather is sparse.
-    steps = upstream, tf.raw_ops.TanhGrad(y=squashed, dy=leave), tf.concat(slopes, 2), forget
-    end = tuple(tf.zeros([tf.shape(cells)[1], size], cells.dtype) for size in (4 * units, units))
-    gates, _ = tf.scan(retreat, steps, end, reverse=True)
-    rows = tf.reshape(old_outputs, [-1, units]), tf.reshape(gates, [-1, 4 * units])
-    return gates, tf.matmul(*rows, transpose_a=True)
+    end = tf.concat([zeros] * 4, -1), zeros
+    gates, _ = _loop(retreat, (upstream, forget, *slopes), end, reverse=True)
+    if kernel.shape.rank == 2:
+        return gates, _summed_products(old_outputs, gates)
+    each = map(_summed_products, tf.unstack(old_outputs, axis=1), tf.unstack(gates, axis=1))
+    return gates, tf.stack(list(each))
+
+
+def _summed_products(left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
+    """The outer products of the last axes, summed over all others."""
+    return tf.matmul(*(tf.reshape(x, [-1, x.shape[-1]]) for x in (left, right)), transpose_a=True)
 
 
 def _reversed(sequences: tf.Tensor, lengths: tf.Tensor | None) -> tf.Tensor:

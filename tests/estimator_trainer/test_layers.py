@@ -110,3 +110,13 @@ def test_an_lstms_first_and_second_derivatives_are_the_automatic_ones(session):
     weights_of(session)
     for ours, automatic in zip(*session.run(derivatives), strict=True):
         np.testing.assert_allclose(ours, automatic, atol=1e-4)
+
+
+def test_lstms_that_share_a_loop_give_the_outputs_and_gradients_of_each_alone(session):
+    rng = np.random.default_rng(0)
+    projected, kernels = (tf.constant(rng.normal(size=x)) for x in ((5, 2, 3, 8), (2, 2, 8)))
+    alone = [layers.lstm_recurrence(projected[:, i], kernels[i]) for i in range(2)]
+    both = layers.lstm_recurrence(projected, kernels), tf.stack(alone, 1)
+    results = session.run([[x, *tf.gradients(tf.sin(x), [projected, kernels])] for x in both])
+    for shared, apart in zip(*results, strict=True):
+        np.testing.assert_allclose(shared, apart, atol=1e-12)

@@ -9,7 +9,6 @@ from tests.transcription.notation.tunes import march, waltz
 from transcription.cli.notation_model import main
 from transcription.notation.model import classes, examples, network
 from transcription.notation.model.features import Features, Known, group
-from transcription.notation.model.lstm import bidirectional_lstm
 from transcription.notation.model.onnx_form import load_network
 from transcription.notation.model.weights import default_hparams, find_weights
 from transcription.notation.reading import write_down
@@ -20,24 +19,6 @@ def data(tmp_path):
     waltz().write(tmp_path / "pieces", "waltz")
     march().write(tmp_path / "pieces", "march", is_performed=True)
     return str(tmp_path / "pieces")
-
-
-def test_the_lstms_gradient_agrees_with_finite_differences():
-    with tf.Graph().as_default(), tf.Session():
-        inputs = tf.constant(np.random.default_rng(0).normal(size=(4, 2, 3)), tf.float32)
-        outputs = bidirectional_lstm(inputs, 2, "lstm")
-        tf.global_variables_initializer().run()
-        kernel = tf.trainable_variables("lstm/backward/recurrent")[0]
-        gradients = tf.gradients(loss := tf.reduce_sum(tf.sin(3 * outputs)), [inputs, kernel])
-        for tensor, gradient in zip((inputs, kernel), gradients, strict=True):
-            value, losses = tensor.eval(), []
-            change = np.random.default_rng(1).normal(size=value.shape) * 1e-2
-            for moved in value + change, value - change, value:
-                if tensor is kernel:
-                    kernel.load(moved)
-                losses.append(loss.eval({} if tensor is kernel else {inputs: moved}))
-            expected = (losses[0] - losses[1]) / 2
-            assert np.sum(gradient.eval() * change) == pytest.approx(expected, rel=0.02, abs=1e-4)
 
 
 def test_onnx_runtime_gives_tensorflows_outputs():

@@ -9,7 +9,6 @@ import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
 from transcription.notation.model.classes import CHORD_HEADS, LOG_PERIODS, METRES, NOTE_HEADS
-from transcription.notation.model.lstm import bidirectional_lstm
 
 Tensors = Mapping[str, tf.Tensor]
 
@@ -32,7 +31,7 @@ def network(inputs: Tensors, hparams: et.HParams) -> dict[str, tf.Tensor]:
     """
     dense, small = et.layers.dense, hparams.note_units
     notes = tf.nn.relu(dense(inputs["notes"], small, scope="notes/input"))
-    read = _swapped(bidirectional_lstm(_swapped(notes), small, "notes/lstm"))
+    read = _swapped(_bidirectional_lstm(_swapped(notes), small, "notes/lstm"))
     notes, read = tf.reshape(notes, [-1, small]), tf.reshape(read, [-1, 2 * small])
 
     edges = [tf.gather(read, inputs[name]) for name in ("lowest", "highest")]
@@ -40,7 +39,7 @@ def network(inputs: Tensors, hparams: et.HParams) -> dict[str, tf.Tensor]:
     x = tf.nn.relu(dense(x, hparams.width, scope="chords/input"))
     for layer in range(hparams.layers):
         with tf.variable_scope(f"chords/layer{layer}"):
-            states = bidirectional_lstm(_normalised(x), hparams.units, "lstm")
+            states = _bidirectional_lstm(_normalised(x), hparams.units, "lstm")
             x += dense(states, hparams.width, scope="output")
     x = _swapped(_normalised(x))
 
@@ -97,11 +96,35 @@ def model_fn(features: Tensors, labels: Tensors, mode: str, params: et.HParams) 
 
 
 def session_config() -> tf.ConfigProto:
-    """The ops are too small to gain from being split, but an LSTM's two directions run at once."""
+    """The ops are too small to gain from being split, but independent ones run at once."""
     config = et.default_session_config()
     config.intra_op_parallelism_threads = 1
     config.inter_op_parallelism_threads = min(et.cpu.usable_cores(), 4)
     return config
+
+
+def _bidirectional_lstm(inputs: tf.Tensor, units: int, scope: str) -> tf.Tensor:
+    """[time, batch, depth] to [time, batch, 2 * units], the forward outputs first.
+
+    The variables have ONNX's layout, with the gates in the order input, output, forget, candidate.
+    """
+
+    def gates(name: str, *rows: int, initializer: object = None) -> tf.Tensor:
+        variable = tf.get_variable(name, [*rows, 4 * units], initializer=initializer)
+        enter, leave, forget, candidate = tf.split(variable, 4, -1)
+        return tf.concat([enter, candidate, forget, leave], -1)
+
+    remembers = tf.constant_initializer(np.repeat([0, 0, 1, 0], units))
+    projected, kernels = [], []
+    for way, sequence in ("forward", inputs), ("backward", tf.reverse(inputs, [0])):
+        with tf.variable_scope(f"{scope}/{way}"):
+            kernel = gates("input/kernel", inputs.shape[-1])
+            bias = gates("input/bias", initializer=remembers)
+            projected.append(et.layers.matmul_last_axis(sequence, kernel, bias))
+            kernels.append(gates("recurrent/kernel", units))
+    outputs = et.layers.lstm_recurrence(tf.stack(projected, 1), tf.stack(kernels))
+    forward, backward = tf.unstack(outputs, axis=1)
+    return tf.concat([forward, tf.reverse(backward, [0])], 2)
 
 
 def _cross_entropy(shares: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
