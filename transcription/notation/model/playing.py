@@ -95,7 +95,9 @@ def _keep_time(rng: Rng, notes: Table) -> None:
     gaps = gaps if len(gaps) else np.ones(1)
     beats, is_compound = METRES[int(np.nan_to_num(notes["metre"][0]))]
     period = 0.47 * gaps.mean() ** -0.33 * rng.lognormal(0, 0.4)
-    period *= (1.3 if is_compound else 1) * (0.85 if beats == 3 else 1)
+    period *= 0.85 if beats == 3 else 1
+    if is_compound:  # Such pieces are of two kinds: a jig, or a siciliana that is felt in quavers.
+        period *= rng.choice([1.15, 2.1], p=[0.65, 0.35])
     shortest = np.partition(gaps, len(gaps) // 4)[len(gaps) // 4]
     period = np.clip(max(period, rng.uniform(0.06, 0.09) / shortest), 0.18, 3.4)
     notes["onset"] = notes["step"] / BEAT * period
