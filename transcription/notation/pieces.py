@@ -26,7 +26,7 @@ _Parser = Callable[[str], float | None]
 _NOTES, _BEATS, _PEDAL = ".notes.csv", ".beats.csv", ".pedal.csv"
 _MAX_MEGABYTES = 32
 _METRE = re.compile(r"([1-9]\d?) ?/ ?(1|2|4|8|16|32)")
-_SPELLING = re.compile(r"([A-Ga-g])([#♯]{0,3}|[b♭]{0,3})")
+_SPELLING = re.compile(r"([A-G])([#♯]{0,3}|[b♭]{0,3})", re.IGNORECASE)
 # A metre is read into a column of numbers as `numerator * _METRE_BASE + denominator`.
 _METRE_BASE = 100
 
@@ -118,13 +118,13 @@ def _piece(file: Path, tables: Mapping[Path, Callable[[], str]]) -> Piece:
         raise UserError(f"{beats_file} needs two beats or more, in order of position.")
     if not np.isfinite(notes["position"]).any():
         raise UserError(f"{file} has no note with a position. Add them, or remove the piece.")
-    is_timed = np.isfinite(notes["onset"] + notes["offset"]).all()
-    if not is_timed and not np.isfinite(notes["position"] + notes["value"]).all():
-        raise UserError(
-            f"In {file}, give every note an onset and an offset, or else a position and a value."
-        )
-    if not is_timed:
-        notes["onset"][:] = np.nan
+    is_timed = np.isfinite(notes["onset"]).any()
+    for column in ("onset", "offset") if is_timed else ("position", "value"):
+        if len(lacking := np.flatnonzero(np.isnan(notes[column]))):
+            raise UserError(
+                f"In {file}, note {lacking[0] + 1} has no {column}. Give every note of a "
+                "performance an onset and an offset, and of a score a position and a value."
+            )
     return Piece(file.parent.name, name, notes, beats, pedal)
 
 

@@ -20,8 +20,12 @@ def read(folder, notes=NOTES, beats=BEATS):
 
 @pytest.mark.parametrize(
     "notes",
-    [NOTES, "\ufeffPitch;Position;Value;Spelling\r\n66;0;1,5;f♯\r\n\r\n58;1,5;0;B♭\r\n"],
-    ids=["plain", "from a spreadsheet"],
+    [
+        NOTES,
+        "\ufeffPitch;Position;Value;Spelling\r\n66;0;1,5;f♯\r\n\r\n58;1,5;0;B♭\r\n",
+        NOTES.upper(),
+    ],
+    ids=["plain", "from a spreadsheet", "capitals"],
 )
 def test_a_score_is_read_with_what_it_leaves_out_unknown(tmp_path, notes):
     (piece,) = read(tmp_path, notes)
@@ -46,7 +50,8 @@ def test_an_archive_gives_what_its_folder_does(tmp_path):
     [
         ({"notes": NOTES.replace("Bb", "H")}, "line 3: 'H' is no spelling"),
         ({"notes": NOTES.replace("66", "")}, "line 2: '' is no pitch"),
-        ({"notes": NOTES.replace("1.5,F", ",F")}, "a position and a value"),
+        ({"notes": NOTES.replace("1.5,F", ",F")}, "note 1 has no value"),
+        ({"notes": "pitch,position,value,onset,offset\n60,0,1,0,1\n62,1,1,,2"}, "2 has no onset"),
         ({"beats": BEATS.replace("6/8", "06-Aug")}, "'06-Aug' is no metre"),
         ({"beats": BEATS.replace("1.5", "0")}, "in order of position"),
         ({"beats": "time\n1\n"}, "needs a header"),
