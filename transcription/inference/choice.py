@@ -56,10 +56,13 @@ def choose(spec: Rows | NDArray[np.float32], frames: range, chooser: _Network) -
     excerpts = [slice(start, min(start + _EXCERPT_FRAMES, frames.stop)) for start in starts]
     count = min(max(round(_EXCERPT_SHARE * len(excerpts)), _FEWEST_EXCERPTS), _MOST_EXCERPTS)
     excerpts = [x for x in excerpts if row_amplitudes(spec[x]).max() > _PAUSE_AMPLITUDE]
-    share = _other_share(spec, _spread(excerpts, count), chooser)
+    first = _spread(excerpts, count)
+    counts = [_frame_counts(spec[x], chooser) for x in first]
     # So near the limit, the few excerpts may be untypical.
-    if _LEAST_OTHER_SHARE / 2 < share < _LEAST_OTHER_SHARE * 2 and count < len(excerpts):
-        share = _other_share(spec, _spread(excerpts, round(count / _EXCERPT_SHARE)), chooser)
+    if _LEAST_OTHER_SHARE / 2 < _other_share(counts) < _LEAST_OTHER_SHARE * 2:
+        rest, more = [x for x in excerpts if x not in first], round(count / _EXCERPT_SHARE) - count
+        counts += [_frame_counts(spec[x], chooser) for x in _spread(rest, more)]
+    share = _other_share(counts)
     return "any" if share >= _LEAST_OTHER_SHARE else "piano", share
 
 
@@ -69,19 +72,18 @@ def _spread(excerpts: list[slice], count: int) -> list[slice]:
     return [excerpts[int((index + 0.5) * len(excerpts) / count)] for index in range(count)]
 
 
-def _other_share(
-    spec: Rows | NDArray[np.float32], excerpts: list[slice], chooser: _Network
-) -> float:
-    held = other = piano = sounding = 0
-    for excerpt in excerpts:
-        rows = spec[excerpt]
-        outputs = chooser(rows)
-        is_active = outputs[_OTHER_FRAMES] > 0.5
-        windows = sliding_window_view(is_active, _HELD_FRAMES, axis=0)  # [frames, keys, window]
-        frames = np.flatnonzero(row_amplitudes(rows[: len(windows)]) > _PAUSE_AMPLITUDE)
-        held += int((windows[frames].sum(axis=2) == _HELD_FRAMES).any(axis=1).sum())
-        other += int(is_active[frames].any(axis=1).sum())
-        piano += int((outputs[_PIANO_FRAMES][frames] > 0.5).any(axis=1).sum())
-        sounding += len(frames)
+def _frame_counts(rows: NDArray[np.float32], chooser: _Network) -> list[int]:
+    """The frames with a held pitch of `other`, with `other`, with `piano`, and with sound."""
+    outputs = chooser(rows)
+    is_active = outputs[_OTHER_FRAMES] > 0.5
+    windows = sliding_window_view(is_active, _HELD_FRAMES, axis=0)  # [frames, keys, window]
+    frames = np.flatnonzero(row_amplitudes(rows[: len(windows)]) > _PAUSE_AMPLITUDE)
+    is_held = windows[frames].sum(axis=2) == _HELD_FRAMES
+    rolls = is_held, is_active[frames], outputs[_PIANO_FRAMES][frames] > 0.5
+    return [*(int(roll.any(axis=1).sum()) for roll in rolls), len(frames)]
+
+
+def _other_share(counts: list[list[int]]) -> float:
+    held, other, piano, sounding = map(sum, zip(*counts, [0, 0, 0, 0], strict=True))
     has_piano = piano >= _LEAST_OTHER_SHARE * sounding
     return max(held, 0 if has_piano else _SHORT_NOTE_WEIGHT * other) / max(sounding, 1)
