@@ -10,6 +10,7 @@ Distillation and inversion run only with a teacher.
 import argparse
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -25,12 +26,15 @@ RENDER = {"`render.sh`": "render --pattern_minutes=0.5 --output_dir=pairs"}
 COMMANDS = {
     "`transcribe.sh`": "transcribe --output_dir=midi piece.flac",
     "`transcribe.sh --model=fast`": "transcribe --model=fast --output_dir=fast piece.flac",
+    "`transcribe.sh -`, live from a pipe": "transcribe - <piece.wav",
     "`notate.sh`": "notate --output_dir=sheet piece.flac",
     "`align.sh`": "align --score=piece.mid --output_dir=aligned piece.flac",
     "`score.sh`": "score --examples_path=pairs.csv --midi_dir=midi --output_dir=scored",
     "`check_data`": "check_data --examples_path=pairs",
     "`create_tfrecords`": "create_tfrecords --csv=pairs.csv --expected_splits=test "
     "--output_directory=records",
+    "`create_dataset`": "create_dataset --dataset_config=records --output_directory=cut",
+    "`create_dataset_maps`": "create_dataset_maps --input_dir=MAPS --output_dir=maps_records",
     "`spectrogram_json`": "spectrogram_json piece.flac",
     "`train.sh --config=harmonic`": "train --config=harmonic --examples_path=pairs "
     "--run_dir=harmonic --num_steps=1",
@@ -45,7 +49,14 @@ COMMANDS = {
     "`infer`, Onsets and Frames": "infer --examples_path=pairs --acoustic_run_dir=classic "
     "--output_dir=inferred",
     "`export`, `harmonic`": "export --run_dir=harmonic --output_dir=exported",
+    "`demo`, on one piece": "demo --pieces=1 --max_minutes=0.01 --output_dir=demo",
+    "`notation_model train`": "notation_model train --data=scores --run_dir=rhythm --num_steps=1",
+    "`notation_model test`": "notation_model test --data=scores --run_dir=rhythm",
+    "`legacy.sh --install`": "legacy --install",
     "`legacy.sh`, importing TensorFlow": "legacy program.py",
+    "`legacy.sh --check`": "legacy --check program.py",
+    "`cluster`, four tasks of `spirals.py`": "cluster "
+    + shlex.join([sys.executable, str(ROOT / "examples/spirals.py"), "spirals", "--max_steps=1"]),
     "`speech.sh train`": "speech train --manifest=clips.csv --run_dir=speech --max_steps=1",
     "`speech.sh test`": "speech test --manifest=clips.csv --run_dir=speech",
 }
@@ -71,12 +82,14 @@ def measure(commands: dict[str, str], folder: Path, only: str) -> None:
     for title, line in commands.items():
         if not any(word in title for word in only.split(",")):
             continue
+        line, _, piped = line.partition(" <")
         name, *flags = shlex.split(line)
         [module] = (scripts[x + name].partition(":")[0] for x in PREFIXES if x + name in scripts)
         start = f"import sys; from {module} import main; sys.exit(main())"
-        with tempfile.TemporaryFile("w+") as log:
+        with tempfile.TemporaryFile("w+") as log, open(folder / (piped or os.devnull)) as sound:
             command = [sys.executable, "-c", start, *flags]
-            child = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
+            streams = {"stdin": sound, "stdout": log, "stderr": log}
+            child = subprocess.Popen(command, cwd=folder, env=environment, **streams)
             _, status, usage = os.wait4(child.pid, 0)
             if status:
                 log.seek(0)
@@ -87,12 +100,21 @@ def measure(commands: dict[str, str], folder: Path, only: str) -> None:
 
 def write_inputs(folder: Path) -> None:
     recording = min(folder.glob("pairs/*.flac"))
-    (folder / "piece.flac").write_bytes(recording.read_bytes())
-    (folder / "piece.mid").write_bytes(recording.with_suffix(".mid").read_bytes())
+    for suffix in ".flac", ".mid":
+        shutil.copy(recording.with_suffix(suffix), folder / f"piece{suffix}")
     (folder / "pairs.csv").write_text(
         "audio_filename,midi_filename,split\npiece.flac,piece.mid,test"
     )
     samples, rate = soundfile.read(recording)
+    soundfile.write(folder / "piece.wav", samples, rate)
+    (folder / "MAPS").mkdir()
+    for suffix in ".wav", ".mid":
+        shutil.copy(folder / f"piece{suffix}", folder / f"MAPS/MAPS_MUS-piece_AkPnBcht{suffix}")
+    (folder / "scores").mkdir()
+    beats = "".join(f"{beat},{beat % 4 + 1},4/4\n" for beat in range(200))
+    notes = "".join(f"{beat},1,{60 + beat % 12}\n" for beat in range(200))
+    (folder / "scores/scale.beats.csv").write_text("position,beat,metre\n" + beats)
+    (folder / "scores/scale.notes.csv").write_text("position,value,pitch\n" + notes)
     soundfile.write(folder / "clip.wav", samples[: 3 * rate], rate)
     (folder / "clips.csv").write_text("wav_filename,transcript\nclip.wav,piano")
     (folder / "program.py").write_text("import tensorflow as tf\ntf.estimator.Estimator")
