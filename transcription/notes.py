@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+if TYPE_CHECKING:
+    from estimator_trainer.audio.spectrogram import Samples
 
 MIN_PITCH = 21
 NUM_KEYS = 88
@@ -101,6 +104,26 @@ class Notes:
 
 
 @dataclass(frozen=True, eq=False)
+class StoredCurves(Sequence[Curve]):
+    """Curves in one long array of `cents` on disk. `spans` has each one's start and stop."""
+
+    cents: Samples
+    spans: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return len(self.spans)
+
+    def __getitem__(self, which: Any) -> Any:
+        """A curve, or those picked by a slice, a mask or indices."""
+        spans = self.spans[which]
+        return self.cents[slice(*spans.tolist())] if spans.ndim == 1 else replace(self, spans=spans)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process gets a list, since it can't have the file."""
+        return list, (list(self),)
+
+
+@dataclass(frozen=True, eq=False)
 class BentNotes(Notes):
     """`bend_cents` has a `Curve` for each note, or is `None` if the curves are not known."""
 
@@ -110,6 +133,8 @@ class BentNotes(Notes):
         picked = super().select(which)
         if self.bend_cents is None:
             return picked
+        if isinstance(self.bend_cents, StoredCurves):
+            return replace(picked, bend_cents=self.bend_cents[which])
         return replace(picked, bend_cents=[self.bend_cents[i] for i in np.arange(len(self))[which]])
 
 

@@ -16,9 +16,8 @@ import numpy as np
 
 from estimator_trainer.audio.sources import source_name
 from estimator_trainer.errors import UserError
-from estimator_trainer.writing import atomic_write
 from transcription.midi.origin import Origin
-from transcription.midi.writer import DEFAULT_TEMPO, midi_bytes
+from transcription.midi.writer import DEFAULT_TEMPO, midi_bytes, write_midi
 from transcription.notes import BentNotes
 from transcription.sources.recordings import Audio, open_recording
 
@@ -89,13 +88,13 @@ class Transcription(BentNotes):
 
     def to_midi_bytes(self) -> bytes:
         """The contents of the MIDI file."""
-        return self._midi_bytes(self.origin)
+        return midi_bytes(self, origin=self.origin, **self._midi_options())
 
     def to_pretty_midi(self) -> pretty_midi.PrettyMIDI:
         """The MIDI file as pretty_midi reads it, with the pedal as control 64."""
         import pretty_midi
 
-        return pretty_midi.PrettyMIDI(io.BytesIO(self._midi_bytes(origin=None)))
+        return pretty_midi.PrettyMIDI(io.BytesIO(midi_bytes(self, **self._midi_options())))
 
     def to_note_sequence(self) -> note_seq.NoteSequence:
         """The MIDI file as note-seq reads it."""
@@ -114,14 +113,13 @@ class Transcription(BentNotes):
 
     def write_midi(self, path: str | os.PathLike[str]) -> None:
         """Writes a standard MIDI file to `path`."""
-        with atomic_write(os.path.expanduser(path)) as file:
-            file.write(self.to_midi_bytes())
+        write_midi(path, self, origin=self.origin, **self._midi_options())
 
     def write_csv(self, path: str | os.PathLike[str]) -> None:
         """Writes a table to `path`, with a row for each note."""
         from transcription.report import save_notes_csv
 
-        save_notes_csv(os.path.expanduser(path), self, self.origin)
+        save_notes_csv(path, self, self.origin)
 
     def write_pianoroll(self, path: str | os.PathLike[str]) -> None:
         """Writes a PNG picture of the notes to `path`."""
@@ -146,15 +144,9 @@ class Transcription(BentNotes):
             page = os.path.expanduser(path)
             write_player(page, self, source, title=title, span_secs=self.span_secs)
 
-    def _midi_bytes(self, origin: Origin | None) -> bytes:
-        return midi_bytes(
-            self,
-            ticks_per_beat=self.ticks_per_beat,
-            drums=self.is_drum,
-            tempo=self.tempo,
-            program=self.program,
-            origin=origin,
-        )
+    def _midi_options(self) -> dict[str, Any]:
+        clock = {"ticks_per_beat": self.ticks_per_beat, "tempo": self.tempo}
+        return {**clock, "drums": self.is_drum, "program": self.program}
 
     def _repr_html_(self) -> str:
         from transcription.report.picture import pianoroll_html

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from transcription.midi.performance import PEDAL_DOWN_FROM, SUSTAIN_CONTROL
 
 DRUM_CHANNEL = 9
-NOTE_OFF, NOTE_ON, CONTROL_CHANGE = 0x8, 0x9, 0xB
 _SOSTENUTO, _ALL_SOUND_OFF, _RESET_CONTROLLERS = 66, 120, 121
 # A change of mode, from 124 up, ends all notes too.
 _ALL_NOTES_OFF = (123, 124, 125, 126, 127)

@@ -17,14 +17,18 @@ import io
 import json
 import os
 import re
+import shutil
 import struct
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
 from estimator_trainer import digest_of_files
+from estimator_trainer.audio.sources import temporary_file
+from estimator_trainer.writing import atomic_write
 from transcription.midi.reader import RESULT_MARK
 from transcription.notes import Notes
 
@@ -54,7 +58,7 @@ class Origin(NamedTuple):
     score: str = ""
 
     def text(self) -> str:
-        """The line to put in a file, which then has to pass through `with_checksum`."""
+        """The line to put in a file, which then has to pass through `fill_checksum`."""
         fields = "".join(f" {name}={value}" for name, value in self._asdict().items() if value)
         return f"{RESULT_MARK.decode()}{_VERSION}{fields} checksum={'0' * _DIGITS}"
 
@@ -145,8 +149,17 @@ def notes_hash(notes: Notes) -> str:
 def with_checksum(contents: bytes) -> bytes:
     """A file's `contents`, which hold an `Origin.text()`, with its checksum filled in."""
     file = io.BytesIO(contents)
-    _fill_checksum(file)
+    fill_checksum(file)
     return file.getvalue()
+
+
+@contextlib.contextmanager
+def result_file(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A file that can be read and written anywhere, and then goes to `path`, even to a pipe."""
+    with atomic_write(os.path.expanduser(path)) as file, temporary_file() as draft:
+        yield draft
+        draft.seek(0)
+        shutil.copyfileobj(draft, file)
 
 
 def append_origin(path: Path, origin: Origin) -> None:
@@ -156,13 +169,13 @@ def append_origin(path: Path, origin: Origin) -> None:
         if file.read(len(_PNG)) != _PNG:
             file.seek(0, os.SEEK_END)
             file.write(b"<!-- " + text + b" -->\n")
-            _fill_checksum(file)
+            fill_checksum(file)
             return
         chunk_at = file.seek(-_PNG_END_BYTES, os.SEEK_END)
         last_chunk, chunk = file.read(), b"tEXtComment\0" + text
         file.seek(chunk_at)
         file.write(struct.pack(">I", len(chunk) - 4) + chunk)
-        chunk = chunk[:-_DIGITS] + _fill_checksum(file)
+        chunk = chunk[:-_DIGITS] + fill_checksum(file)
         file.write(struct.pack(">I", zlib.crc32(chunk)) + last_chunk)
 
 
@@ -184,7 +197,8 @@ def _find_text(file: BinaryIO) -> _Text | None:
     return None
 
 
-def _fill_checksum(file: BinaryIO) -> bytes:
+def fill_checksum(file: BinaryIO) -> bytes:
+    """Writes the checksum into the `Origin.text()` that a finished `file` holds, and returns it."""
     found = _find_text(file)
     assert found is not None
     checksum = _checksum(file, found.checksum_at)

@@ -19,15 +19,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from estimator_trainer.errors import UserError
-from transcription.midi.keys import (
-    CONTROL_CHANGE,
-    DRUM_CHANNEL,
-    NOTE_OFF,
-    NOTE_ON,
-    Keyboard,
-    sounding_steps,
-    wheel_semitones,
-)
+from transcription.midi import codes
+from transcription.midi.keys import DRUM_CHANNEL, Keyboard, sounding_steps, wheel_semitones
 from transcription.midi.performance import (
     MAX_NOTES,
     PEDAL_DOWN_FROM,
@@ -46,11 +39,9 @@ _MAX_OTHER_MESSAGES = 3 * MAX_NOTES
 #: The start of a text event in our own results. Their bends are pitch curves around notes that
 #: have their sounding pitch already.
 RESULT_MARK = b"estimator-trainer result v"
-_PROGRAM_CHANGE, _CHANNEL_PRESSURE, _PITCH_BEND = 0xC, 0xD, 0xE
-_SYSTEM_EXCLUSIVE, _META = (0xF0, 0xF7), 0xFF
-_TEMPO, _TIME_SIGNATURE, _KEY_SIGNATURE, _END_OF_TRACK = 0x51, 0x58, 0x59, 0x2F
-_TEXT, _TRACK_NAME, _LONGEST_NAME = 0x01, 0x03, 64
-_PORT = bytes([_META, 0x21, 1])
+_SYSTEM_EXCLUSIVE = 0xF0, 0xF7
+_LONGEST_NAME = 64
+_PORT = bytes([codes.META, 0x21, 1])
 # Messages of the wire, which some recorders leave in a file: those with data, and its size.
 _SYSTEM_DATA_BYTES = {0xF1: 1, 0xF2: 2, 0xF3: 1}
 _REAL_TIME = range(0xF8, 0xFF)
@@ -154,7 +145,7 @@ class MidiFile:
     def controls(self) -> NDArray[np.int64]:
         """[changes, 4]: each one's tick, controller, value and channel."""
         rows = self._message_rows()
-        return rows[rows[:, 2] == CONTROL_CHANGE][:, [0, 4, 5, 3]]
+        return rows[rows[:, 2] == codes.CONTROL_CHANGE][:, [0, 4, 5, 3]]
 
     def performance(self) -> Performance:
         """What the messages play."""
@@ -225,14 +216,14 @@ class MidiFile:
 
     def _play(self) -> Keyboard:
         rows = self._message_rows()
-        is_strike = (rows[:, 2] == NOTE_ON) & (rows[:, 5] > 0)
+        is_strike = (rows[:, 2] == codes.NOTE_ON) & (rows[:, 5] > 0)
         check_limits(self.name, int(is_strike.sum()), 0)
         keyboard = Keyboard()
         in_order = rows[rows[:, 0].argsort(kind="stable")]
         for tick, track, command, channel, first, second in in_order.tolist():
-            if command == CONTROL_CHANGE:
+            if command == codes.CONTROL_CHANGE:
                 keyboard.control(tick, channel, first, second)
-            elif command == NOTE_ON and second:
+            elif command == codes.NOTE_ON and second:
                 keyboard.strike(tick, track, channel, first, second)
             else:
                 keyboard.release(tick, track, channel, first)
@@ -280,7 +271,7 @@ class MidiFile:
             delta, at = (data[at], at + 1) if data[at] < 0x80 else _number(data, at)
             tick += delta
             if data[at] >= 0xF0:
-                if data[at : at + 2] == bytes([_META, _END_OF_TRACK]):
+                if data[at : at + 2] == bytes([codes.META, codes.END_OF_TRACK]):
                     break
                 if data[at : at + 3] == _PORT:
                     port = data[at + 3]
@@ -292,13 +283,13 @@ class MidiFile:
                 raise _DamagedError
             command, channel = status >> 4, 16 * port + status % 16
             first, at = _data_byte(data, at)
-            if command == _PROGRAM_CHANGE:
+            if command == codes.PROGRAM_CHANGE:
                 self.programs.setdefault(channel, first)
-            elif command != _CHANNEL_PRESSURE:
+            elif command != codes.CHANNEL_PRESSURE:
                 second, at = _data_byte(data, at)
-                if command == _PITCH_BEND:
+                if command == codes.PITCH_BEND:
                     self.bends[channel].extend((tick, second << 7 | first))
-                elif command in (NOTE_ON, NOTE_OFF, CONTROL_CHANGE):
+                elif command in (codes.NOTE_ON, codes.NOTE_OFF, codes.CONTROL_CHANGE):
                     self.messages.extend((tick, track, command, channel, first, second))
                     if len(self.messages) > 6 * _MAX_OTHER_MESSAGES:
                         raise UserError(
@@ -312,21 +303,21 @@ class MidiFile:
         if data[at] in _SYSTEM_EXCLUSIVE:
             size, at = _number(data, at + 1)
             return at + size
-        if data[at] != _META:
+        if data[at] != codes.META:
             return at + 1 + _SYSTEM_DATA_BYTES.get(data[at], 0)
         kind = data[at + 1]
         size, at = _number(data, at + 2)
         value = data[at : at + size]
-        if kind == _TEMPO and (micros := int.from_bytes(value[:3])):
+        if kind == codes.TEMPO and (micros := int.from_bytes(value[:3])):
             self.micros_per_beat[tick] = micros
-        elif kind == _TEXT and value.startswith(UNLABELLED_MARK.encode()):
+        elif kind == codes.TEXT and value.startswith(UNLABELLED_MARK.encode()):
             self.marks.append((tick, value.decode(errors="replace")))
-        elif kind == _TRACK_NAME:
+        elif kind == codes.TRACK_NAME:
             name = value.decode(errors="replace").strip("\0 \t\r\n").casefold()[:_LONGEST_NAME]
             self.track_names.setdefault(len(self.end_ticks), name)
-        elif kind == _TIME_SIGNATURE and len(value) >= 2:
+        elif kind == codes.TIME_SIGNATURE and len(value) >= 2:
             self.time_signatures[tick] = value
-        elif kind == _KEY_SIGNATURE and len(value) >= 2:
+        elif kind == codes.KEY_SIGNATURE and len(value) >= 2:
             self.key_signatures[tick] = value
         return at + size
 

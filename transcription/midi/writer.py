@@ -5,22 +5,21 @@ from __future__ import annotations
 import dataclasses
 import functools
 import io
+import itertools
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+import struct
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from estimator_trainer.writing import atomic_write
+from transcription.midi import codes
 from transcription.midi.keys import DRUM_CHANNEL
-from transcription.midi.origin import Origin, notes_hash, with_checksum
+from transcription.midi.origin import Origin, fill_checksum, notes_hash, result_file
 from transcription.midi.performance import SUSTAIN_CONTROL
 from transcription.midi.unlabelled import marks_of
 from transcription.notes import BEND_STEP_SECS, MAX_BEND_CENTS, Curve, Notes, curves_of
-
-if TYPE_CHECKING:
-    import mido
 
 #: In beats a minute. Notes keep their times in seconds at any tempo.
 DEFAULT_TEMPO = 120.0
@@ -31,7 +30,6 @@ _PITCHED_CHANNELS = [channel for channel in range(16) if channel != DRUM_CHANNEL
 PART_PROGRAMS = {"voice": 53, "bass": 33}
 # Of a quarter note, in microseconds: a file has three bytes for it.
 _SHORTEST_BEAT, _LONGEST_BEAT = 1000, 0xFFFFFF
-_MAJOR_KEYS = ("Cb", "Gb", "Db", "Ab", "Eb", "Bb", "F", "C", "G", "D", "A", "E", "B", "F#", "C#")
 # A note fades for about this long after its end, and would follow the next bends on its channel.
 _RELEASE_SECS = 0.3
 # In one voice, a note may overlap the next by this long, and chords (which are false notes there)
@@ -41,18 +39,14 @@ _FULL_BEND = 8192
 _UNBENT = np.zeros(1, np.float32)
 # Controllers and values that select the pitch bend range (RPN 0), set it, and deselect it.
 _BEND_RANGE = ((101, 0), (100, 0), (6, MAX_BEND_CENTS // 100), (38, 0), (101, 127), (100, 127))
-# Each type of message, and mido's names for its values.
-_NOTE_OFF, _NOTE_ON, _CONTROL, _BEND, _PROGRAM = range(5)
-_TYPES = (
-    ("note_off", ("channel", "note", "velocity")),
-    ("note_on", ("channel", "note", "velocity")),
-    ("control_change", ("channel", "control", "value")),
-    ("pitchwheel", ("channel", "pitch")),
-    ("program_change", ("channel", "program")),
-)
+# Hours of pitch bends are millions of messages, so they are made for so many notes at a time.
+_NOTES_AT_ONCE = 1000
+_CLOCKS_PER_CLICK, _THIRTY_SECONDS_PER_BEAT = 24, 8
 
-# Messages of one type: their times in seconds, the type, their channels and their two values.
+# Messages of one type: their times in seconds, the type, their channels and their two data bytes.
 _Events = tuple[NDArray[np.float64], int, ArrayLike, ArrayLike, ArrayLike]
+# A meta event's tick, type and data.
+_Meta = tuple[int, int, bytes]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -104,24 +98,21 @@ class TempoMap:
         return starts, np.r_[0, np.cumsum(np.diff(starts) * secs_per_tick[:-1])], secs_per_tick
 
 
-@dataclasses.dataclass(slots=True)
-class _Encoded:
-    """What mido asks of a message that it saves. One serves for every repeat of the message."""
-
-    type: str
-    bytes: Callable[[], list[int]]
-    time: int = 0
-    is_meta: ClassVar[bool] = False
-    is_realtime: ClassVar[bool] = False
-
-
 def write_midi(path: str | os.PathLike[str], notes: Notes, **options: Any) -> None:
-    """Writes `midi_bytes` with its `options` to `path`, whole or not at all."""
-    with atomic_write(os.path.expanduser(path)) as file:
-        file.write(midi_bytes(notes, **options))
+    """Writes the file of `save_midi`, with its `options`, to `path`, whole or not at all."""
+    with result_file(path) as file:
+        save_midi(file, notes, **options)
 
 
-def midi_bytes(
+def midi_bytes(notes: Notes, **options: Any) -> bytes:
+    """The file of `save_midi`, with its `options`."""
+    file = io.BytesIO()
+    save_midi(file, notes, **options)
+    return file.getvalue()
+
+
+def save_midi(
+    file: BinaryIO,
     notes: Notes,
     *,
     ticks_per_beat: int | None = None,
@@ -130,39 +121,38 @@ def midi_bytes(
     program: int = 0,
     tracks: Mapping[str, int] | None = None,
     origin: Origin | None = None,
-) -> bytes:
-    """A MIDI file of `notes` and their pedal, with a named track for each of their parts.
+) -> None:
+    """Fills an empty `file` with `notes` and their pedal, and a named track for each part.
 
     By default a tick is about half a millisecond. A pitch bend moves a whole channel, so notes that
     have pitch curves and form chords get a channel each. `origin` marks the file as a result.
     `tracks` gives parts their order and their own programs.
     """
-    import mido
-
     tempo = _tempo_map(notes, ticks_per_beat, tempo)
     notes = as_written(notes, tempo=tempo)
-    midi = mido.MidiFile(ticks_per_beat=tempo.ticks_per_beat, charset="utf-8")
-    first_track = midi.add_track()
-    if origin is not None:
-        text = origin._replace(notes=notes_hash(notes)).text()
-        first_track.append(mido.MetaMessage("text", text=text))
-    first_track.extend(_tempo_messages(tempo))
-
     parts, programs = _parts(notes, tracks or {}), {**PART_PROGRAMS, **(tracks or {})}
+    marks = marks_of(notes.unlabelled)
+    num_tracks = 1 + len(parts) + bool(marks)
+    file.write(struct.pack(">4sIHHh", b"MThd", 6, 1, num_tracks, tempo.ticks_per_beat))
+    texts = [] if origin is None else [origin._replace(notes=notes_hash(notes)).text()]
+    _write_track(file, [*((0, codes.TEXT, text.encode()) for text in texts), *_tempo_events(tempo)])
+
     free = [DRUM_CHANNEL] if drums else _PITCHED_CHANNELS
     for later_parts, (name, part) in zip(reversed(range(len(parts))), parts.items(), strict=True):
         channels = _channels(part, free[: max(len(free) - later_parts, 1)])
         used = np.unique(channels).tolist() or free[:1]
-        events = _events(part, channels, used, programs.get(name, program))
-        midi.tracks.append(_track(name, events, tempo))
+        messages = _messages(part, channels, used, programs.get(name, program), tempo)
+        _write_track(
+            file, [(0, codes.TRACK_NAME, name.encode())] if name else [], _encoded(messages)
+        )
         free = free[len(used) :] or free
-    if marks := marks_of(notes.unlabelled):
-        ticks = np.diff(tempo.ticks(np.array([secs for secs, _ in marks])), prepend=0)
-        texts = zip(marks, ticks.tolist(), strict=True)
-        midi.tracks.append([mido.MetaMessage("text", text=x[1], time=time) for x, time in texts])
-    file = io.BytesIO()
-    midi.save(file=file)
-    return file.getvalue() if origin is None else with_checksum(file.getvalue())
+    if marks:
+        ticks = tempo.ticks(np.array([secs for secs, _ in marks])).tolist()
+        _write_track(
+            file, [(at, codes.TEXT, x[1].encode()) for at, x in zip(ticks, marks, strict=True)]
+        )
+    if origin is not None:
+        fill_checksum(file)
 
 
 def as_written(
@@ -197,21 +187,19 @@ def as_written(
     return written.select(order[off[order] > on[order]])
 
 
-def _tempo_messages(tempo: TempoMap) -> Iterator[mido.MetaMessage]:
-    import mido
-
-    events: list[tuple[int, str, dict[str, object]]] = [
-        (tick, "set_tempo", {"tempo": microseconds})
+def _tempo_events(tempo: TempoMap) -> list[_Meta]:
+    events = [
+        (tick, codes.TEMPO, int(microseconds).to_bytes(3))
         for tick, microseconds in zip(tempo.starts, tempo.microseconds, strict=True)
     ]
     for tick, (top, bottom) in tempo.metres.items():
-        events.append((tick, "time_signature", {"numerator": top, "denominator": bottom}))
-    for tick, sharps in tempo.keys.items():
-        events.append((tick, "key_signature", {"key": _MAJOR_KEYS[sharps + 7]}))
-    now = 0
-    for tick, kind, values in sorted(events, key=lambda event: event[0]):
-        yield mido.MetaMessage(kind, time=tick - now, **values)
-        now = tick
+        metre = top, int(bottom).bit_length() - 1, _CLOCKS_PER_CLICK, _THIRTY_SECONDS_PER_BEAT
+        events.append((tick, codes.TIME_SIGNATURE, bytes(metre)))
+    events += [
+        (tick, codes.KEY_SIGNATURE, struct.pack("bx", sharps))
+        for tick, sharps in tempo.keys.items()
+    ]
+    return sorted(events, key=lambda event: event[0])
 
 
 def _parts(notes: Notes, first: Iterable[str]) -> dict[str, Notes]:
@@ -258,22 +246,43 @@ def _outlasts_earlier(offsets: NDArray[np.float64]) -> NDArray[np.bool_]:
     return np.diff(np.maximum.accumulate(offsets), prepend=-np.inf) > 0
 
 
+def _messages(
+    notes: Notes, channels: NDArray[np.int64], used: Sequence[int], program: int, tempo: TempoMap
+) -> Iterator[NDArray[np.int64]]:
+    """One track's messages in order, as blocks of [4, messages]: ticks, statuses and data bytes."""
+    ons, offs = tempo.ticks(notes.onset_secs), tempo.ticks(notes.offset_secs)
+    downs, ups = tempo.ticks(notes.pedal_secs).T
+    edges = np.unique(np.r_[0, ons[_NOTES_AT_ONCE::_NOTES_AT_ONCE], np.inf])
+    for start, stop in itertools.pairwise(edges):
+        sounding = np.flatnonzero((ons < stop) & (offs >= start))
+        pedal = notes.pedal_secs[(downs < stop) & (ups >= start)]
+        part = dataclasses.replace(notes.select(sounding), pedal_secs=pedal)
+        groups = []
+        for secs, kind, channel, *data in _events(part, channels[sounding], used, program):
+            ticks = tempo.ticks(secs)
+            group = np.stack(np.broadcast_arrays(ticks, np.add(16 * kind, channel), *data))
+            groups.append(group.compress((ticks >= start) & (ticks < stop), axis=1))
+        messages = np.concatenate(groups, axis=1)
+        yield messages.take(np.argsort(messages[0], kind="stable"), axis=1)
+
+
 def _events(
     notes: Notes, channels: NDArray[np.int64], used: Sequence[int], program: int
 ) -> Iterator[_Events]:
-    """One track's messages, in the order that they take at equal times."""
-    yield np.zeros(len(used)), _PROGRAM, used, program, 0
-    yield notes.offset_secs, _NOTE_OFF, channels, notes.pitches, 0
+    """The messages for `notes`, in the order that they take at equal times."""
+    yield np.zeros(len(used)), codes.PROGRAM_CHANGE, used, program, 0
+    yield notes.offset_secs, codes.NOTE_OFF, channels, notes.pitches, 0
     curves = curves_of(notes)
     for channel in used:
-        yield notes.pedal_secs[:, 1], _CONTROL, channel, SUSTAIN_CONTROL, 0
-        yield notes.pedal_secs[:, 0], _CONTROL, channel, SUSTAIN_CONTROL, 127
+        yield notes.pedal_secs[:, 1], codes.CONTROL_CHANGE, channel, SUSTAIN_CONTROL, 0
+        yield notes.pedal_secs[:, 0], codes.CONTROL_CHANGE, channel, SUSTAIN_CONTROL, 127
         if curves is not None and len(notes):
             controls, values = np.transpose(_BEND_RANGE)
-            yield np.zeros(len(controls)), _CONTROL, channel, controls, values
+            yield np.zeros(len(controls)), codes.CONTROL_CHANGE, channel, controls, values
+        if curves is not None and channel in channels:
             secs, bends = _bends(notes, curves, np.flatnonzero(channels == channel))
-            yield secs, _BEND, channel, bends, 0
-    yield notes.onset_secs, _NOTE_ON, channels, notes.pitches, notes.velocities
+            yield secs, codes.PITCH_BEND, channel, bends & 0x7F, (bends + _FULL_BEND) >> 7
+    yield notes.onset_secs, codes.NOTE_ON, channels, notes.pitches, notes.velocities
 
 
 def _bends(
@@ -300,36 +309,44 @@ def _bends(
     return secs[in_time][changes], bends[changes]
 
 
-def _track(
-    name: str, events: Iterator[_Events], tempo: TempoMap
-) -> Iterator[_Encoded | mido.MetaMessage]:
-    """A message at a time, since hours of pitch bends are millions of them."""
-    import mido
+def _write_track(file: BinaryIO, metas: Sequence[_Meta], messages: Iterable[bytes] = ()) -> None:
+    """Appends a track of meta events, and then of `messages` that are encoded already."""
+    file.write(b"MTrk\0\0\0\0")
+    start, now = file.tell(), 0
+    for tick, kind, data in metas:
+        delta, length = (x[x >= 0].tolist() for x in _quantities(np.array([tick - now, len(data)])))
+        file.write(bytes([*delta, codes.META, kind, *length]) + data)
+        now = tick
+    file.writelines(messages)
+    file.write(bytes([0, codes.META, codes.END_OF_TRACK, 0]))
+    size = file.tell() - start
+    file.seek(start - 4)
+    file.write(size.to_bytes(4))
+    file.seek(0, os.SEEK_END)
 
-    @functools.cache
-    def encoded(kind: int, *values: int) -> _Encoded:
-        message_type, names = _TYPES[kind]
-        fields = dict(zip(names, values, strict=False))
-        message = mido.Message(message_type, skip_checks=True, **fields)
-        return _Encoded(message_type, message.bytes().copy)
 
-    if name:
-        yield mido.MetaMessage("track_name", name=name)
-    groups = [
-        (
-            tempo.ticks(secs).astype(np.int32),
-            np.stack(np.broadcast_arrays(secs, *values)[1:], 1, dtype=np.int16),
-        )
-        for secs, *values in events
-    ]
-    ticks, rows = map(np.concatenate, zip(*groups, strict=True))
-    del groups
-    now = 0
-    for block in np.array_split(np.argsort(ticks, kind="stable"), len(ticks) // 10_000 + 1):
-        deltas, now = np.diff(ticks[block], prepend=now).tolist(), ticks[block[-1]]
-        for delta, message in zip(deltas, map(encoded, *rows[block].T.tolist()), strict=True):
-            message.time = delta
-            yield message
+def _encoded(blocks: Iterable[NDArray[np.int64]]) -> Iterator[bytes]:
+    """The bytes of `_messages`. A status that repeats is left out, as MIDI's running status."""
+    tick = status = 0
+    for ticks, statuses, first, second in blocks:
+        if ((first | second) >> 7).any():
+            raise ValueError("MIDI's pitches and programs are from 0 to 127.")
+        table = np.empty((len(ticks), 7), np.int16)  # A byte that is left out is -1.
+        table[:, :4] = _quantities(np.diff(ticks, prepend=tick))
+        table[:, 4] = np.where(np.diff(statuses, prepend=status), statuses, -1)
+        table[:, 5] = first
+        table[:, 6] = np.where(statuses >> 4 == codes.PROGRAM_CHANGE, -1, second)
+        yield table[table >= 0].astype(np.uint8).tobytes()
+        tick, status = ticks[-1], statuses[-1]
+
+
+def _quantities(numbers: NDArray[np.int64]) -> NDArray[np.int16]:
+    """[numbers, 4]: the bytes of MIDI's variable-length quantities, after a -1 for each unused."""
+    table = np.empty((len(numbers), 4), np.int16)
+    table[:, 3] = numbers & 0x7F
+    for column, shift in enumerate((21, 14, 7)):
+        table[:, column] = np.where(numbers >> shift, numbers >> shift & 0x7F | 0x80, -1)
+    return table
 
 
 def _tempo_map(notes: Notes, ticks_per_beat: int | None, tempo: float | TempoMap) -> TempoMap:

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
+import codecs
 import csv
-import io
 import os
 from collections.abc import Iterable
 
 import numpy as np
 
-from estimator_trainer.writing import atomic_write
-from transcription.midi.origin import Origin, notes_hash, with_checksum
+from transcription.midi.origin import Origin, fill_checksum, notes_hash, result_file
 from transcription.notes import Notes, curves_of
 
 _NAMES = ("C", "C#", "D", "D#", "E", "F", "F#", "G", "G#", "A", "A#", "B")
@@ -40,11 +39,12 @@ def save_notes_csv(
     if origin is not None:
         written = Notes(onsets, offsets, notes.pitches, notes.velocities)
         columns[origin._replace(notes=notes_hash(written)).text()] = [""] * len(notes)
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([columns, *zip(*columns.values(), strict=True)])
-    contents = text.getvalue().encode()
-    with atomic_write(path) as file:
-        file.write(contents if origin is None else with_checksum(contents))
+    with result_file(path) as file:
+        writer = csv.writer(codecs.getwriter("utf-8")(file), lineterminator="\n")
+        writer.writerow(columns)
+        writer.writerows(zip(*columns.values(), strict=True))
+        if origin is not None:
+            fill_checksum(file)
 
 
 def pitch_name(pitch: int) -> str:

@@ -7,16 +7,18 @@ import functools
 import io
 import math
 import os
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageColor, ImageDraw
 
 from estimator_trainer.writing import atomic_write
 from transcription.metrics import labelled_notes, match_notes
 from transcription.notes import MIN_PITCH, NUM_KEYS, Notes
 from transcription.report.note_table import clock, pitch_name
 from transcription.report.pages import render_fragment
+
+if TYPE_CHECKING:
+    from PIL import ImageDraw
 
 # Distinguishable with any colour vision.
 COLOURS = {"hit": "#7fa8c9", "missed": "#e8890c", "false": "#a3175e"}
@@ -70,6 +72,8 @@ def pianoroll_html(notes: Notes) -> str:
 
 def pianoroll_png(estimate: Notes, reference: Notes | None = None) -> bytes:
     """Draws the notes, louder ones darker; with a reference, as hits, misses and false notes."""
+    from PIL import Image, ImageDraw  # A page does without it.
+
     sides = [estimate] if reference is None else [estimate, reference]
     secs = max(side.offset_secs.max(initial=_MIN_SECS) for side in sides)
     scale = min(_PIXELS_PER_SEC, _MAX_WIDTH / secs)
@@ -121,5 +125,5 @@ def _top(pitch: int) -> int:
 
 @functools.cache
 def _shade(velocity: int) -> tuple[int, ...]:
-    ends = zip(ImageColor.getrgb(_SOFT), ImageColor.getrgb(_LOUD), strict=True)
+    ends = zip(bytes.fromhex(_SOFT[1:]), bytes.fromhex(_LOUD[1:]), strict=True)
     return tuple(round(soft + (loud - soft) * velocity / 127) for soft, loud in ends)

@@ -17,7 +17,7 @@ import numpy as np
 from estimator_trainer.audio.decode import audio_info
 from estimator_trainer.audio.sources import AudioSource, temporary_file
 from transcription.data.rows import Rows, spool
-from transcription.notes import BEND_STEP_SECS, BentNotes, Notes
+from transcription.notes import BEND_STEP_SECS, Notes, curves_of
 from transcription.report.pages import write_page
 from transcription.sources.recordings import stream_part
 
@@ -80,7 +80,7 @@ def write_player(
 def _as_json(notes: Notes) -> dict[str, Any]:
     """What the scripts' `Timeline` takes."""
     notes = notes.select(np.argsort(notes.onset_secs, kind="stable"))
-    curves = notes.bend_cents if isinstance(notes, BentNotes) else None
+    curves = curves_of(notes)
     return {
         "onsets": notes.onset_secs.round(3).tolist(),
         "offsets": notes.offset_secs.round(3).tolist(),

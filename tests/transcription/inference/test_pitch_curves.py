@@ -1,9 +1,12 @@
+import copy
+
 import numpy as np
 import pytest
 
 from estimator_trainer.audio.decode import wav_bytes
+from transcription.data.rows import spool
 from transcription.inference.pitch_curves import measure_curves
-from transcription.notes import Notes
+from transcription.notes import BentNotes, Notes, StoredCurves
 
 RATE = 16000
 SECS = np.arange(4 * RATE) / RATE
@@ -48,3 +51,13 @@ def test_a_curve_does_not_depend_on_notes_at_other_times():
     for index, curve in enumerate(measure_curves(audio, notes)):
         [alone] = measure_curves(audio, notes.select([index]))
         np.testing.assert_allclose(curve, alone, atol=0.01)
+
+
+def test_hours_of_curves_are_indexed_picked_and_copied_like_a_list():
+    cents = np.arange(10, dtype=np.float32)
+    curves = StoredCurves(spool(cents), np.array([[7, 10], [0, 2], [2, 7]]))
+    notes = BentNotes(**vars(whole_notes([60, 62, 64])), bend_cents=curves)
+    picked = notes.select(notes.pitches != 62).bend_cents
+    for found in picked, curves[::2], copy.deepcopy(picked):
+        assert [curve.tolist() for curve in found] == [[7, 8, 9], [2, 3, 4, 5, 6]]
+    assert curves[-2].tolist() == [0, 1]

@@ -141,3 +141,23 @@ def test_instruments_have_general_midis_names_and_everyday_ones():
     assert Options(instrument="double bass").program() == 43
     with pytest.raises(UserError, match="violin"):
         Options(instrument="violn")
+
+
+def test_thousands_of_overlapping_notes_keep_their_times_bends_and_pedal():
+    rng = np.random.default_rng(0)
+    onsets, cents = np.arange(2500) / 8, rng.integers(-50, 50, 2500)
+    pitches, pedal = 40 + np.arange(2500) * 3 % 40, np.array([[1.0, 200.0], [249.5, 250.5]])
+    curves = [np.repeat(np.float32([x, x + 100]), 25) for x in cents]
+    notes = Transcription(
+        onsets, onsets + 0.5, pitches, np.full(2500, 80), pedal, bend_cents=curves
+    )
+    found = []
+    for channel in pretty_midi.PrettyMIDI(io.BytesIO(notes.to_midi_bytes())).instruments:
+        times, wheel = np.array([(x.time, x.pitch * 200 / 8192) for x in channel.pitch_bends]).T
+        for note in channel.notes:
+            bends = wheel[np.searchsorted(times, note.start + np.array([0.1, 0.4])) - 1]
+            found.append((note.start, note.end, note.pitch, *bends))
+        changes = [x.time for x in channel.control_changes if x.number == 64]
+        np.testing.assert_allclose(changes, pedal.ravel())
+    expected = np.c_[onsets, onsets + 0.5, pitches, cents, cents + 100]
+    np.testing.assert_allclose(sorted(found), expected, atol=0.02)
