@@ -93,7 +93,7 @@ def train(
             warm_start = et.WarmStartSettings(start.checkpoint, graph.warm_start_variables)
         keep = None if checkpoints_to_keep is _UNSET else checkpoints_to_keep or 0
         estimator = et.Estimator(
-            graph.training_model_fn(make_model_fn(graph)),
+            make_model_fn(graph),
             config=run.run_config(
                 seed=seed,
                 checkpoints_to_keep=keep,

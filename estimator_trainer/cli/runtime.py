@@ -1,5 +1,6 @@
 """Process-wide set-up for TensorFlow. Commands and the launcher do this; importing never does."""
 
+import atexit
 import contextlib
 import ctypes
 import gc
@@ -57,6 +58,7 @@ def start_tensorflow(log: str, onednn: bool = False) -> None:
     finally:
         gc.freeze()
         gc.enable()
+    atexit.register(gc.freeze)  # Or the exit would take graphs apart, op by op.
     logging.getLogger("tensorflow").setLevel("ERROR" if quiet else "DEBUG")
     logging.getLogger("tensorflow").propagate = False
     # Otherwise absl gives the root logger a handler that would repeat our lines.

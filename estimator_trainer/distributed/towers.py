@@ -1,7 +1,7 @@
 """Towers: copies of a model on several devices, over shared variables, in one process."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import tensorflow.compat.v1 as tf
@@ -69,7 +69,8 @@ def replicate_model_fn(model_fn: ModelFn, devices: Sequence[str] | None = None) 
         if mode != ModeKeys.TRAIN or len(chosen) == 1:
             with tf.device(chosen[0]):
                 return call_model_fn(model_fn, features, labels, mode, params, config)
-        batches, shares = _split((features, labels), len(chosen))
+        parts = [_part((features, labels), tower, len(chosen)) for tower in range(len(chosen))]
+        batches, shares = map(list, zip(*parts, strict=True))
         towers = _Towers(shares)
         tf.add_to_collection(_TOWERS, towers)
         sizes = {key: len(tf.get_collection(key)) for key in _LAST_TOWER_ONLY}
@@ -94,6 +95,39 @@ def replicate_model_fn(model_fn: ModelFn, devices: Sequence[str] | None = None) 
         return specs[-1]._replace(loss=_weighted_sum([spec.loss for spec in specs], shares))
 
     return replicated
+
+
+def gradients_in_threads(
+    loss_fn: Callable[[Any], tf.Tensor], batch: Any, towers: int
+) -> tuple[tf.Tensor, Gradients]:
+    """The mean of `loss_fn` over `batch`, and its gradients, from `towers` parts side by side.
+
+    The towers are the iterations of one parallel loop, on one device. So the model is built once
+    and starts as quickly on any number of cores. It must be float32 and have no `UPDATE_OPS`.
+    Summaries come from the last tower.
+    """
+    variables: list[tf.Variable] = []
+    summaries = tf.get_collection_ref(tf.GraphKeys.SUMMARIES)
+    earlier = len(summaries)
+
+    @tf.autograph.experimental.do_not_convert  # Translating the model's source would take seconds.
+    def tower(index: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        part, share = _part(batch, index, towers)
+        loss = share * loss_fn(part)
+        trainable = tf.trainable_variables()
+        pairs = zip(tf.gradients(loss, trainable), trainable, strict=True)
+        gradients, variables[:] = zip(*((g, v) for g, v in pairs if g is not None), strict=True)
+        # A loop's outputs are declared before its body is built, so the gradients leave it joined.
+        joined = tf.concat([tf.reshape(gradient, [-1]) for gradient in gradients], 0)
+        return loss, joined, tf.raw_ops.MergeSummary(inputs=["", *summaries[earlier:]])
+
+    losses, joined, merged = tf.map_fn(
+        tower, tf.range(towers), (tf.float32, tf.float32, tf.string), towers, back_prop=False
+    )
+    summaries[earlier:] = [merged[-1]]
+    sums = tf.split(tf.reduce_sum(joined, 0), [v.shape.num_elements() for v in variables])
+    pairs = [(tf.reshape(g, v.shape), v) for g, v in zip(sums, variables, strict=True)]
+    return tf.reduce_sum(losses), pairs
 
 
 class TowerOptimizer(OptimizerWrapper):
@@ -146,24 +180,21 @@ def _check_tower(towers: _Towers, *, made_weights: bool) -> None:
         )
 
 
-def _split(batch: Any, count: int) -> tuple[list[Any], list[tf.Tensor]]:
-    """Each tower's part of the batch, and its fraction of the examples."""
+def _part(batch: Any, tower: int | tf.Tensor, count: int) -> tuple[Any, tf.Tensor]:
+    """A tower's part of the batch, and its fraction of the examples."""
     leaves = tf.nest.flatten(batch)
     batched = [isinstance(leaf, tf.Tensor) and leaf.shape.rank != 0 for leaf in leaves]
     if not any(batched) or any(isinstance(x, tf.SparseTensor | tf.RaggedTensor) for x in leaves):
         raise ValueError("Towers need features that are dense tensors with a batch dimension.")
     first = leaves[batched.index(True)]
     size = tf.compat.dimension_value(first.shape[0]) or tf.shape(first)[0]
-    larger, smaller = (max, min) if isinstance(size, int) else (tf.maximum, tf.minimum)
-    parts, shares = [], []
-    for tower in range(count):
-        start, stop = size * tower // count, size * (tower + 1) // count
-        shares.append(tf.cast(stop - start, tf.float32) / tf.cast(size, tf.float32))
-        # A mean over no examples is NaN, so an idle tower gets one example with weight 0.
-        span = slice(start, smaller(larger(stop, start + 1), size))
-        cut = [leaf[span] if cuts else leaf for leaf, cuts in zip(leaves, batched, strict=True)]
-        parts.append(tf.nest.pack_sequence_as(batch, cut))
-    return parts, shares
+    start, stop = size * tower // count, size * (tower + 1) // count
+    larger, smaller = (max, min) if isinstance(start, int) else (tf.maximum, tf.minimum)
+    # A mean over no examples is NaN, so an idle tower gets one example with weight 0.
+    span = slice(start, smaller(larger(stop, start + 1), size))
+    cut = [leaf[span] if cuts else leaf for leaf, cuts in zip(leaves, batched, strict=True)]
+    share = tf.cast(stop - start, tf.float32) / tf.cast(size, tf.float32)
+    return tf.nest.pack_sequence_as(batch, cut), share
 
 
 def _weighted_sum(values: list[Any], shares: list[tf.Tensor]) -> Any:

@@ -79,6 +79,11 @@ class Muon(tf.train.Optimizer):
         self._rate = learning_rate
         self._weight_decay = weight_decay
 
+    def _prepare(self) -> None:
+        # One function for all matrices: building its ops anew for each would slow every start.
+        function = tf.function(_orthogonalised, autograph=False)
+        self._orthogonalised = function.get_concrete_function(tf.TensorSpec([None, None]))
+
     def _create_slots(self, var_list: Sequence[tf.Variable]) -> None:
         for variable in var_list:
             self._zeros_slot(variable, "m", self._name)
@@ -102,7 +107,8 @@ class Muon(tf.train.Optimizer):
                 grad=grad,
             )
         ahead = grad + _BETA1 * mean.assign(grad + _BETA1 * mean)
-        update = _orthogonalised(ahead) * (_ADAM_RMS * max(grad.shape) ** 0.5)
+        turn = tf.transpose if handle.shape[0] < handle.shape[1] else lambda matrix: matrix
+        update = turn(self._orthogonalised(turn(ahead))) * (_ADAM_RMS * max(handle.shape) ** 0.5)
         return handle.assign_sub(
             self._rate * (update + self._weight_decay * handle), read_value=False
         )
@@ -113,9 +119,8 @@ def _is_matrix(variable: tf.Variable) -> bool:
 
 
 def _orthogonalised(x: tf.Tensor) -> tf.Tensor:
-    if x.shape[0] < x.shape[1]:
-        return tf.transpose(_orthogonalised(tf.transpose(x)))
-    identity, quintic = tf.eye(x.shape[1]), tf.constant(_QUINTIC[2])
+    """Newton-Schulz iteration, which is quickest if `x` has no more columns than rows."""
+    identity, quintic = tf.eye(tf.shape(x)[1]), tf.constant(_QUINTIC[2])
     linear, cubic = _QUINTIC[0] * identity, _QUINTIC[1] * identity
     x *= tf.rsqrt(tf.reduce_sum(tf.square(x)) + 1e-24)
     for _ in range(_ROUNDS):

@@ -93,20 +93,21 @@ class FamilyGraph(abc.ABC, Generic[SomeFamily]):
         """Threads and graph options for `training` or inference, in place of TensorFlow's own."""
         return None
 
-    def training_model_fn(self, model_fn: Callable[..., Any]) -> Callable[..., Any]:
-        """A place to wrap the `model_fn` for training, in towers for instance."""
-        return model_fn
+    def training_step(
+        self, loss_fn: Callable[[Any], tf.Tensor], batch: Any
+    ) -> tuple[tf.Tensor, tf.Operation]:
+        """The loss of `batch` and the `train_op`. A place to split the batch among towers."""
+        loss = loss_fn(batch)
+        return loss, self.train_op(loss)
 
 
 def quick_to_start(config: tf.ConfigProto) -> tf.ConfigProto:
-    """`config`, set on a CPU to optimise a graph only by fusing its ops.
+    """`config`, set on a CPU to run a graph as it was built.
 
-    TensorFlow's other passes take seconds at every start, and speed up none of our networks.
+    TensorFlow's graph optimizers take seconds at every start, and speed up none of our networks.
     """
     if not tf.config.get_visible_devices("GPU"):
-        rewrites = config.graph_options.rewrite_options
-        rewrites.optimizers.extend(["pruning", "function", "remap"])
-        rewrites.meta_optimizer_iterations = rewrites.ONE
+        config.graph_options.rewrite_options.disable_meta_optimizer = True
         config.graph_options.optimizer_options.opt_level = tf.OptimizerOptions.L0
     return config
 

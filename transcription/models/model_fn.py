@@ -47,15 +47,19 @@ def _infer(graph: FamilyGraph, spec: tf.Tensor) -> Tensors:
 
 
 def _training(graph: FamilyGraph, features: Features, labels: Tensors) -> et.EstimatorSpec:
+    def loss_fn(batch: tuple[tf.Tensor, tf.Tensor, Tensors]) -> tf.Tensor:
+        spec, lengths, labels = batch
+        outputs = graph.network(spec, lengths, training=True)
+        losses = graph.losses(outputs, labels, lengths)
+        for name, value in losses.items():
+            et.summaries.scalar(f"losses/{name}", value)
+        for name, image in _images(graph, outputs, labels).items():
+            et.summaries.image(name, image)
+        return tf.add_n(list(losses.values()))
+
     et.name_batch(features.id)
-    outputs = graph.network(features.spec, features.length, training=True)
-    losses = graph.losses(outputs, labels, features.length)
-    for name, value in losses.items():
-        et.summaries.scalar(f"losses/{name}", value)
-    for name, image in _images(graph, outputs, labels).items():
-        et.summaries.image(name, image)
-    loss = tf.add_n(list(losses.values()))
-    return et.EstimatorSpec(et.ModeKeys.TRAIN, loss=loss, train_op=graph.train_op(loss))
+    loss, train_op = graph.training_step(loss_fn, (features.spec, features.length, labels))
+    return et.EstimatorSpec(et.ModeKeys.TRAIN, loss=loss, train_op=train_op)
 
 
 def _evaluation(

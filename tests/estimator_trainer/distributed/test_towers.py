@@ -3,6 +3,7 @@ import pytest
 import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
+from estimator_trainer.distributed.towers import gradients_in_threads
 
 DEVICES = ["/cpu:0", "/cpu:1"]
 
@@ -49,6 +50,26 @@ def test_two_towers_at_batch_4_update_as_one_at_batch_8(tmp_path, train):
     assert losses[0] == pytest.approx(losses[1])
     assert 'device: "/device:CPU:1"' in (tmp_path / "two/graph.pbtxt").read_text()
     assert two.evaluate(input_fn)["mean"] == 8  # Each of the labels 0 to 16 counts once.
+
+
+@pytest.mark.parametrize("towers", [1, 2, 7])
+def test_towers_in_threads_give_the_whole_batchs_loss_and_gradients(session, towers):
+    rows = np.random.default_rng(0).normal(size=(5, 3)).astype("float32")
+
+    def loss_fn(part):
+        tf.get_variable("unused", [2], use_resource=True)
+        weights = tf.get_variable("weights", [3, 1], None, tf.ones_initializer(), use_resource=True)
+        et.summaries.scalar("last", part[-1, 0])
+        return tf.reduce_mean(tf.square(part @ weights))
+
+    loss, [(gradient, variable)] = gradients_in_threads(loss_fn, tf.constant(rows), towers)
+    session.run(tf.global_variables_initializer())
+    sums = rows.sum(1, keepdims=True)
+    assert variable.op.name == "weights"
+    assert session.run(loss) == pytest.approx(np.mean(sums**2))
+    np.testing.assert_allclose(session.run(gradient), 2 * rows.T @ sums / 5, rtol=1e-5)
+    [summary] = tf.Summary.FromString(session.run(tf.summary.merge_all())).value
+    assert (summary.tag, summary.simple_value) == ("last", rows[-1, 0])
 
 
 def test_a_tower_that_would_update_alone_is_refused(tmp_path):

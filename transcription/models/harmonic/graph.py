@@ -14,6 +14,7 @@ import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
 from estimator_trainer.cpu import usable_cores
+from estimator_trainer.distributed.towers import gradients_in_threads
 from transcription.models.graph import FamilyGraph, Tensors, quick_to_start
 from transcription.models.harmonic import checkpoints, waveform
 from transcription.models.harmonic.family import Harmonic
@@ -76,13 +77,19 @@ class HarmonicGraph(FamilyGraph[Harmonic]):
             losses[name] = _LOSS_WEIGHTS[name.rpartition("_")[2]] * tf.reduce_mean(cells)
         return losses
 
-    def train_op(self, loss: tf.Tensor) -> tf.Operation:
+    def training_step(
+        self, loss_fn: Callable[[Any], tf.Tensor], batch: Any
+    ) -> tuple[tf.Tensor, tf.Operation]:
+        loss, gradients = gradients_in_threads(loss_fn, batch, self._towers())
         rate = et.budget_decay(self.hparams.learning_rate, _WARM_UP_STEPS)
         et.summaries.scalar("learning_rate", rate)
         store_layout(self.hparams)
         # In a short run, Muon reaches a clearly higher F1 than Adam.
         optimizer = et.optimizers.Muon(rate, self.hparams.weight_decay)
-        return et.create_train_op(loss, optimizer, clip_global_norm=self.hparams.clip_norm)
+        limit = self.hparams.clip_norm
+        return loss, et.create_train_op(
+            loss, optimizer, gradients=gradients, clip_global_norm=limit
+        )
 
     def spectrogram_graph(self, samples: tf.Tensor) -> tf.Tensor:
         """`waveform.levelled_rows` in the graph, which looks for neither clicks nor the tuning."""
@@ -110,10 +117,6 @@ class HarmonicGraph(FamilyGraph[Harmonic]):
         return quick_to_start(
             tf.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=threads)
         )
-
-    def training_model_fn(self, model_fn: Callable[..., Any]) -> Callable[..., Any]:
-        towers = self._towers()
-        return et.replicate_model_fn(model_fn, [""] * towers) if towers > 1 else model_fn
 
     def _towers(self) -> int:
         if tf.config.get_visible_devices("GPU"):
@@ -171,5 +174,6 @@ def _starting_value(getter: Callable[..., Any], name: str, **settings: Any) -> t
         "collections": [tf.GraphKeys.GLOBAL_VARIABLES, et.OPTIONAL_VARIABLES],
     }
     copy = getter(f"{FROZEN}/{name}", **(settings | blank))
-    is_blank = tf.cast(tf.reduce_all(tf.equal(copy, 0)), tf.float32)
-    return tf.identity(copy.assign(copy + is_blank * variable))
+    with tf.init_scope():  # Outside the towers' loop, in which they would take turns to assign.
+        is_blank = tf.cast(tf.reduce_all(tf.equal(copy, 0)), tf.float32)
+        return tf.identity(copy.assign(copy + is_blank * variable))
