@@ -197,26 +197,64 @@ def convolve(images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         or tf.config.get_visible_devices("GPU")  # cuDNN has the method.
     ):
         return convolve_plainly(images, kernel)
-    batch, length, bins = tf.shape(images)[0], tf.shape(images)[1], images.shape[2]
-    tiles = (length + TILE - 1) // TILE
-    rows = tf.reshape(images, [batch, length, bins * channels])
-    rows = tf.pad(rows, [(0, 0), (1, tiles * TILE - length + 1), (0, 0)])
-    starts = tf.range(batch)[:, tf.newaxis] * tf.shape(rows)[1] + tf.range(tiles) * TILE
-    indices = tf.range(SPAN)[:, tf.newaxis] + tf.reshape(starts, [-1])
-    spans = _gather_rows(tf.reshape(rows, [-1, bins * channels]), indices)
-
+    shape, bins = tf.shape(images), images.shape[2]
+    tiling = _Tiling(shape[0], shape[1])
+    spans = tiling.cut(tf.reshape(images, [-1, bins * channels]))
     inputs = _transform(winograd.INPUT_TRANSFORM, spans)
     inputs = tf.unstack(tf.reshape(inputs, [SPAN, -1, 1, bins, channels]))
     kernels = tf.matmul(winograd.KERNEL_TRANSFORM, tf.reshape(kernel, [TAPS, -1]))
     kernels = tf.unstack(tf.reshape(kernels, [SPAN, 1, -1, channels, filters]))
     products = list(map(convolve_plainly, inputs, kernels))
     outputs = _transform(winograd.OUTPUT_TRANSFORM, tf.stack(products))
+    outputs = tiling.join(tf.reshape(outputs, [-1, bins * filters]))
+    return tf.reshape(outputs, [tiling.batch, tiling.length, bins, filters])
 
-    # The outputs are [TILE, batch, tiles]: this puts them in order, less the padding.
-    times = tf.range(length)
-    indices = (times % TILE * batch + tf.range(batch)[:, tf.newaxis]) * tiles + times // TILE
-    outputs = _gather_rows(tf.reshape(outputs, [-1, bins * filters]), indices)
-    return tf.reshape(outputs, [batch, length, bins, filters])
+
+class _Tiling:
+    """Reorders rows, one for each frame, between [batch, length] and [place in tile, batch, tiles].
+
+    The gradients gather too. The automatic ones are segment sums, which take four times as long.
+    """
+
+    def __init__(self, batch: tf.Tensor, length: tf.Tensor) -> None:
+        self.batch, self.length = batch, length
+        starts, examples = tf.range(0, length, TILE), tf.range(batch)[:, tf.newaxis]
+        times = np.arange(-1, SPAN - 1, dtype=np.int32).reshape(SPAN, 1, 1) + starts
+        is_inside = (times >= 0) & (times < length)
+        #: The frame at each place of each span, or -1 in the padding.
+        self._frames = tf.reshape(tf.where_v2(is_inside, examples * length + times, -1), [-1])
+        self._count = batch * tf.size(starts)
+        times = tf.range(length)
+        places = times % TILE * self._count + examples * tf.size(starts) + times // TILE
+        #: The place of each frame among the tiles.
+        self._places = tf.reshape(places, [-1])
+
+    def cut(self, frames: tf.Tensor) -> tf.Tensor:
+        """The spans: each tile, with a frame before and a frame after it."""
+
+        def backward(grad: tf.Tensor) -> tf.Tensor:
+            edges = tf.range(self._count) + np.array([[0], [SPAN - 1]], np.int32) * self._count
+            edges = tf.gather_nd(edges, tf.where(tf.gather(self._frames, edges) >= 0))
+            inner = tf.gather(grad, self._places + self._count)
+            frames, shared = tf.gather(self._frames, edges), tf.gather(grad, edges)
+            return tf.raw_ops.InplaceAdd(x=inner, i=frames, v=shared)
+
+        return tf.custom_gradient(lambda x: (_rows_or_zeros(x, self._frames), backward))(frames)
+
+    def join(self, tiles: tf.Tensor) -> tf.Tensor:
+        """The frames in order, less the padding."""
+
+        def backward(grad: tf.Tensor) -> tf.Tensor:
+            return _rows_or_zeros(grad, self._frames[self._count : -self._count])
+
+        return tf.custom_gradient(lambda x: (tf.gather(x, self._places), backward))(tiles)
+
+
+def _rows_or_zeros(rows: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
+    """`tf.gather`, with zeros for an index of -1. Padding `rows` first would copy them all."""
+    blanks = tf.cast(tf.reshape(tf.where(indices < 0), [-1]), tf.int32)
+    zeros = tf.zeros([tf.size(blanks), rows.shape[1]])
+    return tf.raw_ops.InplaceUpdate(x=tf.gather(rows, tf.maximum(indices, 0)), i=blanks, v=zeros)
 
 
 def _transform(matrix: np.ndarray, values: tf.Tensor) -> tf.Tensor:
@@ -227,17 +265,6 @@ def _transform(matrix: np.ndarray, values: tf.Tensor) -> tf.Tensor:
         return tf.matmul(matrix, rows), lambda grad: tf.matmul(matrix.T, grad)
 
     return forward(tf.reshape(values, [matrix.shape[1], -1]))
-
-
-def _gather_rows(rows: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
-    """`tf.gather` with a dense gradient."""
-
-    @tf.custom_gradient
-    def forward(rows: tf.Tensor) -> tuple[tf.Tensor, Callable]:
-        count = tf.shape(rows)[0]
-        return tf.gather(rows, indices), lambda grad: tf.unsorted_segment_sum(grad, indices, count)
-
-    return forward(rows)
 
 
 def max_pool(images: tf.Tensor, pool: int) -> tf.Tensor:
