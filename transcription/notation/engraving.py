@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import json
-import os
 import re
 import subprocess
-import sys
 from importlib import resources
 
 from estimator_trainer.errors import UserError
+from transcription.sources.verovio_process import call_apart
 
 # Lengths are in tenths of a millimetre. The page fits on both A4 and US Letter paper.
 _OPTIONS = {
@@ -67,20 +65,12 @@ def engrave_apart(document: str, form: str, **options: object) -> list[str]:
 
     `form` is `musicxml` or `mei`. The `UserError` ends a sentence that starts with the score.
     """
-    settings = json.dumps({"inputFrom": form, "expandNever": True, **options})
+    options = {"inputFrom": form, "expandNever": True, **options}
     try:
-        done = subprocess.run(
-            [sys.executable, "-P", __file__, settings],
-            input=document.encode(),
-            capture_output=True,
-            timeout=_MAX_SECS,
-            check=True,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-        )
+        return list(call_apart(_engrave_bytes, document.encode(), _MAX_SECS, **options))
     except subprocess.SubprocessError:
         raise UserError("can't be engraved by Verovio: export it again, as MusicXML.") from None
-    return list(json.loads(done.stdout.splitlines()[-1]))
 
 
-if __name__ == "__main__":
-    print(json.dumps(engrave(sys.stdin.buffer.read().decode(), **json.loads(sys.argv[1]))))
+def _engrave_bytes(document: bytes, **options: object) -> list[str]:
+    return engrave(document.decode(), **options)

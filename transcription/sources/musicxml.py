@@ -1,17 +1,14 @@
-"""A program that reads MusicXML with Verovio: the document on standard input, JSON on the output.
+"""Reading MusicXML with Verovio, as JSON values.
 
-Verovio is C++, and a broken file can crash it. So `scores.py` runs this file in a process of its
-own, and it imports nothing of ours. Verovio sees only the document, and opens no file that it
-names. It converts that to MEI, whose ids are those of the notes and bars that it engraves.
+`scores.py` calls `read` in a process of its own, so this imports nothing of ours. Verovio sees only
+the document, and opens no file that it names. It converts that to MEI, whose ids are those of the
+notes and bars that it engraves.
 """
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import itertools
-import json
-import sys
 from collections.abc import Iterator
 from typing import Any
 from xml.etree import ElementTree
@@ -19,7 +16,6 @@ from xml.etree.ElementTree import Element
 
 _MEI = "http://www.music-encoding.org/ns/mei"
 _ID = "{http://www.w3.org/XML/1998/namespace}id"
-_MAX_MEMORY_BYTES = 4 << 30
 _STEPS = {"C": 0, "D": 2, "E": 4, "F": 5, "G": 7, "A": 9, "B": 11}
 _ORNAMENTS = ("trill", "mordent", "turn", "ornam")
 _TREMOLOS = ("bTrem", "fTrem")
@@ -206,12 +202,3 @@ def _jumps(tree: Element) -> list[list[str]]:
     names = (name for x in tree.iter("expansion") for name in x.get("plist", "").split())
     played = [sections[name] for name in names if sections.get(name)]
     return [[before[-1], after[0]] for before, after in itertools.pairwise(played)]
-
-
-if __name__ == "__main__":
-    with contextlib.suppress(ImportError, ValueError, OSError):  # Not on Windows or macOS.
-        import resource
-
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        resource.setrlimit(resource.RLIMIT_AS, (_MAX_MEMORY_BYTES, _MAX_MEMORY_BYTES))
-    print(json.dumps(read(sys.stdin.buffer.read())))

@@ -7,11 +7,8 @@ A *position* counts quarter notes from the start, as the score is printed, witho
 from __future__ import annotations
 
 import dataclasses
-import json
-import logging
 import os
 import subprocess
-import sys
 import zipfile
 import zlib
 from pathlib import Path
@@ -27,8 +24,7 @@ from transcription.midi.reader import MIDI_SUFFIXES, MidiFile
 from transcription.sources import musicxml
 from transcription.sources.labels import MUSICXML_SUFFIXES
 from transcription.sources.piece import clean_labels
-
-_log = logging.getLogger(__name__)
+from transcription.sources.verovio_process import call_apart
 
 SCORE_SUFFIXES = MUSICXML_SUFFIXES | MIDI_SUFFIXES
 MAX_SCORE_NOTES = 200_000
@@ -175,19 +171,11 @@ def _of_midi(midi: MidiFile) -> Score:
 
 def _of_musicxml(name: str) -> Score:
     try:
-        done = subprocess.run(
-            [sys.executable, "-P", musicxml.__file__],
-            input=_document(name),
-            capture_output=True,
-            timeout=_MAX_READING_SECS,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-        )
+        found = call_apart(musicxml.read, _document(name), _MAX_READING_SECS)
     except subprocess.TimeoutExpired:
         raise UserError(f"{name} takes over {_MAX_READING_SECS} s to read: {_CURE}") from None
-    if done.returncode:
-        _log.debug("Verovio's process said: %s", done.stderr.decode(errors="replace"))
-        raise UserError(f"{name} is MusicXML that Verovio can't read: {_CURE}")
-    found = json.loads(done.stdout.splitlines()[-1])
+    except subprocess.CalledProcessError:
+        raise UserError(f"{name} is MusicXML that Verovio can't read: {_CURE}") from None
     if "error" in found:
         raise UserError(f"{name} {found['error']}: {_CURE}")
     notes = ScoreNotes(
