@@ -11,12 +11,11 @@ from numpy.typing import NDArray
 
 from transcription.synthesis.expression import CURVE_RATE, wander
 from transcription.synthesis.pairs import SAMPLE_RATE
-from transcription.synthesis.sampler import per_sample, read_at
+from transcription.synthesis.sampler import HOP, per_sample, read_at
 
 Rng = np.random.Generator
 Samples = NDArray[np.float32]
 
-_HOP = SAMPLE_RATE // CURVE_RATE
 _EQ_TAPS = 2048
 
 
@@ -36,7 +35,7 @@ def distorted(rng: Rng, track: Samples, most_drive: float) -> Samples:
 def chorused(rng: Rng, track: Samples) -> Samples:
     """With a copy whose short delay varies, as in a chorus or a doubled take."""
     delays = rng.uniform(0.008, 0.025) + rng.uniform(0.0003, 0.002) * np.sin(
-        2 * np.pi * rng.uniform(0.2, 1.5) * np.arange(len(track) // _HOP) / CURVE_RATE
+        2 * np.pi * rng.uniform(0.2, 1.5) * np.arange(len(track) // HOP) / CURVE_RATE
     )
     places = np.arange(len(track)) - per_sample(delays * SAMPLE_RATE)
     return track + rng.uniform(0.3, 0.8) * read_at(track, places)
@@ -45,7 +44,7 @@ def chorused(rng: Rng, track: Samples) -> Samples:
 def compressed(rng: Rng, track: Samples) -> Samples:
     """With the loud moments turned down, by a ratio of 2 to 8."""
     release = np.exp(-np.arange(CURVE_RATE) / CURVE_RATE / rng.uniform(0.04, 0.25))
-    powers = np.convolve(_powers(track, _HOP), release / release.sum())[: len(track) // _HOP]
+    powers = np.convolve(_powers(track, HOP), release / release.sum())[: len(track) // HOP]
     excess = np.maximum(powers / loudness(track) ** 2 / rng.uniform(0.15, 1), 1)
     return track * per_sample((excess ** -rng.uniform(0.25, 0.44)).astype(np.float32))
 

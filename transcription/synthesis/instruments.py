@@ -7,7 +7,7 @@ import functools
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -134,6 +134,10 @@ class Stock(NamedTuple):
 
     def has(self, family: Family) -> bool:
         return any(x.family == family for x in self.instruments)
+
+    def is_complete(self) -> bool:
+        """Whether it has a kit and every family, so that no players lack anything."""
+        return bool(self.drum_kits) and all(map(self.has, get_args(Family)))
 
     def draw(self, rng: Rng, families: Sequence[Family], pitch: int | None = None) -> Instrument:
         """One of the `families`, and if possible one whose range is comfortably around `pitch`."""

@@ -21,7 +21,8 @@ Samples = NDArray[np.float32]
 #: Gives so many seconds of a key's tone, with its attack at the first sample.
 ToneSource = Callable[[int, float], Samples]
 
-_HOP = SAMPLE_RATE // CURVE_RATE
+#: The samples from one point of a curve to the next.
+HOP = SAMPLE_RATE // CURVE_RATE
 _OVERSAMPLING = 3  # Keeps the aliases of linear interpolation faint.
 _SLUR_FROM_SECS = 0.2
 _ATTACK_LEVEL, _LEAD_SAMPLES = 0.2, 80
@@ -66,7 +67,7 @@ def play(
         first = round(gesture.secs[points][0] * SAMPLE_RATE)
         speeds = 2 ** ((gesture.pitches[points] - tone.pitch) / 12)
         skipped_secs = gesture.slurred * min(_SLUR_FROM_SECS, 0.1 * tone.secs)
-        places = _HOP * (np.cumsum(speeds) - speeds) + skipped_secs * SAMPLE_RATE
+        places = HOP * (np.cumsum(speeds) - speeds) + skipped_secs * SAMPLE_RATE
         sound = read_at(tone.samples, per_sample(_OVERSAMPLING * places))
         sound *= per_sample(gesture.gains[points].astype(np.float32))
         # A softer note is duller, so that no two strokes of a key are the same.
@@ -83,7 +84,7 @@ def play(
 def per_sample(curve: NDArray[np.floating]) -> NDArray[Any]:
     """A curve at the audio's rate, by linear interpolation."""
     steps = np.diff(curve, append=curve[-1:])[:, None]
-    return (curve[:, None] + steps * (np.arange(_HOP, dtype=curve.dtype) / _HOP)).ravel()
+    return (curve[:, None] + steps * (np.arange(HOP, dtype=curve.dtype) / HOP)).ravel()
 
 
 def read_at(samples: Samples, places: NDArray[np.float64]) -> Samples:

@@ -153,6 +153,15 @@ def test_a_guitar_plays_a_midi_file(tmp_path):
 
 
 @needs_fluidsynth
+@pytest.mark.skipif(not GENERAL_MIDI.exists(), reason="needs the system package fluid-soundfont-gm")
+def test_players_without_an_instrument_are_refused_before_any_pair(tmp_path, capsys):
+    flags = ["--players=bass,sub_bass", "--pattern_minutes=1", f"--sound_fonts={GENERAL_MIDI}:33"]
+    assert main([f"--output_dir={tmp_path / 'out'}", *flags]) == 1
+    assert "add 'modelled' to --sound_fonts" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+@needs_fluidsynth
 @pytest.mark.parametrize(
     ("flags", "cure"),
     [
