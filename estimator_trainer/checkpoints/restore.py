@@ -4,7 +4,7 @@ import collections
 import itertools
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -69,13 +69,45 @@ def migrate_on_restore(migrate: Callable[[Arrays], Arrays]) -> None:
     tf.get_collection_ref(_MIGRATION)[:] = [migrate]
 
 
-def migrated_arrays(graph: tf.Graph, checkpoint: str) -> Arrays | None:
-    """The variables of `checkpoint` after the graph's migration, if that changes them."""
-    for migrate in graph.get_collection(_MIGRATION):
-        stored = CheckpointArrays(checkpoint)
-        if (arrays := migrate(stored)) is not stored:
-            return arrays
-    return None
+class StoredArrays(Mapping[str, np.ndarray]):
+    """A checkpoint's variables as the model in `graph` reads them, which is after its migration.
+
+    Each is read when it is asked for. Those that a migration isn't shown, such as partitioned
+    ones, stay as they are.
+
+    Attributes:
+        shapes: Each one's shape, by name.
+        migrated: Those that the migration added or changed, which no op can read from the files.
+    """
+
+    def __init__(self, graph: tf.Graph, checkpoint: str) -> None:
+        self._read = tf.train.NewCheckpointReader(checkpoint).get_tensor
+        self.shapes = checkpoint_shapes(checkpoint)
+        self.migrated: Arrays = {}
+        for migrate in graph.get_collection(_MIGRATION):
+            old = CheckpointArrays(checkpoint)
+            if (new := migrate(old)) is not old:
+                self.migrated = {
+                    name: x for name, x in new.items() if not _is_same(x, old.get(name))
+                }
+                gone = {*old, OBJECT_GRAPH}
+                self.shapes = {name: x for name, x in self.shapes.items() if name not in gone}
+                self.shapes |= {name: np.shape(x) for name, x in new.items()}
+
+    def __len__(self) -> int:
+        return len(self.shapes)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.shapes)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self.shapes:
+            raise KeyError(name)
+        return self.migrated[name] if name in self.migrated else self._read(name)
+
+
+def _is_same(new: np.ndarray, old: np.ndarray | None) -> bool:
+    return old is not None and np.asarray(new).dtype == old.dtype and np.array_equal(new, old)
 
 
 class Restorer:
@@ -95,31 +127,55 @@ class Restorer:
 
     def restore(self, sess: tf.Session, save_path: str) -> None:
         """Restores every global variable, or raises `CheckpointMismatchError`."""
-        shapes = checkpoint_shapes(save_path)
-        if arrays := migrated_arrays(sess.graph, save_path):
-            load_arrays(sess, arrays, self._aliases, save_path)
-            return
-        if OBJECT_GRAPH not in shapes:  # Saver has its own way with TF2 checkpoints.
+        stored = StoredArrays(sess.graph, save_path)
+        slots: dict[str, str] = {}
+        if OBJECT_GRAPH not in stored.shapes:  # Saver has its own way with TF2 checkpoints.
             variables = sess.graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)
-            slots = _slots_under_another_strategy(variables, shapes)
+            slots = _slots_under_another_strategy(variables, stored.shapes)
             if not self._is_own:
-                names = match_names(variables, shapes, self._aliases, save_path)
+                names = _match_names(variables, stored.shapes, self._aliases, save_path, slots)
                 if any(names.get(n) != slots.get(n, n) for n in map(saved_name, variables)):
-                    read = tf.train.NewCheckpointReader(save_path).get_tensor
-                    _assign(sess, variables, names, read)
+                    _assign(sess, variables, names, stored)
                     return
-            if slots and restore_renamed(self._saver, sess, save_path, slots):
-                return
-        self._saver.restore(sess, save_path)
+        if stored.migrated:
+            _feed_saver(self._saver, sess, stored, slots, save_path)
+        elif not (slots and restore_renamed(self._saver, sess, save_path, slots)):
+            self._saver.restore(sess, save_path)
 
 
 def names_to_restore(saver: tf.train.Saver, graph: tf.Graph) -> dict[tf.Tensor, list[str]]:
     """The names that each of a Saver's restore ops reads, by the tensor that holds them."""
-    return {
-        op.inputs[1]: [name.decode() for name in op.inputs[1].op.get_attr("value").string_val]
-        for op in graph.get_tensor_by_name(saver.saver_def.filename_tensor_name).consumers()
-        if op.type == "RestoreV2"
-    }
+    return {op.inputs[1]: _strings(op.inputs[1]) for op in _restore_ops(saver, graph)}
+
+
+def _restore_ops(saver: tf.train.Saver, graph: tf.Graph) -> list[tf.Operation]:
+    file_name = graph.get_tensor_by_name(saver.saver_def.filename_tensor_name)
+    return [op for op in file_name.consumers() if op.type == "RestoreV2"]
+
+
+def _strings(constant: tf.Tensor) -> list[str]:
+    """Unlike `tf.get_static_value`, this leaves the tensor feedable."""
+    return [text.decode() for text in constant.op.get_attr("value").string_val]
+
+
+def _feed_saver(
+    saver: tf.train.Saver,
+    session: tf.Session,
+    arrays: Arrays,
+    names: Mapping[str, str],
+    source: str,
+) -> None:
+    """Restores with `arrays` in place of the files, reading some variables by other `names`."""
+    feeds = {}
+    for op in _restore_ops(saver, session.graph):
+        for output, name, spec in zip(op.outputs, *map(_strings, op.inputs[1:]), strict=True):
+            if (array := arrays.get(names.get(name, name))) is None:
+                raise MissingVariableError(source, f"{name} not found there")
+            if spec:  # A partition's: the whole shape, then start,length:start,length.
+                spans = (map(int, span.split(",")) for span in spec.split()[-1].split(":"))
+                array = array[tuple(slice(start, start + size) for start, size in spans)]
+            feeds[output] = array
+    session.run(saver.saver_def.restore_op_name, feeds)
 
 
 def restore_renamed(
@@ -140,22 +196,32 @@ def restore_renamed(
 def load_arrays(session: tf.Session, arrays: Arrays, aliases: Aliases | None, source: str) -> None:
     """Sets every global variable from `arrays`, with no Saver and no new op."""
     variables = session.graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)
-    shapes = {name: np.shape(array) for name, array in arrays.items()}
-    _assign(session, variables, match_names(variables, shapes, aliases, source), arrays.__getitem__)
+    _assign(session, variables, _match_names(variables, _shapes(arrays), aliases, source), arrays)
 
 
-def match_names(
+def _shapes(arrays: Arrays) -> Mapping[str, tuple[int, ...]]:
+    if isinstance(arrays, StoredArrays):
+        return arrays.shapes
+    return {name: np.shape(array) for name, array in arrays.items()}
+
+
+def _match_names(
     variables: Iterable[tf.Variable],
     shapes: Mapping[str, tuple[int, ...]],
     aliases: Aliases | None,
     source: str,
+    slots: Mapping[str, str] | None = None,
 ) -> dict[str, str]:
-    """For each variable that `source` has, its name there. Logs what is renamed or missing."""
+    """For each variable that `source` has, its name there. Logs what is renamed or missing.
+
+    `slots` is `_slots_under_another_strategy`, if the caller has that already.
+    """
     names: dict[str, str] = {}
     missing: dict[bool, list[str]] = collections.defaultdict(list)
     variables = list(variables)
     optional = _optional_names(variables[0].graph) if variables else set()
-    slots = _slots_under_another_strategy(variables, shapes)
+    if slots is None:
+        slots = _slots_under_another_strategy(variables, shapes)
     own = set(map(saved_name, variables))
     spellings = other_spellings(variables[0].graph, own, shapes) if variables else {}
     for variable in variables:
@@ -195,12 +261,12 @@ def _assign(
     session: tf.Session,
     variables: list[tf.Variable],
     names: Mapping[str, str],
-    read: Callable[[str], np.ndarray],
+    arrays: Arrays,
 ) -> None:
     stored = [variable for variable in variables if saved_name(variable) in names]
     feeds = {}
     for variable in stored:
-        value = _share_of(variable, read(names[saved_name(variable)]))
+        value = _share_of(variable, arrays[names[saved_name(variable)]])
         for copy in getattr(variable, "values", [variable]):  # A mirrored one has several.
             feeds[copy.initializer.inputs[1]] = value
     session.run([variable.initializer for variable in stored], feeds)
@@ -284,7 +350,8 @@ class WarmStartSettings(
     """Which weights to take from which checkpoint.
 
     `vars_to_warm_start` is a regular expression over the trainable variables, a list of them over
-    all variables, or the variables themselves. None takes only those in `var_name_to_vocab_info`.
+    all variables, the variables themselves, or a function that lists them once the graph is built.
+    None takes only those in `var_name_to_vocab_info`.
     """
 
     __slots__ = ()
@@ -325,39 +392,44 @@ def warm_start(settings: WarmStartSettings, aliases: Aliases | None) -> None:
     logger().info("Taking the initial weights from %s.", checkpoint)
     chosen, vocabularies = settings.vars_to_warm_start, settings.var_name_to_vocab_info
     old_names = dict(settings.var_name_to_prev_var_name)
-    shapes = checkpoint_shapes(checkpoint)
-    if arrays := migrated_arrays(tf.get_default_graph(), checkpoint):
-        if vocabularies:
-            raise UserError(
-                f"{checkpoint} needs migrating, so var_name_to_vocab_info can't apply to it. "
-                "Warm-start without it first, and then from that run."
-            )
-        if missing := [name for name in old_names.values() if name not in arrays]:
-            raise MissingVariableError(checkpoint, f"{_some(missing)} not found there")
-        arrays = {**arrays, **{name: arrays[old] for name, old in old_names.items()}}
-        _initialise_from(arrays, _variables(chosen or []), aliases, checkpoint)
-        return
+    stored = StoredArrays(tf.get_default_graph(), checkpoint)
+    if changed := [name for name in vocabularies if old_names.get(name, name) in stored.migrated]:
+        raise UserError(
+            f"{_some(changed)} of {checkpoint} needs migrating, so var_name_to_vocab_info can't "
+            "apply to it. Warm-start without that first, and then from that run."
+        )
+    if callable(chosen):
+        chosen = chosen()
     # TensorFlow alone can tell which variable each key of a `tf.train.Checkpoint` stands for.
-    if chosen is not None and OBJECT_GRAPH not in shapes:
+    if chosen is not None and OBJECT_GRAPH not in stored.shapes:
         variables = _variables(chosen)
         # TensorFlow checks those that the settings single out.
         singled_out = {*vocabularies, *old_names}
         plain = [variable for variable in variables if saved_name(variable) not in singled_out]
-        old_names |= match_names(plain, shapes, aliases, checkpoint)
-        chosen = [
-            v for v in variables if saved_name(v) in old_names or saved_name(v) in singled_out
-        ]
+        old_names |= _match_names(plain, stored.shapes, aliases, checkpoint)
+        migrated = {
+            name: stored[old_names.pop(name)]
+            for name in set(map(saved_name, variables))
+            if old_names.get(name) in stored.migrated
+        }
+        _initialise_from(migrated, [v for v in variables if saved_name(v) in migrated], checkpoint)
+        from_files = {*old_names, *vocabularies}
+        chosen = [variable for variable in variables if saved_name(variable) in from_files]
     tf.train.warm_start(checkpoint, chosen, vocabularies, old_names)
 
 
-def _initialise_from(
-    arrays: Mapping[str, Any], variables: list[tf.Variable], aliases: Aliases | None, source: str
-) -> None:
-    names = match_names(variables, {name: x.shape for name, x in arrays.items()}, aliases, source)
+def model_state() -> list[tf.Variable]:
+    """The default graph's weights and statistics: all but the step and `OPTIONAL_VARIABLES`."""
+    optional = _optional_names(tf.get_default_graph())
+    return [v for v in tf.global_variables() if v.trainable or saved_name(v) not in optional]
+
+
+def _initialise_from(arrays: Arrays, variables: list[tf.Variable], source: str) -> None:
+    _match_names(variables, _shapes(arrays), None, source)  # Refuses a wrong shape.
     for variable in variables:
-        if stored := names.get(saved_name(variable)):
-            # As `tf.train.init_from_checkpoint` does: there is no public way.
-            variable._initializer_op = tf.assign(variable, _share_of(variable, arrays[stored])).op
+        value = _share_of(variable, arrays[saved_name(variable)])
+        # As `tf.train.init_from_checkpoint` does: there is no public way.
+        variable._initializer_op = tf.assign(variable, value).op
 
 
 def _variables(chosen: Any) -> list[tf.Variable]:

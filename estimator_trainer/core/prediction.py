@@ -10,14 +10,12 @@ from typing import Any, Self
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from estimator_trainer.checkpoints.files import checkpoint_shapes, find_checkpoint
-from estimator_trainer.checkpoints.keras_names import other_spellings
+from estimator_trainer.checkpoints.files import find_checkpoint
 from estimator_trainer.checkpoints.restore import (
     Aliases,
     Arrays,
+    StoredArrays,
     load_arrays,
-    migrated_arrays,
-    saved_name,
 )
 from estimator_trainer.config.run_config import RunConfig, default_session_config
 from estimator_trainer.errors import UserError, plain_errors
@@ -178,7 +176,7 @@ def _quick_session(
     """A restored session, without the Saver and readiness checks that take most of the start."""
     if isinstance(weights, str):
         source = weights
-        arrays = migrated_arrays(tf.get_default_graph(), source) or _read_needed(source, aliases)
+        arrays: Arrays = StoredArrays(tf.get_default_graph(), source)
     else:
         source, arrays = "given as arrays", dict(weights)
     local_ops = [
@@ -192,16 +190,6 @@ def _quick_session(
     elif local_ops:
         session.run(local_ops)
     return session
-
-
-def _read_needed(checkpoint: str, aliases: Aliases | None) -> Arrays:
-    """What `checkpoint` holds of the default graph's variables, under any of their names."""
-    names = [saved_name(variable) for variable in tf.global_variables()]
-    wanted = {*names, *(alias for name in names for alias in (aliases(name) if aliases else ()))}
-    stored = checkpoint_shapes(checkpoint).keys()
-    wanted |= {*other_spellings(tf.get_default_graph(), names, stored).values()}
-    reader = tf.train.NewCheckpointReader(checkpoint)
-    return {name: reader.get_tensor(name) for name in wanted & stored}
 
 
 def _can_end(graph: tf.Graph) -> bool:

@@ -61,10 +61,37 @@ def test_a_warm_start_renames_what_a_migration_gives(old, tmp_path):
     assert warm.get_variable_value("new").tolist() == [0, 11, 22, 33]
 
 
-@pytest.mark.parametrize("chosen", [".*", None])
-def test_a_warm_start_moves_rows_to_their_place_in_a_new_vocabulary(tmp_path, chosen):
+def test_a_migration_leaves_partitioned_variables_as_they_are(old):
+    def optimizer(rate):
+        et.migrate_on_restore(lambda arrays: {"global_step": arrays["global_step"] + 10})
+        return tf.train.GradientDescentOptimizer(rate)
+
+    resumed = step(estimator_of(old, optimizer=optimizer))
+    assert resumed.get_variable_value("old").tolist() == [0, 2, 4, 6]
+    assert resumed.get_variable_value("global_step") == 12
+
+
+def test_a_migrated_checkpoint_is_read_by_the_names_of_the_models_own_saver(old):
+    def model_fn(features, mode):
+        et.migrate_on_restore(lambda arrays: {"key": np.float32([[1, 2], [3, 4]])})
+        parts = tf.get_variable("parts", [2, 2], partitioner=tf.fixed_size_partitioner(2))
+        scaffold = tf.train.Scaffold(
+            saver=tf.train.Saver({"key": parts}),
+            ready_op=tf.constant([], tf.string),
+            ready_for_local_init_op=tf.constant([], tf.string),
+        )
+        return et.EstimatorSpec(mode, tf.convert_to_tensor(parts), scaffold=scaffold)
+
+    rows = et.Estimator(model_fn, old).predict(lambda: tf.constant(0))
+    assert [next(rows).tolist(), next(rows).tolist()] == [[1, 2], [3, 4]]
+
+
+@pytest.mark.parametrize(("chosen", "migrates"), [(".*", False), (None, False), (".*", True)])
+def test_a_warm_start_moves_rows_to_their_place_in_a_new_vocabulary(tmp_path, chosen, migrates):
     def table_of(folder, rows, **more):
         def model_fn(features, mode):
+            if migrates:
+                et.migrate_on_restore(lambda arrays: {**arrays, "added": np.float32(1)})
             loss = tf.reduce_sum(tf.get_variable("table", initializer=np.float32(rows)))
             train_op = tf.train.get_global_step().assign_add(1)
             return et.EstimatorSpec(mode, loss=loss, train_op=train_op)
