@@ -28,6 +28,8 @@ from estimator_trainer.runs.run import Run
 from estimator_trainer.runs.settings import RunRecord, Trained, merge_hparams
 
 if TYPE_CHECKING:
+    import tensorflow.compat.v1 as tf
+
     from estimator_trainer.graph.spec import EstimatorSpec
 
 _TO_KEEP = 5
@@ -119,12 +121,16 @@ class Task:
 
     def fit(self, args: Args, run: Run) -> None:
         """Checks the flags, claims the run, starts TensorFlow and calls `run.train`."""
-        record = run.record()
-        hparams = self._merged(args, record.hparams if record else {})
+        refuse_empty(args, "warm_start_from")
+        record, place = run.record(), getattr(args, "warm_start_from", None)
+        start = self.initial_checkpoint(place, run) if place and not record else None
+        hparams = self._merged(args, record.hparams if record else start.hparams if start else {})
         has_end = args.given & {"num_steps", "max_steps", "max_minutes"}
         assert self.model_fn and self.input_fn, "Give a model_fn and an input_fn, or override fit."
         with run.claimed():
-            start_tensorflow(args.log)
+            data = self.training_data(args, hparams)
+            session_config = self.start_training(args)
+            from estimator_trainer.checkpoints.restore import WarmStartSettings, model_state
             from estimator_trainer.core.estimator import Estimator
 
             config = run.run_config(
@@ -134,16 +140,31 @@ class Task:
                 save_steps=args.save_checkpoint_steps,
                 save_secs=_SAVE_SECS,
                 deterministic=args.deterministic,
+                session_config=session_config,
             )
+            warm_start = WarmStartSettings(start.checkpoint, model_state) if start else None
             run.train(
-                Estimator(self.model_fn, config=config, params=hparams),
-                functools.partial(self.input_fn, data=args.data),
+                Estimator(self.model_fn, None, config, hparams, warm_start),
+                functools.partial(self.input_fn, data=data),
                 RunRecord(self.name, hparams.values()),
                 steps=args.num_steps,
                 max_steps=args.max_steps if has_end else self.default_steps,
                 max_minutes=args.max_minutes,
                 facts={"data": args.data},
             )
+
+    def initial_checkpoint(self, place: str, run: Run) -> Trained:
+        """What `--warm_start_from` names. A new run starts with its weights and its hparams."""
+        return run.checkpoint_at(place)
+
+    def training_data(self, args: Args, hparams: HParams) -> Any:
+        """`input_fn`'s `data` in training. TensorFlow hasn't started, so refuse mistakes here."""
+        return args.data
+
+    def start_training(self, args: Args) -> tf.ConfigProto | None:
+        """Starts TensorFlow for `fit`. Returns the session's config, or None for the default."""
+        start_tensorflow(args.log)
+        return None
 
     def held_out_data(self, args: Args) -> Any:
         """What `scoring_plan` is given. It comes before any wait, so refuse mistakes here."""
@@ -160,8 +181,14 @@ class Task:
             Estimator(self.model_fn, trained.folder, params=hparams),
             functools.partial(self.input_fn, data=data),
             hparams=hparams.values(),
-            data_id=_data_id(data),
+            data_id=_data_id(self.data_paths(args)) or args.data,
         )
+
+    def data_paths(self, args: Args) -> list[Path]:
+        """The files and folders whose contents identify `--data`, a comma list of globs."""
+        parts = [args.data] if os.path.exists(args.data) else args.data.split(",")
+        found = ([part] if os.path.exists(part) else sorted(glob.glob(part)) for part in parts)
+        return [Path(name) for names in found for name in names]
 
     def open_run(self, args: Args) -> Run:
         """The run that the flags name."""
@@ -202,6 +229,7 @@ def _shared_flags(flags: Flags) -> None:
 def _train_flags(flags: Flags) -> None:
     _shared_flags(flags)
     flags.integer("num_steps", None, "How many more steps to take.", 1)
+    flags.path("warm_start_from", None, "A run or a checkpoint whose weights start a new run.")
     add_training_flags(flags, to_keep=_TO_KEEP, save_secs=_SAVE_SECS)
 
 
@@ -216,11 +244,8 @@ def _test_flags(flags: Flags) -> None:
     add_test_flags(flags)
 
 
-def _data_id(data: str) -> str:
-    """The contents of what `data` names: a comma list of files, folders and globs. Or its text."""
-    named: list[Path] = []
-    for pattern in [data] if os.path.exists(data) else data.split(","):
-        named += map(Path, [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern)))
+def _data_id(named: Sequence[Path]) -> str | None:
+    """The digest of these files and of all in these folders. None if there is no file."""
     below = [file for path in named if path.is_dir() for file in sorted(path.rglob("[!.]*"))]
     files = [path for path in [*named, *below] if path.is_file()]
-    return digest_of_files(files) if files else data
+    return digest_of_files(files) if files else None

@@ -40,6 +40,20 @@ def test_a_name_that_is_a_pattern_is_refused(task, command, tmp_path, name, caus
     assert not os.listdir(tmp_path)
 
 
+def test_a_warm_start_takes_a_runs_hparams_and_weights_but_not_its_step(command, followed):
+    new, flags = followed.with_name("new"), [f"--warm_start_from={followed}"]
+    command("train", new, *flags, "--hparams=learning_rate=0", step=1)
+    assert et.RunRecord.load(new / "train").hparams["units"] == 16
+    old, started = (et.CheckpointArrays(et.find_checkpoint(x / "train")) for x in (followed, new))
+    weights = [name for name in old if name.endswith(("kernel", "weights"))]
+    assert weights and all(np.array_equal(old[name], started[name]) for name in weights)
+    assert started["global_step"] == 1
+    refused = command(
+        "train", new.with_name("other"), *flags, "--hparams=units=8", step=1, fails=True
+    )
+    assert "units was 16" in last_line(refused)
+
+
 def test_a_run_in_memory_stays_there(task, command, released):
     run, before = f"ram://runs/{task.name}", sorted(os.listdir(released))
     command("train", run, task.new_model, step=1)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import estimator_trainer as et
@@ -22,65 +22,43 @@ _POSITIVE = (*FIXED, "batch_size", "learning_rate")
 
 class _Notation(et.Task):
     def actions(self) -> dict[str, Action]:
-        actions = super().actions()
-        summary, shared_flags, train = actions["train"]
-
-        def train_flags(flags: Flags) -> None:
-            shared_flags(flags)
-            flags.path("warm_start_from", None, "`bundled`, a run or a checkpoint to start from.")
-
         export = Action("Copies the weights without the optimizer's state.", _export_flags, _export)
-        return actions | {"train": Action(summary, train_flags, train), "export": export}
+        return super().actions() | {"export": export}
 
-    def fit(self, args: Args, run: et.Run) -> None:
-        from transcription.notation.model import examples
+    def initial_checkpoint(self, place: str, run: et.Run) -> et.Trained:
+        return find_weights(place)
 
-        refuse_empty(args, "warm_start_from")
-        record = run.record()
-        start = find_weights(args.warm_start_from) if args.warm_start_from and not record else None
-        stored = record.hparams if record else start.hparams if start else {}
-        hparams = et.merge_hparams(self.hparams, stored, args.hparams, fixed=FIXED)
+    def training_data(self, args: Args, hparams: et.HParams) -> Any:
+        from transcription.notation.model.examples import read_sources
+
         _check(hparams, len(split_list(args.data, "--data")))
-        has_end = args.given & {"num_steps", "max_steps", "max_minutes"}
-        with run.claimed():
-            sources = examples.read_sources(args.data)
-            start_tensorflow(args.log, onednn=True)
-            from transcription.notation.model.network import model_fn, session_config
+        return read_sources(args.data)
 
-            config = run.run_config(
-                seed=args.seed,
-                checkpoints_to_keep=args.checkpoints_to_keep,
-                save_steps=args.save_checkpoint_steps,
-                deterministic=args.deterministic,
-                session_config=session_config(),
-            )
-            run.train(
-                et.Estimator(model_fn, None, config, hparams, start.checkpoint if start else None),
-                functools.partial(examples.input_fn, sources),
-                et.RunRecord(self.name, hparams.values()),
-                steps=args.num_steps,
-                max_steps=args.max_steps if has_end else self.default_steps,
-                max_minutes=args.max_minutes,
-                facts={"data": args.data},
-            )
+    def start_training(self, args: Args) -> Any:
+        start_tensorflow(args.log, onednn=True)
+        from transcription.notation.model.network import session_config
+
+        return session_config()
 
     def held_out_data(self, args: Args) -> Any:
         from transcription.notation.model.examples import read_sources
 
         return read_sources(super().held_out_data(args))
 
-    def scoring_plan(self, args: Args, data: Any, trained: et.Trained) -> et.ScoringPlan:
-        from transcription.notation.model import examples, network
+    def data_paths(self, args: Args) -> list[Path]:
+        return expand_list(args.data, "--data")
 
-        hparams = et.merge_hparams(self.hparams, trained.hparams, args.hparams, fixed=FIXED)
-        paths = expand_list(args.data, "--data")
-        below = [file for path in paths for file in sorted(path.rglob("[!.]*"))]
-        return et.ScoringPlan(
-            et.Estimator(network.model_fn, trained.folder, params=hparams),
-            functools.partial(examples.input_fn, data),
-            hparams=hparams.values(),
-            data_id=et.digest_of_files([path for path in paths + below if path.is_file()]),
-        )
+
+def _model_fn(features: Any, labels: Any, mode: str, params: et.HParams) -> et.EstimatorSpec:
+    from transcription.notation.model.network import model_fn
+
+    return model_fn(features, labels, mode, params)
+
+
+def _input_fn(data: Any, mode: str, params: et.HParams, input_context: et.InputContext) -> Any:
+    from transcription.notation.model.examples import input_fn
+
+    return input_fn(data, mode, params, input_context)
 
 
 def _check(hparams: et.HParams, sources: int) -> None:
@@ -127,10 +105,12 @@ def _export(args: Args) -> None:
 
 TASK = _Notation(
     TASK_NAME,
-    hparams=default_hparams(),
+    _model_fn,
+    _input_fn,
+    default_hparams(),
     fixed=FIXED,
     program="onsets_frames_transcription_notation_model",
-    description=__doc__,
+    description=f"{__doc__}\ntrain --warm_start_from=bundled fine-tunes the bundled weights.",
 )
 
 
