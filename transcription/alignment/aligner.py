@@ -20,12 +20,13 @@ from transcription.alignment.labels import labels_of
 from transcription.alignment.matching import Matches, match_notes
 from transcription.alignment.passages import Chords, Passage, find_passages, likeliest_transposition
 from transcription.alignment.result import AlignedBar, AlignedNote, Alignment
-from transcription.alignment.verdicts import Verdicts, judge
+from transcription.alignment.verdicts import PLAYED, WRONG, Verdicts, judge
 from transcription.midi.origin import Origin, Recording, notes_hash
 from transcription.midi.reader import is_midi
 from transcription.models.configs import Config
 from transcription.models.runs import Overrides
 from transcription.notes import Notes
+from transcription.sources.labels import ALIGNED_TAG
 from transcription.sources.recordings import Audio, open_recording
 from transcription.sources.scores import Score, read_score
 from transcription.transcriber import load_transcriber
@@ -86,6 +87,9 @@ def align_evidence(score: Score, evidence: Evidence, name: str, origin: Origin) 
         )
     matches = match_notes(score, chords, passages, evidence, semitones)
     verdicts = judge(score, matches, evidence)
+    if not (is_reached := _is_reached(score, matches, verdicts)).all():
+        matches = matches.select(is_reached)
+        verdicts = judge(score, matches, evidence)
     written = score.notes
     score_hash = notes_hash(Notes(written.secs, written.end_secs, written.pitches, written.staves))
     return Alignment(
@@ -94,7 +98,7 @@ def align_evidence(score: Score, evidence: Evidence, name: str, origin: Origin) 
         transposition=semitones,
         doubtful_secs=[(start, end) for start, end in verdicts.doubtful_secs.tolist()],
         labels=labels_of(matches, verdicts, evidence),
-        origin=origin._replace(score=score_hash),
+        origin=origin._replace(score=score_hash, kind=ALIGNED_TAG),
     )
 
 
@@ -135,6 +139,17 @@ def _best_reading(score: Score, evidence: Evidence) -> _Reading:
         sure = max(min(_SURE_GAIN, half), 4 * _LEAST_GAIN)
         return best._replace(passages=[x for x in best.passages if x.gain > sure])
     return best
+
+
+def _is_reached(score: Score, matches: Matches, verdicts: Verdicts) -> NDArray[np.bool_]:
+    """Which of the `matches` lie from the first bar in which a note was struck to the last.
+
+    A passage is extended by a few chords to the score's start or end, which may be a whole bar.
+    """
+    bars = matches.passages * len(score.bars.ids) + score.notes.bars[matches.notes]
+    struck = bars[np.isin(verdicts.of_notes, (PLAYED, WRONG))]
+    struck = struck if len(struck) else bars
+    return (bars >= struck.min()) & (bars <= struck.max())
 
 
 def _notes_and_bars(

@@ -18,7 +18,7 @@ from transcription.notes import Notes, within
 _ONSET_SECS = 0.06
 # A note that was not heard may have begun, or ended, this far from when it was due.
 _EARLY_SECS, _LATE_SECS = 0.15, 0.3
-_USUAL_VELOCITY = 64
+USUAL_VELOCITY = 64
 
 
 def labels_of(matches: Matches, verdicts: Verdicts, evidence: Evidence) -> Notes:
@@ -34,7 +34,7 @@ def labels_of(matches: Matches, verdicts: Verdicts, evidence: Evidence) -> Notes
     later = np.searchsorted(changes[:-1], releases)
     held_ends = np.where(later % 2, changes[later], releases)
     ends = np.where(is_played & has_end, own.offset_secs, held_ends)
-    usual = np.median(own.velocities[has_end]) if has_end.any() else _USUAL_VELOCITY
+    usual = np.median(own.velocities[has_end]) if has_end.any() else USUAL_VELOCITY
     velocities = np.where(is_heard, own.velocities, round(usual))
 
     # Of a faint note, only the onset is known.

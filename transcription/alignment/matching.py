@@ -51,6 +51,11 @@ class Matches:
     def is_found(self) -> NDArray[np.bool_]:
         return self.candidates >= 0
 
+    def select(self, which: NDArray[np.bool_]) -> Matches:
+        """Those entries, with all the time maps."""
+        columns = {name: x[which] for name, x in vars(self).items() if name != "time_maps"}
+        return Matches(**columns, time_maps=self.time_maps)
+
 
 def match_notes(
     score: Score, chords: Chords, passages: Sequence[Passage], evidence: Evidence, semitones: int
@@ -95,8 +100,7 @@ def match_notes(
     ends = np.maximum(at_times(score.notes.end_secs), due + _GRACE_SECS)
     # The edges of a passage may reach past those of the recording.
     kept = (found >= 0) | (due > -_SPREAD_SECS) & ((due < evidence.secs) | evidence.is_exact)
-    indices = notes[kept], owners[kept], places[kept], pitches[kept], found[kept]
-    return Matches(*indices, due[kept].clip(0), ends[kept], time_maps)
+    return Matches(notes, owners, places, pitches, found, due.clip(0), ends, time_maps).select(kept)
 
 
 def _time_map(written: NDArray[np.float64], secs: NDArray[np.float64]) -> NDArray[np.float64]:

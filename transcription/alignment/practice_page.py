@@ -15,6 +15,7 @@ import numpy as np
 from estimator_trainer.audio.sources import AudioSource, source_name
 from estimator_trainer.errors import UserError
 from transcription.alignment.evidence import of_midi
+from transcription.alignment.labels import USUAL_VELOCITY
 from transcription.alignment.verdicts import ADDED, MISSED, UNSURE, WRONG
 from transcription.midi.reader import is_midi
 from transcription.notation.engraving import engrave_apart
@@ -31,7 +32,6 @@ if TYPE_CHECKING:
 _log = logging.getLogger(__name__)
 
 _MISTAKES = WRONG, MISSED, ADDED
-_USUAL_VELOCITY = 64
 _MOST_LISTED = 8
 _LEAST_DOUBT_SECS = 1.0
 # Verovio prints a score's credits over one another, so the page's own heading has the title.
@@ -225,7 +225,7 @@ def _marks(
 def _as_written(alignment: Alignment) -> Notes:
     """The score's notes at the performance's times, with those that were missed."""
     rows = [
-        (x.onset_secs, x.offset_secs, x.pitch, x.velocity or _USUAL_VELOCITY)
+        (x.onset_secs, x.offset_secs, x.pitch, x.velocity or USUAL_VELOCITY)
         for x in alignment.notes
         if x.pitch is not None
     ]

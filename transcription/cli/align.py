@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import logging
 import sys
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from estimator_trainer.cli.command import run_command
@@ -18,21 +16,22 @@ from estimator_trainer.writing import check_output_folder
 from transcription.alignment.aligner import align_evidence
 from transcription.alignment.evidence import of_midi, of_recording
 from transcription.alignment.result import Alignment
-from transcription.cli.batch import count_failures
+from transcription.cli.batch import Writer, with_origin, work_through, write_results
 from transcription.cli.model_flags import add_trained_model_flags, open_models
+from transcription.inference.options import Options
 from transcription.inference.output_files import (
     Destination,
     OutputFiles,
     destinations_in,
     list_recordings,
 )
-from transcription.midi.origin import append_origin, is_result, read_origin
+from transcription.midi.origin import is_result, read_origin
 from transcription.midi.reader import is_midi
 from transcription.sources.folders import loose_stem, pair_scores
 from transcription.sources.labels import ALIGNED_TAG, MUSICXML_SUFFIXES, is_uncorrected
 from transcription.sources.recordings import open_recording
 from transcription.sources.scores import SCORE_SUFFIXES, read_score
-from transcription.transcriber import open_transcriber
+from transcription.transcriber import Transcriber
 
 _log = logging.getLogger("transcription.cli.align")
 
@@ -64,10 +63,9 @@ def _run(args: Args) -> int:
         scores = _scores_named_alike(recordings, args.positional)
     models = [] if all(map(is_midi, recordings)) else open_models(args)
     settings = [model.fingerprint() for model in models]
-    files = OutputFiles(destinations, settings, other_inputs=scores.values(), tag=ALIGNED_TAG)
-    writing = threading.Lock()
+    files = OutputFiles(destinations, settings, other_inputs=scores.values(), kind=ALIGNED_TAG)
 
-    def work(destination: Destination) -> None:
+    def work(destination: Destination, transcriber: Transcriber | None) -> None:
         path = destination.recording
         if path not in scores:
             raise UserError(f"{path} has no score of the same name, or several: give --score.")
@@ -79,17 +77,10 @@ def _run(args: Args) -> int:
                 evidence = of_recording(transcriber, source)
         alignment = align_evidence(score, evidence, str(path), origin)
         writers = _writers(alignment, path, save_html=args.save_html)
-        with writing:
-            paths = [files.write(destination, *x) for x in writers.items()]
-        _log.info("%s, %s. Wrote %s.", path, alignment.summary(), ", ".join(map(str, paths)))
+        paths = write_results(files, destination, writers)
+        _log.info("%s, %s. Wrote %s.", path, alignment.summary(), paths)
 
-    with contextlib.ExitStack() as stack, contextlib.ExitStack() as loaded:
-        transcriber = loaded.enter_context(open_transcriber(models)) if models else None
-        threads = transcriber.best_threads if transcriber else 1
-        failures = count_failures(work, destinations, threads, stack)
-    if failures:
-        _log.error("%d of %d files could not be aligned.", failures, len(destinations))
-    return 1 if failures else 0
+    return work_through(destinations, work, models, Options(), "aligned")
 
 
 def _destinations(args: Args) -> list[Destination]:
@@ -129,18 +120,13 @@ def _is_ours(path: Path) -> bool:
     return origin is not None and (bool(origin.score) or is_uncorrected(path))
 
 
-def _writers(
-    alignment: Alignment, performance: Path, *, save_html: bool
-) -> dict[str, Callable[[Path], None]]:
-    def write_page(path: Path) -> None:
-        alignment.write_report(path, performance)
-        append_origin(path, alignment.origin)
-
+def _writers(alignment: Alignment, performance: Path, *, save_html: bool) -> dict[str, Writer]:
+    page = with_origin(lambda path: alignment.write_report(path, performance), alignment.origin)
     return {
         ".mid": alignment.write_midi,
         ".practice.csv": alignment.write_csv,
         ".bars.csv": alignment.write_bars_csv,
-        **({".html": write_page} if save_html else {}),
+        **({".html": page} if save_html else {}),
     }
 
 

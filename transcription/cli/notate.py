@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import logging
 import sys
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +14,13 @@ from estimator_trainer.cli.command import run_command
 from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.runs.flags import refuse_empty
 from estimator_trainer.writing import check_output_folder
-from transcription.cli.batch import count_failures
+from transcription.cli.batch import (
+    Writer,
+    add_recording_flags,
+    with_origin,
+    work_through,
+    write_results,
+)
 from transcription.cli.model_flags import add_trained_model_flags, open_models
 from transcription.inference.options import Options
 from transcription.inference.output_files import (
@@ -25,12 +29,12 @@ from transcription.inference.output_files import (
     destinations_in,
     list_recordings,
 )
-from transcription.midi.origin import Recording, append_origin, is_result, read_origin
+from transcription.midi.origin import Recording, is_result, read_origin
 from transcription.midi.reader import MIDI_SUFFIXES, is_midi
 from transcription.notation.hints import parse_hints
 from transcription.notation.performed import Performed, read_performed
 from transcription.notation.sheet import SheetMusic, notate
-from transcription.transcriber import open_transcriber
+from transcription.transcriber import Transcriber
 
 _log = logging.getLogger("transcription.cli.notate")
 
@@ -47,7 +51,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         positional="FILE_OR_FOLDER...",
     )
     flags.path("output_dir", None, "Where to write the files.", required=True)
-    flags.boolean("mirror_folders", False, "Repeat the inputs' subfolders in --output_dir.")
     flags.string("metre", None, "The time signature, such as 3/4, 6/8, C or cut.")
     flags.alias("meter", "metre")
     flags.alias("time_signature", "metre")
@@ -64,11 +67,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     flags.boolean("save_html", True, "Engrave the page, which plays and prints.")
     flags.path("notation_model", None, "A run of your own that reads rhythm, hands and spelling.")
 
-    flags.string("start", None, "Where to start, in seconds or as 1:30.")
-    flags.string("end", None, "Where to end.")
-    flags.boolean("monophonic", False, "Keep one note at a time, for a voice or a wind instrument.")
-    flags.string("instrument", None, "The General MIDI instrument that plays it, such as violin.")
-    flags.number("tuning", None, "The pitch of A4 in Hz, such as 415. By default it is estimated.")
+    add_recording_flags(flags)
     flags.path("run_dir", None, "The run whose newest checkpoint transcribes recordings.")
     add_trained_model_flags(flags)
     return run_command(flags, _run, argv)
@@ -83,10 +82,9 @@ def _run(args: Args) -> int:
     has_audio = not all(is_midi(destination.recording) for destination in destinations)
     models = open_models(args, options.parts) if has_audio else []
     settings += [args.quantize, args.notation_model, *(model.fingerprint() for model in models)]
-    files = OutputFiles(destinations, settings, tag="notated")
-    writing = threading.Lock()
+    files = OutputFiles(destinations, settings, kind="notated")
 
-    def work(destination: Destination) -> None:
+    def work(destination: Destination, transcriber: Transcriber | None) -> None:
         source = destination.recording
         origin = files.origin(destination)
         known: dict[str, Any] = hints | {
@@ -99,24 +97,12 @@ def _run(args: Args) -> int:
         else:
             sheet = notate(_read_midi(source, options), **known)
         sheet = dataclasses.replace(sheet, origin=origin)
-        with writing:
-            writers = _writers(sheet, source, args).items()
-            paths = [files.write(destination, extension, make) for extension, make in writers]
+        paths = write_results(files, destination, _writers(sheet, source, args))
         if not len(sheet.written.notes):
             _log.warning("No notes were found in %s, so its score is empty.", source)
-        _log.info("Wrote %s (%s).", ", ".join(map(str, paths)), sheet.summary())
+        _log.info("Wrote %s (%s).", paths, sheet.summary())
 
-    with (
-        contextlib.ExitStack() as stack,
-        open_transcriber(models) if models else contextlib.nullcontext() as transcriber,
-    ):
-        if transcriber:
-            transcriber.check(options)
-        threads = transcriber.best_threads if transcriber else 1
-        failures = count_failures(work, destinations, threads, stack)
-    if failures:
-        _log.error("%d of %d files could not be notated.", failures, len(destinations))
-    return 1 if failures else 0
+    return work_through(destinations, work, models, options, "notated")
 
 
 def _destinations(args: Args) -> list[Destination]:
@@ -138,18 +124,11 @@ def _read_midi(path: Path, options: Options) -> Performed:
     return Performed(options.select(performed.notes), programs)
 
 
-def _writers(sheet: SheetMusic, source: Path, args: Args) -> dict[str, Callable[[Path], None]]:
-    def marked(write: Callable[[Path], None]) -> Callable[[Path], None]:
-        def write_with_origin(path: Path) -> None:
-            write(path)
-            append_origin(path, sheet.origin)
-
-        return write_with_origin
-
+def _writers(sheet: SheetMusic, source: Path, args: Args) -> dict[str, Writer]:
     audio = None if is_midi(source) else source
-    page = marked(lambda path: sheet.write_html(path, audio))
+    page = with_origin(lambda path: sheet.write_html(path, audio), sheet.origin)
     return {
-        ".musicxml": marked(sheet.write_musicxml),
+        ".musicxml": with_origin(sheet.write_musicxml, sheet.origin),
         **({".html": page} if args.save_html else {}),
         ".mid": lambda path: sheet.write_midi(path, quantize=args.quantize),
     }

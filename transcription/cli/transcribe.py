@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import logging
 import sys
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from estimator_trainer.cli.command import run_command
 from estimator_trainer.cli.flags import Args, Flags
 from estimator_trainer.errors import UserError
 from estimator_trainer.writing import check_output_folder
-from transcription.cli.batch import count_failures
+from transcription.cli.batch import (
+    Writer,
+    add_recording_flags,
+    with_origin,
+    work_through,
+    write_results,
+)
 from transcription.cli.model_flags import (
     add_trained_model_flags,
     has_own_weights,
@@ -29,9 +33,8 @@ from transcription.inference.output_files import (
     list_recordings,
 )
 from transcription.inference.result import Transcription
-from transcription.midi.origin import append_origin
 from transcription.sources.recordings import Audio, open_recording
-from transcription.transcriber import open_transcriber
+from transcription.transcriber import Transcriber
 
 _log = logging.getLogger("transcription.cli.transcribe")
 
@@ -47,7 +50,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         positional="FILE_OR_FOLDER...",
     )
     flags.path("output_dir", None, "Write <stem>.mid here, not <file>.midi; or a live take.")
-    flags.boolean("mirror_folders", False, "Repeat the inputs' subfolders in --output_dir.")
     flags.boolean(
         "skip_done", False, "Skip what was made from the same recording, model and flags."
     )
@@ -61,17 +63,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     flags.string("midi_pipe", None, "Send live notes as MIDI bytes to a pipe, a device or -.")
     flags.choice("print_at", "onset", ("onset", "end"), "When to print a live note.")
 
+    add_recording_flags(flags)
     flags.choice("note_ends", "sound", NOTE_ENDS, "End notes with their sound, or at key release.")
-    flags.number("tuning", None, "The pitch of A4 in Hz, such as 415. By default it is estimated.")
     flags.boolean("pitch_bends", False, "Write each note's vibrato and slides as pitch bends.")
-    flags.boolean("monophonic", False, "Keep one note at a time, for a voice or a wind instrument.")
-    flags.string("instrument", None, "The MIDI file's General MIDI instrument, such as violin.")
     flags.boolean("parts", False, "Write voice, bass and other as tracks of their own.")
     flags.number("min_note_duration_ms", None, "Leave out shorter notes.")
     flags.string("min_pitch", None, "Leave out lower notes. A MIDI number or a name: 60 is C4.")
     flags.string("max_pitch", None, "Leave out higher notes.")
-    flags.string("start", None, "Where to start, in seconds or as 1:30. Notes keep their times.")
-    flags.string("end", None, "Where to end.")
     flags.number("tempo", None, "The MIDI file's beats a minute, if not 120. It moves no note.")
 
     flags.path("run_dir", None, "The run whose newest checkpoint to use.")
@@ -102,23 +100,17 @@ def _run(args: Args) -> int:
         )
     if not to_do:
         return 0
-    writing = threading.Lock()
 
-    def work(destination: Destination) -> None:
+    def work(destination: Destination, transcriber: Transcriber | None) -> None:
+        assert transcriber
         origin = files.origin(destination)
         with open_recording(destination.recording) as audio:
-            notes = transcriber.transcribe(audio, options=options)
-            writers = _writers(dataclasses.replace(notes, origin=origin), audio)
-            with writing:
-                paths = [files.write(destination, x, writers[x]) for x in missing(destination)]
-        _log.info("Wrote %s (%d notes).", ", ".join(map(str, paths)), len(notes))
+            notes = dataclasses.replace(
+                transcriber.transcribe(audio, options=options), origin=origin
+            )
+            _save(files, destination, missing(destination), notes, audio)
 
-    with contextlib.ExitStack() as stack, open_transcriber(models) as transcriber:
-        transcriber.check(options)
-        failures = count_failures(work, to_do, transcriber.best_threads, stack)
-    if failures:
-        _log.error("%d of %d files could not be transcribed.", failures, len(destinations))
-    return 1 if failures else 0
+    return work_through(to_do, work, models, options, "transcribed")
 
 
 def _listen(args: Args, options: Options) -> None:
@@ -138,9 +130,8 @@ def _listen(args: Args, options: Options) -> None:
     def save_notes(recording: Path, notes: Transcription) -> None:
         destination = Destination(recording, recording.parent, recording.stem)
         files = OutputFiles([destination], settings)
-        writers = _writers(dataclasses.replace(notes, origin=files.origin(destination)), recording)
-        paths = [files.write(destination, x, writers[x]) for x in _extensions(args)]
-        _log.info("Wrote %s (%d notes).", ", ".join(map(str, paths)), len(notes))
+        notes = dataclasses.replace(notes, origin=files.origin(destination))
+        _save(files, destination, _extensions(args), notes, recording)
 
     listen(args, model, options, save_notes)
 
@@ -164,22 +155,22 @@ def _destinations(args: Args) -> list[Destination]:
     return destinations_in(folders, suffix)
 
 
-def _writers(notes: Transcription, audio: Audio) -> dict[str, Callable[[Path], None]]:
-    def write_pianoroll(path: Path) -> None:
-        notes.write_pianoroll(path)
-        append_origin(path, notes.origin)
-
-    def write_report(path: Path) -> None:
-        notes.write_report(path, audio)
-        append_origin(path, notes.origin)
-
-    return {
+def _save(
+    files: OutputFiles,
+    destination: Destination,
+    extensions: Sequence[str],
+    notes: Transcription,
+    audio: Audio,
+) -> None:
+    writers: dict[str, Writer] = {
         ".mid": notes.write_midi,
         ".midi": notes.write_midi,
-        ".png": write_pianoroll,
+        ".png": with_origin(notes.write_pianoroll, notes.origin),
         ".notes.csv": notes.write_csv,
-        ".html": write_report,
+        ".html": with_origin(lambda path: notes.write_report(path, audio), notes.origin),
     }
+    paths = write_results(files, destination, {x: writers[x] for x in extensions})
+    _log.info("Wrote %s (%d notes).", paths, len(notes))
 
 
 if __name__ == "__main__":

@@ -85,7 +85,8 @@ class OutputFiles:
         settings: As JSON values, all that decides a result's content besides its recording.
         other_inputs: Files that the command reads besides the recordings. No input is replaced,
             even if it is an unedited result.
-        tag: What a result's name gets before its extension, where a file that must stay has it.
+        kind: The results' `Origin.kind`. They replace only their own kind. Where a file that must
+            stay has a result's name, that gets this word, or `transcribed`, before its extension.
     """
 
     def __init__(
@@ -94,9 +95,9 @@ class OutputFiles:
         settings: object,
         *,
         other_inputs: Iterable[Path] = (),
-        tag: str = _TAG,
+        kind: str = "",
     ) -> None:
-        self._settings, self._tag = settings, tag
+        self._settings, self._kind, self._tag = settings, kind, kind or _TAG
         inputs = [*(destination.recording for destination in destinations), *other_inputs]
         self._inputs = set(map(file_id, inputs)) - {None}
         self._planned = {str(destination.path("")).casefold() for destination in destinations}
@@ -104,7 +105,8 @@ class OutputFiles:
 
     def origin(self, destination: Destination) -> Origin:
         """What the results must carry."""
-        return self._recording(destination.recording).origin(self._settings)
+        recording = self._recording(destination.recording)
+        return recording.origin(self._settings)._replace(kind=self._kind)
 
     def is_done(self, destination: Destination, extension: str) -> bool:
         """Whether this result is there, edited or not, from this recording and these settings."""
@@ -121,16 +123,15 @@ class OutputFiles:
         with tempfile.TemporaryDirectory() as scratch:
             made = Path(scratch, f"output{extension}")
             make(made)
-            is_aligned = bool((read_origin(made) or Origin()).score)
             with _exclusive(destination.folder):
                 others = (path for path in paths if file_id(path) not in self._inputs)
-                path = next(path for path in others if _is_free(path, recording, is_aligned))
+                path = next(path for path in others if _is_free(path, recording, self._kind))
                 with made.open("rb") as source, atomic_write(path) as file:
                     shutil.copyfileobj(source, file)
         if path != wanted:
             _log.warning(
-                "%s would take the place of a file that is not an unedited result for %s. "
-                "That file stays, and the new result is %s.",
+                "%s would take the place of a file that is not this command's unedited result for "
+                "%s. That file stays, and the new result is %s.",
                 wanted,
                 destination.recording.name,
                 path.name,
@@ -208,12 +209,11 @@ def _origins(folder: Path, stem: str, extension: str, tag: str) -> dict[Path, Or
     return {x: origin for x in [folder / (stem + extension), *tagged] if (origin := read_origin(x))}
 
 
-def _is_free(path: Path, recording: Recording, is_aligned: bool) -> bool:
+def _is_free(path: Path, recording: Recording, kind: str) -> bool:
     """Whether writing there loses nothing, and puts no second MIDI file beside a label."""
     if path.is_file():
         origin = read_origin(path)
-        is_alike = origin is not None and bool(origin.score) == is_aligned
-        is_own = origin is not None and is_alike and recording.is_source_of(origin)
+        is_own = origin is not None and origin.kind == kind and recording.is_source_of(origin)
         return path.stat().st_size == 0 or (is_own and is_result(path))
     if path.is_dir():
         return False

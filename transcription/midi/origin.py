@@ -3,7 +3,7 @@
     estimator-trainer result v1 audio=... path=... stat=... settings=... notes=... checksum=...
 
 It is a text event in a MIDI file, the last column's name in a table of notes, a text chunk in a
-PNG and a comment in a page. Every value is a hash, so a shared file reveals no name or path. The
+PNG and a comment in a page. Those values are hashes, so a shared file reveals no name or path. The
 checksum covers the rest of the file, and so shows whether someone has saved it since. The hash of
 the notes shows whether they corrected any.
 """
@@ -56,6 +56,8 @@ class Origin(NamedTuple):
     notes: str = ""
     #: The score that was aligned to the recording. With one, the result counts as labels.
     score: str = ""
+    #: No hash: `notated` or `aligned`, and empty for a transcription.
+    kind: str = ""
 
     def text(self) -> str:
         """The line to put in a file, which then has to pass through `fill_checksum`."""

@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO, cast
 
 import numpy as np
-import soundfile
 from numpy.typing import ArrayLike, NDArray
 
 from estimator_trainer.audio.decode import stream_audio
@@ -123,6 +122,8 @@ def _wav_of_samples(audio: Any, sample_rate: float | None) -> bytes:
         samples = np.moveaxis(samples, channel_axis(samples.shape), 1)
     else:
         samples = samples.ravel()
+    import soundfile
+
     file = io.BytesIO()
     if samples.dtype == np.int16:
         soundfile.write(file, samples, int(sample_rate), "PCM_16", format="RF64")

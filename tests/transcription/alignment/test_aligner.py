@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import transcription
 from estimator_trainer.errors import UserError
+from transcription.midi.writer import write_midi
 from transcription.notes import Notes
 from transcription.sources.scores import read_score
 from transcription.synthesis.piano import AdditivePiano
@@ -88,6 +89,27 @@ def test_a_written_repeat_may_be_taken_or_not(piece, perform, stretches, bars):
     alignment = transcription.align(score, perform(piece[1], stretches, pause_secs=0.3))
     assert "".join(bar.number for bar in alignment.bars) == bars
     assert not mistakes_of(alignment)
+
+
+@pytest.mark.parametrize(
+    ("stretch", "slip", "summary"),
+    [
+        ((0, 14), 0, "bars 1-7: 74 played"),
+        ((2, 16), 0, "bars 2-8: 73 played"),
+        ((0, 16), 1, "bars 1-8: 74 played, 1 wrong"),
+    ],
+    ids=["stops early", "starts late", "ends on a slip"],
+)
+def test_an_outer_bar_is_reached_only_if_a_note_is_struck_in_it(
+    piece, perform, tmp_path, stretch, slip, summary
+):
+    secs = piece[1].onset_secs
+    is_last_note = (secs == 14) & (piece[1].pitches > 60)
+    notes = piece[1].select((secs == 0) | (secs >= 2) & (secs < 14) | is_last_note)
+    write_midi(tmp_path / "score.mid", notes)
+    played = perform(notes, [stretch])
+    played.pitches[-1] += slip
+    assert transcription.align(tmp_path / "score.mid", played).summary() == summary
 
 
 def test_another_piece_is_refused(piece, perform, compose, tmp_path):

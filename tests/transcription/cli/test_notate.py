@@ -10,7 +10,7 @@ import soundfile
 import transcription
 from estimator_trainer.errors import UserError
 from tests.transcription.notation.scores import read_notes
-from transcription.cli import notate
+from transcription.cli import notate, transcribe
 from transcription.midi.origin import is_result
 from transcription.midi.writer import write_midi
 from transcription.notes import Notes
@@ -76,6 +76,19 @@ def test_no_input_or_edited_score_is_replaced_and_results_are_not_notated_again(
     played = take.read_bytes()
     assert run(tmp_path, take, "--nosave_html", "--quantize") == 0
     assert take.read_bytes() == played
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_notating_and_transcribing_replace_only_their_own_results(tone_pairs, tmp_path, order):
+    commands = [(notate, "--save_html", "notated"), (transcribe, "--save_report", "transcribed")]
+    (first, first_page, _), (second, second_page, tag) = commands[::order]
+    flags = [f"--output_dir={tmp_path}", "--model=fast", str(tone_pairs / "c.wav")]
+    assert first.main([*flags, first_page]) == 0
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    for _ in range(2):
+        assert second.main([*flags, second_page]) == 0
+    assert {path: path.read_bytes() for path in before} == before
+    assert {path.name for path in tmp_path.glob("c.*.*")} == {f"c.{tag}.mid", f"c.{tag}.html"}
 
 
 def test_silence_and_one_note_give_scores_and_a_bad_file_stops_no_other(tmp_path, capsys):
