@@ -54,6 +54,20 @@ def test_a_warm_start_takes_a_runs_hparams_and_weights_but_not_its_step(command,
     assert "units was 16" in last_line(refused)
 
 
+def test_a_warm_start_takes_statistics_that_are_not_trained(tmp_path):
+    def model_fn(features, mode):
+        seen = tf.compat.v1.get_variable("seen", initializer=0.0, trainable=False)
+        step = tf.compat.v1.train.get_global_step()
+        train_op = tf.group(seen.assign_add(1), step.assign_add(1))
+        return et.EstimatorSpec(mode, loss=tf.constant(0.0), train_op=train_op)
+
+    task = et.Task("counter", model_fn, lambda data: tf.constant(0))
+    for name, flags in ("old", []), ("new", [f"--warm_start_from={tmp_path}/old"]):
+        words = ["train", "--data=none", f"--run_dir={tmp_path / name}", "--max_steps=2", *flags]
+        assert task.main(words) == 0
+    assert et.CheckpointArrays(et.find_checkpoint(tmp_path / "new/train"))["seen"] == 4
+
+
 def test_a_run_in_memory_stays_there(task, command, released):
     run, before = f"ram://runs/{task.name}", sorted(os.listdir(released))
     command("train", run, task.new_model, step=1)
