@@ -55,7 +55,7 @@ def test_a_warm_start_takes_a_runs_hparams_and_weights_but_not_its_step(command,
 
 
 def test_a_warm_start_takes_statistics_that_are_not_trained(tmp_path):
-    def model_fn(features, mode):
+    def model_fn(features, mode, params):
         seen = tf.compat.v1.get_variable("seen", initializer=0.0, trainable=False)
         step = tf.compat.v1.train.get_global_step()
         train_op = tf.group(seen.assign_add(1), step.assign_add(1))
