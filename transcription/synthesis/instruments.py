@@ -135,9 +135,10 @@ class Stock(NamedTuple):
     def has(self, family: Family) -> bool:
         return any(x.family == family for x in self.instruments)
 
-    def is_complete(self) -> bool:
-        """Whether it has a kit and every family, so that no players lack anything."""
-        return bool(self.drum_kits) and all(map(self.has, get_args(Family)))
+    def lacking(self) -> set[str]:
+        """The families of which it has no instrument, and `drums` if it has no kit."""
+        families = {family for family in get_args(Family) if not self.has(family)}
+        return families if self.drum_kits else {*families, "drums"}
 
     def draw(self, rng: Rng, families: Sequence[Family], pitch: int | None = None) -> Instrument:
         """One of the `families`, and if possible one whose range is comfortably around `pitch`."""

@@ -89,8 +89,11 @@ def render_players(
     takes += [(x.offset_secs.max(), "guitar", x) for x in scores if len(x)]
     pairs, secs = 0, 0.0
     with open_stock(recipe.sounds) as stock:
-        if not stock.is_complete():  # Arranging is quick, and refuses what the stock can't play.
-            for number, (length, kind, _) in enumerate(takes):
+        # Arranging is quick, and refuses what the stock can't play. No font has a sub bass, and
+        # only the players of that name depend on one.
+        lacking = stock.lacking()
+        for number, (length, kind, _) in enumerate(takes):
+            if kind in lacking or lacking - {"sub_bass"}:
                 _ARRANGERS[kind](np.random.default_rng([recipe.seed, number]), stock, length)
         output_dir.mkdir(parents=True, exist_ok=True)
         for number, (length, kind, score) in enumerate(tqdm(takes, unit="pair", disable=None)):
