@@ -275,7 +275,7 @@ def lstm_recurrence(projected: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
 
     @tf.custom_gradient
     def recur(projected: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Any]:
-        zeros = tf.reduce_sum(projected[:0, ..., : kernel.shape[-2]], 0)  # Also with no steps.
+        zeros = tf.zeros([*tf.unstack(tf.shape(projected))[1:-1], kernel.shape[-2]], kernel.dtype)
         steps = _loop(functools.partial(_lstm_step, kernel), projected, (zeros,) * 6)
         return steps[-1], functools.partial(_lstm_gradients, kernel, zeros, steps)
 
