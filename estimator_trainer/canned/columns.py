@@ -230,8 +230,14 @@ def _variable(column: Any, name: str, shape: Any, dtype: Any, initializer: Any) 
 def _rows(table: Any, ids: tf.Tensor) -> tf.Tensor:
     """Reads each row once. The gradient's norm, and so its clipping, would differ with repeats."""
     distinct, places = tf.unique(ids)
-    rows = tf.nn.embedding_lookup(table, distinct, "div")
-    return tf.sparse.segment_sum(rows, places, tf.range(tf.size(places)))
+
+    # Not a sparse segment sum, for which Grappler would copy the whole table at every step.
+    @tf.custom_gradient
+    def spread(rows: tf.Tensor) -> tuple[tf.Tensor, Any]:
+        count = tf.size(distinct)
+        return tf.gather(rows, places), lambda dy: tf.unsorted_segment_sum(dy, places, count)
+
+    return spread(tf.nn.embedding_lookup(table, distinct, "div"))
 
 
 def _as_matrix(values: tf.SparseTensor) -> tf.SparseTensor:
