@@ -23,6 +23,7 @@ from estimator_trainer.errors import UserError
 from estimator_trainer.graph.budget import Budget
 from estimator_trainer.logs import logger, show
 from estimator_trainer.summaries import write_summary, writer_for
+from estimator_trainer.writing import atomic_write
 
 # TensorFlow's own, which tf.estimator also offered under its name.
 CheckpointSaverHook = tf.train.CheckpointSaverHook
@@ -295,7 +296,9 @@ class SaveCheckpoints(tf.train.SessionRunHook):
         # Some weights hold -inf on purpose, as a mask.
         self._were_finite = session.run(self._are_finite)
         if self._config.checkpoint_save_graph_def:
-            tf.io.write_graph(session.graph.as_graph_def(add_shapes=True), folder, "graph.pbtxt")
+            with atomic_write(os.path.join(folder, "graph.pbtxt"), announce=False) as file:
+                # `str` prints in C, and `tf.io.write_graph` ten times slower in Python.
+                file.write(str(session.graph.as_graph_def(add_shapes=True)).encode())
         restored = files.latest_checkpoint(folder)
         # The Saver deletes only checkpoints that it knows of, and must not know another run's.
         if restored and restored.startswith(os.path.join(folder, "")):

@@ -5,7 +5,8 @@ inputs. So any tensor can be fed or fetched, and stateful ops keep their state a
 streams. The program's own graph, which it may save or export, is never changed.
 """
 
-from collections.abc import Iterator, Sequence
+import copy
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import tensorflow.compat.v1 as tf
@@ -19,32 +20,60 @@ class RewrittenGraph:
     """A copy of `original` that follows it as it grows.
 
     Attributes:
-        copy: Open the session on this. Its nodes exist only in TensorFlow's C library.
+        copy: Open the session on this.
+        held: The nodes that are not in `copy` yet, by name.
     """
 
     def __init__(self, original: tf.Graph) -> None:
-        self.copy = tf.Graph()
+        self._copy = _BareGraph(original)
+        self.copy = self._copy.graph
+        self.held: dict[str, tf.NodeDef] = {}
         self._original = original
         self._ops_copied = 0
-        self._library_copied: object = None
-        self._made: dict[str, Any] = {}
 
-    def update(self) -> None:
-        """Copies the ops that are new since the last call."""
-        self._copy_library()
+    def update(self, *, hold: bool = False) -> None:
+        """Copies the ops that are new since the last call. With `hold`, they wait for `release`."""
         new = self._original.get_operations()[self._ops_copied :]
         groups = updates.fusion_groups(new) if tf.test.is_built_with_xla() else {}
         nodes = {node.name: node for op in new for node in _rewritten(op, groups.get(op.name))}
+        # Held nodes are checked at once, while the session has no state that a failure would lose.
+        (_BareGraph(self._original) if hold else self._copy).add(self.held | nodes)
+        self.held = nodes if hold else {}
+        self._ops_copied += len(new)
+
+    def release(self, names: Iterable[str]) -> None:
+        """Copies the held nodes that `names` need, or all if that would leave few."""
+        needed, waiting = set(), list(names)
+        while waiting:
+            if (name := waiting.pop()) in self.held and name not in needed:
+                needed.add(name)
+                waiting += map(_node_name, self.held[name].input)
+        if 2 * len(needed) > len(self.held):
+            needed = set(self.held)
+        self._copy.add({name: node for name, node in self.held.items() if name in needed})
+        self.held = {name: node for name, node in self.held.items() if name not in needed}
+
+
+class _BareGraph:
+    """A graph with `original`'s functions. Its nodes exist only in TensorFlow's C library."""
+
+    def __init__(self, original: tf.Graph) -> None:
+        self.graph = tf.Graph()
+        self._original = original
+        self._library_copied: object = None
+        self._made: dict[str, Any] = {}
+
+    def add(self, nodes: dict[str, tf.NodeDef]) -> None:
+        self._copy_library()
         back_edges = _cut_loops(nodes)
-        with self.copy._c_graph.get() as graph:
+        with self.graph._c_graph.get() as graph:
             for node in _inputs_first(nodes):
-                if node.name not in self._made:  # Or an update that failed got this far.
+                if node.name not in self._made:  # Or a call that failed got this far.
                     self._made[node.name] = self._make(graph, node)
             for merge, index, source in back_edges:
                 edge = c_api.TF_Input()
                 edge.oper, edge.index = self._made[merge], index
                 c_api.UpdateEdge(graph, self._output(source), edge)
-        self._ops_copied += len(new)
 
     def _copy_library(self) -> None:
         """The functions, and the version by which TensorFlow tells how to read old nodes."""
@@ -54,7 +83,7 @@ class RewrittenGraph:
             self._original._copy_functions_to_graph_def(library, 0)
             options = c_api_util.ScopedTFImportGraphDefOptions()
             data = library.SerializeToString()
-            with c_api_util.tf_buffer(data) as buffer, self.copy._c_graph.get() as graph:
+            with c_api_util.tf_buffer(data) as buffer, self.graph._c_graph.get() as graph:
                 results = c_api.TF_GraphImportGraphDefWithResults(graph, buffer, options.options)
             c_api.TF_DeleteImportGraphDefResults(results)
             self._library_copied = state
@@ -65,7 +94,7 @@ class RewrittenGraph:
         if node.device:
             c_api.TF_SetDevice(draft, node.device)
         inputs = [self._output(source) for source in node.input if not source.startswith("^")]
-        definition = self.copy.op_def_for_type(node.op)
+        definition = self.graph.op_def_for_type(node.op)
         for argument in ops._reconstruct_sequence_inputs(definition, inputs, node.attr):
             add = c_api.TF_AddInputList if isinstance(argument, list) else c_api.TF_AddInput
             add(draft, argument)
@@ -89,6 +118,7 @@ def _cut_loops(nodes: dict[str, tf.NodeDef]) -> list[tuple[str, int, str]]:
     edges = []
     for node in nodes.values():
         if node.op in ("Merge", "RefMerge"):
+            node = nodes[node.name] = copy.copy(node)  # A held node keeps its edges.
             for index, source in enumerate(node.input):
                 origin = nodes.get(_node_name(source))
                 if origin and origin.op.endswith("NextIteration"):

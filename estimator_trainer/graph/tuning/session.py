@@ -4,7 +4,7 @@ import collections
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,7 @@ class _Tuning(BaseSession):
     """Goes between `tf.Session` and its base class."""
 
     _rewritten: RewrittenGraph | None = None
+    _is_partial = False
 
     def __init__(self, target: Any = "", graph: tf.Graph | None = None, config: Any = None) -> None:
         graph = tf.get_default_graph() if graph is None else graph
@@ -103,10 +104,42 @@ class _Tuning(BaseSession):
 
     def _make_callable_from_options(self, callable_options: Any) -> Any:
         """Keras runs its steps through this."""
+        self._release()
         in_pool = super()._make_callable_from_options(callable_options)
         if self._rewritten is None:
             return in_pool
         return _ScheduledCallable(self, callable_options, in_pool)
+
+    def partial_run_setup(self, fetches: Any, feeds: Any = None) -> Any:
+        self._release()
+        return super().partial_run_setup(fetches, feeds)
+
+    def _call_tf_sessionrun(
+        self, options: Any, feeds: Any, outputs: Any, targets: Any, run_metadata: Any
+    ) -> Any:
+        if self._is_partial:
+            ops = [*(tensor.oper for tensor in (*feeds, *outputs)), *targets]
+            self._release(map(c_api.TF_OperationName, ops))
+        return super()._call_tf_sessionrun(options, feeds, outputs, targets, run_metadata)
+
+    def _release(self, names: Iterable[str] | None = None) -> None:
+        """Gives the session the held nodes that `names` need, or else all."""
+        self._extend_graph()
+        if self._rewritten and self._is_partial:
+            with self._copying:
+                self._rewritten.release(self._rewritten.held if names is None else names)
+                c_api.ExtendSession(self._session)
+                self._is_partial = bool(self._rewritten.held)
+
+    def _should_hold(self) -> bool:
+        """Whether to hold nodes back until a step needs them.
+
+        Grappler goes over the whole graph for each new kind of step, however small, and training
+        starts with half a dozen small ones. With several devices, placement needs all nodes.
+        """
+        optimises = not self._config.graph_options.rewrite_options.disable_meta_optimizer
+        is_new = not self._version_copied
+        return is_new and self._graph.finalized and optimises and len(self.list_devices()) == 1
 
     def _extend_graph(self) -> None:
         if self._rewritten is None:
@@ -119,7 +152,7 @@ class _Tuning(BaseSession):
         version = self._graph.version
         try:
             if self._rewritten:
-                self._rewritten.update()
+                self._rewritten.update(hold=self._should_hold())
         except tf.errors.OpError as error:
             if self._version_copied:
                 raise
@@ -130,6 +163,7 @@ class _Tuning(BaseSession):
             self._rewritten = None
             BaseSession.__init__(self, self._target, self._graph, self._config)
         c_api.ExtendSession(self._session)
+        self._is_partial = bool(self._rewritten and self._rewritten.held)
         self._version_copied = version
 
 

@@ -115,11 +115,42 @@ def test_python_in_a_graph_never_runs_in_the_calling_thread():
         assert threading.get_ident() not in {session.run(thread) for _ in range(STEPS)}
 
 
-def test_a_graph_that_was_edited_into_an_inconsistent_one_still_runs():
+@pytest.mark.parametrize("way", ["run", "callable", "options", "partial", "grown"])
+def test_a_finalized_graph_keeps_its_state_from_small_steps_to_a_large_one(graph, way):
+    total = tf.Variable(1, name="total")
+    limit = tf.placeholder(tf.int32, [])
+    large = tf.while_loop(lambda x: x < limit, lambda x: 2 * x, [total.assign_add(2)])
+    for _ in range(30):
+        large += 1
+    graph.finalize()
+    with TunedSession() as session:
+        session.run(total.initializer)
+        assert session.run(total) == 1
+        if way == "callable":
+            result = session.make_callable(large, [limit])(10)
+        elif way == "options":
+            options = config_pb2.CallableOptions(feed=[limit.name], fetch=[large.name])
+            [result] = session._make_callable_from_options(options)(np.array(10, np.int32))
+        elif way == "partial":
+            result = session.partial_run(
+                session.partial_run_setup(large, limit), large, {limit: 10}
+            )
+        else:
+            if way == "grown":
+                graph._unsafe_unfinalize()
+                large = tf.identity(large)
+            result = session.run(large, {limit: 10})
+        assert (result, session.run(total)) == (42, 3)
+
+
+def test_a_graph_that_was_edited_into_an_inconsistent_one_still_runs(graph):
     x = tf.placeholder(tf.float32, [2])
     y = x + tf.placeholder_with_default([1.0, 1.0], [2], name="other")
     x.op._set_attr("shape", tf.AttrValue(shape=tf.TensorShape([3]).as_proto()))
+    other = tf.constant(5)
+    graph.finalize()
     with TunedSession() as session:
+        assert session.run(other) == 5
         assert [list(session.run(y, {x: [1, 2]})) for _ in range(2)] == [[2, 3]] * 2
 
 
