@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from transcription.notation.model.classes import nearest
 from transcription.notation.staves import cheapest_path
 from transcription.notation.written import WrittenNotes
 
@@ -58,10 +59,10 @@ def pedal_spans(written: WrittenNotes, anchors: Sequence[int]) -> list[tuple[int
     """
     secs, bar_starts = written.secs_at(anchors), [bar.start for bar in written.bars]
     downs, ups = written.notes.pedal_secs.T
-    firsts = _nearest(secs, downs)
+    firsts = nearest(secs, downs)
     struck = (np.searchsorted(secs, downs, "right") - 1).clip(0)
     firsts = np.where(downs - secs[struck] < _PEDAL_LAG_SECS, struck, firsts)
-    lasts = _nearest(secs, ups)
+    lasts = nearest(secs, ups)
     spans: list[tuple[int, int]] = []
     for first, last in zip(firsts.tolist(), lasts.tolist(), strict=True):
         start, end = max(anchors[first], spans[-1][1] if spans else 0), anchors[last]
@@ -69,10 +70,6 @@ def pedal_spans(written: WrittenNotes, anchors: Sequence[int]) -> list[tuple[int
         if end - start >= max(metre.beat_ticks, metre.bar_ticks / _MOST_PRESSES_IN_A_BAR):
             spans.append((start, end))
     return spans
-
-
-def _nearest(ordered: NDArray[np.float64], values: NDArray[np.float64]) -> NDArray[np.intp]:
-    return np.searchsorted((ordered[1:] + ordered[:-1]) / 2, values)
 
 
 def _steady(costs: NDArray[np.float64], change: float) -> dict[int, int]:
