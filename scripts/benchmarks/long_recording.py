@@ -1,14 +1,14 @@
 """Time and peak memory of transcribing 18 minutes, and ten times that, with the bundled weights.
 
-    scripts/run.sh python scripts/benchmarks/long_recording.py RECORDING [--format=m4a]
+    scripts/run.sh python scripts/benchmarks/long_recording.py RECORDING [--format=m4a] [FLAG...]
 
 Both files repeat the first minute of RECORDING, so the last minute should give the notes of the
-second. The last line is a JSON object.
+second. Other flags go to the command, such as `--pitch_bends --save_csv --save_pianoroll`.
+The last line is a JSON object.
 """
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -17,11 +17,12 @@ from pathlib import Path
 
 import av
 import numpy as np
+from inference import MEASURE
 
 from estimator_trainer.audio.decode import read_audio
 from transcription.data.midi_reader import read_midi
 
-TRANSCRIBE = Path(__file__).resolve().parents[1] / "transcribe.sh"
+TRANSCRIBE = sys.executable, "-m", "transcription.cli.transcribe"
 # Each format's codec and rate. The second is a phone's voice memo.
 FORMATS = {"wav": ("pcm_s16le", 16000), "m4a": ("aac", 48000)}
 
@@ -38,11 +39,10 @@ def write_repeated(path: Path, recording: str, minutes: int) -> None:
         file.mux(stream.encode())
 
 
-def measure(path: Path, minutes: int) -> dict[str, float]:
+def measure(path: Path, minutes: int, flags: list[str]) -> dict[str, float]:
     started = time.monotonic()
-    _, status, usage = os.wait4(subprocess.Popen([TRANSCRIBE, path]).pid, 0)
-    if status:
-        sys.exit("Transcription failed.")
+    command = [sys.executable, "-c", MEASURE, *TRANSCRIBE, *flags, path]
+    cpu_secs, peak_mb = map(float, subprocess.check_output(command).split())
     wall_secs = time.monotonic() - started
     onsets = read_midi(f"{path}.midi").keys.onset_secs
     early, late = (
@@ -52,8 +52,8 @@ def measure(path: Path, minutes: int) -> dict[str, float]:
     drifts = abs(late[:, None] - early).min(axis=1)
     return {
         "wall_secs": round(wall_secs, 1),
-        "cpu_secs": round(usage.ru_utime + usage.ru_stime, 1),
-        "peak_mb": usage.ru_maxrss // 1024,
+        "cpu_secs": round(cpu_secs, 1),
+        "peak_mb": round(peak_mb),
         "drift_ms": round(1000 * float(np.median(drifts)), 1),
         "share_within_5_ms": round(float(np.mean(drifts < 0.005)), 3),
     }
@@ -64,13 +64,13 @@ def main() -> None:
     parser.add_argument("recording")
     parser.add_argument("--format", choices=FORMATS, default="wav")
     parser.add_argument("--minutes", type=int, nargs="+", default=[18, 180])
-    args = parser.parse_args()
+    args, flags = parser.parse_known_args()
     figures = {}
     with tempfile.TemporaryDirectory() as folder:
         for minutes in args.minutes:
             path = Path(folder, f"{minutes}.{args.format}")
             write_repeated(path, args.recording, minutes)
-            figures[minutes] = measure(path, minutes)
+            figures[minutes] = measure(path, minutes, flags)
     print(json.dumps(figures))
 
 

@@ -35,12 +35,12 @@ class _Framing(NamedTuple):
 
 _RATE = 16_000
 # A window must resolve a note's partials, and yet be short beside a vibrato's period of 0.15 s.
-_FRAMINGS = _Framing(768, 320, 3072), _Framing(1280, 480, 4096), _Framing(2048, 640, 6144)
+_FRAMINGS = _Framing(768, 320, 2560), _Framing(1280, 480, 4096), _Framing(2048, 640, 6144)
 _WINDOW_PERIODS = 7
 _FRAMES_AT_ONCE, _FRAMES_TRANSFORMED_AT_ONCE, _FRAMES_SEARCHED_AT_ONCE = 256, 16, 16_384
 # Fewer steps than this are given in memory, where they take 4 MB and keep no file open.
 _MOST_STEPS_HELD = 1 << 20
-_GRID_CENTS = 10
+_GRID_CENTS = 12.5
 _CENTS = np.arange(-MAX_BEND_CENTS, MAX_BEND_CENTS + 1, _GRID_CENTS)
 _PARTIALS = np.arange(1, 11)
 _WEIGHTS = (1 / np.sqrt(_PARTIALS[:, np.newaxis])).astype(np.float32)
