@@ -173,7 +173,8 @@ class Downmixer:
         mean = np.add(first, others[0], dtype=np.float32) if others else first.astype(np.float32)
         for channel in others[1:]:
             np.add(mean, channel, out=mean, dtype=np.float32)
-        mean /= np.float32(full_scale * (1 + len(others)))
+        if (divisor := full_scale * len(channels)) > 1:
+            mean /= np.float32(divisor)
         if full_scale == 1 and not np.isfinite(mean).all():
             raise UserError(f"{self._name} has samples that are NaN or infinite: correct them.")
         if not others:

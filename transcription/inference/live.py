@@ -53,12 +53,7 @@ class PedalChange(NamedTuple):
     is_down: bool
 
 
-class _HeardFields(NamedTuple):
-    started: list[Onset]
-    finished: list[Note]
-
-
-class Heard(_HeardFields):
+class Heard(NamedTuple):
     """What has become certain. Each note is in `started` once, and then or later in `finished`.
 
     Attributes:
@@ -66,9 +61,10 @@ class Heard(_HeardFields):
         dropped: The notes that ended too soon for `min_note_duration_ms`, and so for `finished`.
     """
 
-    def __init__(self, *fields: object) -> None:  # The tuple has only the first two.
-        self.pedal: list[PedalChange] = []
-        self.dropped: list[Note] = []
+    started: list[Onset]
+    finished: list[Note]
+    pedal: list[PedalChange]
+    dropped: list[Note]
 
     def midi_messages(self) -> list[mido.Message]:
         """All of it as messages for a MIDI port, in the order in which to send them."""
@@ -122,7 +118,7 @@ class Listener:
         self._downmixer = Downmixer("The live audio")
         self._channel_axis, self._num_channels = 1, 0  # Of the last block that was unambiguous.
         self._is_over = False
-        self._samples_per_row = sample_rate / family.frames_per_second  # At the caller's rate.
+        self._sample_rate = sample_rate
         self._waiting: list[NDArray[np.float32]] = []  # Not yet resampled.
         self._num_fed = 0
         self._samples = np.zeros(0, np.float32)  # From row `_first_row` on.
@@ -173,8 +169,11 @@ class Listener:
         self._is_over = is_last
         self._waiting.append(samples)
         self._num_fed += len(samples)
-        heard, plan = Heard([], []), self._stream.plan
-        if not is_last and self._num_fed < self._rows_needed * self._samples_per_row:
+        heard, plan = Heard([], [], [], []), self._stream.plan
+        secs_needed = (
+            self._rows_needed / self._family.frames_per_second + self._resampler.delay_secs
+        )
+        if not is_last and self._num_fed < round(secs_needed * self._sample_rate):
             return heard
         resampled = self._resampler.resample(np.concatenate(self._waiting), is_last)
         self._samples, self._waiting = np.concatenate([self._samples, resampled]), []
@@ -210,12 +209,12 @@ class Listener:
         # What is still open was cut off at the option `end`, which by default is infinite.
         open_secs = np.inf if is_end else self._options.end
         onsets, pitches = notes.onset_secs, notes.pitches
-        for index in np.flatnonzero(onsets > self._started_secs[pitches]).tolist():
+        for index in (onsets > self._started_secs[pitches]).nonzero()[0].tolist():
             note = _note(notes, index)
             heard.started.append(Onset(note.onset_secs, note.pitch, note.velocity))
             self._started_secs[note.pitch] = note.onset_secs
         has_ended = (notes.offset_secs < open_secs) & (onsets > self._finished_secs[pitches])
-        for index in np.flatnonzero(has_ended).tolist():
+        for index in has_ended.nonzero()[0].tolist():
             note = _note(notes, index)
             is_kept = not self._options.min_note_duration_ms or self._is_kept(notes, index)
             (heard.finished if is_kept else heard.dropped).append(note)

@@ -130,10 +130,14 @@ class Options:
         """The notes that were asked for. What still sounds at `end` is cut off there."""
         if self.note_ends == "keys":
             notes = notes.at_key_releases()
-        notes = notes.select((notes.pitches >= self.min_pitch) & (notes.pitches <= self.max_pitch))
+        if self.min_pitch > 0 or self.max_pitch < 127:
+            pitches = notes.pitches
+            notes = notes.select((pitches >= self.min_pitch) & (pitches <= self.max_pitch))
         notes = self._long_enough(notes)
         if self.monophonic:
             notes = self._long_enough(_monophonic(notes))
+        if self.start == 0 and self.end == math.inf:
+            return notes
         notes = notes.select((notes.onset_secs >= self.start) & (notes.onset_secs < self.end))
         presses = notes.pedal_secs.clip(self.start, self.end)
         return dataclasses.replace(
@@ -143,6 +147,8 @@ class Options:
         )
 
     def _long_enough(self, notes: Notes) -> Notes:
+        if not self.min_note_duration_ms:
+            return notes
         # Rounded, or of two notes that last the same, one might fall just short.
         durations_ms = np.round((notes.offset_secs - notes.onset_secs) * 1000, 3)
         return notes.select(durations_ms >= self.min_note_duration_ms)

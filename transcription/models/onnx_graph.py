@@ -96,6 +96,12 @@ class OnnxGraph:
         self._graph.node.append(onnx.helper.make_node(kind, names, [result], **attributes))
         return result
 
+    def split(self, value: Value, count: int) -> list[Value]:
+        """`value` as `count` equal parts of its first axis."""
+        parts = [self._new_name("part") for _ in range(count)]
+        self._graph.node.append(onnx.helper.make_node("Split", [value], parts, num_outputs=count))
+        return parts
+
     def declare(self, value: Value, shape: Sequence[int | str]) -> Value:
         """States a shape that can't be inferred. Some optimizations depend on knowing it."""
         self._graph.value_info.append(_described(value, shape))

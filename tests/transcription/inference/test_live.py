@@ -78,7 +78,7 @@ def test_an_onset_is_told_within_the_stated_delay_of_stereo_at_another_rate(samp
     listener = transcription.Listener(3 * RATE)
     started, _ = listen(listener, np.array_split(stereo, len(stereo) // 240))
     delays = [given / (3 * RATE) - onset.onset_secs for onset, given in started]
-    assert len(delays) >= 22 and max(delays) <= listener.delay_secs + 0.005 < 0.125
+    assert len(delays) >= 22 and max(delays) <= listener.delay_secs + 0.005 < 0.14
 
 
 @pytest.mark.parametrize("gains", [[1], [1, 1], [1, -1]], ids=["mono", "stereo", "cancelling"])
@@ -104,7 +104,7 @@ def test_silence_gives_no_notes_and_takes_no_more_memory_as_it_goes_on():
     tracemalloc.start()
     sizes = []
     for _ in range(8):
-        assert listener.feed(block) == ([], [])
+        assert listener.feed(block) == ([], [], [], [])
         sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert sizes[-1] - sizes[2] < block.nbytes / 4
@@ -119,7 +119,7 @@ def test_mistakes_are_named(tiny_run):
     for block, message in (b"bytes", "array"), ([0.0, np.nan], "NaN"):
         with pytest.raises(et.UserError, match=message):
             listener.feed(block)
-    assert listener.finish() == ([], [])
+    assert listener.finish() == ([], [], [], [])
     with pytest.raises(et.UserError, match="finished"):
         listener.feed([0.0])
 

@@ -54,6 +54,8 @@ _NEIGHBOURS = np.arange(3)[:, np.newaxis]
 
 # A peak shows once the next frame is there, and may lie half a frame before its own.
 _PEAK_FRAMES = 1.5
+# One that rises from less than this lies after its own frame, so it is as timely a frame later.
+_STIRRING_PROB, _SUDDEN_PEAK_FRAMES = 0.02, 2
 _END_FRAMES = 1 + _SHORTEST_LIFT_FRAMES
 _LIVE_LEAD_FRAMES = 32  # Events are kept from this long before the first note that still sounds.
 _FRAMES_BETWEEN_ENDS = 3  # Live notes are made at each onset, and otherwise only so often.
@@ -113,14 +115,13 @@ class HarmonicLiveDecoder:
         self._decoder, self._smoothing = _Decoder(thresholds, end_delay_secs), smoothing
         # A chord's last onset may not be there until the step after that.
         self.onset_frames = (
-            1 + _PEAK_FRAMES + (_CHORD_SECS * FRAMES_PER_SEC + 2 if smoothing else 0)
+            1 + _SUDDEN_PEAK_FRAMES + (_CHORD_SECS * FRAMES_PER_SEC + 2 if smoothing else 0)
         )
         self._due_frame = 0
         self._first_secs = 0.0  # All notes that start earlier have been given with their ends.
 
     def frames_wanted(self) -> int:
-        """An onset shows at the frame after its peak, so two can wait unless one is rising now."""
-        return 1 if self._decoder.has_rising_onset() else 2
+        return self._decoder.frames_until_onset()
 
     def add(self, outputs: Outputs, is_last: bool) -> Notes | None:
         decoder = self._decoder
@@ -156,12 +157,12 @@ class _Decoder:
         of_peaks = limit.offset, limit.release, limit.onset, limit.lift
         self._peak_limits = np.repeat(of_peaks, [NUM_KEYS] * 3 + [1])
         self._span_limits = np.repeat([limit.frame, limit.key, limit.pedal], [NUM_KEYS] * 2 + [1])
-        self._just_high = (1.01 * self._span_limits[:-1]).reshape(2, NUM_KEYS)
         self.frames = self.num_onsets = 0
         self._has_ended, self._first_frame = False, 0.0
         self._tail = np.zeros((2, _VELOCITIES + NUM_KEYS), np.float32)  # Silence comes first.
         self._onsets, self._ends = [np.zeros(0, complex)], [np.zeros(0, complex)]
         self._velocities, self._changes, self._lifts = ([np.zeros(0)] for _ in range(3))
+        self._moves, self._presses = (b"", b""), np.zeros((0, 2))
 
     def add(self, block: Outputs) -> None:
         self._add_table(np.concatenate([block[name] for name in _COLUMNS], axis=1))
@@ -171,11 +172,14 @@ class _Decoder:
         self._add_table(np.zeros((3, self._tail.shape[1]), np.float32))
         self._has_ended = True
 
-    def has_rising_onset(self) -> bool:
-        """Whether the last frame may turn out to be an onset's peak."""
+    def frames_until_onset(self) -> int:
+        """How many more frames can come before an onset is due."""
         before, last = self._tail[:, _ONSETS:_LIFT]
-        least = self._peak_limits[_ONSETS] * PEAK_MASS / 3
-        return bool((last > np.maximum(before, least)).any())
+        rising = last * (last > before)
+        if rising.max() < _STIRRING_PROB:
+            return 3
+        most_mass = (before + 2 * last)[rising > 0].max()
+        return 1 if most_mass > self._peak_limits[_ONSETS] * PEAK_MASS else 2
 
     def _add_table(self, table: NDArray[np.float32]) -> None:
         first, self.frames = self.frames - 2, self.frames + len(table)
@@ -196,18 +200,18 @@ class _Decoder:
 
     def _add_crossings(self, table: NDArray[np.float32], first: int) -> None:
         """Where a note or a key falls below its threshold, and the pedal crosses its own."""
-        spans, limits = table[1:, _SPANS:_VELOCITIES].astype(np.float64), self._span_limits
+        spans, limits = table[1:, _SPANS:_VELOCITIES], self._span_limits
         # An onset counts as a span, so a note that the spans never confirm ends with its onset.
         is_recent = table[:-1, _ONSETS:_LIFT] + table[1:, _ONSETS:_LIFT] > 0.05
-        at_onsets = (is_recent[:, np.newaxis] * self._just_high).reshape(len(spans), -1)
-        np.maximum(spans[:, :-1], at_onsets, out=spans[:, :-1])
-        high = spans > limits
+        at_onset = np.concatenate([is_recent, is_recent, np.zeros((len(spans), 1), bool)], axis=1)
+        high = (spans > limits) | at_onset
         crosses = high[:-1] > high[1:]
         crosses[:, -1] = high[:-1, -1] != high[1:, -1]
-        frames, columns = np.nonzero(crosses)
+        frames, columns = _true_cells(crosses)
         if len(frames):
-            before, after = spans[frames, columns], spans[frames + 1, columns]
-            times = first + frames + (before - limits[columns]) / (before - after)
+            cells, limits = (frames + _NEIGHBOURS[:2], columns), limits[columns]
+            before, after = np.maximum(spans[cells], 1.01 * limits * at_onset[cells])
+            times = first + frames + (before - limits) / (before - after)
             is_pedal = columns == 2 * NUM_KEYS
             self._ends.append((columns + 1j * times)[~is_pedal])
             self._changes.append(times[is_pedal])
@@ -234,18 +238,27 @@ class _Decoder:
                 parts[:] = [np.concatenate(parts)]
         return [parts[0] for parts in lists]
 
+    def _presses_of(
+        self, changes: NDArray[np.float64], lifts: NDArray[np.float64]
+    ) -> NDArray[np.float64]:
+        """The last is taken to go on. They are made anew only if the pedal has moved."""
+        if (moves := (changes.tobytes(), lifts.tobytes())) != self._moves:
+            changes = np.append(changes, np.inf) if len(changes) % 2 else changes
+            self._moves, self._presses = moves, _presses(changes, lifts)
+            self._presses[:, 1] += self._delay_frames
+        return self._presses
+
     def notes(self, longest_frames: float = np.inf) -> Notes:
         """Before the `end`, a note, key or press that may yet end otherwise ends at infinity."""
         onsets, velocities, ends, changes, lifts = self._joined()
         now = np.inf if self._has_ended else self.frames
         certain = now - _END_FRAMES
-        # A press is taken to go on. A lift counts only if no change of the pedal follows soon.
-        changes = np.append(changes, np.inf) if len(changes) % 2 else changes
-        presses = _presses(changes, lifts[lifts < certain - _SHORTEST_PRESS_FRAMES])
-        presses[:, 1] += self._delay_frames
+        # A lift counts only if no change of the pedal follows soon.
+        lifts = lifts[lifts < certain - _SHORTEST_PRESS_FRAMES]
+        presses = self._presses_of(changes, lifts)
         edges = presses.ravel()
 
-        order = np.argsort(onsets)
+        order = onsets.argsort()
         onsets, velocities = onsets[order], velocities[order]
         steps = onsets[1:] - onsets[:-1]
         distinct = np.ones(len(onsets), bool)
@@ -260,7 +273,7 @@ class _Decoder:
         if self._has_ended:
             found = np.where(np.isinf(found) & np.isinf(repeats), earliest, found)
         stops, ups = found = found + self._delay_frames
-        changes_before = np.searchsorted(edges, stops)
+        changes_before = edges.searchsorted(stops)
         held = changes_before % 2 == 1
         stops[held] = edges[changes_before[held]]
         np.minimum(stops, starts + longest_frames, out=stops)
@@ -269,12 +282,12 @@ class _Decoder:
 
         presses = presses[presses[:, 0] < certain - _SHORTEST_PRESS_FRAMES]
         presses[presses > certain] = np.inf
-        order = np.argsort(starts, kind="stable")
+        order = starts.argsort(kind="stable")
         return Notes(
             starts[order] / FRAMES_PER_SEC,
             stops[order] / FRAMES_PER_SEC,
             keys[order].astype(np.int64) + MIN_PITCH,
-            np.rint(velocities[order] * 127).clip(1, 127).astype(np.int64),
+            np.rint(np.minimum(np.maximum(velocities[order] * 127, 1), 127)).astype(np.int64),
             presses / FRAMES_PER_SEC,
             held_secs=(np.minimum(ups, stops) - starts)[order] / FRAMES_PER_SEC,
         )
@@ -292,7 +305,7 @@ def peaks(
 ) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64]]:
     """Frames, columns and exact times. A peak counts by its mass, the same off the grid."""
     least_mass = np.full(probs.shape[1], threshold * PEAK_MASS)
-    frames, columns = np.nonzero(probs[1:-1] > least_mass / 3)
+    frames, columns = _true_cells(probs[1:-1] > least_mass / 3)
     if not len(frames):
         return frames, columns, np.zeros(0)
     before, peak, after = probs[frames + _NEIGHBOURS, columns].astype(np.float64)
@@ -300,6 +313,11 @@ def peaks(
     kept = (peak > before) & (peak >= after) & (mass > least_mass[columns])
     frames += 1
     return frames[kept], columns[kept], (frames + (after - before) / mass)[kept]
+
+
+def _true_cells(table: NDArray[np.bool_]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """`np.nonzero`, which is several times faster on one axis than on two."""
+    return np.divmod(table.ravel().nonzero()[0], table.shape[1])
 
 
 def _presses(changes: NDArray[np.float64], lifts: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -324,8 +342,9 @@ def _presses(changes: NDArray[np.float64], lifts: NDArray[np.float64]) -> NDArra
 
 def _first_after(earliest: _Events, ends: _Events) -> NDArray[np.float64]:
     """For each event, the time of the first of the `ends` of its key from then on, or infinity."""
-    ends = np.append(np.sort(ends), np.inf)
-    following = ends[np.searchsorted(ends, earliest)]
+    ends = np.concatenate([ends, [np.inf]])
+    ends.sort()
+    following = ends[ends.searchsorted(earliest)]
     return np.where(following.real == earliest.real, following.imag, np.inf)
 
 

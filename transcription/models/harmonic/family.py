@@ -39,6 +39,7 @@ from transcription.models.harmonic.waveform import (
     estimate_cents,
     hertz_of,
     levelled_rows,
+    rounded_to_float16,
     stored_cents,
     with_tuning,
 )
@@ -47,7 +48,8 @@ from transcription.sources.piece import Piece
 
 _CHUNK_FRAMES = 448  # Longer ones outgrow the cache, and are slower.
 _CHUNK_REACHES = 10  # But the context must not be much of the work.
-_STREAMED_FRAMES = 128  # A chunk, where states make context needless.
+# A chunk, where states make context needless. With the frame before, it fills whole SIMD vectors.
+_STREAMED_FRAMES = 191
 _LAG_PER_STEP = 16
 _STEM_REACH = 1
 
@@ -162,7 +164,7 @@ class HarmonicFeaturizer:
         elif cents := estimate_cents(rows):
             _log.info("Following a tuning of A4 = %.0f Hz (%+d cents).", hertz_of(cents), cents)
         # Rounded as in the cache, so that evaluation scores the very notes that get written.
-        return rows.changed(lambda block: with_tuning(block.astype(np.float16), cents))
+        return rows.changed(lambda block: with_tuning(rounded_to_float16(block), cents))
 
     def whole(self, stored: Stored) -> LabelledFrames:
         rows = with_tuning(stored["rows"][:], stored_cents(stored, self._hparams.tuning_hz))

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -28,8 +29,8 @@ from transcription.notes import NUM_KEYS
 
 __all__ = ["onnx_form"]
 
-# A matrix for each group of bands skips most of the zeros.
-_BAND_EDGES = (0, 120, 180, 216, 252, 276, layout.NUM_BANDS)
+# By an FFT's size, where groups of bands meet. A matrix for each group skips most of the zeros.
+_BAND_EDGES = {4096: (120, 180, 216, 252, 276), 2048: (156, 228, 273), 1024: (180, 252)}
 # ONNX Runtime rounds a larger number of channels up to a multiple of this.
 _CHANNEL_BLOCK = 8
 _END = np.iinfo(np.int64).max
@@ -63,12 +64,13 @@ def _features(graph: OnnxGraph) -> Value:
     ratio = op("Pow", 2.0, op("Div", graph.input("cents", []), 1200.0))
     sizes = SPECTRUM_SIZES
     filters = {size: _filters(graph, size, ratio) for size in dict.fromkeys(sizes.values())}
-    groups = []
+    groups, scale = [], 1 / math.e  # Which takes 1 off the logarithms, to centre them.
     for name, size in sizes.items():
         spectra = graph.input(name, [f"1 + new {FRAMES}", size // 2 + 1])
         for bins, matrix in filters[size]:
             part = op("Slice", spectra, [bins.start], [bins.stop], [1])
-            groups.append(op("Gemm", matrix, part, 1.0, transB=1, alpha=1 / layout.MAGNITUDE_FLOOR))
+            gain = scale / layout.MAGNITUDE_FLOOR
+            groups.append(op("Gemm", matrix, part, scale, transB=1, alpha=gain))
     bands, semitones = layout.BANDS_PER_SEMITONE, layout.NUM_SEMITONES
     levels = op("Log", op("Concat", *groups, axis=0))
     levels = op("Transpose", op("Reshape", levels, [len(sizes), semitones, -1]), perm=[0, 2, 1])
@@ -77,14 +79,14 @@ def _features(graph: OnnxGraph) -> Value:
         op("Slice", levels, [0, first], [len(layout.WINDOW_SAMPLES) * bands, stop], [1, _TIME])
         for first, stop in ((1, _END), (0, -1))
     )
-    centred = op("Sub", op("Slice", levels, [1], [_END], [_TIME]), 1.0)
+    centred = op("Slice", levels, [1], [_END], [_TIME])
     return op("Concat", centred, op("Relu", op("Sub", now, before)), axis=1)
 
 
 def _filters(graph: OnnxGraph, size: int, ratio: Value) -> list[tuple[range, Value]]:
     """For each group of bands, its FFT bins and a matrix of [bands, bins]."""
     groups = []
-    for edges in itertools.pairwise(_BAND_EDGES):
+    for edges in itertools.pairwise([0, *_BAND_EDGES[size], layout.NUM_BANDS]):
         bins, in_tune = layout.band_bins(size, slice(*edges))
         centres = graph.op("Mul", in_tune[:, np.newaxis], ratio)
         widths = graph.op("Max", graph.op("Mul", centres, layout.BAND_SPACING), 1.0)
@@ -193,13 +195,14 @@ class _Network:
 
     def _declare(self, heads: list[str], image: Value, width: int) -> None:
         """Makes each channel of `image` an output of [frames, width]."""
-        planes = self._op("Reshape", image, [len(heads), -1, width])
+        rows = self._op("Reshape", image, [-1, width])
+        probs = self._graph.split(self._op("Sigmoid", rows), len(heads))
         for index, head in enumerate(heads):
-            values = self._op("Gather", planes, index)
             if head == "velocity":
+                values = self._graph.split(rows, len(heads))[index]
                 self._graph.output("velocity_values", values, [FRAMES, width])
             else:
-                self._graph.output(f"{head}_probs", self._op("Sigmoid", values), [FRAMES, width])
+                self._graph.output(f"{head}_probs", probs[index], [FRAMES, width])
 
     def _with_context(self, x: Value, size: _Size, dilation: int, steps_ahead: int) -> Value:
         """`x` after the frames before it. Zeros precede a recording and follow it."""
@@ -313,16 +316,18 @@ def _even_runs(semitones: tuple[int, ...], height: int) -> list[range]:
     interval that fits none gets a partner so far away that it only ever reads padding.
     """
     left, runs = set(semitones), []
+    gap = {0} - left  # A run may pass over the key itself, with weights of zero.
     while left:
         candidates = [
             range(low, high + 1, step)
             for low, high in itertools.combinations(sorted(left), 2)
             if low <= 0 and high >= height - NUM_KEYS
             for step in range(1, high - low + 1)
-            if (high - low) % step == 0 and left.issuperset(range(low, high + 1, step))
+            if (high - low) % step == 0 and (left | gap).issuperset(range(low, high + 1, step))
         ]
         alone = min(left)
         low, high = (alone, height) if alone <= 0 else (-NUM_KEYS, alone)
-        runs.append(max(candidates, key=len, default=range(low, high + 1, high - low)))
+        candidates.sort(key=lambda run: (-len(left.intersection(run)), len(run)))
+        runs.append(candidates[0] if candidates else range(low, high + 1, high - low))
         left -= set(runs[-1])
     return runs

@@ -31,6 +31,7 @@ QUIETEST = 1e-4
 
 # A click or a knock is over in fewer rows than this, and this many times louder than the music.
 _CLICK_ROWS, _CLICK_RATIO = 10, 6
+_EXPONENT_BITS = 0x7F80_0000  # Of a float32.
 
 WINDOW_ROWS = 16
 MOST_WINDOWS = 150
@@ -65,11 +66,11 @@ def leveller(amplitudes: NDArray[np.float64]) -> Change:
     gain = LEVEL / max(float(np.square(music).sum()) / max(float(music.sum()), 1e-30), QUIETEST)
 
     def level(block: NDArray[np.float32]) -> NDArray[np.float32]:
-        gains = np.full(len(block), gain, np.float32)
-        if len(music) < len(amplitudes):
-            found = row_amplitudes(block)
-            clicks = found > _CLICK_RATIO * loudest
-            gains[clicks] *= loudest / found[clicks]
+        if len(music) == len(amplitudes):
+            return block * gain
+        gains, found = np.full(len(block), gain, np.float32), row_amplitudes(block)
+        clicks = found > _CLICK_RATIO * loudest
+        gains[clicks] *= loudest / found[clicks]
         return block * gains[:, np.newaxis]
 
     return level
@@ -77,7 +78,18 @@ def leveller(amplitudes: NDArray[np.float64]) -> Change:
 
 def with_tuning(rows: NDArray[np.floating], cents: float) -> NDArray[np.float32]:
     """[rows, ROW_SIZE] from rows of samples, which may have another tuning already."""
-    return np.hstack([rows[:, :HOP_SAMPLES], np.full((len(rows), 1), cents, np.float32)])
+    tuned = np.empty((len(rows), ROW_SIZE), np.float32)
+    tuned[:, :HOP_SAMPLES], tuned[:, HOP_SAMPLES] = rows[:, :HOP_SAMPLES], cents
+    return tuned
+
+
+def rounded_to_float16(samples: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The values that `astype` would give, which has no SIMD and takes ten times as long."""
+    powers_of_two = (samples.view(np.int32) & _EXPONENT_BITS).view(np.float32)
+    # Beside a number this much larger, float32 keeps just the bits that float16 would.
+    large = np.maximum(powers_of_two, np.finfo(np.float16).tiny, out=powers_of_two)
+    large *= 1.5 * 2**13
+    return samples + large - large
 
 
 def row_amplitudes(rows: NDArray[np.float32]) -> NDArray[np.float64]:
@@ -92,7 +104,8 @@ def _loudest_beside_clicks(amplitudes: NDArray[np.float64]) -> float:
     rank = _CLICK_ROWS + len(ranked) // 200  # A long recording may have several.
     if len(ranked) > 4 * rank:
         lasts = ranked[4 * rank] > ranked[rank] / 4
-        swells = ranked[rank] > 2 * np.percentile(ranked, 10)
+        place, share = divmod(0.9 * (len(ranked) - 1), 1)  # NumPy's percentile is slow.
+        swells = ranked[rank] > 2 * np.interp(share, (0, 1), ranked[int(place) :][:2])
         if lasts and swells:
             return float(ranked[rank])
     return float(ranked[0])

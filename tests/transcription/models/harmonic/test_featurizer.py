@@ -6,6 +6,7 @@ from estimator_trainer.errors import UserError
 from transcription.data.corpus import load_corpus
 from transcription.midi.writer import write_midi
 from transcription.models.configs import get_config
+from transcription.models.harmonic import waveform
 from transcription.models.harmonic.family import HarmonicFeaturizer
 from transcription.models.harmonic.surroundings import load_surroundings
 from transcription.models.harmonic.waveform import MARGIN_ROWS
@@ -128,3 +129,10 @@ def test_a_folder_without_audio_is_refused_before_training(tmp_path, name):
     hparams = get_config("harmonic").hparams().parse(f"{name}={tmp_path}/none")
     with pytest.raises(UserError, match=f"{name}=.*no usable audio"):
         HarmonicFeaturizer(hparams, training=True)
+
+
+def test_samples_are_rounded_just_as_float16_rounds_them():
+    rng = np.random.default_rng(0)
+    ties = np.r_[np.arange(99) * 2.0**-25, -1 - np.arange(99) * 2.0**-11]
+    samples = np.r_[rng.normal(size=9999) * 10 ** rng.uniform(-10, 3, 9999), ties].astype("f4")
+    np.testing.assert_array_equal(waveform.rounded_to_float16(samples), samples.astype(np.float16))
