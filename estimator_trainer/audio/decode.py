@@ -11,11 +11,9 @@ import contextlib
 import io
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
-import av
 import numpy as np
-import soundfile
 import soxr
 from numpy.typing import NDArray
 
@@ -23,6 +21,9 @@ from estimator_trainer.audio.faults import report_fault
 from estimator_trainer.audio.sources import AUDIO_SUFFIXES, AudioSource
 from estimator_trainer.audio.track import Silence, SoundTrack, open_track
 from estimator_trainer.errors import UserError
+
+if TYPE_CHECKING:
+    import av
 
 __all__ = [
     "AUDIO_SUFFIXES",
@@ -147,6 +148,8 @@ def read_audio(source: AudioSource, sample_rate: int) -> Samples:
 
 def wav_bytes(samples: NDArray[np.int16], sample_rate: int) -> bytes:
     """A 16-bit WAV file of `samples`, whose rate in hertz is `sample_rate`."""
+    import soundfile
+
     buffer = io.BytesIO()
     soundfile.write(buffer, samples, sample_rate, subtype="PCM_16", format="WAV")
     return buffer.getvalue()
@@ -199,7 +202,9 @@ class LiveResampler:
     """
 
     def __init__(self, from_rate: int, to_rate: int) -> None:
-        self._rate = from_rate
+        import av
+
+        self._rate, self._new_frame = from_rate, av.AudioFrame
         self._resampler = (
             av.AudioResampler("flt", "mono", to_rate) if from_rate != to_rate else None
         )
@@ -211,7 +216,7 @@ class LiveResampler:
             return samples
         frames = []
         if len(samples):
-            frame = av.AudioFrame("flt", "mono", len(samples))
+            frame = self._new_frame("flt", "mono", len(samples))
             frame.planes[0].update(samples.tobytes())
             frame.sample_rate = self._rate
             frames += self._resampler.resample(frame)

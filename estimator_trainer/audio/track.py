@@ -1,18 +1,22 @@
-"""A recording's sound track, opened and decoded by FFmpeg through PyAV."""
+"""A recording's sound track, opened and decoded by FFmpeg through PyAV.
+
+PyAV is slow to import, and commands that are given only MIDI files do without it.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import itertools
 from collections.abc import Generator, Iterator
-from typing import Any, BinaryIO, Literal, NamedTuple, cast
-
-import av
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, NamedTuple, cast
 
 from estimator_trainer.audio import containers
 from estimator_trainer.audio.faults import report_fault
 from estimator_trainer.audio.sources import AudioSource, open_source, source_name, temporary_file
 from estimator_trainer.errors import UserError
+
+if TYPE_CHECKING:
+    import av
 
 __all__ = ["Silence", "SoundTrack", "open_track"]
 
@@ -27,8 +31,6 @@ _OPTIONS = {
 _TO_THE_END = {**_OPTIONS, "ignore_length": "1"}
 # Small packets, and no reading ahead to learn more than the header says.
 _LIVE_OPTIONS = {**_TO_THE_END, "max_size": "1024", "probesize": "4096", "analyzeduration": "1"}
-# PyAV 18 raises on tags that aren't UTF-8 unless told not to. Later ones lack the argument.
-_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__[:3] == "18." else {}
 _BLOCK_VALUES, _LIVE_BLOCK_VALUES = 1 << 18, 1 << 9
 _COPY_BYTES = 1 << 20
 # Timestamps that run ahead of the samples by more than this show that audio is missing. Those of
@@ -37,7 +39,7 @@ _EXACT_SLACK_SECS, _SLACK_SECS = 0.01, 0.1
 # A longer jump is a clock that was reset, as in a captured broadcast.
 _LONGEST_GAP_SECS = 60
 
-_Links = Generator[av.container.InputContainer, None, None]
+_Links = Generator["av.container.InputContainer", None, None]
 _Length = Literal["stated", "unknown", "truncated"]
 
 
@@ -79,6 +81,8 @@ class SoundTrack:
 
     def packet_secs(self) -> Iterator[float]:
         """How long each packet lasts. It is decoded only if the container doesn't tell exactly."""
+        import av
+
         yield self._delay_secs
         for stream in self._streams:
             tick_secs = float(stream.time_base or 1)
@@ -93,6 +97,8 @@ class SoundTrack:
 
     def blocks(self) -> Iterator[av.AudioFrame | Silence]:
         """The audio in large frames. Their rate, format and channels may change along the way."""
+        import av
+
         # A codec's frames are so short that NumPy's cost for each call would outweigh decoding.
         queue = av.AudioFifo()
         block_samples = self._block_values // self.channels
@@ -128,6 +134,8 @@ class SoundTrack:
         self, stream: av.AudioStream, secs: float
     ) -> Generator[av.AudioFrame | Silence, None, float]:
         """The frames of `stream`, which starts `secs` into the recording. Returns where it ends."""
+        import av
+
         container = _container(stream)
         has_exact_times = container.format.name in ("flac", "mp3")
         slack_secs = _EXACT_SLACK_SECS if has_exact_times else _SLACK_SECS
@@ -180,6 +188,8 @@ def open_track(source: AudioSource, *, live: bool = False) -> Iterator[SoundTrac
 
     A `live` source is an open, buffered pipe, which is decoded as its bytes come.
     """
+    import av
+
     name = source_name(source)
     with contextlib.ExitStack() as stack:
         length: _Length
@@ -214,8 +224,12 @@ def _opened_file(file: BinaryIO, name: str) -> tuple[_Links, _Length]:
 
 
 def _opened(file: Any, options: dict[str, str]) -> _Links:
+    import av
+
+    # PyAV 18 raises on tags that aren't UTF-8 unless told not to. Later ones lack the argument.
+    any_tags: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__[:3] == "18." else {}
     # Not `container_options`, which warns of each one that this format has no use for.
-    with av.open(file, "r", options=options, buffer_size=1 << 16, **_ANY_TAGS) as container:
+    with av.open(file, "r", options=options, buffer_size=1 << 16, **any_tags) as container:
         yield container
 
 
@@ -232,6 +246,8 @@ def _opened_chain(file: BinaryIO, spans: list[range]) -> _Links:
 
 def _audio_stream(name: str, container: av.container.InputContainer) -> av.AudioStream:
     """The track that a player would pick. Phones add one in a codec that FFmpeg lacks."""
+    import av
+
     if not container.streams.audio:
         raise UserError(f"{name} has no sound track.")
     usable = [
@@ -249,11 +265,13 @@ def _audio_stream(name: str, container: av.container.InputContainer) -> av.Audio
 
 
 def _container(stream: av.AudioStream) -> av.container.InputContainer:
-    return cast(av.container.InputContainer, stream.container)
+    return cast("av.container.InputContainer", stream.container)
 
 
 def _delay_after_video(stream: av.AudioStream) -> float:
     """How long a player shows a video before its audio starts."""
+    import av
+
     container, cover = _container(stream), av.stream.Disposition.attached_pic
     has_video = any(cover not in video.disposition for video in container.streams.video)
     if not (has_video and stream.start_time and stream.time_base) or container.start_time is None:
@@ -264,6 +282,8 @@ def _delay_after_video(stream: av.AudioStream) -> float:
 
 
 def _stated_secs(stream: av.AudioStream) -> float | None:
+    import av
+
     container = _container(stream)
     if container.format.name == "flac" and stream.start_time:
         return None  # It was cut from a longer file without encoding, and has that one's header.

@@ -118,7 +118,7 @@ class _Tracker:
         self._stops = np.maximum(stops, self._firsts + 1)
         all_hz, self._kinds = np.unique(hertz(notes.pitches, a4_hz), return_inverse=True)
         self._num_kinds = len(all_hz)
-        self._comb = functools.cache(lambda kind: _Comb(all_hz[kind], all_hz, framing))
+        self._comb = functools.cache(lambda kind: _Comb(all_hz.item(kind), all_hz, framing))
 
     def curves(self, which: Indices, lengths: Indices) -> Iterator[Floats]:
         """The curves of `which` notes, in order of onset, end to end. They have these `lengths`."""

@@ -1,7 +1,8 @@
-"""Showing results to people: HTML pages, piano-roll pictures and tables of notes."""
+"""Showing results to people: HTML pages, piano-roll pictures and tables of notes.
 
-from transcription.report.note_table import save_notes_csv
-from transcription.report.picture import save_pianoroll
-from transcription.report.score_report import ScoredPiece, audible, write_report
+`__init__.pyi` lists the names. They are imported on first use, so one page loads no other's needs.
+"""
 
-__all__ = ["ScoredPiece", "audible", "save_notes_csv", "save_pianoroll", "write_report"]
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
