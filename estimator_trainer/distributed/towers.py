@@ -106,28 +106,39 @@ def gradients_in_threads(
     and starts as quickly on any number of cores. It must be float32 and have no `UPDATE_OPS`.
     Summaries come from the last tower.
     """
+    if towers == 1:
+        loss = loss_fn(batch)
+        return loss, _gradients(loss)
     variables: list[tf.Variable] = []
     summaries = tf.get_collection_ref(tf.GraphKeys.SUMMARIES)
     earlier = len(summaries)
 
-    @tf.autograph.experimental.do_not_convert  # Translating the model's source would take seconds.
-    def tower(index: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    def add_tower(index: tf.Tensor, total: tf.Tensor, sums: tf.Tensor, _: tf.Tensor) -> Any:
         part, share = _part(batch, index, towers)
         loss = share * loss_fn(part)
-        trainable = tf.trainable_variables()
-        pairs = zip(tf.gradients(loss, trainable), trainable, strict=True)
-        gradients, variables[:] = zip(*((g, v) for g, v in pairs if g is not None), strict=True)
+        gradients, variables[:] = zip(*_gradients(loss), strict=True)
         # A loop's outputs are declared before its body is built, so the gradients leave it joined.
         joined = tf.concat([tf.reshape(gradient, [-1]) for gradient in gradients], 0)
-        return loss, joined, tf.raw_ops.MergeSummary(inputs=["", *summaries[earlier:]])
+        merged = tf.raw_ops.MergeSummary(inputs=["", *summaries[earlier:]])
+        return index + 1, total + loss, sums + joined, merged
 
-    losses, joined, merged = tf.map_fn(
-        tower, tf.range(towers), (tf.float32, tf.float32, tf.string), towers, back_prop=False
+    _, loss, sums, merged = tf.while_loop(
+        lambda index, *_: index < towers,
+        add_tower,
+        (0, 0.0, tf.zeros([1]), ""),
+        shape_invariants=tuple(map(tf.TensorShape, ([], [], [None], []))),
+        parallel_iterations=towers,
+        back_prop=False,
     )
-    summaries[earlier:] = [merged[-1]]
-    sums = tf.split(tf.reduce_sum(joined, 0), [v.shape.num_elements() for v in variables])
-    pairs = [(tf.reshape(g, v.shape), v) for g, v in zip(sums, variables, strict=True)]
-    return tf.reduce_sum(losses), pairs
+    summaries[earlier:] = [merged]
+    parts = tf.split(sums, [variable.shape.num_elements() for variable in variables])
+    return loss, [(tf.reshape(g, v.shape), v) for g, v in zip(parts, variables, strict=True)]
+
+
+def _gradients(loss: tf.Tensor) -> Gradients:
+    variables = tf.trainable_variables()
+    pairs = zip(tf.gradients(loss, variables), variables, strict=True)
+    return [(gradient, variable) for gradient, variable in pairs if gradient is not None]
 
 
 class TowerOptimizer(OptimizerWrapper):
