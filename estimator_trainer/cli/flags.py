@@ -43,6 +43,7 @@ class Flags:
 
     The methods that define a flag take its `name` without dashes, its `default`, and the sentence
     of `help` that describes it. A `required` flag must be given, and a number at least `minimum`.
+    Defining a name again replaces the flag, so a task can change one that it inherits.
 
     Args:
         program: The command's name, for the usage line.
@@ -69,8 +70,8 @@ class Flags:
 
     def path(self, name: str, default: str | None, help: str, required: bool = False) -> None:
         """A string in which a leading `~` is expanded: shells leave `--flag=~/x` alone."""
-        self._paths.append(name)
         self.string(name, default, help, required)
+        self._paths.append(name)
 
     def paths(self, name: str, help: str, required: bool = False) -> None:
         """A comma list for `data.patterns`. Giving the flag again adds to it."""
@@ -92,6 +93,7 @@ class Flags:
     def choice(self, name: str, default: str | None, choices: Sequence[str], help: str) -> None:
         """One of `choices`, in any letter case."""
         parser = absl_flags.EnumParser(list(choices), case_sensitive=False)
+        self._forget(name)
         absl_flags.DEFINE(parser, name, default, help, flag_values=self._values)
         self._describe(name, f"{help} One of {', '.join(choices)}.", default)
 
@@ -135,10 +137,18 @@ class Flags:
     def _define(
         self, define: Any, name: str, default: Any, help: str, required: bool = False, **limits: Any
     ) -> None:
+        self._forget(name)
         define(name, default, help, flag_values=self._values, **limits)
         if required:
             self._required.append(name)
         self._describe(name, f"{help} Required." if required else help, default)
+
+    def _forget(self, name: str) -> None:
+        if name in self._help:
+            for spelling in name, *self._aliases.pop(name, []):
+                delattr(self._values, spelling)
+            self._required = [other for other in self._required if other != name]
+            self._paths = [other for other in self._paths if other != name]
 
     def _describe(self, name: str, help: str, default: Any) -> None:
         shown = str(default).lower() if isinstance(default, bool) else default

@@ -113,8 +113,10 @@ class Task:
 
     def actions(self) -> dict[str, Action]:
         """The commands by name, each with its flags and the method that does its work."""
+        # A subclass's own `fit` would ignore --warm_start_from. One that reads it declares it.
+        train_flags = functools.partial(_train_flags, warm_starts=type(self).fit is Task.fit)
         return {
-            "train": Action("Trains a model, or resumes its run.", _train_flags, self.train),
+            "train": Action("Trains a model, or resumes its run.", train_flags, self.train),
             "evaluate": Action("Scores each new checkpoint.", _evaluate_flags, self.evaluate),
             "test": Action("Scores one checkpoint.", _test_flags, self.test),
         }
@@ -226,10 +228,11 @@ def _shared_flags(flags: Flags) -> None:
     flags.string("hparams", "", "Overrides, as name=value,... A run remembers its own.")
 
 
-def _train_flags(flags: Flags) -> None:
+def _train_flags(flags: Flags, *, warm_starts: bool) -> None:
     _shared_flags(flags)
     flags.integer("num_steps", None, "How many more steps to take.", 1)
-    flags.path("warm_start_from", None, "A run or a checkpoint whose weights start a new run.")
+    if warm_starts:
+        flags.path("warm_start_from", None, "A run or a checkpoint whose weights start the run.")
     add_training_flags(flags, to_keep=_TO_KEEP, save_secs=_SAVE_SECS)
 
 

@@ -266,3 +266,34 @@ def test_a_subclass_adds_an_action_and_keeps_the_others(task, followed, capsys):
     mine = WithSteps(**vars(TASK))
     assert mine.main(["step", f"--run_dir={followed}"]) == 0 and capsys.readouterr().out == "4\n"
     assert mine.main(task.words("score", followed)) == 0
+
+
+def test_a_subclass_with_its_own_fit_refuses_a_warm_start(task, tmp_path, capsys):
+    class OwnFit(et.Task):
+        def fit(self, args, run):
+            print("fitted")
+
+    mine = OwnFit(**vars(TASK))
+    assert mine.main(task.words("train", tmp_path, step=1)) == 0
+    assert mine.main(task.words("train", tmp_path, "--warm_start_from=R", step=1)) == 1
+    printed = capsys.readouterr()
+    assert printed.out == "fitted\n" and "Unknown flag --warm_start_from" in printed.err
+
+
+def test_a_subclass_may_declare_a_standard_flag_again(capsys):
+    class OwnFlags(et.Task):
+        def actions(self):
+            summary, standard_flags, _ = super().actions()["train"]
+
+            def add_flags(flags):
+                standard_flags(flags)
+                flags.integer("warm_start_from", 0, "A step.")
+                flags.choice("data", "digits", ["digits", "letters"], "A data set.")
+
+            return {"train": Action(summary, add_flags, self.show)}
+
+        def show(self, args):
+            print(args.warm_start_from + 1, args.data)
+
+    assert OwnFlags("mine").main(["train", "--run_dir=R", "--warm_start_from=7"]) == 0
+    assert capsys.readouterr().out == "8 digits\n"
