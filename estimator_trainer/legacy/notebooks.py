@@ -12,6 +12,12 @@ from estimator_trainer.legacy.libraries import INDEX_OPTIONS
 _PIP = re.compile(
     r"\s*(?:sudo )?(?:\S*python[\d.]* -m )?pip[\d.]* ((?:-\S+ )*)(install|uninstall) (.*)"
 )
+# The options of `pip install` that are ignored here, and whose next word names no library.
+_WITH_VALUE = """-C -c -t --abi --cache-dir --cert --client-cert --config-settings --constraint
+    --default-timeout --exists-action --global-option --implementation --install-option --log
+    --no-binary --only-binary --platform --prefix --progress-bar --proxy --python-version --retries
+    --root --root-user-action --src --target --timeout --trusted-host --upgrade-strategy
+    --use-deprecated --use-feature""".split()  # noqa: SIM905
 
 
 def adapt(shell: Any, install: Callable[..., None]) -> None:
@@ -53,6 +59,8 @@ def _requirements(arguments: str) -> list[str]:
         name, _, value = word.partition("=")
         if name in INDEX_OPTIONS:
             found.append(f"{INDEX_OPTIONS[name]}={value or next(words, '')}")
+        elif word in _WITH_VALUE:
+            next(words, None)
         elif not word.startswith("-"):
             found.append(word)
     return found

@@ -192,6 +192,19 @@ def test_a_full_disk_is_named_and_not_taken_for_a_missing_release(monkeypatch, t
     assert not any((tmp_path / "libraries").iterdir())
 
 
+def test_the_value_of_a_pip_option_in_a_notebook_is_not_installed(tmp_path):
+    program = """
+from IPython import InteractiveShell
+from estimator_trainer.legacy import notebooks
+shell = InteractiveShell.instance()
+notebooks.adapt(shell, lambda generation, requirements: print(*requirements))
+shell.run_cell("!pip install --progress-bar off six --upgrade-strategy=eager -U gym -t lib")
+"""
+    environment = os.environ | {"IPYTHONDIR": str(tmp_path)}
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True, env=environment)
+    assert printed == "six gym\n"
+
+
 def test_an_old_colab_notebook_runs_after_one_cell(tmp_path):
     (tmp_path / "more").mkdir()
     (tmp_path / "more/base.txt").write_text(BASE)
