@@ -27,42 +27,33 @@ def replacing(new: Function) -> Callable[[Function], Function]:
     return register
 
 
-def take_old_arguments(
-    target: Any,
+def take_old_arguments(target: Any, without: str = "", **changes: Mapping[str, Any]) -> None:
+    """Gives a function, or a class's constructor, its old signature, as `adapt` does."""
+    if isinstance(target, type):
+        target.__init__ = adapt(target.__init__, without, **changes)  # type: ignore[misc]
+    else:
+        replace(target, adapt(REPLACEMENTS.get(id(target), target), without, **changes))
+
+
+def adapt(
+    function: Function,
     without: str = "",
-    inserted: Mapping[str, str] | None = None,
-    renamed: Mapping[str, str] | None = None,
-    defaults: Mapping[str, Any] | None = None,
-) -> None:
-    """Gives a function, or a class's constructor, its old signature.
+    inserted: Mapping[str, str] = {},
+    renamed: Mapping[str, str] = {},
+    defaults: Mapping[str, Any] = {},
+) -> Function:
+    """`function` with its old signature.
 
     Args:
-        target: The function or class.
+        function: Today's function.
         without: Parameters that are new, and so have no position.
         inserted: For a parameter, those that followed it and are now taken as `**kwargs`.
         renamed: For a parameter, its old name.
         defaults: For a parameter, its old default.
     """
-    is_class = isinstance(target, type)
-    function = target.__init__ if is_class else REPLACEMENTS.get(id(target), target)
-    adapted = adapt(function, without.split(), inserted or {}, renamed or {}, defaults or {})
-    if is_class:
-        target.__init__ = adapted
-    else:
-        replace(target, adapted)
-
-
-def adapt(
-    function: Function,
-    without: list[str],
-    inserted: Mapping[str, str],
-    renamed: Mapping[str, str],
-    defaults: Mapping[str, Any],
-) -> Function:
-    """The function that `take_old_arguments` describes."""
     parameters = []
     for each in inspect.signature(function).parameters.values():
-        kind = each.KEYWORD_ONLY if each.name in without else each.kind
+        kind = each.KEYWORD_ONLY if each.name in without.split() else each.kind
         default = defaults.get(each.name, each.default)
         parameters.append(
             each.replace(name=renamed.get(each.name, each.name), kind=kind, default=default)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 import tf_keras
+from numpy.typing import NDArray
 from tf_keras.src import backend, losses
 from tf_keras.src.engine import base_layer, base_layer_v1
 from tf_keras.src.layers.normalization import batch_normalization
@@ -45,6 +46,7 @@ def restore() -> None:
     replace(tf_keras.regularizers.L2, l2)
     wide_deep.WideDeepModel.call = _mean_of_wide_and_deep
     hdf5_format.load_weights_from_hdf5_group_by_name = _load_by_either_name
+    _restore_methods()
     _restore_metrics()
     _restore_early_stopping()
     _restore_variables()
@@ -143,6 +145,30 @@ def _from_keras_preprocessing(name: str) -> Function:
         return getattr(importlib.import_module("keras_preprocessing.image"), name)(*args, **kwargs)
 
     return call
+
+
+def _restore_methods() -> None:
+    """Adds the methods that Keras had in TensorFlow 1.15, and that tf-keras has dropped."""
+    # A layer takes the second base class in place of the first when it is made in graph mode.
+    for layer in base_layer.Layer, base_layer_v1.Layer:
+        layer.apply = _apply
+    tf_keras.Sequential.predict_classes = _predict_classes
+    tf_keras.Sequential.predict_proba = _predict_proba
+
+
+def _apply(self: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+    return self(inputs, *args, **kwargs)
+
+
+def _predict_proba(self: Any, x: Any, batch_size: int = 32, verbose: int = 0) -> NDArray[Any]:
+    return self.predict(x, batch_size=batch_size, verbose=verbose)
+
+
+def _predict_classes(self: Any, x: Any, batch_size: int = 32, verbose: int = 0) -> NDArray[Any]:
+    probabilities = _predict_proba(self, x, batch_size, verbose)
+    if probabilities.shape[-1] == 1:
+        return (probabilities > 0.5).astype(np.int32)
+    return probabilities.argmax(axis=-1)
 
 
 def _restore_metrics() -> None:
@@ -256,7 +282,7 @@ def _restore_arguments() -> None:
     take_old_arguments(image.ImageDataGenerator, "interpolation_order")
     take_old_arguments(image.NumpyArrayIterator, "ignore_class_split")
     generator = image.ImageDataGenerator
-    generator.flow = adapt(generator.flow, ["ignore_class_split"], {}, {}, {})
+    generator.flow = adapt(generator.flow, "ignore_class_split")
     take_old_arguments(text.Tokenizer, "analyzer", inserted={"oov_token": "document_count"})
     for function in text.one_hot, text.text_to_word_sequence:
         take_old_arguments(function, renamed={"input_text": "text"})

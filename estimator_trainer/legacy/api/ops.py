@@ -5,16 +5,31 @@ import inspect
 import types
 from typing import Any
 
+import numpy as np
 import tensorflow.compat.v1 as tf
 from tensorflow.python.framework import tensor_util
 from tensorflow.python.ops import gen_nn_ops, resource_variable_ops
 
 from .arguments import Function, log_when_called, replace, replacing, take_old_arguments
 
+_VARIABLE_ARGUMENTS = (
+    "initial_value",
+    "trainable",
+    "collections",
+    "validate_shape",
+    "caching_device",
+    "name",
+    "variable_def",
+    "dtype",
+)
+
 
 def restore() -> None:
     # Programs tell variables from tensors with `isinstance(x, tf.Variable)`.
     tf.Variable.register(resource_variable_ops.BaseResourceVariable)
+    resource_variable_ops.BaseResourceVariable.initialized_value = _initialized_value
+    _take_variable_arguments_in_the_old_order()
+    _take_whole_floats_as_sizes()
     tf.distribute.Strategy.experimental_run_v2 = tf.distribute.Strategy.run
     _restore_results()
     _restore_arguments()
@@ -28,6 +43,34 @@ def restore() -> None:
     log_when_called(tf.image.non_max_suppression_with_scores, "soft_nms")
     log_when_called(tf.nn.ctc_loss_v2, "ctc_gradient")
     log_when_called(tf.set_random_seed, "graph_seed")
+
+
+def _take_whole_floats_as_sizes() -> None:
+    """Programs that were born in Python 2 have sizes such as `units / 2`."""
+    initialise = tf.Dimension.__init__
+
+    def initialise_leniently(self: tf.Dimension, value: Any) -> None:
+        is_whole_float = isinstance(value, float | np.floating) and value.is_integer()
+        initialise(self, int(value) if is_whole_float else value)
+
+    tf.Dimension.__init__ = initialise_leniently
+
+
+def _take_variable_arguments_in_the_old_order() -> None:
+    """`tf.Variable` still documents `collections` as its third argument, but reads another."""
+    create = tf.Variable._variable_call.__func__
+
+    def create_by_names(kind: type, *args: Any, **kwargs: Any) -> Any:
+        return create(kind, **dict(zip(_VARIABLE_ARGUMENTS, args, strict=False)), **kwargs)
+
+    tf.Variable._variable_call = classmethod(create_by_names)
+
+
+def _initialized_value(variable: Any) -> tf.Tensor:
+    """For starting one variable from another. Only reference variables still have it."""
+    with tf.init_scope():
+        is_ready = tf.is_variable_initialized(variable)
+        return tf.cond(is_ready, variable.read_value, lambda: variable.initial_value)
 
 
 def _restore_results() -> None:

@@ -156,11 +156,9 @@ class Evaluator(abc.ABC):
             if node.id in scope.names:
                 return scope.names[node.id]
             scope = scope.parent
-        if place.scope.module.has_hidden_names and not hasattr(builtins, node.id):
-            return None
         if hasattr(builtins, node.id):
             return Known(getattr(builtins, node.id), f"builtins.{node.id}")
-        if python2.is_python2(NameError(name=node.id)):
+        if not place.scope.module.has_hidden_names and python2.is_python2(NameError(name=node.id)):
             self._fail(NameError(f"{node.id} is not defined. {python2.ADVICE}"), node, place)
         return None
 
@@ -173,8 +171,9 @@ class Evaluator(abc.ABC):
                 if not isinstance(member, Function):
                     return member if isinstance(member, Class) else None
                 first = [each.arg for each in member.node.args.args[:1]]
-                is_bound = first == ["self"] and isinstance(owner, Instance)
-                return dataclasses.replace(member, receiver=owner) if is_bound else member
+                if first == ["self"] and isinstance(owner, Instance):
+                    return dataclasses.replace(member, receiver=owner)
+                return member
             case Flags():
                 return self._command_line.values.get(name)
             case Known() if constants.is_namespace(owner):

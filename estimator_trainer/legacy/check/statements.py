@@ -81,8 +81,7 @@ class Reader(Evaluator):
         elif isinstance(value, Class):
             self._mentions.add(value)
             for member in [*value.names.values(), *value.bases]:
-                is_method = isinstance(member, Function) and member.node.args.args[:1]
-                if is_method and isinstance(member, Function):
+                if isinstance(member, Function) and member.node.args.args:
                     member = dataclasses.replace(member, receiver=Instance(value))
                 self._mention(member, reach)
         elif isinstance(value, Module):
@@ -383,8 +382,9 @@ def _changeable(value: Value) -> Value:
 
 
 def _is_same(first: Value, second: Value) -> bool:
-    both_known = isinstance(first, Known) and isinstance(second, Known)
-    return first is second or (both_known and vars(first)["value"] is vars(second)["value"])
+    if isinstance(first, Known) and isinstance(second, Known):
+        return first.value is second.value
+    return first is second
 
 
 def _stops(node: ast.stmt) -> bool:

@@ -68,7 +68,7 @@ class Module:
 class Function:
     node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
     scope: Scope
-    receiver: Instance | Class | None = None
+    receiver: Instance | None = None
     """What a method gets as its first argument."""
 
 
