@@ -13,20 +13,17 @@ from transcription.midi.origin import Origin
 from transcription.midi.writer import MAX_TICK, TempoMap, midi_bytes
 from transcription.notation.performed import HANDS
 from transcription.notation.staves import Part
-from transcription.notation.written import QUARTER, UPPER, Metre, WrittenNotes
+from transcription.notation.values import SIXTEENTH
+from transcription.notation.written import QUARTER, UPPER, Bar, Metre, WrittenNotes
 from transcription.notes import Notes
 
-_SIXTEENTH, _THIRTY_SECOND = QUARTER // 4, QUARTER // 8
+_THIRTY_SECOND = QUARTER // 8
 # A first note that comes sooner than this gets no time before it.
 _AT_ONCE_SECS = 0.03
 
 
 def daw_midi(
-    written: WrittenNotes,
-    parts: Sequence[Part],
-    *,
-    quantize: bool = False,
-    origin: Origin | None = None,
+    written: WrittenNotes, parts: Sequence[Part], *, quantize: bool, origin: Origin
 ) -> bytes:
     """A MIDI file with a track for each of the `parts`, or for each hand of a piano.
 
@@ -53,7 +50,8 @@ def daw_midi(
 def _tempo_map(written: WrittenNotes) -> tuple[int, TempoMap]:
     """The position at which the file starts, and its map."""
     first = int(written.positions.min()) if len(written.notes) else 0
-    zero = _start(written, first)
+    opening = written.bars[written.bar_index(first)]
+    zero = _start(written, first, opening)
     later = (written.beat_positions > first) & (written.beat_secs > 0)
     points = {zero: 0.0}
     if zero < first and written.secs_at(first) >= _AT_ONCE_SECS:
@@ -63,7 +61,6 @@ def _tempo_map(written: WrittenNotes) -> tuple[int, TempoMap]:
         points[zero + QUARTER] = 0.5
 
     # Silent bars lead up to the music. The first may be short.
-    opening = next(bar for bar in written.bars if bar.end > first or bar is written.bars[-1])
     short = (opening.start - zero) % opening.metre.bar_ticks
     metres = {zero: _metre_of(short, opening.metre)} if short else {}
     metres[zero + short] = opening.metre
@@ -83,14 +80,13 @@ def _tempo_map(written: WrittenNotes) -> tuple[int, TempoMap]:
     )
 
 
-def _start(written: WrittenNotes, first: int) -> int:
-    """The position of time 0: a bar line if the time before the `first` note allows it."""
-    bar = next(bar for bar in written.bars if bar.end > first or bar is written.bars[-1])
+def _start(written: WrittenNotes, first: int, bar: Bar) -> int:
+    """The position of time 0: a bar line if the time before the `first` note, in `bar`, allows."""
     secs, later = written.secs_at([first, first + 1])
     if secs < _AT_ONCE_SECS:
         return first - (first - bar.start) % _THIRTY_SECOND
     lead = secs / max(later - secs, 1e-6)  # In ticks at the opening tempo.
-    for step in bar.metre.bar_ticks, bar.metre.beat_ticks, _SIXTEENTH:
+    for step in bar.metre.bar_ticks, bar.metre.beat_ticks, SIXTEENTH:
         zero = bar.start + step * round((first - lead - bar.start) / step)
         if lead / 2 <= first - zero <= 2 * lead:
             return zero

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import bisect
 from collections.abc import Sequence
 
 import numpy as np
@@ -42,7 +41,7 @@ def dynamics(written: WrittenNotes, notes: NDArray[np.int64]) -> dict[int, str]:
     velocities, positions = written.notes.velocities[notes], written.positions[notes]
     if len(np.unique(velocities)) < 2:
         return {}
-    bars = np.searchsorted([bar.start for bar in written.bars], positions, "right")
+    bars = np.searchsorted(written.bar_starts, positions, "right")
     bars = np.unique(bars, return_inverse=True)[1]
     firsts = np.full(bars.max() + 1, positions.max())
     np.minimum.at(firsts, bars, positions)
@@ -57,7 +56,7 @@ def pedal_spans(written: WrittenNotes, anchors: Sequence[int]) -> list[tuple[int
 
     Dabs of the pedal, shorter than a beat or a third of a bar, are left to the player.
     """
-    secs, bar_starts = written.secs_at(anchors), [bar.start for bar in written.bars]
+    secs = written.secs_at(anchors)
     downs, ups = written.notes.pedal_secs.T
     firsts = nearest(secs, downs)
     struck = (np.searchsorted(secs, downs, "right") - 1).clip(0)
@@ -66,7 +65,7 @@ def pedal_spans(written: WrittenNotes, anchors: Sequence[int]) -> list[tuple[int
     spans: list[tuple[int, int]] = []
     for first, last in zip(firsts.tolist(), lasts.tolist(), strict=True):
         start, end = max(anchors[first], spans[-1][1] if spans else 0), anchors[last]
-        metre = written.bars[bisect.bisect(bar_starts, start) - 1].metre
+        metre = written.bars[written.bar_index(start)].metre
         if end - start >= max(metre.beat_ticks, metre.bar_ticks / _MOST_PRESSES_IN_A_BAR):
             spans.append((start, end))
     return spans

@@ -85,9 +85,8 @@ def _extent(written: WrittenNotes, parts: Sequence[Part]) -> tuple[range, int]:
     chords = [chord for part in parts for staff in part.staves for chord in staff.chords]
     if not chords:
         return range(1), 0
-    starts = [bar.start for bar in written.bars]
     start, end = min(chord.start for chord in chords), max(chord.end for chord in chords)
-    bars = range(bisect.bisect(starts, start) - 1, bisect.bisect_left(starts, end))
+    bars = written.bars_spanned(start, end)
     bar = written.bars[bars.start]
     beat = start - (start - bar.start) % bar.metre.beat_ticks
     if len(bars) == 1 or beat == bar.start:
@@ -106,7 +105,7 @@ class _PartWriter:
         self._all_bars = written.bars
         self._steps: list[int] = staff_steps(written).tolist()
         self._sharps: list[int] = ((written.spellings + 1) // 7).tolist()
-        self._lines = [self._lines_of(staff) for staff in part.staves]
+        self._lines = [self._lines_of(written, staff) for staff in part.staves]
         self._head_counts: Counter[int] = Counter()
         self._clefs = [staff.clefs[0]._replace(octaves=0) for staff in part.staves]
         self._altered: list[dict[int, int]] = [{} for _ in part.staves]
@@ -135,13 +134,11 @@ class _PartWriter:
                 yield _bar_line("light-light")
             yield "</measure>"
 
-    def _lines_of(self, staff: Staff) -> dict[int, list[_Line]]:
+    def _lines_of(self, written: WrittenNotes, staff: Staff) -> dict[int, list[_Line]]:
         """The voices in each bar. A silent bar has one, of rests."""
-        starts = [bar.start for bar in self._all_bars]
         voices: dict[int, dict[int, list[Chord]]] = {x: defaultdict(list) for x in self._bars}
         for chord in staff.chords:
-            first = bisect.bisect(starts, chord.start) - 1
-            for index in range(first, bisect.bisect_left(starts, chord.end)):
+            for index in written.bars_spanned(chord.start, chord.end):
                 voices[index][chord.voice].append(chord)
         lines: dict[int, list[_Line]] = defaultdict(list)
         for index, in_bar in voices.items():

@@ -6,7 +6,6 @@ rounded, and its key, spellings and staves are inferred.
 
 from __future__ import annotations
 
-import bisect
 import io
 import math
 from collections.abc import Sequence
@@ -63,7 +62,7 @@ def of_written(
     for name, (note, _, _) in made.heads.items():
         note_ids[note].append(name)
     start = min((start for _, start, _ in made.heads.values()), default=0)
-    first = bisect.bisect([bar.start for bar in written.bars], start) - 1
+    first = written.bar_index(start)
     root, numbers = ElementTree.fromstring(made.musicxml), {}
     for part in root.iter("part"):
         for index, measure in enumerate(part, first):

@@ -58,14 +58,10 @@ def _check(hints: Hints, notes: Notes) -> None:
             f"{metre} is no metre that can be written. Give 1 to {_MOST_BEATS} beats, over 1, 2, "
             "4, 8 or 16."
         )
-    if hints.key is not None and abs(hints.key) > 7:
-        raise UserError(f"A key signature has at most 7 sharps or flats, not {abs(hints.key)}.")
     if hints.tempo is not None and not _SLOWEST <= hints.tempo <= _FASTEST:
         raise UserError(
             f"The tempo must be from {_SLOWEST} to {_FASTEST} beats a minute, not {hints.tempo:g}."
         )
-    if hints.shortest_ticks is not None and hints.shortest_ticks <= 0:
-        raise UserError("The shortest note must have a length.")
     end = notes.offset_secs.max(initial=0) if len(notes) else math.inf
     if hints.downbeat_secs is not None and not 0 <= hints.downbeat_secs <= end:
         raise UserError(

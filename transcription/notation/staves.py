@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import bisect
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -152,18 +151,12 @@ def _clefs(
     costs += [_UNDER_OCTAVE_LINE * abs(clef.octaves) for clef in _CLEFS]
 
     # A change comes at a bar line or, in a bar that has one voice, with a chord on a beat.
-    bar_starts = [bar.start for bar in written.bars]
-    bars = np.searchsorted(bar_starts, starts, "right") - 1
-    voiced = {
-        bar
-        for chord, first in zip(chords, bars.tolist(), strict=True)
-        if chord.voice
-        for bar in range(first, bisect.bisect_left(bar_starts, chord.end))
-    }
+    bars = np.searchsorted(written.bar_starts, starts, "right") - 1
+    voiced = {bar for x in chords if x.voice for bar in written.bars_spanned(x.start, x.end)}
     opens_bar = np.diff(bars, prepend=-1) > 0
     on_beat = np.isin(starts, written.beat_positions) & ~np.isin(bars, list(voiced))
     firsts = np.flatnonzero(opens_bar | on_beat)
-    positions = np.where(opens_bar, np.array(bar_starts)[bars], starts)[firsts]
+    positions = np.where(opens_bar, np.array(written.bar_starts)[bars], starts)[firsts]
     held_until = np.r_[0, np.maximum.accumulate([chord.end for chord in chords])][firsts]
     change = np.array([[_change_cost(old, new) for new in _CLEFS] for old in _CLEFS])
     extra = _MID_BAR * ~opens_bar[firsts] + _ACROSS_A_NOTE * (held_until > positions)

@@ -20,7 +20,7 @@ from transcription.notation.written import QUARTER, Metre
 
 #: A sixty-fourth note. Within a triplet, a third of it is the finest step.
 SHORTEST = QUARTER // 16
-EIGHTH = QUARTER // 2
+EIGHTH, SIXTEENTH = QUARTER // 2, QUARTER // 4
 _NAMES = ("128th", "64th", "32nd", "16th", "eighth", "quarter", "half", "whole", "breve")
 #: The name, the dots and the number of beams or flags of each value.
 VALUES = {
@@ -70,7 +70,7 @@ def on_grid(positions: NDArray[np.int64]) -> NDArray[np.int64]:
 
 
 @functools.lru_cache(maxsize=4096)  # Music repeats its rhythms.
-def symbols_of(metre: Metre, spans: tuple[tuple[int, int], ...], start: int = 0) -> list[Symbol]:
+def symbols_of(metre: Metre, spans: tuple[tuple[int, int], ...], start: int) -> list[Symbol]:
     """What fills a bar from `start`, in which the `spans` sound and the rest is silent.
 
     The `spans` are pairs of a start and an end from the bar line, in order and `on_grid`.

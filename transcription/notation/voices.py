@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from transcription.notation.values import EIGHTH, SHORTEST, on_grid
+from transcription.notation.values import EIGHTH, SHORTEST, SIXTEENTH, on_grid
 from transcription.notation.written import QUARTER, WrittenNotes
 from transcription.notes import Notes
 
@@ -22,7 +22,6 @@ from transcription.notes import Notes
 TOP, BOTTOM = range(2)
 _TOGETHER_SECS = 0.025
 _TRILL_NOTES = 4
-_SIXTEENTH = QUARTER // 4
 # The widest move by which a voice is recognised in a chord.
 _STEP_SEMITONES = 5
 
@@ -62,7 +61,7 @@ def voiced_chords(
     trills = [run for run in runs.values() if _is_trill([pitches[note] for note in run])]
     in_trill = np.isin(notes, [note for run in trills for note in run])
     stranded = grace & (led_to > starts + QUARTER) & ~(in_trill & (starts > targets[0]))
-    ends = np.where(stranded, np.minimum(starts + _SIXTEENTH, last), ends)
+    ends = np.where(stranded, np.minimum(starts + SIXTEENTH, last), ends)
     real = ~grace | stranded
 
     ends = _plainer_ends(starts[real], ends[real], written.beat_positions)
@@ -70,9 +69,8 @@ def voiced_chords(
     groups = list(_overlapping_groups(chords, pitches, 1 if is_melody else 2))
     for group in groups:
         _order_voices(group, pitches)
-    bar_starts = [bar.start for bar in written.bars]
-    _continue_voices(groups, pitches, bar_starts)
-    chords = _part_voices([chord for group in groups for chord in group], pitches, set(bar_starts))
+    _continue_voices(groups, pitches, written.bar_starts)
+    chords = _part_voices(list(itertools.chain(*groups)), pitches, set(written.bar_starts))
     _add_ornaments(chords, _grace_runs(written, notes[~real], starts[~real]), written, pitches)
     return chords
 
@@ -108,10 +106,10 @@ def _plainer_ends(
     is_free = ~np.isin(ends, struck)
     # No tuplet for the sake of an end, and no tie to a scrap of the next beat.
     in_tuplet = np.isin(beat, np.searchsorted(beats, struck[struck % SHORTEST > 0], "right") - 1)
-    rounded = np.minimum(-(-ends // _SIXTEENTH) * _SIXTEENTH, np.r_[beats[1:], beats[-1]][beat])
+    rounded = np.minimum(-(-ends // SIXTEENTH) * SIXTEENTH, np.r_[beats[1:], beats[-1]][beat])
     rounded = np.where(ends <= following, np.minimum(rounded, following), rounded)
     ends = np.where((ends % SHORTEST > 0) & ~in_tuplet, rounded, ends)
-    is_scrap = is_free & (starts < beats[beat]) & (ends - beats[beat] <= _SIXTEENTH)
+    is_scrap = is_free & (starts < beats[beat]) & (ends - beats[beat] <= SIXTEENTH)
     ends = np.where(is_scrap, beats[beat], ends)
     # A chord is released as one, if nothing else happens meanwhile.
     longest = np.zeros(len(struck), np.int64)
@@ -123,7 +121,7 @@ def _plainer_ends(
     ends = np.where(is_alone & (ends - starts < QUARTER), np.minimum(ends, following), ends)
     # A sixteenth before a rest is a short eighth, unless it ends a run.
     ends_run = np.isin(starts, ends[ends - starts < EIGHTH])
-    is_detached = (ends - starts == _SIXTEENTH) & (starts % EIGHTH == 0) & ~ends_run
+    is_detached = (ends - starts == SIXTEENTH) & (starts % EIGHTH == 0) & ~ends_run
     return np.where(is_detached & (following >= starts + EIGHTH), starts + EIGHTH, ends)
 
 

@@ -9,6 +9,8 @@ a spelling, 0 is C, 1 is G, -1 is F, 6 is F sharp and -2 is B flat.
 
 from __future__ import annotations
 
+import bisect
+import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -83,6 +85,18 @@ class WrittenNotes:
     bars: tuple[Bar, ...]
     beat_positions: NDArray[np.int64]
     beat_secs: NDArray[np.float64]
+
+    @functools.cached_property
+    def bar_starts(self) -> list[int]:
+        return [bar.start for bar in self.bars]
+
+    def bar_index(self, position: int) -> int:
+        """That of the bar which holds `position`, or of the last one."""
+        return bisect.bisect(self.bar_starts, position) - 1
+
+    def bars_spanned(self, start: int, end: int) -> range:
+        """The indices of the bars in which a note from `start` to `end` sounds."""
+        return range(self.bar_index(start), bisect.bisect_left(self.bar_starts, end))
 
     def secs_at(self, positions: ArrayLike) -> NDArray[np.float64]:
         """When `positions` were played, taking the tempo as steady within a beat."""

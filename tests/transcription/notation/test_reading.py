@@ -79,7 +79,6 @@ def test_no_note_is_shorter_than_the_shortest_given():
     ("hints", "message"),
     [
         (Hints(metre=Metre(3, 5)), "3/5 is no metre"),
-        (Hints(key=9), "at most 7"),
         (Hints(tempo=float("nan")), "from 15 to 400"),
         (Hints(downbeat_secs=500), "outside the music"),
     ],
