@@ -29,6 +29,7 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
+from measuring import cost_of, show
 
 import transcription
 from estimator_trainer.audio.decode import AUDIO_SUFFIXES, read_audio
@@ -46,11 +47,6 @@ RATE = 16_000
 # Onsets this close to a chord's first are struck with it in a score. An ensemble is less together.
 CHORD_SECS = {"real/mozart": 0.05, "real/webcam": 0.05, "real/quartet": 0.1}
 LEFT_OUT_SHARE, PLANTED_SHARE, RENDERED_SECS = 0.03, 0.03, 40
-
-
-def show(**figures):
-    rounded = {k: round(v, 4) if isinstance(v, float) else v for k, v in figures.items()}
-    print(json.dumps(rounded), flush=True)
 
 
 def seeded(name):
@@ -183,12 +179,8 @@ def audio(args, scratch):
 
 
 def command(name, *arguments):
-    """Its CPU seconds and peak megabytes."""
-    process = subprocess.Popen([sys.executable, "-m", f"transcription.cli.{name}", *arguments])
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    cost = {"cpu_secs": usage.ru_utime + usage.ru_stime, "megabytes": usage.ru_maxrss // 1024}
-    return {"command": name, "status": process.returncode, **cost}
+    cost = cost_of([sys.executable, "-m", f"transcription.cli.{name}", *arguments], check=False)
+    return {"command": name, **cost._asdict()}
 
 
 def labels(args, scratch):

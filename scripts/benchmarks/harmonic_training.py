@@ -8,10 +8,10 @@ JSON object, whose `curve` is (minutes of training, note F1) for some of the run
 
 import argparse
 import json
-import resource
 import subprocess
-import time
 from pathlib import Path
+
+from measuring import cost_of
 
 SCRIPTS = Path(__file__).resolve().parents[1]
 
@@ -31,11 +31,8 @@ def main() -> None:
     args = parser.parse_args()
     args.run.mkdir(parents=True)
 
-    started = time.monotonic()
     flags = [f"--examples_path={args.maps / 'train'}", f"--run_dir={args.run}", "--config=harmonic"]
-    subprocess.run([SCRIPTS / "train.sh", *flags, f"--max_minutes={args.minutes}"], check=True)
-    wall_secs = time.monotonic() - started
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    cost = cost_of([SCRIPTS / "train.sh", *flags, f"--max_minutes={args.minutes}"])
 
     saved = {path.stat().st_mtime: path for path in args.run.glob("train/*.index")}
     first, *later = sorted(saved)
@@ -46,9 +43,9 @@ def main() -> None:
     result = {
         "note_f1": scores["scores/note_f1"],
         "steps": scores["global_step"],
-        "wall_secs": round(wall_secs),
-        "cpu_secs": round(usage.ru_utime + usage.ru_stime),
-        "peak_mb": usage.ru_maxrss // 1024,
+        "wall_secs": round(cost.wall_secs),
+        "cpu_secs": round(cost.cpu_secs),
+        "peak_mb": cost.peak_mb,
         "curve": curve,
     }
     print(json.dumps(result))

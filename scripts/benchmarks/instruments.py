@@ -13,7 +13,6 @@ Scores are means over pieces, with every system's default options. Each result i
 """
 
 import argparse
-import json
 import os
 import subprocess
 import tempfile
@@ -21,6 +20,7 @@ from pathlib import Path
 
 import numpy as np
 import pretty_midi
+from measuring import show
 
 import transcription
 from estimator_trainer.audio.decode import AUDIO_SUFFIXES, read_audio
@@ -35,11 +35,6 @@ RATE, VOICE_DB = 16_000, 3
 VIBRATO_SECS, VIBRATO_CENTS = 0.5, 20
 # It has a slide if its pitch covers this much.
 SLIDE_CENTS = 80
-
-
-def show(**figures: object) -> None:
-    rounded = {k: round(v, 3) if isinstance(v, float) else v for k, v in figures.items()}
-    print(json.dumps(rounded), flush=True)
 
 
 def scores(recordings: list[Path], found: list[Notes]) -> dict[str, float]:

@@ -7,15 +7,14 @@ The performance is repeated to fill the time. The exit status says whether the t
 
 import dataclasses
 import os
-import resource
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
+from measuring import cost_of
 
 import transcription
 from transcription.midi.writer import write_midi
@@ -50,11 +49,8 @@ def stages(midi: Path) -> dict[str, float]:
 
 
 def command_secs(*command: object) -> float:
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
     environment = os.environ | {"QT_QPA_PLATFORM": "offscreen"}
-    subprocess.run(list(map(str, command)), check=True, capture_output=True, env=environment)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return cost_of(command, capture_output=True, env=environment).cpu_secs
 
 
 def main(path: str, folder: Path) -> bool:

@@ -8,15 +8,13 @@ The default network is tiny, which makes the input's share as large as it can be
 
 import argparse
 import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import soundfile
+from measuring import Cost, cost_of
 
 from transcription.midi.writer import write_midi
 from transcription.notes import Notes
@@ -26,12 +24,6 @@ TINY = (
     "onset_lstm_units=16,offset_lstm_units=8,combined_lstm_units=20"
 )
 PIECE_SECS = 240
-
-
-class Cost(NamedTuple):
-    wall_secs: float
-    cpu_secs: float
-    peak_mb: float
 
 
 def write_pieces(folder: Path, count: int) -> None:
@@ -50,12 +42,7 @@ def train(data: Path, hparams: str, steps: int) -> Cost:
     command += [f"--examples_path={data}", f"--run_dir={tempfile.mkdtemp(dir=data.parent)}"]
     command += [f"--hparams={hparams}", f"--max_steps={steps}", "--log=WARN"]
     environment = os.environ | {"ESTIMATOR_TRAINER_CACHE": str(data.parent / "cache")}
-    start = time.perf_counter()
-    _, status, usage = os.wait4(subprocess.Popen(command, env=environment).pid, 0)
-    if status:
-        sys.exit("Training failed.")
-    cpu_secs = usage.ru_utime + usage.ru_stime
-    return Cost(time.perf_counter() - start, cpu_secs, usage.ru_maxrss / 1024)
+    return cost_of(command, env=environment)
 
 
 def memory(scratch: Path, hparams: str, steps: int) -> None:
