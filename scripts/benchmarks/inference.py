@@ -14,16 +14,15 @@ ENV has basic-pitch with its ONNX model and no TensorFlow:
 """
 
 import argparse
-import json
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import soundfile
+from measuring import Cost, cost_of, show
 
 import transcription
 from estimator_trainer.audio.decode import AUDIO_SUFFIXES, read_audio
@@ -35,19 +34,6 @@ from transcription.models.runs import load_model
 from transcription.notes import Notes
 
 CLIP_SECS, CLIP_RATE, CLIP_RUNS = 30, 44_100, 5
-# A child starts out with its parent's peak memory, so a small process stands between them.
-MEASURE = """
-import os, subprocess, sys
-child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL)
-_, status, usage = os.wait4(child.pid, 0)
-print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
-sys.exit(bool(status))
-"""
-
-
-def show(**figures: object) -> None:
-    rounded = {k: round(v, 4) if isinstance(v, float) else v for k, v in figures.items()}
-    print(json.dumps(rounded), flush=True)
 
 
 def mean_f1(recordings: list[Path], found: list[Notes]) -> float:
@@ -56,8 +42,7 @@ def mean_f1(recordings: list[Path], found: list[Notes]) -> float:
     return float(np.mean([piece_scores(*pair)["scores/note_f1"] for pair in pairs]))
 
 
-def cost(name: str, files: list[Path], args: argparse.Namespace) -> tuple[float, float]:
-    """CPU seconds and peak megabytes."""
+def cost(name: str, files: list[Path], args: argparse.Namespace) -> Cost:
     with tempfile.TemporaryDirectory() as folder:
         if name == "basic-pitch":
             command = [args.basic_pitch, "--model-serialization=onnx", folder]
@@ -68,13 +53,10 @@ def cost(name: str, files: list[Path], args: argparse.Namespace) -> tuple[float,
                 f"--model={name}" if name == "auto" else f"--run_dir={name}",
                 f"--output_dir={folder}",
             ]
-        done = subprocess.run(
-            [sys.executable, "-c", MEASURE, *command, *files], capture_output=True, text=True
-        )
-        if done.returncode or len(list(Path(folder).glob("*.mid"))) != len(files):
-            sys.exit(f"{name} failed:\n{done.stderr[-3000:]}")
-    cpu_secs, peak_mb = map(float, done.stdout.split())
-    return cpu_secs, peak_mb
+        spent = cost_of([*command, *files], capture_output=True)
+        if len(list(Path(folder).glob("*.mid"))) != len(files):
+            sys.exit(f"{name} did not write a MIDI file for each recording.")
+    return spent
 
 
 def speed(recordings: list[Path], args: argparse.Namespace) -> None:
@@ -84,9 +66,13 @@ def speed(recordings: list[Path], args: argparse.Namespace) -> None:
         soundfile.write(clip, samples, CLIP_RATE)
         for name in [*(["basic-pitch"] if args.basic_pitch else []), *args.models]:
             # The median leaves out a first run that fills caches.
-            clip_secs = statistics.median(cost(name, [clip], args)[0] for _ in range(CLIP_RUNS))
-            cpu_secs, peak_mb = cost(name, recordings, args)
-            show(model=name, cpu_secs=cpu_secs, peak_mb=round(peak_mb), clip_cpu_secs=clip_secs)
+            clip_secs = statistics.median(
+                cost(name, [clip], args).cpu_secs for _ in range(CLIP_RUNS)
+            )
+            whole = cost(name, recordings, args)
+            show(
+                model=name, cpu_secs=whole.cpu_secs, peak_mb=whole.peak_mb, clip_cpu_secs=clip_secs
+            )
 
 
 def forms(recordings: list[Path], args: argparse.Namespace) -> None:

@@ -12,12 +12,12 @@ The targets: 95% of onsets within 150 ms, under 0.03 CPU seconds a second, and n
 """
 
 import argparse
-import json
 import resource
 import time
 from pathlib import Path
 
 import numpy as np
+from measuring import show
 
 import transcription
 from estimator_trainer.audio.decode import AUDIO_SUFFIXES, read_audio
@@ -29,11 +29,6 @@ from transcription.notes import Notes
 
 BLOCK_SECS, TARGET_SECS = 0.01, 0.15
 SCORES = "scores/note_f1", "scores/note_with_offsets_f1"
-
-
-def show(**figures: object) -> None:
-    rounded = {k: round(v, 4) if isinstance(v, float) else v for k, v in figures.items()}
-    print(json.dumps(rounded), flush=True)
 
 
 def play(

@@ -12,12 +12,11 @@ import json
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import av
 import numpy as np
-from inference import MEASURE
+from measuring import cost_of
 
 from estimator_trainer.audio.decode import read_audio
 from transcription.data.midi_reader import read_midi
@@ -40,10 +39,7 @@ def write_repeated(path: Path, recording: str, minutes: int) -> None:
 
 
 def measure(path: Path, minutes: int, flags: list[str]) -> dict[str, float]:
-    started = time.monotonic()
-    command = [sys.executable, "-c", MEASURE, *TRANSCRIBE, *flags, path]
-    cpu_secs, peak_mb = map(float, subprocess.check_output(command).split())
-    wall_secs = time.monotonic() - started
+    cost = cost_of([*TRANSCRIBE, *flags, path], stdout=subprocess.DEVNULL)
     onsets = read_midi(f"{path}.midi").keys.onset_secs
     early, late = (
         onsets[abs(onsets - 60 * index - 30) < 25] - 60 * index for index in (1, minutes - 1)
@@ -51,9 +47,9 @@ def measure(path: Path, minutes: int, flags: list[str]) -> dict[str, float]:
     # A lossy codec may add or lose a faint note, so each is held against its nearest.
     drifts = abs(late[:, None] - early).min(axis=1)
     return {
-        "wall_secs": round(wall_secs, 1),
-        "cpu_secs": round(cpu_secs, 1),
-        "peak_mb": round(peak_mb),
+        "wall_secs": round(cost.wall_secs, 1),
+        "cpu_secs": round(cost.cpu_secs, 1),
+        "peak_mb": cost.peak_mb,
         "drift_ms": round(1000 * float(np.median(drifts)), 1),
         "share_within_5_ms": round(float(np.mean(drifts < 0.005)), 3),
     }
