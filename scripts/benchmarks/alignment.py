@@ -83,10 +83,7 @@ def performances(args):
     """(piece, what was played, which of its notes have a position)."""
     pieces = (x for x in read_pieces(args.data / "notation" / args.split) if x.is_performed)
     for piece in itertools.islice(pieces, 0, None, args.every):
-        table = piece.notes
-        numbers = (np.nan_to_num(table[x], nan=64).astype(np.int64) for x in ("pitch", "velocity"))
-        played = Notes(table["onset"], table["offset"], *numbers, piece.pedal_secs)
-        yield piece, played, np.flatnonzero(np.isfinite(table["position"]))
+        yield piece, piece.performance(), np.flatnonzero(np.isfinite(piece.notes["position"]))
 
 
 def score_of(piece, which, path):

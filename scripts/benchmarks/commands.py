@@ -11,13 +11,13 @@ import argparse
 import os
 import shlex
 import shutil
-import subprocess
 import sys
 import tempfile
 import tomllib
 from pathlib import Path
 
 import soundfile
+from measuring import cost_of
 
 ROOT = Path(__file__).resolve().parents[2]
 PREFIXES = ("onsets_frames_transcription_", "estimator_trainer_")
@@ -86,16 +86,10 @@ def measure(commands: dict[str, str], folder: Path, only: str) -> None:
         name, *flags = shlex.split(line)
         [module] = (scripts[x + name].partition(":")[0] for x in PREFIXES if x + name in scripts)
         start = f"import sys; from {module} import main; sys.exit(main())"
-        with tempfile.TemporaryFile("w+") as log, open(folder / (piped or os.devnull)) as sound:
+        with open(folder / (piped or os.devnull)) as sound:
             command = [sys.executable, "-c", start, *flags]
-            streams = {"stdin": sound, "stdout": log, "stderr": log}
-            child = subprocess.Popen(command, cwd=folder, env=environment, **streams)
-            _, status, usage = os.wait4(child.pid, 0)
-            if status:
-                log.seek(0)
-                sys.exit(f"{line} failed:\n{log.read()[-3000:]}")
-        secs = usage.ru_utime + usage.ru_stime
-        print(f"| {title} | {secs:.1f} | {usage.ru_maxrss // 1024} |", flush=True)
+            cost = cost_of(command, cwd=folder, env=environment, stdin=sound, capture_output=True)
+        print(f"| {title} | {cost.cpu_secs:.1f} | {cost.peak_mb} |", flush=True)
 
 
 def write_inputs(folder: Path) -> None:

@@ -25,13 +25,6 @@ TICKS_OFF = 5  # The labels are rounded.
 FIGURES = ("beat", "downbeat", "rhythm", "place", "value", "staff", "spelling", "key")
 
 
-def performance(piece: Piece) -> Notes:
-    notes = piece.notes
-    pitches, velocities = notes["pitch"], np.nan_to_num(notes["velocity"], nan=64)
-    columns = notes["onset"], notes["offset"], pitches.astype(int), velocities.astype(int)
-    return Notes(*columns, piece.pedal_secs)
-
-
 def heard(piece: Piece, rooms: list[Path], font: Path) -> Notes:
     """What the default piano model makes of the piece, in a room that its name chooses."""
     import tempfile
@@ -45,7 +38,7 @@ def heard(piece: Piece, rooms: list[Path], font: Path) -> Notes:
     from transcription.synthesis.dataset import Recipe, Sound, render_dataset
 
     with tempfile.TemporaryDirectory() as folder:
-        write_midi(Path(folder, "keys.mid"), performance(piece))
+        write_midi(Path(folder, "keys.mid"), piece.performance())
         render_dataset(Recipe([Sound(font, 0, 0)], [Path(folder, "keys.mid")]), Path(folder))
         audio, rate = soundfile.read(next(Path(folder).glob("*.flac")), dtype="float32")
     room, room_rate = soundfile.read(rooms[zlib.crc32(piece.name.encode()) % len(rooms)])
@@ -121,7 +114,7 @@ def main() -> None:
 
     results, cpu_secs, music_secs = collections.defaultdict(list), 0.0, 0.0
     for piece in [x for x in read_pieces(args.pieces) if x.is_performed][:: args.every]:
-        notes = performance(piece)
+        notes = piece.performance()
         partners = np.arange(len(notes))
         if args.rooms:
             from transcription.metrics.matching import match_notes

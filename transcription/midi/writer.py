@@ -1,4 +1,8 @@
-"""Notes as a standard MIDI file."""
+"""Notes as a standard MIDI file.
+
+Messages are encoded here, a block at a time. mido holds a track whole and takes ten times as long,
+which tells on the millions of messages in hours of pitch bends.
+"""
 
 from __future__ import annotations
 

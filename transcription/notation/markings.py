@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from transcription.notation.model.classes import nearest
-from transcription.notation.staves import cheapest_path
+from transcription.notation.model.decoding import cheapest_path
 from transcription.notation.written import WrittenNotes
 
 _METRONOME = np.r_[20:60:2, 60:72:3, 72:120:4, 120:144:6, 144:400:8]

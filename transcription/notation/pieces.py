@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from estimator_trainer.data.tables import find_header, parse_number, read_text, table_rows
 from estimator_trainer.errors import UserError
 from transcription.notation.written import LETTERS, Metre
+from transcription.notes import Notes
 
 Floats = NDArray[np.float64]
 _Parser = Callable[[str], float | None]
@@ -47,6 +48,12 @@ class Piece:
     @property
     def is_performed(self) -> bool:
         return bool(np.isfinite(self.notes["onset"]).all())
+
+    def performance(self) -> Notes:
+        """The notes as they were played. An unknown velocity is a middling one."""
+        notes = self.notes
+        pitches, velocities = np.nan_to_num([notes["pitch"], notes["velocity"]], nan=64).astype(int)
+        return Notes(notes["onset"], notes["offset"], pitches, velocities, self.pedal_secs)
 
     @functools.cached_property
     def metres(self) -> list[Metre]:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from transcription.midi.writer import PART_PROGRAMS
+from transcription.notation.model.decoding import cheapest_path
 from transcription.notation.voices import Chord, voiced_chords
 from transcription.notation.written import LOWER, UPPER, WrittenNotes
 from transcription.notes import MIN_PITCH, NUM_KEYS, Notes
@@ -88,24 +89,6 @@ def arrange(written: WrittenNotes, programs: Mapping[str, int], staves: int | No
             ]
         parts.append(Part(str(name), {**PART_PROGRAMS, **programs}.get(name, 0), own, own_staves))
     return parts
-
-
-def cheapest_path(costs: NDArray[np.float64], changes: NDArray[np.float64]) -> list[int]:
-    """The state at each step that gives the least total cost, by the Viterbi algorithm.
-
-    Args:
-        costs: [steps, states]: the cost of being in each state.
-        changes: [steps, states, states]: the cost of coming from one state to another.
-    """
-    totals, choices = costs[0], []
-    for cost, change in zip(costs[1:], changes[1:], strict=True):
-        options = totals[:, None] + change
-        choices.append(options.argmin(0))
-        totals = options.min(0) + cost
-    path = [int(totals.argmin())]
-    for choice in reversed(choices):
-        path.append(int(choice[path[-1]]))
-    return path[::-1]
 
 
 def _is_melody(notes: Notes) -> bool:

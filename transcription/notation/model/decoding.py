@@ -62,6 +62,24 @@ def log_softmax(logits: Array) -> Array:
     return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
 
 
+def cheapest_path(costs: Floats, changes: Floats) -> list[int]:
+    """The state at each step that gives the least total cost, by the Viterbi algorithm.
+
+    Args:
+        costs: [steps, states]: the cost of being in each state.
+        changes: [steps, states, states]: the cost of coming from one state to another.
+    """
+    totals, choices = costs[0], []
+    for cost, change in zip(costs[1:], changes[1:], strict=True):
+        options = totals[:, None] + change
+        choices.append(options.argmin(0))
+        totals = options.min(0) + cost
+    path = [int(totals.argmin())]
+    for choice in reversed(choices):
+        path.append(int(choice[path[-1]]))
+    return path[::-1]
+
+
 def windows(count: int) -> list[slice]:
     """Where tempograms are taken among `count` chords: around each run of `_HOP` of them."""
     starts = np.arange(0, count, _HOP) - (_WINDOW - _HOP) // 2
@@ -237,9 +255,5 @@ def _place_scores(logits: Logits, section: Section) -> Array:
 def _track(scores: NDArray[np.floating], costs: Floats) -> Ints:
     """The best class for each row of `scores`, where going from one to another has `costs`."""
     totals = np.add.reduceat(scores, np.arange(0, len(scores), _BLOCK), dtype=np.float64)
-    for before, now in itertools.pairwise(totals):
-        now += (before - costs).max(axis=1)
-    path = [totals[-1].argmax()]
-    for before in totals[-2::-1]:
-        path.append((before - costs[path[-1]]).argmax())
-    return np.repeat(path[::-1], _BLOCK)[: len(scores)]
+    path = cheapest_path(-totals, np.broadcast_to(costs, (len(totals), *costs.shape)))
+    return np.repeat(path, _BLOCK)[: len(scores)]
