@@ -13,10 +13,10 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import soundfile
+from measuring import cost_of
 
 from estimator_trainer.audio.decode import AUDIO_SUFFIXES, read_audio
 from estimator_trainer.data.files import find_files
@@ -61,12 +61,10 @@ def write_records(recordings: list[Path], path: Path) -> None:
 
 def run(command: list[str]) -> tuple[float, float, str]:
     """Wall seconds, CPU seconds and standard output."""
-    before, started = os.times(), time.monotonic()
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(done.stderr[-3000:])
-    cpu_secs = sum(os.times()[2:4]) - sum(before[2:4])
-    return time.monotonic() - started, cpu_secs, done.stdout
+    with tempfile.TemporaryFile("w+") as output:
+        cost = cost_of(command, stdout=output, stderr=subprocess.PIPE)
+        output.seek(0)
+        return cost.wall_secs, cost.cpu_secs, output.read()
 
 
 def step_secs(python: str, module: str, flags: list[str]) -> tuple[float, float]:
