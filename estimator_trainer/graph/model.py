@@ -9,10 +9,12 @@ import functools
 import inspect
 import os
 import secrets
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow.compat.v1 as tf
+from tensorflow.python.framework import ops
 
 from estimator_trainer.checkpoints.files import find_checkpoint, latest_checkpoint
 from estimator_trainer.checkpoints.restore import (
@@ -40,6 +42,7 @@ InputFn = Callable[..., Any]
 _MODEL_FN_ARGUMENTS = ("features", "labels", "mode", "params", "config")
 # A collection whose key is no string stays out of the saved graph.
 _MODEL = ("estimator_trainer", "model")
+_GRADIENTS = ("estimator_trainer", "gradients")
 
 
 class InputContext(tf.distribute.InputContext):
@@ -108,7 +111,8 @@ class ModelDefinition:
             graph.seed = 0 if seed is None and self.config.deterministic else seed
             graph.add_to_collection(_MODEL, self)
             self.create_global_step(graph)
-            yield graph
+            with _owning_custom_gradients(graph):
+                yield graph
 
     def input(self, input_fn: InputFn, mode: str, start_step: int = 0, replicas: int = 1) -> Any:
         """Calls `input_fn`, which returns a data set or tensors."""
@@ -238,6 +242,21 @@ def call_model_fn(
             "estimator_trainer."
         )
     return spec
+
+
+@contextlib.contextmanager
+def _owning_custom_gradients(graph: tf.Graph) -> Iterator[None]:
+    """TensorFlow registers each `tf.custom_gradient` for ever, and so would never free `graph`."""
+    registry = ops._gradient_registry._registry
+    earlier = set(registry)
+    try:
+        yield
+    finally:
+        if new := {x for x in set(registry) - earlier if x.startswith("CustomGradient-")}:
+            marked = (op.node_def for op in graph.get_operations() if op.type == "IdentityN")
+            for name in new & {node.attr["_gradient_op_type"].s.decode() for node in marked}:
+                graph.get_collection_ref(_GRADIENTS).append(registry[name]["type"])
+                registry[name]["type"] = weakref.proxy(registry[name]["type"])
 
 
 class StartIterator(tf.train.SessionRunHook):

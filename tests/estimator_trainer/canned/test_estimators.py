@@ -1,7 +1,9 @@
 """What the recorded answers leave out: whole uses of the canned estimators, and mistakes."""
 
+import gc
 import re
 import runpy
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +53,26 @@ def test_a_warm_start_predicts_as_its_source_and_dropout_acts_only_in_training(t
     assert warm.evaluate(input_fn, 1)["loss"] == source.evaluate(input_fn, 1)["loss"]
     by_step = et.summaries.read_metrics(warm.model_dir)
     assert len({figures["loss"] for figures in by_step.values() if "loss" in figures}) > 1
+
+
+def test_each_graph_is_freed_after_its_use_and_can_be_differentiated_until_then(tmp_path):
+    graphs, gradients = [], []
+
+    def noting_input_fn():
+        graphs.append(weakref.ref(tf.get_default_graph()))
+        return input_fn()
+
+    class Differentiates(tf.train.SessionRunHook):
+        def begin(self):
+            ops = tf.get_default_graph().get_operations()
+            rows = [op.outputs[0] for op in ops if op.type == "IdentityN"]
+            gradients.extend(x is not None for x in tf.gradients(rows, tf.trainable_variables()))
+
+    model = et.LinearClassifier([fc.categorical_column_with_hash_bucket("id", 4)], str(tmp_path))
+    model.train(noting_input_fn, steps=1)
+    model.evaluate(noting_input_fn, steps=1, hooks=[Differentiates()])
+    gc.collect()
+    assert [graph() for graph in graphs] == [None, None] and any(gradients)
 
 
 def test_sdca_closes_its_duality_gap(tmp_path):
