@@ -48,6 +48,8 @@ class RewrittenGraph:
             if (name := waiting.pop()) in self.held and name not in needed:
                 needed.add(name)
                 waiting += map(_node_name, self.held[name].input)
+        if not needed:  # As at every later step of a model that is the lesser part of its graph.
+            return
         if 2 * len(needed) > len(self.held):
             needed = set(self.held)
         self._copy.add({name: node for name, node in self.held.items() if name in needed})
