@@ -165,7 +165,7 @@ class Cell(abc.ABC):
             self._bias = tf.identity(
                 tf.get_variable("bias", [width], dtype, tf.zeros_initializer())
             )
-            self._input_kernel, self._kernel = tf.split(kernel, [depth, units])
+            self._input_kernel, self._kernel = tf.split(kernel, [int(depth), units])
 
     def __call__(self, state: State, inputs: tf.Tensor) -> State:
         return self.advance(state, self.project(inputs))

@@ -120,3 +120,15 @@ def test_lstms_that_share_a_loop_give_the_outputs_and_gradients_of_each_alone(se
     results = session.run([[x, *tf.gradients(tf.sin(x), [projected, kernels])] for x in both])
     for shared, apart in zip(*results, strict=True):
         np.testing.assert_allclose(shared, apart, atol=1e-12)
+
+
+def test_an_lstm_takes_the_dimensions_of_tensorflow_1(session):
+    tf.disable_v2_tensorshape()
+    try:
+        inputs = tf.constant(X)
+        outputs = layers.bidirectional_lstm(layers.dense(inputs, 2), 4)
+        [gradient] = tf.gradients(outputs, inputs)
+    finally:
+        tf.enable_v2_tensorshape()
+    weights_of(session)
+    assert session.run(outputs).shape == (2, 5, 8) and session.run(gradient).all()
