@@ -158,10 +158,12 @@ def with_checksum(contents: bytes) -> bytes:
 @contextlib.contextmanager
 def result_file(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A file that can be read and written anywhere, and then goes to `path`, even to a pipe."""
-    with atomic_write(os.path.expanduser(path)) as file, temporary_file() as draft:
+    with temporary_file() as draft:
         yield draft
         draft.seek(0)
-        shutil.copyfileobj(draft, file)
+        # Inside, so that a full disk at `path` is not blamed on the temporary folder.
+        with atomic_write(os.path.expanduser(path)) as file:
+            shutil.copyfileobj(draft, file)
 
 
 def append_origin(path: Path, origin: Origin) -> None:

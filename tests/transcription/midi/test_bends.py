@@ -1,6 +1,8 @@
 import csv
+import errno
 import io
 import json
+import shutil
 
 import mido
 import numpy as np
@@ -125,6 +127,17 @@ def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
     notes.write_report("~/a.html", np.zeros(16000), 16000)
     assert [path.name for path in tmp_path.iterdir()] == ["home"]
     assert len(list((tmp_path / "home").iterdir())) == 4
+
+
+@pytest.mark.parametrize("write", [Transcription.write_midi, Transcription.write_csv])
+def test_a_full_disk_is_reported_for_the_output(write, tmp_path, monkeypatch):
+    def fill_disk(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(shutil, "copyfileobj", fill_disk)
+    with pytest.raises(OSError, match=r"device: '.*/song'"):
+        write(bent([(0, 1, 60, [0])]), tmp_path / "song")
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_table_has_the_curves_and_is_still_a_label(tmp_path):
