@@ -208,3 +208,13 @@ def test_note_ends_at_keys_shortens_pedalled_notes_and_keeps_the_pedal(pieces, t
 def test_a_wrong_model_or_tuning_is_named(pieces, capsys, flags, message):
     assert transcribe.main([*flags, str(pieces / "a.wav")]) != 0
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_towers_resume_a_deterministic_run_with_the_same_weights(tone_pairs, tmp_path):
+    flags = [f"--examples_path={tone_pairs}", "--config=harmonic", "--deterministic"]
+    flags.append(f"{SMALL},towers=3,keep_unlabelled=true")
+    for name, steps in ("whole", 3), ("resumed", 1), ("resumed", 3):
+        assert train.main([*flags, f"--run_dir={tmp_path / name}", f"--max_steps={steps}"]) == 0
+    [whole], [resumed] = (tmp_path.glob(f"{x}/train/*-3.data*") for x in ("whole", "resumed"))
+    assert whole.read_bytes() == resumed.read_bytes()
