@@ -78,7 +78,7 @@ def test_an_onset_is_told_within_the_stated_delay_of_stereo_at_another_rate(samp
     listener = transcription.Listener(3 * RATE)
     started, _ = listen(listener, np.array_split(stereo, len(stereo) // 240))
     delays = [given / (3 * RATE) - onset.onset_secs for onset, given in started]
-    assert len(delays) >= 22 and max(delays) <= listener.delay_secs + 0.005 < 0.14
+    assert len(delays) >= 22 and max(delays) - 0.005 <= listener.delay_secs < 0.15
 
 
 @pytest.mark.parametrize("gains", [[1], [1, 1], [1, -1]], ids=["mono", "stereo", "cancelling"])

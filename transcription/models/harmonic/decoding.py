@@ -54,8 +54,8 @@ _NEIGHBOURS = np.arange(3)[:, np.newaxis]
 
 # A peak shows once the next frame is there, and may lie half a frame before its own.
 _PEAK_FRAMES = 1.5
-# One that rises from less than this lies after its own frame, so it is as timely a frame later.
-_STIRRING_PROB, _SUDDEN_PEAK_FRAMES = 0.02, 2
+# While no onset has risen to this, frames come in threes, and a peak may show a frame later.
+_STIRRING_PROB, _SUDDEN_PEAK_FRAMES = 0.02, _PEAK_FRAMES + 1
 _END_FRAMES = 1 + _SHORTEST_LIFT_FRAMES
 _LIVE_LEAD_FRAMES = 32  # Events are kept from this long before the first note that still sounds.
 _FRAMES_BETWEEN_ENDS = 3  # Live notes are made at each onset, and otherwise only so often.
@@ -176,10 +176,10 @@ class _Decoder:
         """How many more frames can come before an onset is due."""
         before, last = self._tail[:, _ONSETS:_LIFT]
         rising = last * (last > before)
-        if rising.max() < _STIRRING_PROB:
+        least_mass = self._peak_limits[_ONSETS] * PEAK_MASS
+        if rising.max() < min(_STIRRING_PROB, least_mass / 3):
             return 3
-        most_mass = (before + 2 * last)[rising > 0].max()
-        return 1 if most_mass > self._peak_limits[_ONSETS] * PEAK_MASS else 2
+        return 1 if (before + 2 * last)[rising > 0].max(initial=0) > least_mass else 2
 
     def _add_table(self, table: NDArray[np.float32]) -> None:
         first, self.frames = self.frames - 2, self.frames + len(table)

@@ -1,11 +1,18 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from transcription.models.harmonic.decoding import OUTPUT_NAMES, Thresholds, decode
+from transcription.models.harmonic.decoding import (
+    OUTPUT_NAMES,
+    HarmonicLiveDecoder,
+    Thresholds,
+    decode,
+)
 from transcription.models.harmonic.labels import Playing, draw_labels
+from transcription.models.harmonic.waveform import FRAMES_PER_SEC
 from transcription.models.runs import resolve_model
 from transcription.notes import Notes
 from transcription.scoring.thresholds import choose_thresholds
@@ -140,3 +147,18 @@ def test_an_end_delay_moves_ends_and_lifts_but_not_past_the_next_strike():
     np.testing.assert_array_equal(late.onset_secs, plain.onset_secs)
     np.testing.assert_allclose(late.offset_secs, [1.0, 1.53, 3.03], atol=0.012)
     np.testing.assert_allclose(late.pedal_secs - plain.pedal_secs, [[0, 0.03]], atol=1e-9)
+
+
+@pytest.mark.parametrize("threshold", [0.5, 0.01])
+def test_live_onsets_come_within_the_stated_frames_even_from_a_key_that_stutters(threshold):
+    shaped = perfect_outputs(notes_of([(1, 2, 60, 1)]), 600)
+    outputs = {name: np.zeros_like(x) for name, x in shaped.items()}
+    outputs["onset_probs"][:, 40] = 2 * threshold * np.random.default_rng(0).random(600)
+    decoder = HarmonicLiveDecoder(replace(HALF, onset=threshold), 0, smoothing=0)
+    delays, frames = {}, 0
+    while frames < 590:
+        start, frames = frames, frames + decoder.frames_wanted()
+        notes = decoder.add({name: x[start:frames] for name, x in outputs.items()}, False)
+        for secs in [] if notes is None else notes.onset_secs:
+            delays.setdefault(secs, frames - secs * FRAMES_PER_SEC)
+    assert len(delays) > 50 and max(delays.values()) <= decoder.onset_frames
