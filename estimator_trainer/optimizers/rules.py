@@ -82,7 +82,8 @@ class Muon(tf.train.Optimizer):
     def _prepare(self) -> None:
         # One function for all matrices: building its ops anew for each would slow every start.
         function = tf.function(_orthogonalised, autograph=False)
-        self._orthogonalised = function.get_concrete_function(tf.TensorSpec([None, None]))
+        with tf.device(None):  # It runs where each matrix lives, which may be a parameter server.
+            self._orthogonalised = function.get_concrete_function(tf.TensorSpec([None, None]))
 
     def _create_slots(self, var_list: Sequence[tf.Variable]) -> None:
         for variable in var_list:

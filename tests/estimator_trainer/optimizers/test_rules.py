@@ -20,6 +20,19 @@ def test_an_update_keeps_the_gradients_directions_and_evens_out_their_sizes():
     np.testing.assert_allclose(sizes, np.diag(np.diag(sizes)), atol=1e-3)
 
 
+def test_muon_updates_a_matrix_wholly_on_the_device_that_holds_it():
+    setter = tf.train.replica_device_setter(1, ps_device="/cpu:1", worker_device="/cpu:0")
+    with tf.Graph().as_default(), tf.device(setter):
+        weights = tf.Variable(tf.zeros([16, 16]), use_resource=True)
+        step = Muon(1.0).apply_gradients([(tf.eye(16), weights)])
+        with tf.Session(config=tf.ConfigProto(device_count={"CPU": 2})) as session:
+            session.run(tf.global_variables_initializer())
+            options, trace = tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE), tf.RunMetadata()
+            session.run(step, options=options, run_metadata=trace)
+    ran = [(x.device, op) for x in trace.step_stats.dev_stats for op in x.node_stats]
+    assert {device[-5:] for device, op in ran if "MatMul(" in op.timeline_label} == {"CPU:1"}
+
+
 def steps_of(optimizer, start, gradients, *, sparse=False, use_resource=True):
     weights = tf.Variable(start, use_resource=use_resource)
     gradient = tf.placeholder(tf.float32, start.shape)
