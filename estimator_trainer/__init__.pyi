@@ -82,6 +82,7 @@ from .data.queues import QueueInput as QueueInput
 from .data.queues import QueueTimeout as QueueTimeout
 from .data.queues import RedisQueue as RedisQueue
 from .distributed.towers import TowerOptimizer as TowerOptimizer
+from .distributed.towers import gradients_in_threads as gradients_in_threads
 from .distributed.towers import replicate_model_fn as replicate_model_fn
 from .errors import UserError as UserError
 from .errors import did_you_mean as did_you_mean

@@ -14,7 +14,6 @@ import tensorflow.compat.v1 as tf
 
 import estimator_trainer as et
 from estimator_trainer.cpu import usable_cores
-from estimator_trainer.distributed.towers import gradients_in_threads
 from transcription.models.graph import FamilyGraph, Tensors, quick_to_start
 from transcription.models.harmonic import checkpoints, waveform
 from transcription.models.harmonic.family import Harmonic
@@ -80,7 +79,7 @@ class HarmonicGraph(FamilyGraph[Harmonic]):
     def training_step(
         self, loss_fn: Callable[[Any], tf.Tensor], batch: Any
     ) -> tuple[tf.Tensor, tf.Operation]:
-        loss, gradients = gradients_in_threads(loss_fn, batch, self._towers())
+        loss, gradients = et.gradients_in_threads(loss_fn, batch, self._towers())
         rate = et.budget_decay(self.hparams.learning_rate, _WARM_UP_STEPS)
         et.summaries.scalar("learning_rate", rate)
         store_layout(self.hparams)
