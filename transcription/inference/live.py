@@ -12,6 +12,7 @@ import os
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import numpy.ma  # Or the first `np.median` would import it, and hold up the sound.
 from numpy.typing import ArrayLike, NDArray
 
 from estimator_trainer.audio.decode import Downmixer, LiveResampler
