@@ -133,7 +133,7 @@ class Restorer:
             variables = sess.graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)
             slots = _slots_under_another_strategy(variables, stored.shapes)
             if not self._is_own:
-                names = _match_names(variables, stored.shapes, self._aliases, save_path, slots)
+                names = _match_names(variables, stored.shapes, self._aliases, save_path)
                 if any(names.get(n) != slots.get(n, n) for n in map(saved_name, variables)):
                     _assign(sess, variables, names, stored)
                     return
@@ -210,18 +210,13 @@ def _match_names(
     shapes: Mapping[str, tuple[int, ...]],
     aliases: Aliases | None,
     source: str,
-    slots: Mapping[str, str] | None = None,
 ) -> dict[str, str]:
-    """For each variable that `source` has, its name there. Logs what is renamed or missing.
-
-    `slots` is `_slots_under_another_strategy`, if the caller has that already.
-    """
+    """For each variable that `source` has, its name there. Logs what is renamed or missing."""
     names: dict[str, str] = {}
     missing: dict[bool, list[str]] = collections.defaultdict(list)
     variables = list(variables)
     optional = _optional_names(variables[0].graph) if variables else set()
-    if slots is None:
-        slots = _slots_under_another_strategy(variables, shapes)
+    slots = _slots_under_another_strategy(variables, shapes)
     own = set(map(saved_name, variables))
     spellings = other_spellings(variables[0].graph, own, shapes) if variables else {}
     for variable in variables:
@@ -233,14 +228,7 @@ def _match_names(
         if stored is None:
             missing[name in optional].append(name)
             continue
-        part = _part(variable)
-        shape = tf.TensorShape(part.full_shape) if part else variable.shape
-        if not shape.is_compatible_with(shapes[stored]):
-            raise WrongShapeError(
-                source,
-                f"{stored} has shape {list(shapes[stored])} in the checkpoint and "
-                f"{shape.as_list()} in the model",
-            )
+        _check_shape(variable, stored, shapes[stored], source)
         names[name] = stored
     if missing[False]:
         raise MissingVariableError(source, f"{_some(missing[False])} not found there")
@@ -249,6 +237,16 @@ def _match_names(
     if fresh := [name for name in missing[True] if name != "global_step"]:
         logger().warning("Not in %s, so freshly initialised: %s.", source, _some(fresh))
     return names
+
+
+def _check_shape(variable: tf.Variable, name: str, stored: tuple[int, ...], source: str) -> None:
+    part = _part(variable)
+    shape = tf.TensorShape(part.full_shape) if part else variable.shape
+    if not shape.is_compatible_with(stored):
+        raise WrongShapeError(
+            source,
+            f"{name} has shape {list(stored)} in the checkpoint and {shape.as_list()} in the model",
+        )
 
 
 def saved_name(variable: tf.Variable) -> str:
@@ -425,9 +423,10 @@ def model_state() -> list[tf.Variable]:
 
 
 def _initialise_from(arrays: Arrays, variables: list[tf.Variable], source: str) -> None:
-    _match_names(variables, _shapes(arrays), None, source)  # Refuses a wrong shape.
     for variable in variables:
-        value = _share_of(variable, arrays[saved_name(variable)])
+        name = saved_name(variable)
+        _check_shape(variable, name, np.shape(arrays[name]), source)
+        value = _share_of(variable, arrays[name])
         # As `tf.train.init_from_checkpoint` does: there is no public way.
         variable._initializer_op = tf.assign(variable, value).op
 
