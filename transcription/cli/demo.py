@@ -28,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "Synthesises piano pieces, trains a model on them, tests it on others and transcribes one.",
     )
     flags.path("output_dir", None, "A new or empty folder. Without it, a temporary one.")
-    flags.number("max_minutes", 2, "How long to train.", minimum=0)
+    flags.number("max_minutes", 2, "How long to train.", minimum=0.001)
     flags.integer("pieces", 40, "How many 30-second pieces to train on.", minimum=1)
     return run_command(flags, _run, argv)
 
