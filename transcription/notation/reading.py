@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 
 from estimator_trainer.errors import UserError
 from estimator_trainer.storage import Place
-from transcription.notation.model import classes, decoding
+from transcription.notation.model import classes, decoding, note_decoding
 from transcription.notation.model.barring import Bars, Clock
 from transcription.notation.model.classes import BEAT, LENGTHS, METRES, UNITS, Ints
 from transcription.notation.model.decoding import Logits, Section, log_softmax
 from transcription.notation.model.features import Chords, Features, Known, group
 from transcription.notation.model.onnx_form import load_network
-from transcription.notation.written import QUARTER, UPPER, Bar, Hints, Metre, WrittenNotes
+from transcription.notation.written import QUARTER, Bar, Hints, Metre, WrittenNotes
 from transcription.notes import Notes
 
 _NO_HINTS = Hints()
@@ -27,7 +27,6 @@ _COMMON_TIME = Metre(4, 4)
 _SLOWEST, _FASTEST = 15, 400
 _MOST_BEATS = 24
 _GRACE_FROM = 0.6
-_TRILL_GAP_SECS = 0.2
 _JOINED_SECS, _SECOND_COST = 0.05, 3.0
 
 
@@ -105,14 +104,17 @@ def _written(
             section = section._replace(metre=Metre(metre.numerator // 2, metre.denominator))
             found = decoding.rhythm(logits, section, is_ornament, played_beats, is_regular=False)
         steps[section.chords] = bars.add(section, found.bar_lines) + found.steps
-    starts, grace = _with_grace_notes(chords, steps, graceful > _GRACE_FROM)
+    starts, grace = note_decoding.with_grace_notes(chords, steps, graceful > _GRACE_FROM)
     clock = Clock(starts[~grace], chords.notes.onset_secs[~grace], periods)
     if hints.downbeat_secs is not None:
         shift = bars.move_to(hints.downbeat_secs, clock)
         steps, starts, clock.steps = steps + shift, starts + shift, clock.steps + shift
 
     bars.cover(starts.min(), starts.max() + LENGTHS[-1] + 1)
-    ends = _ends(logits, chords.notes.pitches, starts, grace, bars.grid())
+    pitches = chords.notes.pitches
+    staves = note_decoding.staves(logits, pitches, starts, grace)
+    spellings = note_decoding.spellings(logits, pitches, starts, known.keys[chords.of_note])
+    ends = note_decoding.ends(logits, pitches, starts, grace, staves, bars.grid())
     bars.cover(starts.min(), ends.max())
     middles = np.searchsorted(steps, np.add(bars.lines[:-1], bars.lines[1:]) // 2)
     keys = known.keys[middles.clip(max=len(steps) - 1)].tolist()
@@ -122,8 +124,8 @@ def _written(
         positions=bars.ticks_at(starts)[back],
         lengths=(bars.ticks_at(ends) - bars.ticks_at(starts))[back],
         grace=grace[back],
-        staves=(UPPER + logits["staff"].argmax(axis=1))[back],
-        spellings=_spellings(logits, chords.notes.pitches, known.keys[chords.of_note])[back],
+        staves=staves[back],
+        spellings=spellings[back],
         bars=tuple(map(Bar, bars.ticks_at(bars.lines).tolist(), bars.metres(), keys)),
         beat_positions=bars.ticks_at(bars.beat_steps()),
         beat_secs=clock.secs_at(bars.beat_steps()),
@@ -147,39 +149,3 @@ def _moves_by_step(chords: Chords) -> NDArray[np.bool_]:
     """Whether each chord's top note is a second from the one before, and too late to join it."""
     moves = np.abs(np.diff(chords.notes.pitches[chords.highest]))
     return (moves > 0) & (moves <= 2) & (np.diff(chords.secs) > _JOINED_SECS)
-
-
-def _with_grace_notes(
-    chords: Chords, steps: Ints, grace: NDArray[np.bool_]
-) -> tuple[Ints, NDArray[np.bool_]]:
-    """Each note's step, which for a grace note is that of the next main note, and the graces."""
-    main = np.unique(chords.of_note[~grace])
-    following = np.searchsorted(main, chords.of_note)
-    grace = grace & (following < len(main))
-    starts = steps[np.where(grace, np.append(main, 0)[following], chords.of_note)]
-    # A trill stays in one piece while the other hand plays on.
-    index = np.flatnonzero(grace)
-    is_far = np.abs(np.diff(chords.notes.pitches[index])) > 4
-    breaks = is_far | (np.diff(chords.notes.onset_secs[index]) > _TRILL_GAP_SECS)
-    for run in np.split(index, np.flatnonzero(breaks) + 1):
-        starts[run] = starts[run[-1:]]
-    return starts, grace
-
-
-def _ends(
-    logits: Logits, pitches: Ints, starts: Ints, grace: NDArray[np.bool_], grid: NDArray[np.bool_]
-) -> Ints:
-    ends = starts + ~grace * decoding.lengths(logits, starts, grid)
-    # A note ends, at the latest, where its key is struck again.
-    order = np.lexsort((starts, pitches))
-    order = order[~grace[order]]
-    again = (np.diff(pitches[order]) == 0) & (np.diff(starts[order]) > 0)
-    ends[order[:-1][again]] = np.minimum(ends[order[:-1][again]], starts[order[1:][again]])
-    return ends
-
-
-def _spellings(logits: Logits, pitches: Ints, keys: Ints) -> Ints:
-    plain = classes.plain_spellings(pitches, keys)
-    spellings = plain + 12 * (logits["spelling"].argmax(axis=1) - 1)
-    sharps = (spellings + 1) // 7
-    return np.where(np.abs(sharps) > 2, plain, spellings)

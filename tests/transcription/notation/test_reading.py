@@ -138,3 +138,14 @@ print(write_down(waltz().played()).bars[0].metre)"""
 def test_a_long_piece_keeps_its_bars_to_the_end():
     tune = waltz(640)
     assert write_down(tune.played()).positions.tolist() == (tune.rows[:, 0] * QUARTER).tolist()
+
+
+def test_the_hands_do_not_cross_within_a_chord():
+    rng = np.random.default_rng(0)
+    onsets = np.repeat(np.arange(80) / 2, 5)
+    pitches = np.concatenate([rng.choice(np.arange(45, 80), 5, replace=False) for _ in range(80)])
+    written = write_down(notes_at(1 + onsets, pitches, 0.4))
+    for position in np.unique(written.positions):
+        chord = np.flatnonzero((written.positions == position) & ~written.grace)
+        assert (np.diff(written.staves[chord[pitches[chord].argsort()]]) <= 0).all()
+    assert set(written.staves) == {1, 2}

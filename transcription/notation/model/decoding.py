@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from transcription.notation.model import classes
 from transcription.notation.model.classes import BEAT, LENGTHS, LOG_PERIODS, METRES, PHASES, Ints
 from transcription.notation.model.features import Array, Floats, moving_mean
 from transcription.notation.written import Metre
@@ -31,7 +30,6 @@ _PLAINNESS = 6.0  # Favours 4/4 and few sharps or flats, where a few notes say l
 _TEMPO_CHANGE = 25.0  # For each of `LOG_PERIODS` that is passed.
 _IRREGULAR_BAR = 16.0
 _BEAT_WEIGHT, _PHASE_WEIGHT = 0.35, 0.7
-_SPAN_WEIGHT = 1.0
 _UPBEAT_COST = 2.0
 _BARS_PER_SLIP = 16
 _MOST_HURRY, _HURRY_COST = 1.7, 25.0  # How much faster than the tempo is free; for the log of more.
@@ -221,19 +219,6 @@ def rhythm(
         steps.append(steps[-1] + gap)
     bar_lines.append(bar_lines[-1] + bar * ((steps[-1] - bar_lines[-1]) // bar + 1))
     return Rhythm(np.array(steps), bar_lines)
-
-
-def lengths(logits: Logits, starts: Ints, grid: NDArray[np.bool_]) -> Ints:
-    """The steps that each note lasts. `grid` says for each step whether a note may end on it."""
-    is_onset = np.zeros(len(grid), np.bool_)
-    is_onset[starts] = True
-    ends = starts[:, None] + LENGTHS[1:]
-    counts = np.cumsum(is_onset, dtype=np.int32)
-    spans = counts[ends - 1] - counts[starts, None] + 1
-    spans = np.where(spans >= classes.MOST_SPAN, classes.MOST_SPAN, spans * is_onset[ends])
-    by_span = np.take_along_axis(log_softmax(logits["span"]), spans, axis=1)
-    scores = logits["value"][:, 1:] + _SPAN_WEIGHT * by_span
-    return LENGTHS[1:][np.where(grid[ends], scores, -np.inf).argmax(axis=1)]
 
 
 def _place_scores(logits: Logits, section: Section) -> Array:

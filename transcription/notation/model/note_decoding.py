@@ -1,0 +1,112 @@
+"""From the network's outputs for each note to its staff, spelling and length, and to grace notes.
+
+The network scores each note alone. Here neighbours are made to agree, since a reader minds a
+stray note more than a passage that is wrong throughout. Notes are in the order of `Chords`.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from transcription.notation.model import classes
+from transcription.notation.model.classes import BEAT, LENGTHS, Ints
+from transcription.notation.model.decoding import Logits, log_softmax
+from transcription.notation.model.features import Chords, Floats
+from transcription.notation.written import LOWER, UPPER
+
+Bools = NDArray[np.bool_]
+
+_TRILL_GAP_SECS = 0.2
+_NEIGHBOURS = 3  # On either side, among the notes of one pitch or pitch class.
+_STAFF_PULL, _STAFF_BEATS = 0.5, 1.0
+_SPELLING_PULL, _SPELLING_BEATS = 1.0, 2.0
+_HAND_SEMITONES, _STRETCH_COST = 14, 1.0  # For each semitone more.
+_SPAN_WEIGHT = 1.0
+_LEGATO_BONUS = 1.0  # For ending where the same hand plays next.
+
+
+def with_grace_notes(chords: Chords, steps: Ints, grace: Bools) -> tuple[Ints, Bools]:
+    """Each note's step, which for a grace note is that of the next main note, and the graces."""
+    main = np.unique(chords.of_note[~grace])
+    following = np.searchsorted(main, chords.of_note)
+    grace = grace & (following < len(main))
+    starts = steps[np.where(grace, np.append(main, 0)[following], chords.of_note)]
+    # A trill stays in one piece while the other hand plays on.
+    index = np.flatnonzero(grace)
+    is_far = np.abs(np.diff(chords.notes.pitches[index])) > 4
+    breaks = is_far | (np.diff(chords.notes.onset_secs[index]) > _TRILL_GAP_SECS)
+    for run in np.split(index, np.flatnonzero(breaks) + 1):
+        starts[run] = starts[run[-1:]]
+    return starts, grace
+
+
+def staves(logits: Logits, pitches: Ints, starts: Ints, grace: Bools) -> Ints:
+    """The notes at each position are split between the hands at one pitch, within their reach."""
+    odds = logits["staff"][:, 1:] - logits["staff"][:, :1]
+    odds = (odds + _STAFF_PULL * _from_neighbours(odds, pitches, starts / BEAT / _STAFF_BEATS))[
+        :, 0
+    ]
+    # A grace note is struck alone.
+    groups = np.where(grace, -1 - np.arange(len(grace)), starts)
+    order = np.lexsort((pitches, groups))
+    _, firsts, group = np.unique(groups[order], return_index=True, return_inverse=True)
+    rising, index = pitches[order], np.arange(len(order))
+    lasts = np.append(firsts[1:], len(order)) - 1
+
+    def stretch(low: Ints, high: Ints) -> Floats:
+        return _STRETCH_COST * np.maximum(rising[high] - rising[low] - _HAND_SEMITONES, 0)
+
+    # The score of each note as the left hand's highest.
+    totals = np.append(0, np.cumsum(odds[order], dtype=np.float64))
+    scores = totals[1:] - totals[firsts[group]] - stretch(firsts[group], index)
+    scores -= stretch(np.minimum(index + 1, lasts[group]), lasts[group])
+    best = np.lexsort((scores, group))[lasts]
+    is_lower = (index <= best[group]) & (scores[best] > -stretch(firsts, lasts))[group]
+    return np.where(is_lower, LOWER, UPPER)[np.argsort(order)]
+
+
+def spellings(logits: Logits, pitches: Ints, starts: Ints, keys: Ints) -> Ints:
+    """Notes of one pitch class that are close in time tend to be spelled alike."""
+    plain, scores = classes.plain_spellings(pitches, keys), log_softmax(logits["spelling"])
+    near = _from_neighbours(np.maximum(scores, -3), plain, starts / BEAT / _SPELLING_BEATS)
+    found = plain + 12 * ((scores + _SPELLING_PULL * near).argmax(axis=1) - 1)
+    return np.where(np.abs((found + 1) // 7) > 2, plain, found)
+
+
+def ends(
+    logits: Logits, pitches: Ints, starts: Ints, grace: Bools, staves: Ints, grid: Bools
+) -> Ints:
+    """The step at which each note ends. `grid` says for each step whether a note may end on it."""
+    is_onset = np.zeros(len(grid), np.bool_)
+    is_onset[starts] = True
+    options = starts[:, None] + LENGTHS[1:]
+    counts = np.cumsum(is_onset, dtype=np.int32)
+    spans = counts[options - 1] - counts[starts, None] + 1
+    spans = np.where(spans >= classes.MOST_SPAN, classes.MOST_SPAN, spans * is_onset[options])
+    by_span = np.take_along_axis(log_softmax(logits["span"]), spans, axis=1)
+    scores = logits["value"][:, 1:] + _SPAN_WEIGHT * by_span
+
+    # One staff follows the other on a line of steps.
+    places = np.where(grace, -1, starts + len(grid) * (staves == LOWER))
+    struck, chord = np.unique(places, return_inverse=True)
+    scores += _LEGATO_BONUS * (np.diff(struck, append=0)[chord, None] == LENGTHS[1:])
+    found = starts + ~grace * LENGTHS[1:][np.where(grid[options], scores, -np.inf).argmax(axis=1)]
+
+    # A note ends, at the latest, where its key is struck again.
+    order = np.lexsort((starts, pitches))
+    order = order[~grace[order]]
+    again = (np.diff(pitches[order]) == 0) & (np.diff(starts[order]) > 0)
+    found[order[:-1][again]] = np.minimum(found[order[:-1][again]], starts[order[1:][again]])
+    return found
+
+
+def _from_neighbours(scores: NDArray[np.floating], kinds: Ints, times: Floats) -> Floats:
+    """For each note, the `scores` of others of its kind, which fade by e in each unit of time."""
+    order, sums = np.lexsort((times, kinds)), np.zeros(scores.shape)
+    for shift in range(1, _NEIGHBOURS + 1):
+        early, late = order[:-shift], order[shift:]
+        weights = np.exp(-np.abs(times[late] - times[early])) * (kinds[late] == kinds[early])
+        sums[early] += weights[:, None] * scores[late]
+        sums[late] += weights[:, None] * scores[early]
+    return sums
