@@ -119,7 +119,9 @@ def _plainer_ends(
     # A short note that is struck alone and overlaps the next is legato.
     is_alone = np.bincount(chord)[chord] == 1
     ends = np.where(is_alone & (ends - starts < QUARTER), np.minimum(ends, following), ends)
-    # A sixteenth before a rest is a short eighth, unless it ends a run.
+    # Before a rest, a shorter note is a sixteenth, and that is a short eighth unless it ends a run.
+    is_clipped = (starts % SIXTEENTH == 0) & ~in_tuplet & (following >= starts + SIXTEENTH)
+    ends = np.where(is_clipped, np.maximum(ends, starts + SIXTEENTH), ends)
     ends_run = np.isin(starts, ends[ends - starts < EIGHTH])
     is_detached = (ends - starts == SIXTEENTH) & (starts % EIGHTH == 0) & ~ends_run
     return np.where(is_detached & (following >= starts + EIGHTH), starts + EIGHTH, ends)

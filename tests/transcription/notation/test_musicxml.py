@@ -112,6 +112,7 @@ def test_a_melody_over_an_accompaniment_keeps_its_voice_and_its_lengths():
         ([(0, 1, "C5"), (0, 0.5, "E5"), (1, 1, "D5")], "4 4"),
         ([(0, 0.25, "C5"), (1, 2 * THIRD, "D5")], "8 r8 8. r16"),
         ([(0, 1.125, "C5")], "4 r4"),
+        ([(0, 0.125, "C5"), (1, 0.75, "D5"), (1.75, 0.125, "E5")], "8 r8 [8. 16]"),
     ],
 )
 def test_an_untidy_release_adds_no_voice_tie_or_tuplet(rows, expected):
