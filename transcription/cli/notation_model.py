@@ -65,6 +65,8 @@ def _check(hparams: et.HParams, sources: int) -> None:
     for name in _POSITIVE:
         if hparams.get(name) <= 0:
             raise et.UserError(f"{name} must be above 0, not {hparams.get(name)}.")
+    if not 0 <= hparams.dropout < 1:
+        raise et.UserError(f"dropout must be 0 or more and below 1, not {hparams.dropout}.")
     if hparams.passage_chords < 2:
         raise et.UserError(f"passage_chords must be 2 or more, not {hparams.passage_chords}.")
     weights = hparams.source_weights

@@ -10,6 +10,7 @@ from transcription.cli.notation_model import main
 from transcription.notation.model import classes, examples, network
 from transcription.notation.model.features import Features, Known, group
 from transcription.notation.model.onnx_form import load_network
+from transcription.notation.model.passages import varied
 from transcription.notation.model.weights import default_hparams, find_weights
 from transcription.notation.reading import write_down
 
@@ -32,7 +33,7 @@ def test_onnx_runtime_gives_tensorflows_outputs():
             "of_note": chords.of_note,
         }
         tensors = tf.nest.map_structure(tf.constant, tensors)
-        logits = network.network(tensors, et.HParams(**trained.hparams))
+        logits = network.network(tensors, et.HParams(**trained.hparams), training=False)
         tf.train.Saver().restore(session, trained.checkpoint)
         expected = session.run(logits)
     for name, found in load_network(None)(chords, inputs).items():
@@ -51,6 +52,25 @@ def test_played_passages_keep_their_scores_labels(tmp_path):
     assert taught["spelling"] == {1}  # It stays diatonic in every key.
     assert len(taught["key"]) > 2
     assert all(np.isfinite(x).all() for x in inputs.values())
+
+
+@pytest.mark.parametrize("is_performed", [False, True])
+def test_a_piece_in_four_is_also_cut_into_other_metres_that_keep_time(tmp_path, is_performed):
+    march().write(tmp_path, "march", is_performed)
+    piece, rng = examples.read_sources(str(tmp_path))[0][0], np.random.default_rng(0)
+    # By metre: the quavers in a bar, and the steps in a quaver.
+    bars, seen = {(4, False): (8, 72), (3, False): (6, 72), (2, True): (6, 48)}, set()
+    for _ in range(60):
+        notes = varied(rng, piece.passage(3, 100)).notes
+        seen.add(metre := classes.METRES[int(notes["metre"][0])])
+        quavers = notes["step"] / bars[metre][1]
+        assert (quavers % 1 == 0).all() and (notes["value"] > 0).all()
+        # The march's melody starts each bar with its longest note.
+        is_long = notes["value"] == 3 * bars[metre][1]
+        assert (quavers[is_long] % bars[metre][0] == 0).all() and not notes["beat"][is_long].any()
+        if is_performed:
+            assert np.ptp(notes["onset"] - 0.25 * quavers) < 0.15
+    assert seen == set(bars)
 
 
 def test_columns_that_a_piece_lacks_teach_nothing(tmp_path):
@@ -77,7 +97,8 @@ def test_training_goes_on_from_the_bundled_weights_and_exports(data, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("hparams", "message"), [("source_weights=[1,2]", "each of the 1"), ("units=0", "above 0")]
+    ("hparams", "message"),
+    [("source_weights=[1,2]", "each of the 1"), ("units=0", "above 0"), ("dropout=1", "below 1")],
 )
 def test_impossible_hparams_are_refused(data, tmp_path, capsys, hparams, message):
     assert main(["train", f"--data={data}", f"--run_dir={tmp_path}/r", f"--hparams={hparams}"]) == 1

@@ -21,8 +21,10 @@ Logits = Mapping[str, Array]
 
 _BLOCK = 8  # Metre, tempo and key are tracked in blocks of so many chords.
 _WINDOW, _HOP = 192, 64
-_PULSE_WEIGHT = 0.65  # The tempogram's share of the say on metre and period.
+_PULSE_WEIGHT = 0.4  # The tempogram's share of the say on metre and period.
+_FOUR_BONUS = 0.5  # Training draws 4/4 less often than it is played, by about this log ratio.
 _METRE_CHANGE = 150.0
+_REGROUPING_FACTOR = 4.0  # Two beats can be read as four, so a change between them costs more.
 _KEY_CHANGE = 100.0
 _HOME_KEY_BONUS, _DOMINANT_COST = 1.5, 1.0  # For each chord.
 _ENDING_CHORDS = 32
@@ -30,6 +32,8 @@ _PLAINNESS = 6.0  # Favours 4/4 and few sharps or flats, where a few notes say l
 _TEMPO_CHANGE = 25.0  # For each of `LOG_PERIODS` that is passed.
 _IRREGULAR_BAR = 16.0
 _BEAT_WEIGHT, _PHASE_WEIGHT = 0.35, 0.7
+_RUBATO_CHORDS, _FREE_RUBATO = 64, 0.15
+_STRICT_SHARE = 0.1  # Of `_BEAT_WEIGHT`, where there is no rubato.
 _UPBEAT_COST = 2.0
 _BARS_PER_SLIP = 16
 _MOST_HURRY, _HURRY_COST = 1.7, 25.0  # How much faster than the tempo is free; for the log of more.
@@ -37,6 +41,7 @@ _GAPS_TRIED = 12
 _TEMPO_HINT_OCTAVES = 0.2
 _LONGEST_REST_BARS = 32
 _IMPOSSIBLE = -1e4
+_COMMON_TIME = METRES.index((4, False))
 
 
 class Section(NamedTuple):
@@ -93,13 +98,14 @@ def metres_and_periods(
     read += log_softmax(logits["metre"])[:, :, None]
     pulse = logits["pulse"][np.arange(count) // _HOP]
     joint = (1 - _PULSE_WEIGHT) * read + _PULSE_WEIGHT * pulse
+    joint[:, _COMMON_TIME] += _FOUR_BONUS
     if tempo:
         joint -= 0.5 * ((LOG_PERIODS - np.log(60 / tempo)) / np.log(2) / _TEMPO_HINT_OCTAVES) ** 2
     if metre is None:
         shares = np.exp(log_softmax(joint.reshape(count, -1))).reshape(joint.shape).sum(axis=2)
         scores = np.log(shares + 0.02)
-        scores[0, METRES.index((4, False))] += _PLAINNESS
-        metres = _track(scores, _METRE_CHANGE * (1 - np.eye(len(METRES))))
+        scores[0, _COMMON_TIME] += _PLAINNESS
+        metres = _track(scores, _metre_changes())
     else:
         metres = np.full(count, metre)
     periods = np.exp(log_softmax(joint[np.arange(count), metres])) + 1e-3
@@ -164,7 +170,9 @@ def rhythm(
     """
     chords, beats, phases = section.chords, section.metre.beats, section.phases
     bar, places = beats * BEAT, (BEAT * np.arange(beats)[:, None] + phases).ravel()
-    scores = _place_scores(logits, section) * (1 - is_ornament[chords, None].astype(np.float32))
+    gap_scores = log_softmax(logits["gap"][chords])
+    scores = _place_scores(logits, section, _rubato(gap_scores, played_beats[chords]))
+    scores *= 1 - is_ornament[chords, None]
     scores[0, 1:] += _IMPOSSIBLE if chords.start else -_UPBEAT_COST
     scores[-1, 1:] += _IMPOSSIBLE * (chords.stop < len(is_ornament))
 
@@ -172,7 +180,6 @@ def rhythm(
     states = np.full(bar, len(places))
     states[places] = np.arange(len(places))
     origins = states[(places - LENGTHS[:, None]) % bar]
-    gap_scores = log_softmax(logits["gap"][chords])
     # A player may wait as long as they like, but can't play a long gap in no time.
     hurry = np.log((LENGTHS / BEAT + 0.15) / (played_beats[chords, None] + 0.15) / _MOST_HURRY)
     gap_scores -= _HURRY_COST * np.maximum(hurry, 0)
@@ -221,8 +228,24 @@ def rhythm(
     return Rhythm(np.array(steps), bar_lines)
 
 
-def _place_scores(logits: Logits, section: Section) -> Array:
-    """[chords, beats * phases]."""
+def _metre_changes() -> Floats:
+    """[metres, metres]: the cost of going from one to another."""
+    beats, is_compound = np.transpose(METRES)
+    regroups = (beats[:, None] * beats == 2 * 4) & (is_compound[:, None] == is_compound)
+    return _METRE_CHANGE * np.where(regroups, _REGROUPING_FACTOR, 1 - np.eye(len(METRES)))
+
+
+def _rubato(gap_scores: Array, played_beats: Floats) -> Floats:
+    """Around each chord, how far gaps are played from their likeliest lengths, as a log ratio."""
+    errors = np.log((played_beats + 0.25) / (LENGTHS[gap_scores.argmax(axis=1)] / BEAT + 0.25))
+    return moving_mean(np.minimum(np.abs(errors), 0.3), _RUBATO_CHORDS)
+
+
+def _place_scores(logits: Logits, section: Section, rubato: Floats) -> Floats:
+    """[chords, beats * phases].
+
+    In strict time no beat is miscounted, so it takes more misplaced accents to move the bar lines.
+    """
     beats = section.metre.beats
     phases = log_softmax(logits["phase"][section.chords])[
         :, np.searchsorted(PHASES, section.phases)
@@ -233,7 +256,8 @@ def _place_scores(logits: Logits, section: Section) -> Array:
     elif (beats, section.metre.compound) not in METRES:
         others = np.repeat((1 - shares[:, :1]) / 3, beats - 1, axis=1)
         shares = np.column_stack([shares[:, 0], np.maximum(others, 0)])
-    scores = _BEAT_WEIGHT * np.log(shares[:, :beats, None] + 0.01) + _PHASE_WEIGHT * phases[:, None]
+    weights = _BEAT_WEIGHT * np.clip(rubato / _FREE_RUBATO, _STRICT_SHARE, 1)[:, None, None]
+    scores = weights * np.log(shares[:, :beats, None] + 0.01) + _PHASE_WEIGHT * phases[:, None]
     return scores.reshape(len(scores), -1)
 
 

@@ -38,7 +38,7 @@ Source = Sequence[Labelled]
 #: A batch's notes are joined, and cut into rows of this length for the notes' LSTM.
 NOTE_ROW = 48
 _PER_CHORD = (*classes.CHORD_HEADS, "pulse")
-_TOLD_METRE_SHARE, _TOLD_KEY_SHARE = 0.5, 0.45
+_TOLD_SHARE = 0.55  # Of passages that are read as in the second pass.
 _SHORT_SHARE = 0.03
 
 
@@ -97,8 +97,7 @@ def training_batch(
             passage = playing.transcribed(rng, passage, rng.uniform(0.2, 1.3))
         if rng.random() < 0.1:  # A recording may start and stop anywhere.
             passage = dataclasses.replace(passage, opens=True, closes=True)
-        tells_metre, tells_key = rng.random(2) < [_TOLD_METRE_SHARE, _TOLD_KEY_SHARE]
-        examples.append(_example(rng, passage, tells_metre, tells_key, hparams.passage_chords))
+        examples.append(_example(rng, passage, rng.random() < _TOLD_SHARE, hparams.passage_chords))
     return _batch(examples)
 
 
@@ -117,11 +116,11 @@ def _held_out_batch(piece: Labelled) -> tuple[Arrays, Arrays]:
     if not passage.is_timed:
         passage = playing.played(rng, passage)
     passage.notes["velocity"] = np.nan_to_num(passage.notes["velocity"], nan=64)
-    return _batch([_example(rng, passage, told, told) for told in (False, True)])
+    return _batch([_example(rng, passage, is_told) for is_told in (False, True)])
 
 
 def _example(
-    rng: Rng, passage: Passage, tells_metre: bool, tells_key: bool, most_chords: int | None = None
+    rng: Rng, passage: Passage, is_told: bool, most_chords: int | None = None
 ) -> tuple[Arrays, Arrays]:
     chords = group(performance_of(passage))
     notes = passage.notes[chords.order]
@@ -134,8 +133,8 @@ def _example(
     log_periods = _log_periods(middles["step"], chords.secs, has_place)
 
     known = Known()
-    tells_metre &= bool(np.isfinite(metres + log_periods).all())
-    tells_key &= bool(np.isfinite(keys).all())
+    tells_metre = is_told and bool(np.isfinite(metres + log_periods).all())
+    tells_key = is_told and bool(np.isfinite(keys).all())
     if tells_metre:
         rough = log_periods + rng.random() * 0.7 * (np.median(log_periods) - log_periods)
         known = Known(metres.astype(np.int64), rough + rng.normal(0, 0.07))

@@ -19,7 +19,7 @@ from transcription.notes import Notes
 Floats = NDArray[np.float64]
 Array = NDArray[np.float32]
 
-NOTE_WIDTH, CHORD_WIDTH = 64, 124
+NOTE_WIDTH, CHORD_WIDTH = 64, 140
 #: A tempogram has two rows for each of `LOG_PERIODS`.
 TEMPOGRAM_SHAPE = 2 * len(LOG_PERIODS), 144
 # Its lags, like semitones, are 12 to the octave. These are a period's fractions and multiples.
@@ -32,6 +32,8 @@ _GAP_SECS = np.log(0.03) + 0.6 * np.arange(8)
 _GAP_RATIOS = np.log([1 / 5, 1 / 3, 1 / 2, 2 / 3, 1, 3 / 2, 2, 3, 5])
 _GAP_BEATS = np.log([1 / 16, 1 / 8, 1 / 6, 1 / 4, 1 / 3, 1 / 2, 2 / 3, 3 / 4, 1, 3 / 2, 2, 3, 4])
 _REGISTERS = np.arange(36.0, 90, 8)
+_USUAL_PERIOD_SECS = 0.7
+_RUN_SECS = 0.025
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,9 +78,15 @@ def group(notes: Notes) -> Chords:
     usual_gaps = moving_mean(gaps**2, 8) / (moving_mean(gaps, 8) + 1e-6)
     limits = np.clip(0.28 * usual_gaps, 0.024, 0.055)
     starts, first = [], -np.inf
-    for onset, gap, limit in zip(onsets.tolist(), gaps.tolist(), limits.tolist(), strict=True):
-        starts.append(gap > limit or onset - first > 1.7 * limit)
-        first = onset if starts[-1] else first
+    struck: dict[int, float] = {}  # The onsets of the current chord, by pitch.
+    columns = onsets, notes.pitches[by_time], gaps, limits
+    for onset, pitch, gap, limit in zip(*(x.tolist() for x in columns), strict=True):
+        # A hand strikes neighbouring keys together, so a second that is late belongs to a run.
+        is_run = any(abs(pitch - x) <= 2 and onset - at > _RUN_SECS for x, at in struck.items())
+        starts.append(gap > limit or onset - first > 1.7 * limit or is_run)
+        if starts[-1]:
+            first, struck = onset, {}
+        struck[pitch] = onset
     of_note, lowest = np.cumsum(starts) - 1, np.flatnonzero(starts)
     highest = np.append(lowest[1:], len(notes)) - 1
     order = by_time[np.lexsort((notes.pitches[by_time], of_note))]
@@ -108,7 +116,8 @@ class Features:
         self._accents = (velocities - moving_mean(velocities, 12)) / 12
         self._levels = (velocities - velocities.mean()) / 20
         self._classes = np.maximum.reduceat(_one_hot(notes.pitches % 12, 12), chords.lowest)
-        self._changes = _columns(*(_harmonic_change(self._classes, x) for x in (2, 4, 10)))
+        sides = ((_mean_between(self._classes, *x) for x in ((-n, 0), (0, n))) for n in (2, 4, 10))
+        self._changes = _columns(*(_harmonic_change(*pair) for pair in sides))
         self._of_notes = self._describe_notes()
         self._of_chords = self._describe_chords(opens, closes)
 
@@ -120,6 +129,7 @@ class Features:
             degrees = _one_hot((7 * chords.notes.pitches - known.keys[chords.of_note]) % 12, 12)
         lengths: Array = np.zeros((len(chords.notes), 2), np.float32)
         rhythm: Array = np.zeros((len(chords), 39), np.float32)
+        periods = np.full(len(chords), _USUAL_PERIOD_SECS)
         if known.metres is not None and known.log_periods is not None:
             periods = np.exp(known.log_periods)
             held = self._durations / periods[chords.of_note]
@@ -135,7 +145,7 @@ class Features:
         harmony = np.maximum.reduceat(degrees, chords.lowest)
         return {
             "notes": _columns(self._of_notes, degrees, lengths),
-            "chords": _columns(self._of_chords, harmony, rhythm),
+            "chords": _columns(self._of_chords, harmony, rhythm, self._harmonic_rhythm(periods)),
         }
 
     def tempograms(self, windows: Sequence[slice]) -> Array:
@@ -179,6 +189,29 @@ class Features:
                 )
             )
         return np.stack(tempograms)
+
+    def _harmonic_rhythm(self, periods: Floats) -> Array:
+        """The signs of a bar line, from the one to four beats on either side of each chord.
+
+        The harmony changes there and then holds, and its bass note is the lowest around.
+        """
+        chords, pitches = self._chords, self._chords.notes.pitches
+        beats, index = np.cumsum(self._before / periods), np.arange(len(chords))
+        weights = 0.3 + np.minimum(self._durations / periods[chords.of_note], 2)
+        weights *= np.interp(pitches, [48, 72], [2, 1])
+        slots = 12 * (chords.of_note + 1) + pitches % 12
+        sums = np.bincount(slots, weights, 12 * (len(chords) + 1)).reshape(-1, 12).cumsum(axis=0)
+        bass, columns = np.append(pitches[chords.lowest], 127), []
+        for reach in range(1, 5):
+            # A little early, so that a chord on the beat is on the later side despite rubato.
+            first, last = (np.searchsorted(beats, beats + x - 0.15) for x in (-reach, reach))
+            before, after = sums[:-1] - sums[first], sums[last] - sums[:-1]
+            edges = np.column_stack([first, index, last]).ravel()
+            lows = np.minimum.reduceat(bass, edges).reshape(-1, 3)[:, :2]
+            purity = np.sqrt((after**2).sum(axis=1)) / after.sum(axis=1)
+            columns += [_harmonic_change(before, after), 6 * (purity - moving_mean(purity, 8))]
+            columns.append(np.tanh((bass[:-1, None] - lows) / 5))
+        return _columns(*columns)
 
     def _describe_notes(self) -> Array:
         chords, notes, durations = self._chords, self._chords.notes, self._durations
@@ -242,9 +275,8 @@ class Features:
         )
 
 
-def _harmonic_change(classes: Array, reach: int) -> Floats:
-    """The distance between the pitch classes before each chord and those from it on."""
-    before, after = _mean_between(classes, -reach, 0), _mean_between(classes, 0, reach)
+def _harmonic_change(before: Floats, after: Floats) -> Floats:
+    """The distance between the pitch classes `before` each chord and those from it on."""
     sizes = np.sqrt((before**2).sum(axis=1) * (after**2).sum(axis=1))
     return 1.5 - 3 * (before * after).sum(axis=1) / (sizes + 1e-6)
 

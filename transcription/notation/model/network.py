@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 
 import numpy as np
@@ -20,7 +21,7 @@ _LOSS_WEIGHTS = {
 }
 
 
-def network(inputs: Tensors, hparams: et.HParams) -> dict[str, tf.Tensor]:
+def network(inputs: Tensors, hparams: et.HParams, *, training: bool) -> dict[str, tf.Tensor]:
     """The logits of each head: [examples, chords, classes] or [notes, classes].
 
     A small LSTM reads the notes. Its outputs at a chord's lowest and highest note join the chord's
@@ -30,17 +31,18 @@ def network(inputs: Tensors, hparams: et.HParams) -> dict[str, tf.Tensor]:
     from its row of the tempogram. It can't learn pieces by heart, and so is a second opinion.
     """
     dense, small = et.layers.dense, hparams.note_units
+    dropout = functools.partial(et.layers.dropout, keep_prob=1 - hparams.dropout, training=training)
     notes = tf.nn.relu(dense(inputs["notes"], small, scope="notes/input"))
     read = _swapped(_bidirectional_lstm(_swapped(notes), small, "notes/lstm"))
     notes, read = tf.reshape(notes, [-1, small]), tf.reshape(read, [-1, 2 * small])
 
-    edges = [tf.gather(read, inputs[name]) for name in ("lowest", "highest")]
+    edges = [dropout(tf.gather(read, inputs[name])) for name in ("lowest", "highest")]
     x = _swapped(tf.concat([inputs["chords"], *edges], 2))
     x = tf.nn.relu(dense(x, hparams.width, scope="chords/input"))
     for layer in range(hparams.layers):
         with tf.variable_scope(f"chords/layer{layer}"):
             states = _bidirectional_lstm(_normalised(x), hparams.units, "lstm")
-            x += dense(states, hparams.width, scope="output")
+            x += dense(dropout(states), hparams.width, scope="output")
     x = _swapped(_normalised(x))
 
     context = tf.reshape(
@@ -59,7 +61,7 @@ def network(inputs: Tensors, hparams: et.HParams) -> dict[str, tf.Tensor]:
 
 
 def model_fn(features: Tensors, labels: Tensors, mode: str, params: et.HParams) -> et.EstimatorSpec:
-    logits = network(features, params)
+    logits = network(features, params, training=mode == et.ModeKeys.TRAIN)
     # Only the row of the true metre is taught, so each row is the period given that metre.
     rows = tf.reshape(logits["period"], [-1, len(METRES), len(LOG_PERIODS)])
     periods = tf.reshape(labels["period"], [-1])

@@ -1,4 +1,4 @@
-"""A piece as one table of labelled notes, and passages cut from it in other keys and textures."""
+"""A piece as one table of labelled notes, and passages cut from it and varied."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ COLUMNS = np.dtype(
 )
 # How often pieces are in each key, from seven flats to seven sharps.
 _KEY_SHARES = np.array([0.2, 2, 4, 6, 8, 8, 8, 10, 8, 8, 7, 6, 4, 2.5, 0.6])
-_MELODY_SHARE, _THINNED_SHARE = 0.06, 0.1
+_MELODY_SHARE, _THINNED_SHARE, _RECUT_SHARE = 0.06, 0.1, 0.16
 _ORNAMENT_SECS = 0.09
 
 
@@ -81,7 +81,9 @@ class Labelled:
 
 
 def varied(rng: Rng, passage: Passage) -> Passage:
-    """In another key, and sometimes with only its melody or with fewer inner notes."""
+    """In another key, and sometimes in another metre, as a melody, or with fewer inner notes."""
+    if rng.random() < _RECUT_SHARE:
+        passage = _recut(passage, is_compound=rng.random() < 0.5)
     notes, draw = passage.notes, rng.random()
     if draw < _MELODY_SHARE + _THINNED_SHARE:
         kept = is_outer(notes, UPPER)
@@ -108,6 +110,47 @@ def is_outer(notes: Table, staff: int) -> NDArray[np.bool_]:
     is_last = np.zeros(len(notes), np.bool_)
     is_last[order] = np.diff(notes["step"][order], append=np.inf) != 0
     return is_last & may_be
+
+
+def _recut(passage: Passage, is_compound: bool) -> Passage:
+    """Four beats become 3/4 by losing the last, or 6/8 by losing every fourth quaver.
+
+    So the network must count, and can't tell the metre from the style: nearly all songs are in
+    four. A passage in another metre stays as it is.
+    """
+    notes = passage.notes.copy()
+    placed = notes[np.isfinite(notes["step"])]
+    steps, first = np.unique(placed["step"], return_index=True)
+    bar_lines = BEAT * (placed["step"] // BEAT - placed["beat"])
+    is_in_four = (placed["metre"] == METRES.index((4, False))).all()
+    if len(steps) < 32 or not is_in_four or np.ptp(bar_lines % (4 * BEAT)):
+        return passage
+    part, beats = (BEAT // 2, 2) if is_compound else (BEAT, 3)
+    origin, pedal, old = bar_lines.min(), passage.pedal_secs, notes["step"].copy()
+    # Where each stretch that is kept starts and ends.
+    edges = (np.arange(origin, steps[-1] + 1, 4 * part)[:, None] + [0, 3 * part]).ravel()
+    if passage.is_timed:
+        secs = np.maximum.accumulate(placed["onset"][first])
+        old = np.where(np.isnan(old), np.interp(notes["onset"], secs, steps), old)
+        edge_secs = np.interp(edges, steps, secs)
+        lost = np.repeat(np.cumsum(np.append(0, np.diff(edge_secs)[1::2])), 2)
+        notes["onset"] -= lost[np.searchsorted(edges, old, "right") - 1]
+        notes["offset"] -= np.interp(notes["offset"], edge_secs, lost)
+        notes["offset"] = np.maximum(notes["offset"], notes["onset"] + 0.03)
+        pedal = pedal - np.interp(pedal, edge_secs, lost)
+
+    def moved(positions: Floats) -> Floats:
+        stretches, rest = np.divmod(positions - origin, 4 * part)
+        return (3 * part * stretches + np.minimum(rest, 3 * part)) * beats / 3
+
+    notes["value"] = moved(notes["step"] + notes["value"]) - moved(notes["step"])
+    notes["step"] = moved(notes["step"])
+    notes["beat"] = notes["step"] // BEAT % beats
+    notes["metre"][np.isfinite(notes["metre"])] = METRES.index((beats, is_compound))
+    is_kept = (old - origin) % (4 * part) < 3 * part
+    if is_kept.sum() <= 8:
+        return passage
+    return dataclasses.replace(passage, notes=notes[is_kept], pedal_secs=pedal)
 
 
 def _table(piece: Piece) -> Table:

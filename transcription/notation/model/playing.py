@@ -16,6 +16,7 @@ from transcription.notation.pieces import Floats
 from transcription.notation.written import LOWER, UPPER
 
 _NO_PEDAL = np.zeros((0, 2))
+_HESITANT_SHARE, _ENSEMBLE_SHARE = 0.08, 0.06
 _MAJOR_SCALE = np.isin(np.arange(12), [0, 2, 4, 5, 7, 9, 11])
 
 
@@ -213,6 +214,9 @@ def _rubato(rng: Rng, notes: Table, pedal: Floats, freedom: float, closes: bool)
         logs += rng.uniform(0, 0.7) * np.exp((secs[:-1] - secs[-2]) / rng.uniform(0.7, 3))
     is_fermata = (gaps > 2.5 * np.median(gaps)) & (rng.random(count) < 0.06 * freedom)
     logs += is_fermata * rng.uniform(0.2, 0.9, count)
+    if rng.random() < _HESITANT_SHARE:  # A learner stops to find the next notes.
+        is_late = rng.random(count) < rng.uniform(0.01, 0.04) * (1 + strengths[1:])
+        logs += is_late * rng.uniform(0.2, 1.1, count)
     stretched = gaps * np.exp(np.clip(logs - np.median(logs), -0.8, 1.3))
     stretched = (stretched**4 + np.minimum(2 * stretched, 0.045) ** 4) ** 0.25
     delays = np.append(0, np.cumsum(stretched - gaps))
@@ -231,8 +235,10 @@ def _spread(rng: Rng, notes: Table, freedom: float) -> None:
     louder = notes["velocity"] - (np.bincount(chord, notes["velocity"]) / sizes)[chord]
     hands = rng.normal(0, 0.4) + rng.standard_t(3, len(steps)).clip(-8, 8)
     is_alone = len(steps) > 0.97 * count and rng.random() < 0.6  # As loose as a singer.
+    # Several players are less together than two hands.
+    looseness = rng.uniform(0.015, 0.04) * (rng.random() < _ENSEMBLE_SHARE) * room[chord]
     shifts = (
-        rng.normal(0, rng.uniform(0.003, 0.009), count)
+        rng.normal(0, rng.uniform(0.003, 0.009) + looseness, count)
         + (rng.normal(0, rng.uniform(0.002, 0.009) + 0.02 * is_alone, len(steps)) * room)[chord]
         - rng.uniform(0.0004, 0.0014) * louder * room[chord]
         + rng.uniform(0.004, 0.018) * freedom * (hands * room)[chord] * (notes["staff"] == LOWER)

@@ -26,7 +26,8 @@ def default_hparams() -> et.HParams:
         source_weights=[1.0],  # How often each part of --data is drawn. One number is equally.
         transcribed_share=0.3,  # Of passages that get a transcriber's errors.
         learning_rate=0.005,
-        weight_decay=0.05,
+        weight_decay=0.08,
+        dropout=0.125,
         clip_norm=2.0,
     )
 
