@@ -19,7 +19,7 @@ from transcription.notation.musicxml import Score as WrittenScore
 from transcription.notation.musicxml import write_score
 from transcription.notation.staves import arrange
 from transcription.notation.values import SHORTEST
-from transcription.notation.written import LOWER, QUARTER, UPPER, Bar, Metre, WrittenNotes
+from transcription.notation.written import LOWER, MIDDLE_C, QUARTER, UPPER, Bar, Metre, WrittenNotes
 from transcription.notes import Notes
 from transcription.sources.scores import Score
 
@@ -29,7 +29,6 @@ Ints = NDArray[np.int64]
 _SIMPLE_DIVISIONS, _COMPOUND_DIVISIONS = (2, 4, 3, 6, 8, 12, 16), (3, 6, 12, 9, 24)
 # In beats. If no division is this close to all of a beat's onsets, it was played in by hand.
 _EXACT = 0.02
-_MIDDLE_C = 60
 
 
 class Printable(NamedTuple):
@@ -101,7 +100,7 @@ def _written(score: Score) -> WrittenNotes:
     lengths = grid[np.maximum(stops, starts + 1)] - grid[starts]
 
     channels = sorted(set(notes.staves), key=lambda x: -notes.pitches[notes.staves == x].mean())
-    is_upper = notes.staves == channels[0] if len(channels) == 2 else notes.pitches >= _MIDDLE_C
+    is_upper = notes.staves == channels[0] if len(channels) == 2 else notes.pitches >= MIDDLE_C
     parts = np.array([f"channel {x}" for x in notes.staves]) if len(channels) > 2 else None
     velocities = np.full(len(onsets), 64)
     line_secs, line_positions = score.bar_lines()

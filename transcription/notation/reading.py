@@ -16,10 +16,10 @@ from estimator_trainer.storage import Place
 from transcription.notation.model import classes, decoding, note_decoding
 from transcription.notation.model.barring import Bars, Clock
 from transcription.notation.model.classes import BEAT, LENGTHS, METRES, UNITS, Ints
-from transcription.notation.model.decoding import Logits, Section, log_softmax
+from transcription.notation.model.decoding import Logits, Rhythm, Section, log_softmax, slips_often
 from transcription.notation.model.features import Chords, Features, Known, group
 from transcription.notation.model.onnx_form import load_network
-from transcription.notation.written import QUARTER, Bar, Hints, Metre, WrittenNotes
+from transcription.notation.written import MIDDLE_C, QUARTER, Bar, Hints, Metre, WrittenNotes
 from transcription.notes import Notes
 
 _NO_HINTS = Hints()
@@ -27,7 +27,7 @@ _COMMON_TIME = Metre(4, 4)
 _SLOWEST, _FASTEST = 15, 400
 _MOST_BEATS = 24
 _GRACE_FROM = 0.6
-_JOINED_SECS, _SECOND_COST = 0.05, 3.0
+_SECOND_COST = 6.0  # For writing a step in the melody as a chord.
 
 
 def write_down(notes: Notes, hints: Hints = _NO_HINTS, model: Place | None = None) -> WrittenNotes:
@@ -100,7 +100,12 @@ def _written(
     for section in _sections(logits, known.metres, hints):
         found = decoding.rhythm(logits, section, is_ornament, played_beats, is_regular=is_told)
         metre = section.metre
-        if not is_told and metre.beats == 4 and decoding.slips_often(logits, section, found):
+        is_doubtful = hints.downbeat_secs is None and _opens_midway(chords, section, found)
+        if (
+            not is_told
+            and metre.beats == 4
+            and (is_doubtful or slips_often(logits, section, found))
+        ):
             section = section._replace(metre=Metre(metre.numerator // 2, metre.denominator))
             found = decoding.rhythm(logits, section, is_ornament, played_beats, is_regular=False)
         steps[section.chords] = bars.add(section, found.bar_lines) + found.steps
@@ -146,6 +151,15 @@ def _sections(logits: Logits, metres: Ints, hints: Hints) -> list[Section]:
 
 
 def _moves_by_step(chords: Chords) -> NDArray[np.bool_]:
-    """Whether each chord's top note is a second from the one before, and too late to join it."""
+    """Whether each chord's top note is a second from the one before."""
     moves = np.abs(np.diff(chords.notes.pitches[chords.highest]))
-    return (moves > 0) & (moves <= 2) & (np.diff(chords.secs) > _JOINED_SECS)
+    return (moves > 0) & (moves <= 2)
+
+
+def _opens_midway(chords: Chords, section: Section, found: Rhythm) -> bool:
+    """Whether the bass comes in at once, on the third beat of four.
+
+    Few pieces start so, and the bar lines are as likely to be half a bar off. Bars of two fit both.
+    """
+    has_bass = chords.notes.pitches[0] < MIDDLE_C
+    return bool(section.chords.start == 0 and found.steps[0] == 2 * BEAT and has_bass)

@@ -21,6 +21,7 @@ from transcription.notes import Notes
 
 QUARTER = 480
 UPPER, LOWER = 1, 2
+MIDDLE_C = 60
 #: The letters in the order of fifths. Spelling `s` has the letter `LETTERS[(s + 1) % 7]` and
 #: `(s + 1) // 7` sharps.
 LETTERS = "FCGDAEB"

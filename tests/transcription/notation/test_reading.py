@@ -42,6 +42,26 @@ def test_an_upbeat_comes_at_the_end_of_the_first_bar():
     assert written.positions.min() == 2 * QUARTER
 
 
+def test_both_hands_do_not_start_with_an_upbeat_of_half_a_bar():
+    tune = march()
+    notes = tune.played().select(tune.rows[:, 0] >= 2)
+    written = write_down(notes)
+    assert (written.positions.min(), written.bars[0].metre.beats) == (0, 2)
+    told = write_down(notes, Hints(metre=Metre(4, 4)))
+    assert told.positions.min() == 2 * QUARTER
+
+
+def test_a_very_fast_scale_is_not_written_as_clusters():
+    scale = [72, 74, 76, 77, 79, 81, 83]
+    onsets, pitches = [], []
+    for bar in range(8):
+        onsets += [*(2 * bar + np.arange(4) / 2), *(2 * bar + 0.72 + 0.04 * np.arange(7))]
+        pitches += [48, 55, 84, 55, *scale]
+    written = write_down(notes_at(onsets, pitches, 0.06))
+    in_chords = written.positions[np.isin(pitches, scale) & ~written.grace]
+    assert len(set(in_chords)) == len(in_chords)
+
+
 def test_changes_of_metre_and_key_are_found():
     first, second = march(32).played(), waltz(48).played(transposed=4).shifted(64)
     columns = ("onset_secs", "offset_secs", "pitches", "velocities")
