@@ -26,6 +26,7 @@ _NOTE_VALUES = {
     32: ("thirtysecond", "demisemiquaver"),
     64: ("sixtyfourth", "hemidemisemiquaver"),
 }
+_DOTTED_QUARTER = 3 * QUARTER // 2
 _NUMBER = r"[0-9]{1,4}(?:[.,][0-9]+)?"
 _TEMPO = re.compile(rf"(?:(.+)=)?(?:~|ca?\.?)?({_NUMBER})(?:-({_NUMBER}))?(?:bpm)?")
 # The middle of each word's usual range, in beats a minute.
@@ -46,10 +47,12 @@ def parse_hints(
 ) -> Hints:
     """`Hints` from values such as `metre="6/8"`, `key="F# minor"` and `shortest="16th"`."""
     parsed = None if metre is None else _metre(metre)
+    beats, unit = (None, None) if tempo is None else _tempo(tempo, parsed)
     return Hints(
         metre=parsed,
         key=None if key is None else _key(key),
-        tempo=None if tempo is None else _tempo(tempo, parsed),
+        tempo=beats,
+        is_compound=parsed is None and unit == _DOTTED_QUARTER,
         downbeat_secs=None if downbeat is None else parse_secs("downbeat", downbeat),
         shortest_ticks=None if shortest is None else _shortest(shortest),
     )
@@ -74,7 +77,7 @@ def _key(value: str | int) -> int:
     text = _normal(value)
     if re.fullmatch(r"[+-]?[0-7]", text):
         return int(text)
-    text = re.sub("[ _:-]", "", text)
+    text = re.sub("[ _:-]", "", text).removesuffix(".")
     if match := _SIGNATURE.fullmatch(text.lower()):
         return int(match[1]) * (1 if match[2][0] in "#s" else -1)
     if not (match := _KEY.fullmatch(text.lower())):
@@ -109,15 +112,16 @@ def _shortest(value: str | int) -> int:
     raise UserError(f"shortest={value} must be a note value, such as 8, 1/16, 16th or semiquaver.")
 
 
-def _tempo(value: str | float, metre: Metre | None) -> float:
+def _tempo(value: str | float, metre: Metre | None) -> tuple[float, int | None]:
+    """Beats a minute, and the length of the note in which they were given, if any."""
     text = _normal(value).lower().replace(" ", "")
     if text in _TEMPO_WORDS:
-        return _TEMPO_WORDS[text]
+        return _TEMPO_WORDS[text], None
     match = _TEMPO.fullmatch(text)
     unit = _note_ticks(match[1]) if match and match[1] else None
     if not match or (match[1] and not unit):
         raise UserError(f"tempo={value} must be beats a minute, such as 96, 'q.=60' or andante.")
     low, high = (float(x.replace(",", ".")) for x in (match[2], match[3] or match[2]))
-    if metre is None and unit not in (None, QUARTER, 3 * QUARTER // 2):
+    if metre is None and unit not in (None, QUARTER, _DOTTED_QUARTER):
         raise UserError(f"tempo={value} depends on which note is the beat. Give the metre too.")
-    return (low + high) / 2 * (unit / metre.beat_ticks if unit and metre else 1)
+    return (low + high) / 2 * (unit / metre.beat_ticks if unit and metre else 1), unit

@@ -318,8 +318,8 @@ class _PartWriter:
         length, is_struck = symbol.end - symbol.start, start == chord.start
         kinds = ["stop"] * (not is_struck) + ["start"] * (start + length < chord.end)
         ties, tied = ("".join(f'<{x} type="{kind}"/>' for kind in kinds) for x in ("tie", "tied"))
-        if chord.trill and is_struck:
-            marks += "<ornaments><trill-mark/></ornaments>"
+        if chord.ornament and is_struck:
+            marks += f"<ornaments><{chord.ornament}/></ornaments>"
         timing = f"<duration>{length}</duration>{ties}{voice}{_value(symbol.value)}"
         ratio, beams, in_chord = _ratio(symbol.tuplet), _beams(symbol.beams), ""
         for note in chord.notes:

@@ -17,7 +17,10 @@ from transcription.midi.reader import MidiFile
 from transcription.notes import Notes
 
 HANDS = ("right hand", "left hand")
-_HAND_NAMES = dict(zip(HANDS, (r"\b(right|r\.? ?h)\b", r"\b(left|l\.? ?h)\b"), strict=True))
+_HAND_NAMES = {
+    hand: rf"(?<![a-z])({side}(hand)?|{side[0]}\.? ?h)(?![a-z])"
+    for hand, side in zip(HANDS, ("right", "left"), strict=True)
+}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""One staff's notes as chords in voices, with their grace notes and trills.
+"""One staff's notes as chords in voices, with their grace notes, trills and mordents.
 
 A chord is the notes that start and end together. A voice is a line of chords that don't overlap.
 """
@@ -21,21 +21,24 @@ from transcription.notes import Notes
 #: A staff's voices, with stems up and stems down. A third would collide with them.
 TOP, BOTTOM = range(2)
 _TOGETHER_SECS = 0.025
-_TRILL_NOTES = 4
+_TRILL_NOTES, _MORDENT_SECS = 4, 0.3
 # The widest move by which a voice is recognised in a chord.
 _STEP_SEMITONES = 5
 
 
 @dataclass(slots=True, eq=False)
 class Chord:
-    """`notes` are indices into the `WrittenNotes`, lowest first. `graces` are chords of them."""
+    """`notes` are indices into the `WrittenNotes`, lowest first. `graces` are chords of them.
+
+    `ornament` is MusicXML's name for a sign above it.
+    """
 
     start: int
     end: int
     notes: list[int]
     voice: int = TOP
     graces: list[list[int]] = field(default_factory=list)
-    trill: bool = False
+    ornament: str = ""
 
 
 def voiced_chords(
@@ -259,6 +262,18 @@ def _is_trill(pitches: Sequence[int]) -> bool:
     return len(pitches) >= _TRILL_NOTES and 2 * turns >= len(pitches)
 
 
+def _mordent(
+    chord: Chord, run: Sequence[int], onsets: NDArray[np.float64], pitches: Sequence[int]
+) -> str:
+    """Its sign, if the `run` goes straight from a note of `chord` to a neighbour and back."""
+    if len(run) != 2 or not 1 <= abs(move := pitches[run[0]] - pitches[run[1]]) <= 2:
+        return ""
+    delays = (onsets[run[1]] - onsets[x] for x in chord.notes if pitches[x] == pitches[run[1]])
+    if not any(0 < delay < _MORDENT_SECS for delay in delays):
+        return ""
+    return "inverted-mordent" if move > 0 else "mordent"
+
+
 def _add_ornaments(
     chords: list[Chord], runs: dict[int, list[int]], written: WrittenNotes, pitches: Sequence[int]
 ) -> None:
@@ -271,17 +286,21 @@ def _add_ornaments(
     for position, run in sorted(runs.items()):
         at, middle = min(bisect.bisect_left(starts, position), len(chords) - 1), run[len(run) // 2]
         chord = nearest(starts[at], pitches[middle])
+        before = nearest(starts[max(at - 1, 0)], pitches[middle])
+        if sign := _mordent(before, run, onsets, pitches):
+            before.ornament = sign
+            continue
         if _is_trill([pitches[note] for note in run]):
             if at and onsets[middle] < onsets[chord.notes[0]]:
-                chord = nearest(starts[at - 1], pitches[middle])
+                chord = before
             if min(abs(pitches[note] - pitches[middle]) for note in chord.notes) <= 2:
-                chord.trill = True
+                chord.ornament = "trill-mark"
                 continue
             chord = nearest(starts[at], pitches[middle])
         for note in run:
-            before = chord.graces[-1] if chord.graces else []
-            is_with = before and 0 <= onsets[note] - onsets[before[0]] < _TOGETHER_SECS
-            if is_with and all(abs(pitches[note] - pitches[other]) > 2 for other in before):
-                before.append(note)
+            last = chord.graces[-1] if chord.graces else []
+            is_with = last and 0 <= onsets[note] - onsets[last[0]] < _TOGETHER_SECS
+            if is_with and all(abs(pitches[note] - pitches[other]) > 2 for other in last):
+                last.append(note)
             else:
                 chord.graces.append([note])

@@ -113,12 +113,13 @@ class Hints:
     """What the user knows. Whatever is `None` is found from the notes.
 
     `metre` and `key` hold for the whole piece. `tempo` is rough, in beats a minute: dotted quarters
-    in 6/8. `downbeat_secs` is when the first whole bar starts. `shortest_ticks` is the shortest
-    written note, such as `QUARTER // 4` for sixteenths.
+    in 6/8. `is_compound` rules out simple time. `downbeat_secs` is when the first whole bar starts.
+    `shortest_ticks` is the shortest written note, such as `QUARTER // 4` for sixteenths.
     """
 
     metre: Metre | None = None
     key: int | None = None
     tempo: float | None = None
+    is_compound: bool = False
     downbeat_secs: float | None = None
     shortest_ticks: int | None = None

@@ -111,8 +111,9 @@ def test_tracks_are_players_with_parts_and_hands_if_they_are_named_so(tmp_path):
         "flute <1>",
         "cello",
     ]
-    crossed = transcription.notate(waltz(tmp_path / "crossed.mid", ["Piano L.H.", "Piano right"]))
-    assert set(crossed.written.notes.pitches[crossed.written.staves == 1]) == {43, 48}
+    for names in ["Piano L.H.", "Piano right"], ["upright_left", "RightHand"]:
+        crossed = transcription.notate(waltz(tmp_path / "crossed.mid", names))
+        assert set(crossed.written.notes.pitches[crossed.written.staves == 1]) == {43, 48}
 
 
 def test_a_mistaken_flag_is_one_line_and_writes_nothing(tmp_path, capsys):

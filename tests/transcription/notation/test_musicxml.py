@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from tests.transcription.notation.scores import random_written, read_heads, read_notes, written
-from transcription.notation.sheet import SheetMusic
+from tests.transcription.notation.tunes import Tune, march
+from transcription.notation.sheet import SheetMusic, notate
 
 THIRD = 1 / 3
 
@@ -185,6 +186,16 @@ def test_a_run_of_two_alternating_grace_notes_is_a_trill():
     musicxml = score([(0, 2, "C5"), *trill, (2, 2, "B4")])
     first, second = (head.element for head in read_heads(musicxml) if head.pitch)
     assert first.find(".//trill-mark") is not None and second.find(".//trill-mark") is None
+
+
+@pytest.mark.parametrize(("neighbour", "sign"), [(71, "mordent"), (74, "inverted-mordent")])
+def test_a_quick_step_and_return_is_a_mordent(neighbour, sign):
+    tune = march(4)
+    at = np.flatnonzero((tune.rows[:, 0] == 12) & (tune.rows[:, 2] == 72))
+    tune.rows[at, 1] = 0.13
+    rows = np.vstack([tune.rows, (12.13, 0.13, neighbour, 1), (12.26, 1.2, 72, 1)])
+    musicxml = notate(Tune(rows, 4).played(), metre="4/4", tempo=120).to_musicxml()
+    assert musicxml.count(f"<{sign}/>") == 1 and "<grace" not in musicxml
 
 
 def test_a_key_found_twice_at_one_position_is_written_once():

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from estimator_trainer.errors import UserError
-from tests.transcription.notation.tunes import march, waltz
+from tests.transcription.notation.tunes import NAMES, Tune, march, waltz
+from transcription.notation.hints import parse_hints
 from transcription.notation.reading import write_down
 from transcription.notation.written import QUARTER, Hints, Metre
 from transcription.notes import Notes
@@ -62,6 +63,29 @@ def test_a_very_fast_scale_is_not_written_as_clusters():
     assert len(set(in_chords)) == len(in_chords)
 
 
+def in_place_of_the_melody(bar, onsets, lengths, pitches):
+    """The march with these notes in one `bar`, over a held bass. They come last."""
+    rows = march(8).rows
+    rows = np.vstack([rows[rows[:, 0] // 4 != bar], (4 * bar, 4, 43, 2)])
+    added = np.column_stack([4 * bar + onsets, lengths, pitches, np.ones(len(onsets))])
+    return Tune(np.vstack([rows, added]), 4)
+
+
+def test_a_long_trill_keeps_its_time():
+    tune = in_place_of_the_melody(2, np.arange(28) / 7, np.full(28, 1 / 7), [74, 76] * 14)
+    written = write_down(tune.played(), Hints(metre=Metre(4, 4), tempo=120))
+    assert written.positions[:-27].tolist() == (tune.rows[:-27, 0] * QUARTER).tolist()
+    assert written.lengths[-28] >= 3.5 * QUARTER
+
+
+def test_a_glissando_rises_to_a_real_note():
+    keys = [key for key in range(60, 97) if key % 12 in NAMES]
+    tune = in_place_of_the_melody(2, np.arange(22) / 21, [0.06] * 21 + [3], keys)
+    written = write_down(tune.played(period=0.6), Hints(metre=Metre(4, 4), tempo=100))
+    assert (np.diff(written.positions[-22:]) >= 0).all()
+    assert written.lengths[-1] >= 2 * QUARTER
+
+
 def test_changes_of_metre_and_key_are_found():
     first, second = march(32).played(), waltz(48).played(transposed=4).shifted(64)
     columns = ("onset_secs", "offset_secs", "pitches", "velocities")
@@ -87,6 +111,24 @@ def test_a_given_downbeat_moves_all_the_bar_lines():
     tune = waltz()
     written = write_down(tune.played(), Hints(metre=Metre(3, 4), downbeat_secs=1.55))
     assert written.positions.tolist() == ((tune.rows[:, 0] + 2) * QUARTER).tolist()
+
+
+def test_a_given_downbeat_may_be_a_rest_before_the_first_note():
+    written = write_down(waltz().played(), Hints(metre=Metre(3, 4), downbeat_secs=0.5))
+    assert written.positions.min() == QUARTER
+    with pytest.raises(UserError, match="over a bar before the first note, at 6"):
+        write_down(waltz().played().shifted(5), Hints(downbeat_secs=0))
+
+
+def test_the_shortest_note_chooses_a_beat_that_keeps_notes_apart():
+    tune = march()
+    written = write_down(tune.played(period=0.3), Hints(shortest_ticks=QUARTER // 2))
+    assert written.positions.tolist() == (tune.rows[:, 0] * QUARTER).tolist()
+
+
+def test_a_tempo_in_dotted_quarters_gives_compound_time():
+    written = write_down(waltz().played(), parse_hints(tempo="q.=40"))
+    assert written.bars[0].metre in (Metre(6, 8), Metre(12, 8))
 
 
 def test_no_note_is_shorter_than_the_shortest_given():
@@ -125,13 +167,13 @@ def test_silence_is_one_empty_bar_and_one_note_starts_a_plain_one():
         Hints,
         metre=st.sampled_from([None, None, Metre(9, 16), Metre(5, 8), Metre(3, 1)]),
         tempo=st.sampled_from([None, 15, 400]),
-        downbeat_secs=st.sampled_from([None, 0, 0.7, 1]),
+        downbeat_secs=st.sampled_from([None, 0.97, 1]),
         shortest_ticks=st.sampled_from([None, 30, 160, 1920]),
     ),
 )
 def test_any_playing_gets_whole_bars_that_hold_its_notes_in_order(played, secs, hints):
     gaps, pitches = zip(*played, strict=True)
-    notes = notes_at(1 + np.cumsum(gaps), pitches, secs)
+    notes = notes_at(1 + np.cumsum(gaps) - gaps[0], pitches, secs)
     written = write_down(notes, hints)
     bars, main = written.bars, ~written.grace
     assert [bar.start for bar in bars] == [0, *(bar.end for bar in bars[:-1])]

@@ -7,6 +7,7 @@ import itertools
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from estimator_trainer.errors import UserError
 from transcription.notation.model.classes import BEAT, Ints
 from transcription.notation.model.decoding import Section
 from transcription.notation.model.features import Floats
@@ -59,13 +60,18 @@ class Bars:
         The other bar lines follow it, as far as the next change of metre.
         """
         lines, sections = self.lines, self.sections
-        at = max(float(np.interp(downbeat_secs, clock.secs, clock.steps)), 0)
-        index = min(int(np.searchsorted(lines, at, "right")), len(sections)) - 1
+        at = float(np.interp(downbeat_secs, clock.secs, clock.steps))
+        index = int(np.searchsorted(lines, at, "right").clip(1, len(sections))) - 1
         section, metres = sections[index], self.metres()
         later = (i for i in range(index + 1, len(sections)) if lines[i] > at + BEAT)
         change = next((i for i in later if metres[i] != section.metre), len(sections))
         is_throughout, bar = change == len(sections), section.metre.beats * BEAT
         target = round(at / BEAT) * BEAT
+        if target + bar < clock.steps[1]:  # The tempo can't be trusted so far back.
+            raise UserError(
+                f"The first downbeat, at {downbeat_secs:g} s, is over a bar before the first note, "
+                f"at {clock.secs[1]:.1f} s. Give the start of a bar that has notes."
+            )
         # If a chord between two beats is meant, the beats were found in the wrong places.
         nearest = int(clock.steps[np.abs(clock.steps - at).argmin()])
         is_plain = nearest % (BEAT // (3 if section.metre.compound else 2)) == 0

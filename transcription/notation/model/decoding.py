@@ -36,9 +36,9 @@ _RUBATO_CHORDS, _FREE_RUBATO = 64, 0.15
 _STRICT_SHARE = 0.1  # Of `_BEAT_WEIGHT`, where there is no rubato.
 _UPBEAT_COST = 2.0
 _BARS_PER_SLIP = 16
-_MOST_HURRY, _HURRY_COST = 1.7, 25.0  # How much faster than the tempo is free; for the log of more.
+_MOST_HURRY = 1.1, 1.6  # How much faster than the tempo is free, in strict time and in rubato.
+_HURRY_COST = 25.0  # For the log of more.
 _GAPS_TRIED = 12
-_TEMPO_HINT_OCTAVES = 0.2
 _LONGEST_REST_BARS = 32
 _IMPOSSIBLE = -1e4
 _COMMON_TIME = METRES.index((4, False))
@@ -89,18 +89,17 @@ def windows(count: int) -> list[slice]:
     return [slice(x, x + _WINDOW) for x in starts.clip(0, max(count - _WINDOW, 0)).tolist()]
 
 
-def metres_and_periods(
-    logits: Logits, metre: int | None, tempo: float | None
-) -> tuple[Ints, Floats]:
-    """Each chord's index of `METRES` and log period. `metre` and `tempo` are the user's."""
+def metres_and_periods(logits: Logits, metre: int | None, costs: Floats) -> tuple[Ints, Floats]:
+    """Each chord's index of `METRES` and log period.
+
+    `metre` is the user's, and `costs` [chords, metres, periods] stand for their other hints.
+    """
     count, bins = len(logits["metre"]), np.arange(len(LOG_PERIODS))
     read = log_softmax(logits["period"].reshape(count, len(METRES), -1))
     read += log_softmax(logits["metre"])[:, :, None]
     pulse = logits["pulse"][np.arange(count) // _HOP]
-    joint = (1 - _PULSE_WEIGHT) * read + _PULSE_WEIGHT * pulse
+    joint = (1 - _PULSE_WEIGHT) * read + _PULSE_WEIGHT * pulse - costs
     joint[:, _COMMON_TIME] += _FOUR_BONUS
-    if tempo:
-        joint -= 0.5 * ((LOG_PERIODS - np.log(60 / tempo)) / np.log(2) / _TEMPO_HINT_OCTAVES) ** 2
     if metre is None:
         shares = np.exp(log_softmax(joint.reshape(count, -1))).reshape(joint.shape).sum(axis=2)
         scores = np.log(shares + 0.02)
@@ -151,6 +150,11 @@ def slips_often(logits: Logits, section: Section, found: Rhythm) -> bool:
     return bool(slips * _BARS_PER_SLIP >= len(bars))
 
 
+def haste(played_beats: Floats) -> Floats:
+    """[chords, `LENGTHS`]: the log of how much faster than the tempo each length was played."""
+    return np.log((LENGTHS / BEAT + 0.15) / (played_beats[:, None] + 0.15))
+
+
 def rhythm(
     logits: Logits,
     section: Section,
@@ -165,13 +169,14 @@ def rhythm(
         logits: For the whole piece.
         section: The chords to place.
         is_ornament: For each chord, the probability that it is only grace notes.
-        played_beats: The time since the chord before, in periods.
+        played_beats: The time since the written chord before, in periods.
         is_regular: Whether every bar must have the section's metre.
     """
     chords, beats, phases = section.chords, section.metre.beats, section.phases
     bar, places = beats * BEAT, (BEAT * np.arange(beats)[:, None] + phases).ravel()
     gap_scores = log_softmax(logits["gap"][chords])
-    scores = _place_scores(logits, section, _rubato(gap_scores, played_beats[chords]))
+    freedom = np.minimum(_rubato(gap_scores, played_beats[chords]) / _FREE_RUBATO, 1)[:, None]
+    scores = _place_scores(logits, section, freedom)
     scores *= 1 - is_ornament[chords, None]
     scores[0, 1:] += _IMPOSSIBLE if chords.start else -_UPBEAT_COST
     scores[-1, 1:] += _IMPOSSIBLE * (chords.stop < len(is_ornament))
@@ -181,7 +186,7 @@ def rhythm(
     states[places] = np.arange(len(places))
     origins = states[(places - LENGTHS[:, None]) % bar]
     # A player may wait as long as they like, but can't play a long gap in no time.
-    hurry = np.log((LENGTHS / BEAT + 0.15) / (played_beats[chords, None] + 0.15) / _MOST_HURRY)
+    hurry = haste(played_beats[chords]) - np.log(np.interp(freedom, [0, 1], _MOST_HURRY))
     gap_scores -= _HURRY_COST * np.maximum(hurry, 0)
     gap_scores[:, (origins == len(places)).all(axis=1)] = _IMPOSSIBLE
     # After a long rest the music may go on anywhere in the bar.
@@ -241,7 +246,7 @@ def _rubato(gap_scores: Array, played_beats: Floats) -> Floats:
     return moving_mean(np.minimum(np.abs(errors), 0.3), _RUBATO_CHORDS)
 
 
-def _place_scores(logits: Logits, section: Section, rubato: Floats) -> Floats:
+def _place_scores(logits: Logits, section: Section, freedom: Floats) -> Floats:
     """[chords, beats * phases].
 
     In strict time no beat is miscounted, so it takes more misplaced accents to move the bar lines.
@@ -256,7 +261,7 @@ def _place_scores(logits: Logits, section: Section, rubato: Floats) -> Floats:
     elif (beats, section.metre.compound) not in METRES:
         others = np.repeat((1 - shares[:, :1]) / 3, beats - 1, axis=1)
         shares = np.column_stack([shares[:, 0], np.maximum(others, 0)])
-    weights = _BEAT_WEIGHT * np.clip(rubato / _FREE_RUBATO, _STRICT_SHARE, 1)[:, None, None]
+    weights = _BEAT_WEIGHT * np.maximum(freedom, _STRICT_SHARE)[:, None]
     scores = weights * np.log(shares[:, :beats, None] + 0.01) + _PHASE_WEIGHT * phases[:, None]
     return scores.reshape(len(scores), -1)
 

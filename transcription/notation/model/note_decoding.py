@@ -17,13 +17,20 @@ from transcription.notation.written import LOWER, UPPER
 
 Bools = NDArray[np.bool_]
 
-_TRILL_GAP_SECS = 0.2
+_TRILL_GAP_SECS, _TRILL_SEMITONES = 0.2, 5
+_LEAD_SECS = 0.4  # The longest that a grace note comes before the next note.
 _NEIGHBOURS = 3  # On either side, among the notes of one pitch or pitch class.
 _STAFF_PULL, _STAFF_BEATS = 0.5, 1.0
 _SPELLING_PULL, _SPELLING_BEATS = 1.0, 2.0
 _HAND_SEMITONES, _STRETCH_COST = 14, 1.0  # For each semitone more.
 _SPAN_WEIGHT = 1.0
 _LEGATO_BONUS = 1.0  # For ending where the same hand plays next.
+
+
+def grace_shares(logits: Logits, chords: Chords) -> Floats:
+    """For each note, the probability that it is a grace note or belongs to a trill or a mordent."""
+    shares = np.exp(log_softmax(logits["grace"])[:, 1], dtype=np.float64)
+    return shares * (_leads_on(chords) | _returns(chords)[1])
 
 
 def with_grace_notes(chords: Chords, steps: Ints, grace: Bools) -> tuple[Ints, Bools]:
@@ -37,7 +44,8 @@ def with_grace_notes(chords: Chords, steps: Ints, grace: Bools) -> tuple[Ints, B
     is_far = np.abs(np.diff(chords.notes.pitches[index])) > 4
     breaks = is_far | (np.diff(chords.notes.onset_secs[index]) > _TRILL_GAP_SECS)
     for run in np.split(index, np.flatnonzero(breaks) + 1):
-        starts[run] = starts[run[-1:]]
+        if len(run) and np.ptp(chords.notes.pitches[run]) <= _TRILL_SEMITONES:
+            starts[run] = starts[run[-1]]
     return starts, grace
 
 
@@ -75,10 +83,10 @@ def spellings(logits: Logits, pitches: Ints, starts: Ints, keys: Ints) -> Ints:
 
 
 def ends(
-    logits: Logits, pitches: Ints, starts: Ints, grace: Bools, staves: Ints, grid: Bools
+    logits: Logits, chords: Chords, starts: Ints, grace: Bools, staves: Ints, grid: Bools
 ) -> Ints:
     """The step at which each note ends. `grid` says for each step whether a note may end on it."""
-    is_onset = np.zeros(len(grid), np.bool_)
+    pitches, is_onset = chords.notes.pitches, np.zeros(len(grid), np.bool_)
     is_onset[starts] = True
     options = starts[:, None] + LENGTHS[1:]
     counts = np.cumsum(is_onset, dtype=np.int32)
@@ -93,12 +101,33 @@ def ends(
     scores += _LEGATO_BONUS * (np.diff(struck, append=0)[chord, None] == LENGTHS[1:])
     found = starts + ~grace * LENGTHS[1:][np.where(grid[options], scores, -np.inf).argmax(axis=1)]
 
+    # A note lasts at least as long as its trill, if that goes on into the next note.
+    order, returns = _returns(chords)
+    firsts = np.flatnonzero(~(returns & grace)[order])
+    lasts = np.append(firsts[1:], len(order)) - 1
+    is_trilled = (lasts - firsts > 1) & ~grace[order[firsts]] & _leads_on(chords)[order[lasts]]
+    trilled = order[firsts[is_trilled]]
+    found[trilled] = np.maximum(found[trilled], starts[order[lasts[is_trilled]]])
+
     # A note ends, at the latest, where its key is struck again.
     order = np.lexsort((starts, pitches))
     order = order[~grace[order]]
     again = (np.diff(pitches[order]) == 0) & (np.diff(starts[order]) > 0)
     found[order[:-1][again]] = np.minimum(found[order[:-1][again]], starts[order[1:][again]])
     return found
+
+
+def _leads_on(chords: Chords) -> Bools:
+    """Whether another chord comes soon after each note."""
+    return np.diff(chords.secs, append=np.inf)[chords.of_note] < _LEAD_SECS
+
+
+def _returns(chords: Chords) -> tuple[Ints, Bools]:
+    """The notes in order of pitch and then time, and whether each one's key was just struck."""
+    pitches, onsets = chords.notes.pitches, chords.notes.onset_secs
+    order, returns = np.lexsort((onsets, pitches)), np.zeros(len(pitches), np.bool_)
+    returns[order[1:]] = (np.diff(pitches[order]) == 0) & (np.diff(onsets[order]) < _LEAD_SECS)
+    return order, returns
 
 
 def _from_neighbours(scores: NDArray[np.floating], kinds: Ints, times: Floats) -> Floats:

@@ -267,12 +267,12 @@ def _ornamented(rng: Rng, notes: Table) -> Table:
     """Adds trills and mordents, of which a score has only a sign."""
     durations = notes["offset"] - notes["onset"]
     may_have = is_outer(notes, UPPER if rng.random() < 0.85 else LOWER) & np.isfinite(notes["key"])
-    share = rng.choice([0, 0, 0.03, 0.1]) * np.clip(durations / 0.5, 0, 2) * (durations > 0.2)
+    share = rng.choice([0, 0, 0.03, 0.1]) * np.clip(durations / 0.5, 0, 4) * (durations > 0.2)
     added = [notes]
     for index in np.flatnonzero(may_have & (rng.random(len(notes)) < share)):
-        secs = rng.uniform(0.055, 0.095)
+        secs = rng.uniform(0.055, 0.11)
         is_trill = rng.random() < 0.5
-        count = int(np.clip(durations[index] / secs - 1, 2, 24)) if is_trill else 2
+        count = int(np.clip(durations[index] / secs - 1, 2, 60)) if is_trill else 2
         extra = np.repeat(notes[index : index + 1], count)
         way = 1 if is_trill or rng.random() < 0.6 else -1
         degree = int(extra["pitch"][0] + way - 7 * extra["key"][0]) % 12
