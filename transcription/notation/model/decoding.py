@@ -98,7 +98,8 @@ def metres_and_periods(logits: Logits, metre: int | None, costs: Floats) -> tupl
     read = log_softmax(logits["period"].reshape(count, len(METRES), -1))
     read += log_softmax(logits["metre"])[:, :, None]
     pulse = logits["pulse"][np.arange(count) // _HOP]
-    joint = (1 - _PULSE_WEIGHT) * read + _PULSE_WEIGHT * pulse - costs
+    joint = (1 - _PULSE_WEIGHT) * read + _PULSE_WEIGHT * pulse
+    joint -= costs
     joint[:, _COMMON_TIME] += _FOUR_BONUS
     if metre is None:
         shares = np.exp(log_softmax(joint.reshape(count, -1))).reshape(joint.shape).sum(axis=2)

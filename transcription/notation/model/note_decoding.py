@@ -30,6 +30,10 @@ _LEGATO_BONUS = 1.0  # For ending where the same hand plays next.
 def grace_shares(logits: Logits, chords: Chords) -> Floats:
     """For each note, the probability that it is a grace note or belongs to a trill or a mordent."""
     shares = np.exp(log_softmax(logits["grace"])[:, 1], dtype=np.float64)
+    # Ornaments take no written time, so a chord of them alone should have a gap of 0.
+    doubts = np.minimum.reduceat(shares, chords.lowest) - np.exp(log_softmax(logits["gap"])[:, 0])
+    doubts[0] = 0
+    shares -= doubts.clip(0)[chords.of_note] / 2
     return shares * (_leads_on(chords) | _returns(chords)[1])
 
 
