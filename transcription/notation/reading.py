@@ -28,7 +28,7 @@ _SLOWEST, _FASTEST = 15, 400
 _MOST_BEATS = 24
 _TEMPO_HINT_OCTAVES = 0.2
 _RULED_OUT, _CROWDING_COST = 50.0, 15.0
-_GRACE_FROM = 0.6
+_GRACE_FROM, _MORDENT_BONUS = 0.6, 6.0
 _LONG_ORNAMENT_BEATS, _LATE_SHARE, _MISFIT_COST = 0.75, 0.3, 15.0
 _SECOND_COST = 6.0  # For writing a step in the melody as a chord.
 
@@ -111,6 +111,7 @@ def _written(
     notes: Notes, chords: Chords, known: Known, logits: Logits, hints: Hints
 ) -> WrittenNotes:
     assert known.metres is not None and known.log_periods is not None and known.keys is not None
+    _favour_mordents(logits, chords)
     periods, graceful = np.exp(known.log_periods), note_decoding.grace_shares(logits, chords)
     is_ornament = np.minimum.reduceat(graceful, chords.lowest)
     played_beats, ornament_beats = _waits(chords, is_ornament > 0.5) / periods
@@ -184,6 +185,13 @@ def _phases(metre: Metre, hints: Hints) -> Ints:
     divisions = np.gcd(phases, BEAT) * metre.beat_ticks / BEAT
     is_kept = (divisions >= (hints.shortest_ticks or QUARTER // 32)) & (divisions % 1 == 0)
     return phases[is_kept | (phases == 0)]
+
+
+def _favour_mordents(logits: Logits, chords: Chords) -> None:
+    """The first note of each is the written one, and the others take no time."""
+    notes = note_decoding.mordents(chords)
+    logits["grace"][notes, 1] += _MORDENT_BONUS * np.array([-1, 1, 1])
+    logits["gap"][chords.of_note[notes], 0] += _MORDENT_BONUS * np.array([-0.3, 1, 1])
 
 
 def _waits(chords: Chords, is_ornament: NDArray[np.bool_]) -> Floats:

@@ -21,9 +21,12 @@ from transcription.notes import Notes
 #: A staff's voices, with stems up and stems down. A third would collide with them.
 TOP, BOTTOM = range(2)
 _TOGETHER_SECS = 0.025
-_TRILL_NOTES, _MORDENT_SECS = 4, 0.3
+_TRILL, _TRILL_NOTES = "trill-mark", 4
+_MORDENT_SECS = 0.3
 # The widest move by which a voice is recognised in a chord.
 _STEP_SEMITONES = 5
+# An even run stays in its voice, even if the other voice is nearer by so much.
+_RUN_SEMITONES = 9
 
 
 @dataclass(slots=True, eq=False)
@@ -61,9 +64,9 @@ def voiced_chords(
     targets = np.r_[np.unique(starts[~grace]), 2 * last + QUARTER]
     led_to = targets[np.searchsorted(targets, starts)]
     runs = _grace_runs(written, notes[grace], starts[grace])
-    trills = [run for run in runs.values() if _is_trill([pitches[note] for note in run])]
-    in_trill = np.isin(notes, [note for run in trills for note in run])
-    stranded = grace & (led_to > starts + QUARTER) & ~(in_trill & (starts > targets[0]))
+    signs = [run for run in runs.values() if _sign([pitches[note] for note in run])]
+    in_sign = np.isin(notes, [note for run in signs for note in run])
+    stranded = grace & (led_to > starts + QUARTER) & ~(in_sign & (starts > targets[0]))
     ends = np.where(stranded, np.minimum(starts + SIXTEENTH, last), ends)
     real = ~grace | stranded
 
@@ -209,7 +212,12 @@ def _continue_voices(
         """In semitones. A gap of a quarter note counts as four, and another length as three."""
         gap = max(chord.start - other.end, other.start - chord.end) / QUARTER
         differs = chord.end - chord.start != other.end - other.start
-        return abs(_height(chord, pitches) - _height(other, pitches)) + 4 * gap + 3 * differs
+        return (
+            abs(_height(chord, pitches) - _height(other, pitches))
+            + 4 * gap
+            + 3 * differs
+            - _RUN_SEMITONES * (not gap and not differs)
+        )
 
     for bar, others in voiced.items():
         before = [chord for chord in alone[bar] if chord.start < others[0].start]
@@ -253,25 +261,15 @@ def _grace_runs(
     return runs
 
 
-def _is_trill(pitches: Sequence[int]) -> bool:
-    """Whether these are mostly two neighbours in turn. A trill may end with a turn."""
+def _sign(pitches: Sequence[int]) -> str:
+    """The ornament that these may be the rest of. A trill is mostly two neighbours in turn."""
+    if len(pitches) == 2 and 1 <= abs(pitches[0] - pitches[1]) <= 2:
+        return "inverted-mordent" if pitches[0] > pitches[1] else "mordent"
     turns = sum(
         first == third and 1 <= abs(first - second) <= 2
         for first, second, third in zip(pitches, pitches[1:], pitches[2:], strict=False)
     )
-    return len(pitches) >= _TRILL_NOTES and 2 * turns >= len(pitches)
-
-
-def _mordent(
-    chord: Chord, run: Sequence[int], onsets: NDArray[np.float64], pitches: Sequence[int]
-) -> str:
-    """Its sign, if the `run` goes straight from a note of `chord` to a neighbour and back."""
-    if len(run) != 2 or not 1 <= abs(move := pitches[run[0]] - pitches[run[1]]) <= 2:
-        return ""
-    delays = (onsets[run[1]] - onsets[x] for x in chord.notes if pitches[x] == pitches[run[1]])
-    if not any(0 < delay < _MORDENT_SECS for delay in delays):
-        return ""
-    return "inverted-mordent" if move > 0 else "mordent"
+    return _TRILL * (len(pitches) >= _TRILL_NOTES and 2 * turns >= len(pitches))
 
 
 def _add_ornaments(
@@ -283,20 +281,22 @@ def _add_ornaments(
         there = chords[bisect.bisect_left(starts, position) : bisect.bisect(starts, position)]
         return min(there, key=lambda x: min(abs(pitches[note] - pitch) for note in x.notes))
 
+    def may_bear(note: int, sign: str, middle: int) -> bool:
+        if sign == _TRILL:
+            return abs(pitches[note] - pitches[middle]) <= 2
+        return (
+            pitches[note] == pitches[middle] and 0 < onsets[middle] - onsets[note] < _MORDENT_SECS
+        )
+
     for position, run in sorted(runs.items()):
-        at, middle = min(bisect.bisect_left(starts, position), len(chords) - 1), run[len(run) // 2]
-        chord = nearest(starts[at], pitches[middle])
-        before = nearest(starts[max(at - 1, 0)], pitches[middle])
-        if sign := _mordent(before, run, onsets, pitches):
-            before.ornament = sign
+        at, middle = bisect.bisect_left(starts, position), run[len(run) // 2]
+        chord = nearest(starts[min(at, len(chords) - 1)], pitches[middle])
+        is_early = at and onsets[middle] < onsets[chord.notes[0]]
+        host = nearest(starts[at - 1], pitches[middle]) if is_early else chord
+        sign = _sign([pitches[note] for note in run])
+        if sign and any(may_bear(note, sign, middle) for note in host.notes):
+            host.ornament = sign
             continue
-        if _is_trill([pitches[note] for note in run]):
-            if at and onsets[middle] < onsets[chord.notes[0]]:
-                chord = before
-            if min(abs(pitches[note] - pitches[middle]) for note in chord.notes) <= 2:
-                chord.ornament = "trill-mark"
-                continue
-            chord = nearest(starts[at], pitches[middle])
         for note in run:
             last = chord.graces[-1] if chord.graces else []
             is_with = last and 0 <= onsets[note] - onsets[last[0]] < _TOGETHER_SECS

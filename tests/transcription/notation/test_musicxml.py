@@ -198,6 +198,13 @@ def test_a_quick_step_and_return_is_a_mordent(neighbour, sign):
     assert musicxml.count(f"<{sign}/>") == 1 and "<grace" not in musicxml
 
 
+def test_an_even_run_stays_in_one_voice():
+    figure = ["C4", "G4", "E4", "G4"] * 4
+    run = [(index / 4, 0.25, pitch) for index, pitch in enumerate(figure)]
+    heads = read_heads(score([(0, 1, "C4"), *run[1:]]))
+    assert len({x.element.findtext("voice") for x in heads if x.pitch and x.length < 1}) == 1
+
+
 def test_a_key_found_twice_at_one_position_is_written_once():
     assert read_notes(score([(0, 1, "C4"), (0, 2, "C4")])) == [(0, Fraction(2), 60)]
 

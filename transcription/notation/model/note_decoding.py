@@ -19,12 +19,32 @@ Bools = NDArray[np.bool_]
 
 _TRILL_GAP_SECS, _TRILL_SEMITONES = 0.2, 5
 _LEAD_SECS = 0.4  # The longest that a grace note comes before the next note.
+_MORDENT_SECS, _MORDENT_ROOM_SECS = 0.18, 0.15
 _NEIGHBOURS = 3  # On either side, among the notes of one pitch or pitch class.
 _STAFF_PULL, _STAFF_BEATS = 0.5, 1.0
 _SPELLING_PULL, _SPELLING_BEATS = 1.0, 2.0
 _HAND_SEMITONES, _STRETCH_COST = 14, 1.0  # For each semitone more.
 _SPAN_WEIGHT = 1.0
 _LEGATO_BONUS = 1.0  # For ending where the same hand plays next.
+
+
+def mordents(chords: Chords) -> Ints:
+    """[mordents, 3]: a note, a neighbour and the first again, struck fast and with none near them.
+
+    Editions write these in several ways, so the network is in two minds about them.
+    """
+    pitches, onsets = chords.notes.pitches, chords.notes.onset_secs
+    order, returns = _returns(chords)
+    is_quick = returns[order[1:]] & (np.diff(onsets[order]) < _MORDENT_SECS)
+    by_time, found = np.argsort(onsets), []
+    times, is_alone = onsets[by_time], (chords.lowest == chords.highest)[chords.of_note]
+    for first, last in zip(order[:-1][is_quick], order[1:][is_quick], strict=True):
+        span = onsets[first] - _MORDENT_ROOM_SECS, onsets[last] + _MORDENT_ROOM_SECS
+        near = by_time[slice(*np.searchsorted(times, span))]
+        near = near[np.abs(pitches[near] - pitches[first]) <= 2]
+        if len(near) == 3 and near[::2].tolist() == [first, last] and is_alone[near[1:]].all():
+            found.append(near)
+    return np.array(found, np.int64).reshape(-1, 3)
 
 
 def grace_shares(logits: Logits, chords: Chords) -> Floats:
