@@ -30,7 +30,7 @@ _TEMPO_HINT_OCTAVES = 0.2
 _RULED_OUT, _CROWDING_COST = 50.0, 15.0
 _GRACE_FROM, _MORDENT_BONUS = 0.6, 6.0
 _LONG_ORNAMENT_BEATS, _LATE_SHARE, _MISFIT_COST = 0.75, 0.3, 15.0
-_SECOND_COST = 6.0  # For writing a step in the melody as a chord.
+_SECOND_COST = 8.0  # For writing a step in the melody as a chord.
 
 
 def write_down(notes: Notes, hints: Hints = _NO_HINTS, model: Place | None = None) -> WrittenNotes:

@@ -52,6 +52,17 @@ def test_both_hands_do_not_start_with_an_upbeat_of_half_a_bar():
     assert told.positions.min() == 2 * QUARTER
 
 
+def test_a_calmer_passage_in_strict_time_keeps_the_beat():
+    # 64 bars of semiquavers, 40 of crotchets and 32 of semiquavers, at 120.
+    gaps = np.repeat([0.125, 0.5, 0.125], [64 * 16, 40 * 4, 32 * 16])
+    onsets, index = np.cumsum(gaps) - gaps, np.arange(len(gaps))
+    roots = np.array([48, 45, 41, 43])[index // 8 % 4]
+    broken = roots + np.array([0, 7, 12, 19, 24, 19, 12, 7])[index % 8]
+    written = write_down(notes_at([*onsets, *onsets[::4]], [*broken, *roots[::4] + 31]))
+    periods = np.diff(written.beat_secs)
+    assert periods == pytest.approx(periods[0], rel=0.05)
+
+
 def test_a_very_fast_scale_is_not_written_as_clusters():
     scale = [72, 74, 76, 77, 79, 81, 83]
     onsets, pitches = [], []

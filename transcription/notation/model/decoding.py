@@ -30,6 +30,7 @@ _HOME_KEY_BONUS, _DOMINANT_COST = 1.5, 1.0  # For each chord.
 _ENDING_CHORDS = 32
 _PLAINNESS = 6.0  # Favours 4/4 and few sharps or flats, where a few notes say little.
 _TEMPO_CHANGE = 25.0  # For each of `LOG_PERIODS` that is passed.
+_OCTAVE_COST, _OCTAVE_WIDTH = 1.5, 0.15  # For each chord; in log period.
 _IRREGULAR_BAR = 16.0
 _BEAT_WEIGHT, _PHASE_WEIGHT = 0.35, 0.7
 _RUBATO_CHORDS, _FREE_RUBATO = 64, 0.15
@@ -109,7 +110,7 @@ def metres_and_periods(logits: Logits, metre: int | None, costs: Floats) -> tupl
     else:
         metres = np.full(count, metre)
     periods = np.exp(log_softmax(joint[np.arange(count), metres])) + 1e-3
-    path = _track(np.log(periods), _TEMPO_CHANGE * np.abs(bins[:, None] - bins))
+    path = _tempo_path(np.log(periods))
     near = periods * (np.abs(bins - path[:, None]) <= 2)
     return metres, moving_mean(near @ LOG_PERIODS / near.sum(axis=1), _BLOCK)
 
@@ -239,6 +240,18 @@ def _metre_changes() -> Floats:
     beats, is_compound = np.transpose(METRES)
     regroups = (beats[:, None] * beats == 2 * 4) & (is_compound[:, None] == is_compound)
     return _METRE_CHANGE * np.where(regroups, _REGROUPING_FACTOR, 1 - np.eye(len(METRES)))
+
+
+def _tempo_path(scores: Floats) -> Ints:
+    """Each chord's index of `LOG_PERIODS`.
+
+    A passage at just half or twice the main tempo is more often the same tempo in other values.
+    """
+    bins = np.arange(len(LOG_PERIODS))
+    changes = _TEMPO_CHANGE * np.abs(bins[:, None] - bins)
+    main = LOG_PERIODS[np.bincount(_track(scores, changes)).argmax()]
+    is_octave = np.abs(np.abs(LOG_PERIODS - main) - np.log(2)) < _OCTAVE_WIDTH
+    return _track(scores - _OCTAVE_COST * is_octave, changes)
 
 
 def _rubato(gap_scores: Array, played_beats: Floats) -> Floats:
