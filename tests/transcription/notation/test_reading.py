@@ -63,6 +63,16 @@ def test_a_calmer_passage_in_strict_time_keeps_the_beat():
     assert periods == pytest.approx(periods[0], rel=0.05)
 
 
+def test_a_grace_note_is_on_its_main_notes_staff():
+    onsets, pitches = [], []
+    for start in range(1, 17, 2):
+        onsets += [*np.repeat(start + np.arange(8) / 4, 3), start - 0.06, start, start + 1]
+        pitches += [*[57, 60, 64] * 8, 66, 67, 70]
+    written = write_down(notes_at(onsets, pitches, 0.1))
+    graces = np.flatnonzero(written.grace)
+    assert len(graces) and written.staves[graces].tolist() == written.staves[graces + 1].tolist()
+
+
 def test_a_very_fast_scale_is_not_written_as_clusters():
     scale = [72, 74, 76, 77, 79, 81, 83]
     onsets, pitches = [], []

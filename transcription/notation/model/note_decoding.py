@@ -74,7 +74,10 @@ def with_grace_notes(chords: Chords, steps: Ints, grace: Bools) -> tuple[Ints, B
 
 
 def staves(logits: Logits, pitches: Ints, starts: Ints, grace: Bools) -> Ints:
-    """The notes at each position are split between the hands at one pitch, within their reach."""
+    """The notes at each position are split between the hands at one pitch, within their reach.
+
+    A grace note goes with the main note that it adorns.
+    """
     odds = logits["staff"][:, 1:] - logits["staff"][:, :1]
     odds = (odds + _STAFF_PULL * _from_neighbours(odds, pitches, starts / BEAT / _STAFF_BEATS))[
         :, 0
@@ -95,7 +98,7 @@ def staves(logits: Logits, pitches: Ints, starts: Ints, grace: Bools) -> Ints:
     scores -= stretch(np.minimum(index + 1, lasts[group]), lasts[group])
     best = np.lexsort((scores, group))[lasts]
     is_lower = (index <= best[group]) & (scores[best] > -stretch(firsts, lasts))[group]
-    return np.where(is_lower, LOWER, UPPER)[np.argsort(order)]
+    return np.where(is_lower, LOWER, UPPER)[np.argsort(order)][_adorned(pitches, starts, grace)]
 
 
 def spellings(logits: Logits, pitches: Ints, starts: Ints, keys: Ints) -> Ints:
@@ -139,6 +142,15 @@ def ends(
     again = (np.diff(pitches[order]) == 0) & (np.diff(starts[order]) > 0)
     found[order[:-1][again]] = np.minimum(found[order[:-1][again]], starts[order[1:][again]])
     return found
+
+
+def _adorned(pitches: Ints, starts: Ints, grace: Bools) -> Ints:
+    """For a grace note, the nearest main note at its step, if that is close. Else, itself."""
+    places, main = 256 * starts + pitches, np.flatnonzero(~grace)
+    main = main[np.argsort(places[main])]
+    nearest = main[np.searchsorted((places[main][:-1] + places[main][1:]) / 2, places)]
+    is_close = np.abs(places[nearest] - places) <= _TRILL_SEMITONES
+    return np.where(grace & is_close, nearest, np.arange(len(grace)))
 
 
 def _leads_on(chords: Chords) -> Bools:
