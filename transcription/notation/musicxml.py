@@ -319,7 +319,8 @@ class _PartWriter:
         kinds = ["stop"] * (not is_struck) + ["start"] * (start + length < chord.end)
         ties, tied = ("".join(f'<{x} type="{kind}"/>' for kind in kinds) for x in ("tie", "tied"))
         if chord.ornament and is_struck:
-            marks += f"<ornaments><{chord.ornament}/></ornaments>"
+            # Without the space, MuseScore 3.2 drops all that follows a mordent.
+            marks += f"<ornaments><{chord.ornament}/> </ornaments>"
         timing = f"<duration>{length}</duration>{ties}{voice}{_value(symbol.value)}"
         ratio, beams, in_chord = _ratio(symbol.tuplet), _beams(symbol.beams), ""
         for note in chord.notes:

@@ -188,13 +188,17 @@ def test_a_run_of_two_alternating_grace_notes_is_a_trill():
     assert first.find(".//trill-mark") is not None and second.find(".//trill-mark") is None
 
 
-@pytest.mark.parametrize(("neighbour", "sign"), [(71, "mordent"), (74, "inverted-mordent")])
-def test_a_quick_step_and_return_is_a_mordent(neighbour, sign):
+def march_with_a_mordent(neighbour=74):
     tune = march(4)
     at = np.flatnonzero((tune.rows[:, 0] == 12) & (tune.rows[:, 2] == 72))
     tune.rows[at, 1] = 0.13
     rows = np.vstack([tune.rows, (12.13, 0.13, neighbour, 1), (12.26, 1.2, 72, 1)])
-    musicxml = notate(Tune(rows, 4).played(), metre="4/4", tempo=120).to_musicxml()
+    return notate(Tune(rows, 4).played(), metre="4/4", tempo=120)
+
+
+@pytest.mark.parametrize(("neighbour", "sign"), [(71, "mordent"), (74, "inverted-mordent")])
+def test_a_quick_step_and_return_is_a_mordent(neighbour, sign):
+    musicxml = march_with_a_mordent(neighbour).to_musicxml()
     assert musicxml.count(f"<{sign}/>") == 1 and "<grace" not in musicxml
 
 
@@ -214,10 +218,13 @@ def test_silence_is_a_bar_of_rests():
 
 
 @pytest.mark.skipif(not shutil.which("musescore3"), reason="MuseScore 3 is not installed")
-def test_musescore_reads_the_same_notes_without_complaint(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "make", [lambda: SheetMusic(random_written(4), staves=2), march_with_a_mordent]
+)
+def test_musescore_reads_the_same_notes_without_complaint(tmp_path, monkeypatch, make):
     monkeypatch.setenv("QT_QPA_PLATFORM", "offscreen")
     monkeypatch.setenv("HOME", str(tmp_path))
-    sheet = SheetMusic(random_written(4), staves=2)
+    sheet = make()
     sheet.write_musicxml(tmp_path / "ours.musicxml")
     command = ["musescore3", "-d", "-o", tmp_path / "theirs.musicxml", tmp_path / "ours.musicxml"]
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
