@@ -154,12 +154,16 @@ class _PartWriter:
         return lines
 
     def _anchors(self, staff: int) -> list[int]:
-        """The positions at which a mark can be put."""
-        return [
-            self._all_bars[index].start + symbol.start
-            for index in self._bars
-            for symbol in self._lines[staff][index][0].symbols
-        ]
+        """The positions at which a mark can be put: bar lines, and what the first voice shows."""
+        anchors = []
+        for index in self._bars:
+            bar, (main, *others) = self._all_bars[index], self._lines[staff][index]
+            anchors += [
+                bar.start + symbol.start
+                for rank, symbol in enumerate(main.symbols)
+                if not rank or symbol.span is not None or not _is_idle(symbol, bar, others)
+            ]
+        return anchors
 
     def _add_dynamics(self, written: WrittenNotes) -> None:
         anchors = self._anchors(0)
