@@ -148,7 +148,7 @@ def _adorned(pitches: Ints, starts: Ints, grace: Bools) -> Ints:
     """For a grace note, the nearest main note at its step, if that is close. Else, itself."""
     places, main = 256 * starts + pitches, np.flatnonzero(~grace)
     main = main[np.argsort(places[main])]
-    nearest = main[np.searchsorted((places[main][:-1] + places[main][1:]) / 2, places)]
+    nearest = main[classes.nearest(places[main], places)]
     is_close = np.abs(places[nearest] - places) <= _TRILL_SEMITONES
     return np.where(grace & is_close, nearest, np.arange(len(grace)))
 
